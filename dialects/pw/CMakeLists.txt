@@ -1,0 +1,6 @@
+frit_dialect(Pw)
+
+frit_library(FritPw
+  SOURCES Canonicalize.cpp PwOps.cpp
+  LINK FritCommon MLIRArithDialect MLIRDialectUtils MLIRMathDialect
+       MLIRViewLikeInterface)
