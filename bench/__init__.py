@@ -1,0 +1,1 @@
+"""The speed workloads, their Frit programs, and the driver that times them."""

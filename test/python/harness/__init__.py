@@ -1,0 +1,21 @@
+"""What the Python tests share. Programs are MLIR text, by hand or from bench.builder."""
+
+from harness.build import ROOT, devices, run_tool, tool
+from harness.programs import check, emit, kernels, load, module, run
+from harness.validators import assemble_ptx, validate, validate_spirv
+
+__all__ = [
+    "ROOT",
+    "assemble_ptx",
+    "check",
+    "devices",
+    "emit",
+    "kernels",
+    "load",
+    "module",
+    "run",
+    "run_tool",
+    "tool",
+    "validate",
+    "validate_spirv",
+]
