@@ -1,0 +1,23 @@
+cmake_minimum_required(VERSION 3.25)
+project(Frit VERSION 0.1.0 LANGUAGES C CXX)
+
+include(cmake/Frit.cmake)
+enable_testing()
+
+foreach(folder
+    runtime
+    dialects/common dialects/pw dialects/view dialects/axis dialects/fused
+    dialects/kernel
+    passes/analysis passes/unfuse passes/fusion passes/rangeify passes/schedule
+    passes/memory passes/math
+    conversions/common conversions/KernelToLLVM conversions/KernelToNVVM
+    conversions/KernelToSPIRV
+    api/pipelines api/codegen api/spirv api/compiler api/c api/python
+    tools/interpreter tools/support tools/frit-opt tools/frit-compile
+    tools/frit-run
+    docs test)
+  file(GLOB present CONFIGURE_DEPENDS ${folder}/CMakeLists.txt)
+  if(present)
+    add_subdirectory(${folder})
+  endif()
+endforeach()

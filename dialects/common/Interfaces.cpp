@@ -1,0 +1,5 @@
+// The interfaces through which passes see primitives.
+
+#include "dialects/common/Interfaces.h"
+
+#include "dialects/common/Interfaces.cpp.inc"

@@ -1,0 +1,220 @@
+// Scheduled kernels: what one thread of one block does.
+
+#ifndef FRIT_DIALECTS_KERNEL_DEVICEOPS_TD
+#define FRIT_DIALECTS_KERNEL_DEVICEOPS_TD
+
+include "dialects/kernel/KernelBase.td"
+
+def Kernel_Address : AnyTypeOf<[I32, I64], "32- or 64-bit address">;
+def Kernel_Lanes : AnyTypeOf<[Kernel_Scalar, FixedVectorOfRank<[1]>],
+                             "scalar or vector">;
+def Kernel_LaneMask : AnyTypeOf<[I1, FixedVectorOfRankAndType<[1], [I1]>],
+                                "mask">;
+
+def Kernel_EntryOp : Kernel_FunctionOp<"entry",
+    (ins I64Attr:$threads, OptionalAttr<I64Attr>:$scratch_bytes,
+         OptionalAttr<Kernel_Report>:$report)> {
+  let summary = "A scheduled kernel";
+  let description = [{
+    The body is run by each of `threads` threads in each block of a launch. On a
+    CPU a block has one thread. Buffers that the kernel writes are marked
+    `kernel.written`, and overlap no other argument. `index` occurs only as the
+    type of arguments, which the body casts.
+
+    Conversion to a target moves the body to the nested module `@device`. It
+    leaves a declaration, with the `scratch_bytes` that a block needs.
+
+    ```mlir
+    kernel.entry @copy(%x: !kernel.buffer<f32>,
+                       %y: !kernel.buffer<f32> {kernel.written})
+        attributes {threads = 64} {
+      %i = kernel.thread_id
+      %0 = kernel.read %x[%i : i32] align 4 : <f32> -> f32
+      kernel.write %0, %y[%i : i32] align 4 : f32 -> <f32>
+    }
+    ```
+  }];
+  let extraClassDeclaration = functionDeclarations # [{
+    static constexpr ::llvm::StringLiteral kWritten = "kernel.written";
+    bool isWritten(unsigned argument) {
+      return static_cast<bool>(getArgAttr(argument, kWritten));
+    }
+  }];
+}
+
+def Kernel_BlockIdOp : Kernel_Op<"block_id", [Pure]> {
+  let summary = "The number of this block in its launch";
+  let description = "Blocks are numbered from 0, and fewer than 2^31.";
+  let results = (outs I32:$result);
+  let assemblyFormat = "attr-dict";
+}
+
+def Kernel_ThreadIdOp : Kernel_Op<"thread_id", [Pure]> {
+  let summary = "The number of this thread in its block";
+  let description = [{
+    Thread `t` is lane `t % s` of subgroup `t / s`, where `s` is the target's
+    subgroup size.
+  }];
+  let results = (outs I32:$result);
+  let assemblyFormat = "attr-dict";
+}
+
+def Kernel_ScratchOp : Kernel_Op<"scratch"> {
+  let summary = "Memory of the block's own";
+  let description = [{
+    Shared memory on a GPU, and a buffer of the thread's on a CPU. It holds
+    `size` elements, starts undefined, is aligned to 64 bytes, and overlaps no
+    other scratch. It stands directly in an entry's body.
+  }];
+  let arguments = (ins I64Attr:$size);
+  let results = (outs Res<Kernel_Buffer, "", [MemAlloc]>:$result);
+  let assemblyFormat = "$size attr-dict `:` type($result)";
+  let hasVerifier = 1;
+}
+
+def Kernel_ReadOp : Kernel_Op<"read",
+    [DeclareOpInterfaceMethods<MemoryEffectsOpInterface>]> {
+  let summary = "Reads an element, or a vector of consecutive ones";
+  let description = [{
+    The first element's address is a multiple of `align` bytes. Where the mask
+    is false, nothing is read and the result is zero. The mask is one `i1` for
+    the whole access, or on a CPU a vector of them. On a GPU a vector has 2, 4,
+    8 or 16 elements and at most 16 bytes, and is aligned to its size. A read of
+    `constant` memory, which the kernel never writes, has no effects.
+  }];
+  let arguments = (ins Kernel_Buffer:$buffer, Kernel_Address:$address,
+                       Optional<Kernel_LaneMask>:$mask, I64Attr:$align,
+                       UnitAttr:$constant);
+  let results = (outs Kernel_Lanes:$result);
+  let assemblyFormat = [{
+    (`constant` $constant^)? $buffer `[` $address `:` type($address) `]`
+    (`if` $mask^ `:` type($mask))? `align` $align attr-dict `:` type($buffer)
+    `->` type($result)
+  }];
+  let hasVerifier = 1;
+}
+
+def Kernel_WriteOp : Kernel_Op<"write"> {
+  let summary = "Writes an element, or a vector of consecutive ones";
+  let description = "The mask and alignment are as in `kernel.read`.";
+  let arguments = (ins Kernel_Lanes:$value,
+                       Arg<Kernel_Buffer, "", [MemWrite]>:$buffer,
+                       Kernel_Address:$address, Optional<Kernel_LaneMask>:$mask,
+                       I64Attr:$align);
+  let assemblyFormat = [{
+    $value `,` $buffer `[` $address `:` type($address) `]`
+    (`if` $mask^ `:` type($mask))? `align` $align attr-dict `:` type($value)
+    `->` type($buffer)
+  }];
+  let hasVerifier = 1;
+}
+
+def Kernel_PrefetchOp : Kernel_Op<"prefetch"> {
+  let summary = "Asks a CPU to bring an element into its cache";
+  let description = "The address may lie outside the buffer.";
+  let arguments = (ins Kernel_Buffer:$buffer, Kernel_Address:$address);
+  let assemblyFormat = [{
+    $buffer `[` $address `:` type($address) `]` attr-dict `:` type($buffer)
+  }];
+}
+
+def Kernel_BarrierOp : Kernel_Op<"barrier"> {
+  let summary = "Waits for the block's other threads";
+  let description = [{
+    Scratch written before the barrier can be read after it. With `subgroup`,
+    only the threads of one subgroup meet.
+  }];
+  let arguments = (ins UnitAttr:$subgroup);
+  let assemblyFormat = "(`subgroup` $subgroup^)? attr-dict";
+}
+
+def Kernel_ShuffleOp : Kernel_Op<"shuffle",
+    [AllTypesMatch<["value", "result"]>]> {
+  let summary = "Takes a value from another lane of the subgroup";
+  let description = [{
+    Lane `l` gets the value of lane `l ^ bits`. All lanes take part.
+  }];
+  let arguments = (ins AnyTypeOf<[I32, F32, I64, F64]>:$value, I32Attr:$bits);
+  let results = (outs AnyTypeOf<[I32, F32, I64, F64]>:$result);
+  let assemblyFormat = "$value `xor` $bits attr-dict `:` type($value)";
+}
+
+def Kernel_CopyAsyncOp : Kernel_Op<"copy_async"> {
+  let summary = "Starts to copy 16 aligned bytes to scratch";
+  let description = [{
+    Where the mask is false, nothing is read and zeros are written.
+  }];
+  let arguments = (ins Arg<Kernel_Buffer, "", [MemRead]>:$source,
+                       Kernel_Address:$sourceAddress,
+                       Arg<Kernel_Buffer, "", [MemWrite]>:$target,
+                       I32:$targetAddress, Optional<I1>:$mask);
+  let assemblyFormat = [{
+    $source `[` $sourceAddress `:` type($sourceAddress) `]` `to` $target `[`
+    $targetAddress `]` (`if` $mask^)? attr-dict `:` type($source) `->`
+    type($target)
+  }];
+}
+
+def Kernel_CommitCopiesOp : Kernel_Op<"commit_copies"> {
+  let summary = "Makes a group of the copies that this thread has started";
+  let description = "The group may be empty.";
+  let assemblyFormat = "attr-dict";
+}
+
+def Kernel_AwaitCopiesOp : Kernel_Op<"await_copies"> {
+  let summary = "Waits until at most `pending` groups of copies are under way";
+  let description = "Other threads see the copies after a barrier.";
+  let arguments = (ins I32Attr:$pending);
+  let assemblyFormat = "`but` $pending attr-dict";
+}
+
+def Kernel_FragmentZeroOp : Kernel_Op<"fragment_zero", [Pure]> {
+  let summary = "A fragment of zeros";
+  let description = "It starts a sum.";
+  let results = (outs Kernel_Fragment:$result);
+  let assemblyFormat = "attr-dict `:` type($result)";
+}
+
+def Kernel_FragmentReadOp : Kernel_Op<"fragment_read"> {
+  let summary = "Reads a fragment from scratch";
+  let description = [{
+    Element `(r, c)` is at `address + r * stride + c`, or, if `transposed`, at
+    `address + c * stride + r`. Address and stride are multiples of 16 bytes,
+    and the same in all lanes.
+  }];
+  let arguments = (ins Arg<Kernel_Buffer, "", [MemRead]>:$buffer, I32:$address,
+                       I32Attr:$stride, UnitAttr:$transposed);
+  let results = (outs Kernel_Fragment:$result);
+  let assemblyFormat = [{
+    $buffer `[` $address `]` `stride` $stride (`transposed` $transposed^)?
+    attr-dict `:` type($buffer) `->` type($result)
+  }];
+}
+
+def Kernel_FragmentWriteOp : Kernel_Op<"fragment_write"> {
+  let summary = "Writes a sum fragment to scratch";
+  let description = "Element `(r, c)` goes to `address + r * stride + c`.";
+  let arguments = (ins Kernel_Fragment:$value,
+                       Arg<Kernel_Buffer, "", [MemWrite]>:$buffer, I32:$address,
+                       I32Attr:$stride);
+  let assemblyFormat = [{
+    $value `,` $buffer `[` $address `]` `stride` $stride attr-dict `:`
+    type($value) `->` type($buffer)
+  }];
+}
+
+def Kernel_FragmentMultiplyOp : Kernel_Op<"fragment_multiply",
+    [AllTypesMatch<["sum", "result"]>]> {
+  let summary = "Adds the product of two fragments to a third";
+  let description = "All lanes of the subgroup take part.";
+  let arguments = (ins Kernel_Fragment:$lhs, Kernel_Fragment:$rhs,
+                       Kernel_Fragment:$sum);
+  let results = (outs Kernel_Fragment:$result);
+  let assemblyFormat = [{
+    $lhs `,` $rhs `,` $sum attr-dict `:` type($lhs) `,` type($rhs) `,`
+    type($sum)
+  }];
+  let hasVerifier = 1;
+}
+
+#endif // FRIT_DIALECTS_KERNEL_DEVICEOPS_TD

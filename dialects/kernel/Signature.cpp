@@ -1,0 +1,160 @@
+// Reads and checks a function's `frit.*` attributes.
+
+#include "dialects/kernel/Signature.h"
+
+#include "dialects/kernel/KernelOps.h"
+
+#include "llvm/ADT/StringSet.h"
+
+using namespace mlir;
+
+namespace frit {
+
+using ErrorEmitter = function_ref<InFlightDiagnostic()>;
+
+static bool isElementType(Type type) {
+  if (type.isSignlessInteger())
+    return llvm::is_contained({1u, 8u, 16u, 32u, 64u},
+                              type.getIntOrFloatBitWidth());
+  return type.isF16() || type.isBF16() || type.isF32() || type.isF64();
+}
+
+static LogicalResult checkType(Type type, bool isResult, ErrorEmitter error) {
+  auto tensor = dyn_cast<RankedTensorType>(type);
+  if (tensor ? isElementType(tensor.getElementType()) && !tensor.getEncoding()
+             : !isResult && (isElementType(type) || type.isIndex()))
+    return success();
+  return error() << "must be a ranked tensor"
+                 << (isResult ? "" : " or a scalar")
+                 << " of f16, bf16, f32, f64, i1, i8, i16, i32 or i64, found "
+                 << type;
+}
+
+/// Whether `strides` give each element of `tensor` an address of its own.
+static bool isOneToOne(RankedTensorType tensor, ArrayRef<int64_t> strides) {
+  SmallVector<std::pair<int64_t, int64_t>> axes;
+  for (auto [stride, extent] : llvm::zip_equal(strides, tensor.getShape()))
+    if (extent != 1)
+      axes.emplace_back(stride, extent);
+  llvm::sort(axes);
+  __int128 span = 1;
+  for (auto [stride, extent] : axes) {
+    if (stride < span)
+      return tensor.getNumElements() == 0;
+    span += __int128(stride) * (extent - 1);
+  }
+  return true;
+}
+
+static LogicalResult readLayout(Attribute value, bool isResult,
+                                Parameter &parameter, ErrorEmitter error) {
+  auto tensor = dyn_cast<RankedTensorType>(parameter.type);
+  auto layout = dyn_cast<StridedLayoutAttr>(value);
+  if (!tensor || !layout || layout.getOffset() != 0 ||
+      std::ssize(layout.getStrides()) != tensor.getRank())
+    return error() << "needs a 'frit.layout' with one stride per axis and no "
+                      "offset, found "
+                   << value << " for " << parameter.type;
+  parameter.strides.assign(layout.getStrides());
+  if (llvm::any_of(parameter.strides, [](int64_t stride) {
+        return stride < 0 && ShapedType::isStatic(stride);
+      }))
+    return error() << "may not have a negative stride, found " << value;
+  if (isResult && (!tensor.hasStaticShape() || !layout.hasStaticLayout() ||
+                   !isOneToOne(tensor, parameter.strides)))
+    return error() << "needs static sizes and strides that keep its elements "
+                      "apart, found "
+                   << value << " for " << tensor;
+  return success();
+}
+
+static LogicalResult readAttribute(NamedAttribute attribute, bool isResult,
+                                   Parameter &parameter, ErrorEmitter error) {
+  StringRef name = attribute.getName();
+  Attribute value = attribute.getValue();
+  Type element = getElementTypeOrSelf(parameter.type);
+  bool isTensor = isa<RankedTensorType>(parameter.type);
+  if (name == Signature::kLayout)
+    return readLayout(value, isResult, parameter, error);
+
+  if (name == Signature::kName) {
+    auto text = dyn_cast<StringAttr>(value);
+    if (!text || text.empty() || text.getValue().contains('\0'))
+      return error() << "needs a string for 'frit.name', found " << value;
+    parameter.name = text.str();
+  } else if (name == Signature::kAlign) {
+    auto bytes = dyn_cast<IntegerAttr>(value);
+    parameter.alignment = bytes ? bytes.getValue().getLimitedValue(512) : 0;
+    if (!isTensor || !llvm::isPowerOf2_64(parameter.alignment) ||
+        parameter.alignment < kernel::getByteSize(element) ||
+        parameter.alignment > kernel::kWorkspaceAlignment)
+      return error() << "needs a tensor, and a power of two from its element's "
+                        "size to 256, for 'frit.align', found "
+                     << value << " for " << parameter.type;
+  } else if (name == Signature::kUnsigned) {
+    if (!isa<UnitAttr>(value) || !isa<IntegerType>(element))
+      return error() << "can be marked 'frit.unsigned', with no value, only if "
+                        "it holds integers, found "
+                     << parameter.type;
+    parameter.isUnsigned = true;
+  } else if (name == Signature::kDonated) {
+    if (!isa<UnitAttr>(value) || isResult || !isTensor)
+      return error() << "cannot be donated: 'frit.donated' marks a tensor "
+                        "argument, and takes no value";
+    parameter.donated = true;
+  } else if (name.starts_with("frit.")) {
+    return error() << "has the unknown attribute '" << name
+                   << "': expected frit.name, frit.layout, frit.align, "
+                      "frit.unsigned or frit.donated";
+  }
+  return success();
+}
+
+static LogicalResult readParameters(FunctionOpInterface function,
+                                    TypeRange types, ArrayAttr attributes,
+                                    bool isResult,
+                                    SmallVectorImpl<Parameter> &parameters) {
+  llvm::StringSet<> names;
+  for (size_t position : llvm::seq(types.size())) {
+    auto error = [&] {
+      bool hasPlace = !isResult && !function.isExternal();
+      Location loc = hasPlace ? function.getArgument(position).getLoc()
+                              : function.getLoc();
+      return emitError(loc) << (isResult ? "result " : "argument ") << position
+                            << " of @" << function.getName() << " ";
+    };
+    Parameter &parameter = parameters.emplace_back();
+    parameter.type = types[position];
+    parameter.name = (isResult ? "result" : "arg") + std::to_string(position);
+    if (failed(checkType(parameter.type, isResult, error)))
+      return failure();
+    if (attributes && position < attributes.size())
+      for (NamedAttribute attribute :
+           cast<DictionaryAttr>(attributes[position]))
+        if (failed(readAttribute(attribute, isResult, parameter, error)))
+          return failure();
+    if (!names.insert(parameter.name).second)
+      return error() << "has the name '" << parameter.name
+                     << "', which an earlier one has too";
+  }
+  return success();
+}
+
+FailureOr<Signature> Signature::read(FunctionOpInterface function) {
+  auto type = cast<FunctionType>(function.getFunctionType());
+  ArrayAttr resultAttrs = function.getAllResultAttrs();
+  if (auto program = dyn_cast<kernel::ProgramOp>(*function)) {
+    type = program.getSignature();
+    resultAttrs = program.getResultAttrsAttr();
+  }
+  Signature signature;
+  if (failed(readParameters(function, type.getInputs(),
+                            function.getAllArgAttrs(), /*isResult=*/false,
+                            signature.arguments)) ||
+      failed(readParameters(function, type.getResults(), resultAttrs,
+                            /*isResult=*/true, signature.results)))
+    return failure();
+  return signature;
+}
+
+} // namespace frit

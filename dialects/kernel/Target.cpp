@@ -1,0 +1,231 @@
+// Reads and writes target descriptions.
+
+#include "dialects/kernel/Target.h"
+
+#include "mlir/IR/BuiltinOps.h"
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/FormatVariadic.h"
+#include "llvm/TargetParser/Host.h"
+
+using namespace llvm;
+
+namespace frit {
+
+namespace {
+struct NumberField {
+  StringLiteral key;
+  int64_t Target::*member;
+  int64_t low, high;
+  bool powerOfTwo = false;
+};
+
+struct FlagField {
+  StringLiteral key;
+  bool Target::*member;
+};
+} // namespace
+
+static constexpr int64_t kAny = std::numeric_limits<int64_t>::max();
+
+static constexpr NumberField kNumbers[] = {
+    {"vector_bytes", &Target::vectorBytes, 4, 64, true},
+    {"vector_registers", &Target::vectorRegisters, 8, 64},
+    {"subgroup_size", &Target::subgroupSize, 1, 128, true},
+    {"max_threads", &Target::maxThreads, 1, 1 << 16},
+    {"scratch_bytes", &Target::scratchBytes, 4096, 1 << 30},
+    {"processors", &Target::processors, 1, 1 << 16},
+    {"max_buffers", &Target::maxBuffers, 3, kAny},
+    {"max_buffer_bytes", &Target::maxBufferBytes, 0, kAny},
+    {"max_groups", &Target::maxGroups, 1, kAny},
+    {"push_constant_bytes", &Target::pushConstantBytes, 8, kAny},
+};
+
+static constexpr FlagField kFlags[] = {
+    {"matrix_f16", &Target::matrixF16}, {"matrix_bf16", &Target::matrixBf16},
+    {"async_copy", &Target::asyncCopy}, {"int64", &Target::int64},
+    {"float64", &Target::float64},      {"float16", &Target::float16},
+    {"storage8", &Target::storage8},    {"storage16", &Target::storage16},
+};
+
+static constexpr StringLiteral kKinds[] = {"cpu", "cuda", "vulkan"};
+
+template <typename... Values>
+static Error refuse(const char *format, Values &&...values) {
+  return createStringError(formatv(format, std::forward<Values>(values)...));
+}
+
+static StringRef getHostLevel() {
+  StringMap<bool> features = sys::getHostCPUFeatures();
+  auto has = [&](std::initializer_list<StringRef> names) {
+    return all_of(names, [&](StringRef name) { return features.lookup(name); });
+  };
+  if (!has({"sse4.2", "ssse3", "popcnt", "cx16"}))
+    return "x86-64";
+  if (!has({"avx2", "fma", "f16c", "bmi", "bmi2", "lzcnt", "movbe"}))
+    return "x86-64-v2";
+  if (!has({"avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl"}))
+    return "x86-64-v3";
+  return "x86-64-v4";
+}
+
+static Error setCpuDefaults(Target &target) {
+  if (target.arch.empty())
+    target.arch = getHostLevel();
+  if (target.arch == "x86-64-v4") {
+    target.vectorBytes = 64;
+    target.vectorRegisters = 32;
+  } else if (target.arch == "x86-64-v3") {
+    target.vectorBytes = 32;
+  } else if (target.arch != "x86-64-v2" && target.arch != "x86-64") {
+    return refuse("unknown CPU level '{0}': expected x86-64, x86-64-v2, "
+                  "x86-64-v3 or x86-64-v4",
+                  target.arch);
+  }
+  return Error::success();
+}
+
+static Error setCudaDefaults(Target &target) {
+  if (target.arch.empty())
+    target.arch = "sm_80";
+  StringRef arch = target.arch;
+  unsigned version = 0;
+  if (!arch.consume_front("sm_") || arch.consumeInteger(10, version) ||
+      !(arch.empty() || (arch == "a" && version >= 90)) ||
+      !is_contained({80u, 86u, 87u, 89u, 90u, 100u, 103u, 110u, 120u, 121u},
+                    version))
+    return refuse("unknown CUDA architecture '{0}': expected sm_80, sm_86, "
+                  "sm_87, sm_89, sm_90, sm_90a or a later one",
+                  target.arch);
+  target.subgroupSize = 32;
+  target.maxThreads = 1024;
+  // Plain PTX also runs on later chips, some of which have only 99 KiB.
+  target.scratchBytes = (target.arch == "sm_90a" ? 227 : 99) * int64_t(1024);
+  target.processors = version >= 90 ? 132 : 108;
+  target.matrixF16 = target.matrixBf16 = target.asyncCopy = true;
+  return Error::success();
+}
+
+static Error setVulkanDefaults(Target &target) {
+  if (target.arch.empty())
+    target.arch = "desktop";
+  target.processors = 64;
+  target.maxBufferBytes = 1 << 27;
+  if (target.arch == "minimal") {
+    target.maxThreads = 128;
+    target.scratchBytes = 16384;
+    target.maxBuffers = 4;
+    target.int64 = target.float64 = target.float16 = false;
+    target.storage8 = target.storage16 = false;
+  } else if (target.arch == "desktop") {
+    target.maxThreads = 256;
+    target.scratchBytes = 32768;
+    target.maxBuffers = 32;
+  } else if (target.arch == "nvidia") {
+    target.subgroupSize = 32;
+    target.maxThreads = 1024;
+    target.scratchBytes = 49152;
+    target.processors = 132;
+    target.maxBufferBytes = 0xFFFFFFFF;
+    target.pushConstantBytes = 256;
+    target.matrixF16 = true;
+  } else {
+    return refuse("unknown Vulkan profile '{0}': expected minimal, desktop or "
+                  "nvidia",
+                  target.arch);
+  }
+  return Error::success();
+}
+
+static Error setField(Target &target, StringRef key, StringRef text) {
+  for (const FlagField &field : kFlags) {
+    if (field.key != key)
+      continue;
+    if (!is_contained({"0", "1", "false", "true"}, text))
+      return refuse("'{0}' must be true or false, found '{1}'", key, text);
+    target.*field.member = text == "1" || text == "true";
+    return Error::success();
+  }
+  for (const NumberField &field : kNumbers) {
+    if (field.key != key)
+      continue;
+    int64_t value = 0;
+    if (text.getAsInteger(10, value) || value < field.low ||
+        value > field.high || (field.powerOfTwo && !isPowerOf2_64(value)))
+      return refuse("'{0}' must be a {1} from {2} to {3}, found '{4}'", key,
+                    field.powerOfTwo ? "power of two" : "number", field.low,
+                    field.high, text);
+    target.*field.member = value;
+    return Error::success();
+  }
+  return refuse("unknown target key '{0}'", key);
+}
+
+/// Refuses overrides that describe no device of the target's kind.
+static Error checkConsistency(const Target &target) {
+  if (!target.isGpu() && (target.maxThreads != 1 || target.subgroupSize != 1 ||
+                          target.matrixF16 || target.matrixBf16))
+    return refuse("a CPU has one thread a block, and no matrix units");
+  if (target.isGpu() && target.vectorBytes > 16)
+    return refuse("a GPU accesses at most 16 bytes at once");
+  if (target.isGpu() &&
+      target.maxThreads < std::max<int64_t>(16, target.subgroupSize))
+    return refuse("a GPU's block must hold 16 threads, and a whole subgroup");
+  if (target.kind != Target::Cuda && (target.asyncCopy || target.matrixBf16))
+    return refuse("only CUDA has asynchronous copies and bf16 matrix units");
+  if (target.kind == Target::Cuda && target.subgroupSize != 32)
+    return refuse("a CUDA subgroup has 32 threads");
+  return Error::success();
+}
+
+Expected<Target> Target::parse(StringRef spec) {
+  SmallVector<StringRef> parts;
+  spec.split(parts, ',');
+  auto [name, arch] = parts.front().trim().split(':');
+  const StringLiteral *kind = find(kKinds, name);
+  if (kind == std::end(kKinds))
+    return refuse("unknown target '{0}': expected cpu, cuda or vulkan", name);
+
+  Target target;
+  target.kind = static_cast<Kind>(kind - kKinds);
+  target.arch = arch;
+  if (Error error = target.kind == Cpu    ? setCpuDefaults(target)
+                    : target.kind == Cuda ? setCudaDefaults(target)
+                                          : setVulkanDefaults(target))
+    return error;
+  for (StringRef part : drop_begin(parts)) {
+    auto [key, value] = part.split('=');
+    if (Error error = setField(target, key.trim(), value.trim()))
+      return error;
+  }
+  if (Error error = checkConsistency(target))
+    return error;
+  return target;
+}
+
+mlir::FailureOr<Target> Target::lookUp(mlir::Operation *op) {
+  for (mlir::Operation *scope = op; scope; scope = scope->getParentOp()) {
+    if (auto spec = scope->getAttrOfType<mlir::StringAttr>(kAttr)) {
+      Expected<Target> target = parse(spec);
+      if (!target)
+        return mlir::emitError(scope->getLoc(), toString(target.takeError()));
+      return *target;
+    }
+  }
+  return mlir::emitError(op->getLoc())
+         << "expected a '" << kAttr << "' attribute: run --set-target first";
+}
+
+std::string Target::str() const {
+  std::string spec = (kKinds[kind] + ":" + arch).str();
+  Target defaults = cantFail(parse(spec));
+  raw_string_ostream os(spec);
+  for (const NumberField &field : kNumbers)
+    if (this->*field.member != defaults.*field.member)
+      os << ',' << field.key << '=' << this->*field.member;
+  for (const FlagField &field : kFlags)
+    if (this->*field.member != defaults.*field.member)
+      os << ',' << field.key << '=' << (this->*field.member ? "true" : "false");
+  return spec;
+}
+
+} // namespace frit

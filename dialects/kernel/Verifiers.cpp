@@ -1,0 +1,243 @@
+// The constraints of the kernel dialect that ODS cannot declare.
+
+#include "dialects/kernel/KernelOps.h"
+
+#include "mlir/IR/TypeUtilities.h"
+
+using namespace mlir;
+
+namespace frit::kernel {
+
+//===----------------------------------------------------------------------===//
+// Groups and ranges
+//===----------------------------------------------------------------------===//
+
+static YieldOp getYield(Block *body) {
+  return body->empty() ? YieldOp() : dyn_cast<YieldOp>(body->back());
+}
+
+LogicalResult RegionOp::verify() {
+  YieldOp yield = getYield(getBody());
+  if (!yield || yield.getOperandTypes() != getResultTypes())
+    return emitOpError("must end by yielding ") << getResultTypes();
+  return success();
+}
+
+static LogicalResult verifyArguments(FunctionOpInterface function) {
+  if (cast<FunctionType>(function.getFunctionType()).getNumResults() != 0)
+    return function.emitOpError("must return nothing");
+  for (Type type : function.getArgumentTypes()) {
+    auto buffer = dyn_cast<BufferType>(type);
+    if (buffer ? buffer.getScratch() : !type.isIntOrIndexOrFloat())
+      return function.emitOpError("takes device buffers and scalars, found ")
+             << type;
+  }
+  return success();
+}
+
+LogicalResult FuncOp::verify() {
+  if (isExternal() || getBody()->empty() || !isa<ParallelOp>(getBody()->back()))
+    return emitOpError("must end with a 'kernel.parallel'");
+  return verifyArguments(*this);
+}
+
+/// `count` is the number of expressions that the op needs, if that is fixed.
+template <typename OpTy>
+static LogicalResult verifyMap(OpTy op, std::optional<size_t> count) {
+  AffineMap map = op.getMap();
+  if (map.getNumInputs() != op.getMapOperands().size())
+    return op.emitOpError("needs ")
+           << map.getNumInputs() << " operands for its expressions, found "
+           << op.getMapOperands().size();
+  if (count && map.getNumResults() != *count)
+    return op.emitOpError("needs ")
+           << *count << " expressions, found " << map.getNumResults();
+  return success();
+}
+
+template <typename OpTy>
+static LogicalResult verifyRanges(OpTy op) {
+  Block *body = op.getBody();
+  if (op.getMap().getNumDims() != 0 ||
+      !llvm::all_of(body->getArgumentTypes(), llvm::IsaPred<IndexType>))
+    return op.emitOpError("needs 'index' ranges with extents made of symbols");
+  return verifyMap(op, body->getNumArguments());
+}
+
+LogicalResult ParallelOp::verify() { return verifyRanges(*this); }
+
+LogicalResult ReduceOp::verify() {
+  YieldOp yield = getYield(getBody());
+  if (!yield || yield.getNumOperands() != 1 ||
+      !yield.getOperand(0).getType().isIntOrFloat())
+    return emitOpError("must end by yielding one scalar");
+  Type expected = yieldsPosition(getCombiner())
+                      ? IntegerType::get(getContext(), 64)
+                      : yield.getOperand(0).getType();
+  if (getType() != expected)
+    return emitOpError("must give ") << expected << ", found " << getType();
+  return verifyRanges(*this);
+}
+
+LogicalResult ContractOp::verify() {
+  YieldOp yield = getYield(getBody());
+  if (!yield || yield.getNumOperands() != 2 ||
+      !llvm::all_equal(yield.getOperandTypes()))
+    return emitOpError("must end by yielding two scalars of one type");
+  Type factor = yield.getOperand(0).getType();
+  if (!factor.isIntOrFloat() || !getType().isIntOrFloat() ||
+      factor.isInteger() != getType().isInteger() ||
+      (factor != getType() &&
+       factor.getIntOrFloatBitWidth() >= getType().getIntOrFloatBitWidth()))
+    return emitOpError("cannot widen ") << factor << " to " << getType();
+  return verifyRanges(*this);
+}
+
+static LogicalResult verifyMask(Operation *op, Value mask) {
+  if (mask && !mask.getDefiningOp<MaskOp>())
+    return op->emitOpError("needs the result of a 'kernel.mask' as its mask");
+  return success();
+}
+
+LogicalResult IndexOp::verify() { return verifyMap(*this, 1); }
+
+LogicalResult MaskOp::verify() { return verifyMap(*this, std::nullopt); }
+
+LogicalResult StoreOp::verify() { return verifyMap(*this, 1); }
+
+LogicalResult LoadOp::verify() {
+  return success(succeeded(verifyMap(*this, 1)) &&
+                 succeeded(verifyMask(*this, getMask())));
+}
+
+LogicalResult ClampOp::verify() {
+  return success(succeeded(verifyMap(*this, 1)) &&
+                 succeeded(verifyMask(*this, getMask())));
+}
+
+//===----------------------------------------------------------------------===//
+// Device ops
+//===----------------------------------------------------------------------===//
+
+LogicalResult EntryOp::verify() {
+  if (getThreadsAttr().getInt() < 1)
+    return emitOpError("needs at least one thread, found ")
+           << getThreadsAttr().getInt();
+  return verifyArguments(*this);
+}
+
+LogicalResult ScratchOp::verify() {
+  if (!isa<EntryOp>((*this)->getParentOp()))
+    return emitOpError("must stand directly in a 'kernel.entry'");
+  if (!getType().getScratch() || getSizeAttr().getInt() < 1)
+    return emitOpError("must give a scratch buffer that is not empty");
+  return success();
+}
+
+template <typename OpTy>
+static LogicalResult verifyAccess(OpTy op, Type type) {
+  Type element = op.getBuffer().getType().getElementType();
+  if (getElementTypeOrSelf(type) != element)
+    return op.emitOpError("must access elements of ")
+           << element << ", found " << type;
+  if (!llvm::isPowerOf2_64(op.getAlign()))
+    return op.emitOpError("needs a power of two as its alignment, found ")
+           << op.getAlign();
+  auto lanes = op.getMask() ? dyn_cast<VectorType>(op.getMask().getType())
+                            : VectorType();
+  if (lanes && lanes.clone(element) != type)
+    return op.emitOpError("needs one mask lane per element of ")
+           << type << ", found " << lanes;
+  return success();
+}
+
+LogicalResult ReadOp::verify() { return verifyAccess(*this, getType()); }
+
+LogicalResult WriteOp::verify() {
+  return verifyAccess(*this, getValue().getType());
+}
+
+LogicalResult FragmentMultiplyOp::verify() {
+  FragmentType lhs = getLhs().getType(), rhs = getRhs().getType();
+  if (lhs.getRole() != FragmentRole::Lhs ||
+      rhs.getRole() != FragmentRole::Rhs ||
+      getType().getRole() != FragmentRole::Sum ||
+      lhs.getElementType() != rhs.getElementType())
+    return emitOpError("needs an lhs and an rhs of one type, and a sum, found ")
+           << getOperandTypes();
+  return success();
+}
+
+//===----------------------------------------------------------------------===//
+// Host ops
+//===----------------------------------------------------------------------===//
+
+LogicalResult ProgramOp::verify() {
+  SmallVector<Type> expected;
+  for (Type type : getSignature().getInputs()) {
+    auto tensor = dyn_cast<RankedTensorType>(type);
+    expected.push_back(
+        tensor ? BufferType::get(getStorageType(tensor.getElementType()))
+               : type);
+  }
+  if (isExternal() || !llvm::equal(expected, getArgumentTypes()))
+    return emitOpError("needs a body, and for its signature the arguments (")
+           << expected << "), found (" << getArgumentTypes() << ")";
+  return verifyArguments(*this);
+}
+
+template <typename OpTy>
+static LogicalResult verifyAxisOfArgument(OpTy op) {
+  auto argument = dyn_cast<BlockArgument>(op.getArgument());
+  auto program = argument
+                     ? dyn_cast<ProgramOp>(argument.getOwner()->getParentOp())
+                     : ProgramOp();
+  if (!program)
+    return op.emitOpError("needs an argument of a 'kernel.program'");
+  auto tensor = cast<RankedTensorType>(
+      program.getSignature().getInput(argument.getArgNumber()));
+  if (op.getAxis() >= tensor.getShape().size())
+    return op.emitOpError("needs an axis of ")
+           << tensor << ", found " << op.getAxis();
+  return success();
+}
+
+LogicalResult DimOp::verify() { return verifyAxisOfArgument(*this); }
+
+LogicalResult StrideOp::verify() { return verifyAxisOfArgument(*this); }
+
+LogicalResult ResultOp::verify() {
+  auto program = dyn_cast<ProgramOp>((*this)->getParentOp());
+  if (!program || getPosition() >= program.getSignature().getNumResults())
+    return emitOpError("must name a result of the program that it stands in");
+  auto tensor = dyn_cast<RankedTensorType>(
+      program.getSignature().getResult(getPosition()));
+  if (!tensor || getSizes().size() != tensor.getShape().size() ||
+      getStrides().size() != getSizes().size())
+    return emitOpError("needs a size and a stride for each axis of ")
+           << program.getSignature().getResult(getPosition());
+  return success();
+}
+
+template <typename Callee, typename OpTy>
+static LogicalResult verifyCallee(OpTy op, SymbolTableCollection &symbols) {
+  auto callee = symbols.lookupNearestSymbolFrom<Callee>(op, op.getCalleeAttr());
+  if (!callee)
+    return op.emitOpError("must name a '")
+           << Callee::getOperationName() << "', found " << op.getCalleeAttr();
+  if (!llvm::equal(op.getArguments().getTypes(), callee.getArgumentTypes()))
+    return op.emitOpError("must pass (")
+           << callee.getArgumentTypes() << "), found ("
+           << op.getArguments().getTypes() << ")";
+  return success();
+}
+
+LogicalResult CallOp::verifySymbolUses(SymbolTableCollection &symbols) {
+  return verifyCallee<FuncOp>(*this, symbols);
+}
+
+LogicalResult LaunchOp::verifySymbolUses(SymbolTableCollection &symbols) {
+  return verifyCallee<EntryOp>(*this, symbols);
+}
+
+} // namespace frit::kernel
