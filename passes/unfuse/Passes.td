@@ -1,0 +1,37 @@
+//===- Passes.td - The unfuse pass -------------------------*- tablegen -*-===//
+//
+// Defines `--unfuse` and its options.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef FRIT_PASSES_UNFUSE_PASSES_TD
+#define FRIT_PASSES_UNFUSE_PASSES_TD
+
+include "mlir/Pass/PassBase.td"
+
+def UnfusePass : Pass<"unfuse"> {
+  let summary = "Expands fused ops into primitives";
+  let description = [{
+    Replaces each op that implements `UnfusableOpInterface` with its expansion.
+    Blocks expand to composites, and those to `pw`, `view` and `axis`, with one
+    `pw.map` for each elementwise formula.
+
+    With `ops`, only the named ops are expanded, wherever they turn up:
+    `--unfuse=ops=transformer_layer,attention_block` leaves `fused.attention`,
+    the linear layers and the norms to a host that has kernels for them. A name
+    without a dialect is in `fused`.
+
+    Each new op's location is that of the op that was written, under that op's
+    name: `loc("fused.softmax"("model.mlir":3:8))`. Where an op's results have
+    16 bits, its transcendentals are marked `fastmath<afn>` and its divisions
+    `fastmath<arcp>`.
+  }];
+  let options = [
+    ListOption<"ops", "ops", "std::string", "The ops to expand; by default all">,
+    Option<"unrollScans", "unroll-scans", "bool", "false",
+           "Write out each step of every `axis.scan`, and so of the "
+           "recurrences; their lengths must be static">
+  ];
+}
+
+#endif // FRIT_PASSES_UNFUSE_PASSES_TD
