@@ -1,0 +1,5 @@
+frit_library(FritInterpreter
+  SOURCES AxisOps.cpp Compare.cpp Element.cpp FusedOps.cpp Interpreter.cpp
+          PwOps.cpp ScalarOps.cpp Tensor.cpp ViewOps.cpp
+  LINK FritAxis FritFused FritKernel FritPw FritView
+       MLIRArithDialect MLIRFuncDialect MLIRTensorDialect)

@@ -1,0 +1,184 @@
+// Walks a function, and hands each op to its dialect's evaluator.
+
+#include "tools/interpreter/Frame.h"
+#include "tools/interpreter/ScalarOps.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/Dialect/Utils/StaticValueUtils.h"
+#include "mlir/IR/TypeUtilities.h"
+
+using namespace mlir;
+
+namespace frit::interpreter {
+
+static InFlightDiagnostic emitErrorAt(Value value) {
+  Operation *op = value.getDefiningOp();
+  return (op ? op : value.getParentBlock()->getParentOp())->emitOpError();
+}
+
+static LogicalResult evaluateConstant(arith::ConstantOp op, Frame &frame) {
+  auto dense = dyn_cast<DenseIntOrFPElementsAttr>(op.getValue());
+  if (!dense)
+    return op.emitOpError("expected a dense<...> constant");
+  ElementType type = ElementType::of(op.getType());
+  auto integers =
+      type.isFloat()
+          ? dense.bitcast(IntegerType::get(op.getContext(), type.width))
+          : dense;
+  auto next = integers.value_begin<APInt>();
+  return frame.generate(op, dense.getType().getShape(), [&](const Index &) {
+    return type.decode((*next++).getZExtValue());
+  });
+}
+
+static LogicalResult evaluateDim(tensor::DimOp op, Frame &frame) {
+  const Tensor &source = frame[op.getSource()];
+  int64_t axis = frame.getInteger(op.getIndex());
+  if (axis < 0 || axis >= source.getRank())
+    return op.emitOpError("expected an axis below ")
+           << source.getRank() << ", found " << axis;
+  return frame.define(op, makeScalar(Scalar::integer(source.shape[axis])));
+}
+
+static LogicalResult evaluateScalar(Operation *op, Frame &frame) {
+  for (OpResult result : op->getResults()) {
+    FailureOr<ScalarFunction> function =
+        getScalarFunction(result, frame.options);
+    if (failed(function))
+      return failure();
+    ScalarOperands operands;
+    for (auto [slot, operand] : llvm::zip(operands, op->getOperands()))
+      slot = frame.getScalar(operand);
+    if (failed(frame.define(result, makeScalar((*function)(operands)))))
+      return failure();
+  }
+  return success();
+}
+
+LogicalResult Frame::evaluate(Operation *op) {
+  if (!llvm::all_of(op->getResultTypes(), isElementOrTensor))
+    return op->emitOpError("has a type that Frit does not support");
+  StringRef dialect = op->getName().getDialectNamespace();
+  if (dialect == "pw")
+    return evaluatePointwise(op, *this);
+  if (dialect == "view")
+    return evaluateView(op, *this);
+  if (dialect == "axis")
+    return evaluateAxis(op, *this);
+  if (dialect == "fused")
+    return evaluateFused(op, *this);
+  if (auto dim = dyn_cast<tensor::DimOp>(op))
+    return evaluateDim(dim, *this);
+  if (auto cast = dyn_cast<tensor::CastOp>(op))
+    return define(cast, (*this)[cast.getSource()]);
+  if (auto constant = dyn_cast<arith::ConstantOp>(op);
+      constant && isa<RankedTensorType>(constant.getType()))
+    return evaluateConstant(constant, *this);
+  if (op->getNumResults() == 0)
+    return reportUnknown(op);
+  return evaluateScalar(op, *this);
+}
+
+/// Frees the large operands that no later op reads.
+void Frame::releaseOperands(Operation *op) {
+  constexpr int64_t kLarge = 1 << 14;
+  Block *block = op->getBlock();
+  for (Value operand : op->getOperands()) {
+    if ((*this)[operand].size() < kLarge || operand.getParentBlock() != block)
+      continue;
+    if (llvm::none_of(operand.getUsers(), [&](Operation *user) {
+          return op->isBeforeInBlock(block->findAncestorOpInBlock(*user));
+        }))
+      values[operand.getAsOpaquePointer()] = Tensor();
+  }
+}
+
+FailureOr<std::vector<Tensor>> Frame::run(Block &block,
+                                          ArrayRef<Tensor> arguments) {
+  for (auto [argument, tensor] :
+       llvm::zip_equal(block.getArguments(), arguments))
+    if (failed(define(argument, tensor)))
+      return failure();
+  for (Operation &op : block.without_terminator()) {
+    if (failed(evaluate(&op)))
+      return failure();
+    releaseOperands(&op);
+  }
+  std::vector<Tensor> results;
+  for (Value value : block.getTerminator()->getOperands())
+    results.push_back((*this)[value]);
+  return results;
+}
+
+int64_t Frame::getInteger(OpFoldResult value) const {
+  if (auto attribute = dyn_cast<Attribute>(value))
+    return cast<IntegerAttr>(attribute).getInt();
+  return getScalar(cast<Value>(value)).asInteger();
+}
+
+Shape Frame::getIntegers(ArrayRef<OpFoldResult> list) const {
+  Shape integers;
+  for (OpFoldResult value : list)
+    integers.push_back(getInteger(value));
+  return integers;
+}
+
+LogicalResult Frame::checkShape(Value value, ArrayRef<int64_t> shape) {
+  if (!countElements(shape))
+    return emitErrorAt(value) << "expected sizes that a tensor can have, found "
+                              << formatList(shape);
+  auto type = dyn_cast<RankedTensorType>(value.getType());
+  if (type && failed(verifyCompatibleShape(type.getShape(), shape)))
+    return emitErrorAt(value) << "expected a value of type " << type
+                              << ", found the shape " << formatList(shape);
+  return success();
+}
+
+LogicalResult Frame::define(Value value, Tensor tensor) {
+  if (failed(checkShape(value, tensor.shape)))
+    return failure();
+  values[value.getAsOpaquePointer()] = std::move(tensor);
+  return success();
+}
+
+LogicalResult Frame::checkSameShape(Operation *op, ValueRange operands,
+                                    ArrayRef<int64_t> except) const {
+  for (Value operand : operands) {
+    const Shape &first = (*this)[operands[0]].shape;
+    const Shape &shape = (*this)[operand].shape;
+    for (int64_t axis = 0; axis < int64_t(shape.size()); ++axis)
+      if (shape[axis] != first[axis] && !llvm::is_contained(except, axis))
+        return op->emitOpError("expected operands that agree on axis ")
+               << axis << ", found the shapes " << formatList(first) << " and "
+               << formatList(shape);
+  }
+  return success();
+}
+
+int64_t Frame::clamp(Operation *op, int64_t index, int64_t last) {
+  if (0 <= index && index <= last)
+    return index;
+  if (!std::exchange(clamped, true))
+    op->emitOpError("index out of range: expected one in [0, ")
+        << last << "], found " << index;
+  return index < 0 ? 0 : last;
+}
+
+LogicalResult reportUnknown(Operation *op) {
+  return op->emitOpError("is not an op that the interpreter evaluates");
+}
+
+FailureOr<Evaluation> evaluate(func::FuncOp function,
+                               ArrayRef<Tensor> arguments, Options options) {
+  if (!function.getBody().hasOneBlock())
+    return function.emitOpError("expected a body of one block");
+  Frame frame(options);
+  FailureOr<std::vector<Tensor>> results =
+      frame.run(function.front(), arguments);
+  if (failed(results))
+    return failure();
+  return Evaluation{std::move(*results), frame.clamped};
+}
+
+} // namespace frit::interpreter
