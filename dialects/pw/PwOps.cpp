@@ -136,13 +136,14 @@ static LogicalResult verifyScalarOp(Operation &op) {
                 "map, found "
              << type;
 
-  // `afn` marks where a cheaper form of a transcendental may serve.
+  // These mark where a cheaper transcendental or division may serve.
+  auto allowed = arith::FastMathFlags::afn | arith::FastMathFlags::arcp;
   if (auto fastMath = dyn_cast<arith::ArithFastMathInterface>(op))
     if (arith::FastMathFlagsAttr flags = fastMath.getFastMathFlagsAttr();
-        flags &&
-        arith::bitEnumContainsAny(flags.getValue(), ~arith::FastMathFlags::afn))
+        flags && !arith::bitEnumContainsAll(allowed, flags.getValue()))
       return op.emitOpError()
-             << "expected no fast-math flag but afn in a map, found " << flags;
+             << "expected no fast-math flag but afn and arcp in a map, found "
+             << flags;
   if (auto overflow = dyn_cast<arith::ArithIntegerOverflowFlagsInterface>(op))
     if (overflow.hasNoSignedWrap() || overflow.hasNoUnsignedWrap())
       return op.emitOpError() << "expected no overflow flag in a map, where "

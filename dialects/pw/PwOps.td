@@ -38,7 +38,9 @@ def Pw_MapOp : Pw_Primitive<"map", [SingleBlock]> {
     All inputs and results have one shape. The body takes one element of each
     input and yields one element of each result. It holds scalar `arith` and
     `math` ops only, and may use scalars defined above it. Every op in it
-    rounds to its own result type.
+    rounds to its own result type, and integers wrap. So overflow and fast-math
+    flags are refused, but for `afn` and `arcp`, which let a target use a
+    cheaper transcendental or division.
 
     A map with no inputs fills its results, whose shape must then be static.
 
