@@ -1,0 +1,115 @@
+"""A recipe is the few choices from which a function follows. Every recipe gives a valid one."""
+
+import random
+import re
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+
+from .builder import Builder, Inapplicable, Op, declare, region
+from .rules import RULES
+from .values import TYPES, Extent, Tensor, listed, types
+
+# Around the vector widths and tile sizes, where remainders and masks begin.
+EXTENTS = (1, 1, 2, 2, 3, 3, 4, 4, 5, 6, 7, 8, 8, 12, 16, 16, 17, 31, 32, 33, 64, 65, 128, 257)
+RARE_EXTENTS = (0, 0, 1024, 1500, 4099)
+NAME = re.compile(r"%\w+")
+
+
+@dataclass(frozen=True)
+class Step:
+    number: int
+    rule: str
+    seed: int
+    # How many ops beyond the necessary ones go into each map.
+    effort: int
+
+
+@dataclass(frozen=True)
+class Function:
+    arguments: list[str]
+    ops: list[Op]
+    results: list[Tensor]
+    # The tensors that the ops define.
+    tensors: list[Tensor]
+
+    def text(self, name: str) -> str:
+        arguments = "".join(f"\n    {argument}," for argument in self.arguments).rstrip(",")
+        last = f"return {listed(self.results)} : {types(self.results)}"
+        signature = f"({arguments}) -> ({types(self.results)})"
+        return f"func.func @{name}{signature} {region([*self.ops, last])}\n"
+
+
+@dataclass(frozen=True)
+class Recipe:
+    steps: tuple[Step, ...]
+    # The extents and element types that new tensors draw from. Few, so that tensors match.
+    extents: tuple[Extent, ...]
+    elements: tuple[str, ...]
+    # For shrinking: tensors to take as arguments, and the tensors to return.
+    cuts: frozenset[str] = frozenset()
+    results: tuple[str, ...] = ()
+
+    @staticmethod
+    def draw(seed: int, rules: Sequence[str] = (), elements: Sequence[str] = TYPES) -> "Recipe":
+        source = random.Random(seed)
+        names = list(rules or RULES)
+        weights = [RULES[name][1] for name in names]
+        steps = [
+            Step(number, rule, source.getrandbits(32), source.randint(0, 4))
+            for number, rule in enumerate(source.choices(names, weights, k=source.randint(2, 12)))
+        ]
+        dynamic = source.choice((0, 0, 0.4, 1))
+        extents = [
+            Extent(
+                source.choice(RARE_EXTENTS if source.random() < 0.06 else EXTENTS),
+                source.random() >= dynamic,
+            )
+            for _ in range(3)
+        ]
+        chosen = source.sample(elements, min(len(elements), 3))
+        if "f32" in elements and source.random() < 0.5:
+            chosen.insert(0, "f32")
+        chosen += ["i32"] if "i32" in elements else []
+        return Recipe(tuple(steps), tuple(extents), tuple(chosen))
+
+    @cached_property
+    def function(self) -> Function:
+        b = Builder(self.extents, self.elements)
+        for step in self.steps:
+            b.start_step(step.number, step.seed, step.effort)
+            with suppress(Inapplicable):
+                RULES[step.rule][0](b)
+        if not b.tensors:
+            b.argument(self.elements[0], ())
+
+        results = [t for t in b.tensors if t.name in self.results] or choose_results(b)
+        cuts = {t.name: t for t in b.tensors if t.name in self.cuts and t not in results}
+        return prune(b, results, cuts)
+
+
+def choose_results(b: Builder) -> list[Tensor]:
+    """The last few tensors that nothing uses, and sometimes one that is used as well."""
+    uses = Counter(name for op in b.ops for name in NAME.findall(op.text))
+    unused = [t for t in b.tensors if not uses[t.name] and t.name not in b.arguments]
+    return unused[-4:] + ([b.choose(b.tensors)] if not unused or b.chance(0.3) else [])
+
+
+def prune(b: Builder, results: list[Tensor], cuts: dict[str, Tensor]) -> Function:
+    """Keeps what `results` need, with an argument in place of each tensor in `cuts`."""
+    arguments = b.arguments | {
+        f"{t}_cut": declare(f"{t}_cut", t.type, t.seed_attributes()) for t in cuts.values()
+    }
+    live = {result.name for result in results}
+    ops: list[Op] = []
+    for op in reversed(b.ops):
+        if live.intersection(op.results):
+            text = NAME.sub(lambda use: use[0] + "_cut" * (use[0] in cuts), op.text)
+            live.update(NAME.findall(text))
+            ops.insert(0, Op(op.results, text))
+    defined = [t for t in b.tensors if t.name in live and t.name not in arguments]
+    return Function(
+        [text for name, text in arguments.items() if name in live], ops, results, defined
+    )

@@ -1,0 +1,69 @@
+"""Asks `frit-run --check` whether functions agree with the interpreter."""
+
+import re
+import subprocess
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from .recipe import Recipe
+
+VERDICT = re.compile(r"^@(\w+): (ok|MISMATCH|ERROR)\b(.*)$", re.MULTILINE)
+TIMEOUT_SECONDS = 120
+
+
+@dataclass(frozen=True)
+class Failure:
+    # What two failures with one cause are likely to share.
+    kind: str
+    message: str
+
+    @staticmethod
+    def of(message: str) -> "Failure":
+        if message.startswith("MISMATCH"):
+            return Failure("MISMATCH", message)
+        lines = message.strip().splitlines()
+        line = next((line for line in lines if re.search("error|Assert", line)), lines[0])
+        return Failure(re.sub(r"[%@]\w+|\w+<.*>|-?\d+", "_", line), message)
+
+
+@dataclass(frozen=True)
+class Runner:
+    tool: Path
+    flags: Sequence[str]
+
+    def check(self, recipe: Recipe) -> Failure | None:
+        return self.check_all({"f": recipe}).get("f")
+
+    def check_all(self, recipes: Mapping[str, Recipe]) -> dict[str, Failure]:
+        """The failures by name. One process checks all, unless it ends without their verdicts."""
+        stdout, trouble = self.run("".join(r.function.text(name) for name, r in recipes.items()))
+        verdicts = {name: word + rest for name, word, rest in VERDICT.findall(stdout)}
+        failures = {n: Failure.of(v) for n, v in verdicts.items() if not v.startswith("ok")}
+        unknown = [name for name in recipes if name not in verdicts]
+        if trouble and not failures and not unknown:
+            unknown = list(recipes)
+        if len(recipes) == 1:
+            return failures or {name: Failure.of(trouble or "no verdict") for name in unknown}
+        middle = len(unknown) // 2
+        for half in filter(None, (unknown[:middle], unknown[middle:])):
+            failures |= self.check_all({name: recipes[name] for name in half})
+        return failures
+
+    def run(self, source: str) -> tuple[str, str]:
+        """What the tool printed, and what went wrong, if anything."""
+        command = [str(self.tool), "-", "--check", *self.flags]
+        try:
+            done = subprocess.run(
+                command,
+                input=source,
+                capture_output=True,
+                text=True,
+                errors="replace",
+                timeout=TIMEOUT_SECONDS,
+            )
+        except subprocess.TimeoutExpired:
+            return "", f"no answer in {TIMEOUT_SECONDS} seconds"
+        if "Validation Error" in done.stdout:
+            return "", done.stdout[done.stdout.index("Validation Error") :]
+        return done.stdout, f"{done.stderr}exit status {done.returncode}" if done.returncode else ""
