@@ -1,0 +1,49 @@
+# The runtime. It depends on nothing of the compiler's, nor on LLVM.
+
+find_package(Threads REQUIRED)
+find_program(FRIT_FLATC flatc REQUIRED)
+find_path(FRIT_FLATBUFFERS_INCLUDE flatbuffers/flatbuffers.h REQUIRED)
+find_path(FRIT_DLPACK_INCLUDE dlpack/dlpack.h REQUIRED)
+find_path(FRIT_XXHASH_INCLUDE xxhash.h REQUIRED)
+
+set(tables ${CMAKE_CURRENT_BINARY_DIR}/Module.fbs.h)
+add_custom_command(OUTPUT ${tables}
+  COMMAND ${FRIT_FLATC} --cpp --scoped-enums --gen-object-api
+          --filename-suffix .fbs -o ${CMAKE_CURRENT_BINARY_DIR}
+          ${CMAKE_CURRENT_SOURCE_DIR}/Module.fbs
+  DEPENDS Module.fbs VERBATIM)
+add_custom_target(FritModuleTables DEPENDS ${tables})
+add_dependencies(FritGenerated FritModuleTables)
+
+add_library(FritRuntime STATIC
+  Devices.cpp
+  Frame.cpp
+  HostProgram.cpp
+  Instance.cpp
+  Module.cpp
+  ModuleFile.cpp
+  RuntimeApi.cpp
+  Tensors.cpp
+  Types.cpp
+  Validate.cpp
+  WorkspacePool.cpp
+  cpu/CpuDevice.cpp
+  cpu/CpuInfo.cpp
+  cpu/SharedObject.cpp
+  cpu/ThreadPool.cpp
+  cuda/CudaDevice.cpp
+  cuda/CudaExecutable.cpp
+  cuda/Driver.cpp)
+add_dependencies(FritRuntime FritModuleTables)
+set_target_properties(FritRuntime PROPERTIES CXX_VISIBILITY_PRESET hidden)
+target_compile_options(FritRuntime PRIVATE -O2)
+target_include_directories(FritRuntime PUBLIC ${PROJECT_SOURCE_DIR})
+target_include_directories(FritRuntime SYSTEM
+  PUBLIC ${PROJECT_BINARY_DIR} ${FRIT_DLPACK_INCLUDE} ${FRIT_FLATBUFFERS_INCLUDE}
+  PRIVATE ${FRIT_XXHASH_INCLUDE})
+target_link_libraries(FritRuntime PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+
+file(GLOB present CONFIGURE_DEPENDS vulkan/CMakeLists.txt)
+if(present)
+  add_subdirectory(vulkan)
+endif()

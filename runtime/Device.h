@@ -1,0 +1,163 @@
+//===- Device.h - What a back end implements --------------------*- C++ -*-===//
+//
+// A back end moves bytes and launches kernels. All else is done above it, once:
+// checking arguments, running the host program, placing constants, pooling
+// workspaces and reading the status word, which is an ordinary buffer to it.
+//
+// Every method may be called from several threads at once.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef FRIT_RUNTIME_DEVICE_H
+#define FRIT_RUNTIME_DEVICE_H
+
+#include "runtime/Status.h"
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace frit::runtime {
+
+/// The alignment of every allocation, and of the constants and intermediates
+/// that are placed in one.
+constexpr uint64_t kAllocationAlignment = 256;
+
+/// A place in device memory.
+struct Buffer {
+  /// A DLTensor's `data`: an address, or a handle from Device::allocate.
+  void *handle = nullptr;
+  uint64_t offset = 0;
+
+  /// Where handles are addresses.
+  uint64_t getAddress() const {
+    return reinterpret_cast<uintptr_t>(handle) + offset;
+  }
+
+  bool operator==(const Buffer &) const = default;
+};
+
+enum class Access : uint8_t { Scalar, Read, Write, ReadWrite };
+
+/// One argument of a launch.
+struct Argument {
+  Access access = Access::Scalar;
+  /// A scalar's bits, in the low bytes.
+  uint64_t bits = 0;
+  /// A buffer, and how many bytes from there the kernel may touch. An empty
+  /// one may have a null handle.
+  Buffer buffer;
+  uint64_t bytes = 0;
+
+  /// The eight bytes that a CPU or CUDA kernel receives.
+  uint64_t getSlot() const {
+    return access == Access::Scalar ? bits : buffer.getAddress();
+  }
+
+  bool operator==(const Argument &) const = default;
+};
+
+struct Launch {
+  /// An index into Code::kernels.
+  uint32_t kernel;
+  /// The size of the one-dimensional grid; at least 1.
+  int64_t blocks;
+  std::span<const Argument> arguments;
+};
+
+struct KernelCode {
+  const char *name;
+  /// The kernel's own code (SPIR-V), aligned to 4 bytes; else empty.
+  std::span<const uint8_t> binary;
+  uint32_t threads;
+  uint64_t scratchBytes;
+  /// How each argument is used, in order. Every launch agrees with it.
+  std::vector<Access> arguments;
+};
+
+/// The device code of a module. It outlives the Executable made from it.
+struct Code {
+  std::string_view target;
+  /// What the device must have, in the back end's own words: "avx2".
+  std::vector<std::string_view> requirements;
+  /// Code that holds every kernel (a shared object, PTX); else empty.
+  std::span<const uint8_t> binary;
+  std::vector<KernelCode> kernels;
+};
+
+/// The kernels of a module, loaded on a device.
+class Executable {
+public:
+  virtual ~Executable() = default;
+
+  /// Runs one call: the launches take effect in order. A warm call repeats the
+  /// same sequence, so a back end may record it once and replay it.
+  virtual Status run(std::span<const Launch> launches, void *stream) = 0;
+
+  /// Runs the sequence `repeats` times, one after the other, waits, and gives
+  /// the device's total time.
+  virtual Status time(std::span<const Launch> launches, uint32_t repeats,
+                      double &seconds) = 0;
+};
+
+/// Work that a device runs in order. Calls on one queue can share a workspace.
+struct Queue {
+  uint64_t id = 0;
+  /// Non-zero while the work goes into a graph, which may be replayed at any
+  /// later time.
+  uint64_t capture = 0;
+
+  bool operator==(const Queue &) const = default;
+};
+
+class Device {
+public:
+  struct Description {
+    FritBackend backend;
+    DLDevice dlDevice;
+    std::string name;
+    /// The target spec that compiles for this device.
+    std::string target;
+    /// Whether Executable::run may return before the work is done.
+    bool asynchronous = false;
+  };
+
+  explicit Device(Description description)
+      : description(std::move(description)) {}
+  virtual ~Device() = default;
+
+  /// `bytes` is at least 1.
+  virtual Status allocate(uint64_t bytes, void *&handle) = 0;
+  /// Waits first for any work that still uses the memory.
+  virtual void free(void *handle) = 0;
+
+  /// Copies follow earlier work on `stream`, and are complete on return.
+  /// `bytes` is at least 1.
+  virtual Status write(Buffer to, const void *from, uint64_t bytes,
+                       void *stream) = 0;
+  virtual Status read(Buffer from, void *to, uint64_t bytes, void *stream) = 0;
+
+  /// Fails with FRIT_UNAVAILABLE if the device lacks what `code` needs.
+  virtual Status load(const Code &code,
+                      std::unique_ptr<Executable> &executable) = 0;
+
+  /// Only an asynchronous device needs these two.
+  virtual Status synchronize(void * /*stream*/) { return {}; }
+  virtual Status identify(void * /*stream*/, Queue & /*queue*/) { return {}; }
+
+  const Description description;
+};
+
+/// Each back end lists its devices, the default first, or says why it has none.
+/// Each is called at most once, and its devices are never destroyed.
+using DeviceList = std::vector<std::unique_ptr<Device>>;
+Status findCpuDevices(DeviceList &devices);
+Status findCudaDevices(DeviceList &devices);
+Status findVulkanDevices(DeviceList &devices);
+
+} // namespace frit::runtime
+
+#endif // FRIT_RUNTIME_DEVICE_H

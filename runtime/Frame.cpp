@@ -1,0 +1,181 @@
+//===- Frame.cpp - Bind the tensors of a call -----------------------------===//
+//
+// The steps of a frame that face the caller. HostProgram.cpp has the rest.
+//
+//===----------------------------------------------------------------------===//
+
+#include "runtime/Frame.h"
+
+#include "runtime/Tensors.h"
+#include "runtime/Types.h"
+
+#include <algorithm>
+
+using namespace frit;
+using namespace frit::runtime;
+
+std::string Frame::name(size_t value) const {
+  size_t numArguments = function->arguments.size();
+  if (value < numArguments)
+    return concat("argument '", function->arguments[value]->name, "'");
+  if (value - numArguments < function->results.size())
+    return concat("result '", function->results[value - numArguments]->name,
+                  "'");
+  return "the workspace";
+}
+
+Status Frame::blame(size_t value, Status status) const {
+  if (status.ok())
+    return status;
+  return error(status.code, function->name, ": ", name(value), ": ",
+               status.message);
+}
+
+static Status checkCount(const format::FunctionT &function, const char *noun,
+                         size_t expected, size_t found, const void *array) {
+  if (!array)
+    found = 0;
+  if (found != expected)
+    return error(FRIT_INVALID_ARGUMENT, function.name, ": expected ", expected,
+                 " ", noun, expected == 1 ? "" : "s", ", found ", found);
+  return {};
+}
+
+Status Frame::takeArgument(size_t index) {
+  const format::ParameterT &parameter = *function->arguments[index];
+  const FritValue &value = call->arguments[index];
+  if (value.kind < FRIT_VALUE_TENSOR || value.kind > FRIT_VALUE_REAL)
+    return error(FRIT_INVALID_ARGUMENT, value.kind, " is no FritValueKind");
+  if (parameter.is_scalar == (value.kind == FRIT_VALUE_TENSOR))
+    return error(FRIT_INVALID_ARGUMENT,
+                 parameter.is_scalar ? "expected a scalar, found a tensor"
+                                     : "expected a tensor, found a scalar");
+  return parameter.is_scalar
+             ? encodeScalar(value, parameter.type, values[index].bits)
+             : checkType(value.tensor, parameter);
+}
+
+Status Frame::setUp(const format::ModuleT &newModule, const FritCall &newCall) {
+  module = &newModule;
+  call = &newCall;
+  if (call->function >= module->functions.size())
+    return error(FRIT_INVALID_ARGUMENT, "there is no function ", call->function,
+                 ": the module has ", module->functions.size());
+  function = module->functions[call->function].get();
+
+  size_t numArguments = function->arguments.size();
+  FRIT_TRY(checkCount(*function, "argument", numArguments, call->numArguments,
+                      call->arguments));
+  values.assign(numArguments + function->results.size() + 1, Argument());
+  for (size_t i = 0; i < numArguments; ++i)
+    FRIT_TRY(blame(i, takeArgument(i)));
+
+  registers = function->registers;
+  FRIT_TRY(execute(function->setup));
+
+  for (size_t i = 0; i < function->results.size(); ++i)
+    for (uint32_t extent : function->results[i]->shape_registers)
+      if (registers[extent] < 0)
+        return blame(numArguments + i,
+                     error(FRIT_INVALID_ARGUMENT, "the arguments give it the ",
+                           "negative extent ", registers[extent]));
+  if (registers[function->workspace_bytes] < 0)
+    return error(FRIT_INVALID_ARGUMENT, function->name,
+                 ": the arguments give an intermediate a negative size");
+  return {};
+}
+
+void Frame::getResultLayouts(int64_t *shapes, int64_t *strides) const {
+  auto read = [&](uint32_t index) { return registers[index]; };
+  for (const auto &result : function->results) {
+    if (shapes)
+      shapes =
+          std::ranges::transform(result->shape_registers, shapes, read).out;
+    if (strides)
+      strides =
+          std::ranges::transform(result->stride_registers, strides, read).out;
+  }
+}
+
+Status Frame::bindResult(size_t index, DLDevice device) {
+  const format::ParameterT &parameter = *function->results[index];
+  const DLTensor *tensor = call->results[index];
+  auto expect = [&](const std::vector<uint32_t> &indices) {
+    expected.clear();
+    for (uint32_t each : indices)
+      expected.push_back(registers[each]);
+  };
+
+  FRIT_TRY(checkType(tensor, parameter));
+  expect(parameter.shape_registers);
+  std::span<const int64_t> shape(tensor->shape, tensor->ndim);
+  if (!std::ranges::equal(shape, expected))
+    return error(FRIT_INVALID_ARGUMENT, "expected shape ", describe(expected),
+                 ", found ", describe(shape));
+
+  expect(parameter.stride_registers);
+  Argument &result = values[function->arguments.size() + index];
+  FRIT_TRY(locate(*tensor, expected, parameter.alignment, device, result));
+  result.access = Access::Write;
+  if (parameter.reuses >= 0 &&
+      !coincide(result, values[parameter.reuses], device))
+    return error(FRIT_INVALID_ARGUMENT, "it is computed in place, in donated ",
+                 name(parameter.reuses), "; pass that tensor for it");
+  return {};
+}
+
+Status Frame::bindWorkspace(DLDevice device) {
+  uint64_t bytes = getWorkspaceBytes();
+  if (!call->workspace || bytes == 0)
+    return {};
+  if (call->workspaceBytes < bytes)
+    return error(FRIT_INVALID_ARGUMENT, "expected ", bytes, " bytes, found ",
+                 call->workspaceBytes);
+  Buffer buffer{call->workspace, 0};
+  if (getPosition(buffer, device) % kAllocationAlignment != 0)
+    return error(FRIT_INVALID_ARGUMENT, "expected memory aligned to ",
+                 kAllocationAlignment, " bytes");
+  values.back() = {Access::Write, 0, buffer, bytes};
+  return {};
+}
+
+Status Frame::checkOverlap(DLDevice device) const {
+  size_t numArguments = function->arguments.size();
+  auto isInPlace = [&](size_t value) {
+    size_t result = value - numArguments;
+    return value >= numArguments && result < function->results.size() &&
+           function->results[result]->reuses >= 0;
+  };
+  // A result in place is its donor, which is checked as written.
+  for (size_t written = 0; written < values.size(); ++written) {
+    if (values[written].access != Access::Write || isInPlace(written))
+      continue;
+    for (size_t other = 0; other < values.size(); ++other)
+      if (other != written && overlap(values[written], values[other], device) &&
+          !isInPlace(other))
+        return blame(written,
+                     error(FRIT_INVALID_ARGUMENT,
+                           "it is written, and overlaps ", name(other)));
+  }
+  return {};
+}
+
+Status Frame::bind(DLDevice device) {
+  size_t numArguments = function->arguments.size();
+  for (size_t i = 0; i < numArguments; ++i) {
+    const format::ParameterT &parameter = *function->arguments[i];
+    if (parameter.is_scalar)
+      continue;
+    FRIT_TRY(blame(i, locate(*call->arguments[i].tensor, parameter.strides,
+                             parameter.alignment, device, values[i])));
+    if (parameter.donated)
+      values[i].access = Access::Write;
+  }
+
+  FRIT_TRY(checkCount(*function, "result", function->results.size(),
+                      call->numResults, call->results));
+  for (size_t i = 0; i < function->results.size(); ++i)
+    FRIT_TRY(blame(numArguments + i, bindResult(i, device)));
+  FRIT_TRY(blame(values.size() - 1, bindWorkspace(device)));
+  return checkOverlap(device);
+}

@@ -1,0 +1,78 @@
+//===- Frame.h - The host's side of one call --------------------*- C++ -*-===//
+//
+// A frame turns a call into launches. It holds the arguments to the signature,
+// and runs the function's host program, in these steps:
+//
+//   setUp   types and shapes in; the sizes of results and workspace out
+//   bind    where every tensor is
+//   plan    the launches
+//
+// A frame serves one call after another, and keeps its storage.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef FRIT_RUNTIME_FRAME_H
+#define FRIT_RUNTIME_FRAME_H
+
+#include "runtime/Device.h"
+#include "runtime/Module.fbs.h"
+
+namespace frit::runtime {
+
+/// The memory of a call that is not the caller's tensors.
+struct Resources {
+  Buffer constants;
+  Buffer workspace;
+  Buffer status;
+};
+
+class Frame {
+public:
+  /// `newCall` names a function of `newModule`; both must outlast the call.
+  Status setUp(const format::ModuleT &newModule, const FritCall &newCall);
+
+  uint64_t getWorkspaceBytes() const {
+    return registers[function->workspace_bytes];
+  }
+  /// Writes those of every result. Either may be null.
+  void getResultLayouts(int64_t *shapes, int64_t *strides) const;
+
+  Status bind(DLDevice device);
+
+  Status plan(const Resources &newResources);
+  std::span<const Launch> getLaunches() const { return launches; }
+
+private:
+  Status takeArgument(size_t index);
+  Status bindResult(size_t index, DLDevice device);
+  Status bindWorkspace(DLDevice device);
+  Status checkOverlap(DLDevice device) const;
+
+  Status execute(std::span<const format::Instruction> code);
+  Status refuse(const format::CheckT &check) const;
+  Status addLaunch(const format::LaunchT &launch);
+  Status resolve(const format::Operand &operand, Argument &argument) const;
+
+  /// "argument 'x'", for an index into `values`.
+  std::string name(size_t value) const;
+  /// Puts the function, and one of `values`, before a failure's message.
+  Status blame(size_t value, Status status) const;
+
+  const format::ModuleT *module = nullptr;
+  const format::FunctionT *function = nullptr;
+  const FritCall *call = nullptr;
+  Resources resources;
+
+  /// The arguments, the results, and the caller's workspace.
+  std::vector<Argument> values;
+  std::vector<int64_t> registers;
+  /// What the result being bound should have.
+  std::vector<int64_t> expected;
+  std::vector<Launch> launches;
+  /// The arguments of all launches, one launch after the other.
+  std::vector<Argument> launchArguments;
+};
+
+} // namespace frit::runtime
+
+#endif // FRIT_RUNTIME_FRAME_H

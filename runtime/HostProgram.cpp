@@ -1,0 +1,190 @@
+//===- HostProgram.cpp - Run the host program of a function ---------------===//
+//
+// The interpreter of the register program that Module.fbs defines. No register
+// depends on the contents of a tensor, so all the launches of a call are known
+// before the first one starts.
+//
+//===----------------------------------------------------------------------===//
+
+#include "runtime/Frame.h"
+#include "runtime/Tensors.h"
+#include "runtime/Types.h"
+
+#include <algorithm>
+
+using namespace frit;
+using namespace frit::runtime;
+using format::Opcode;
+using format::Source;
+
+/// Returns false on overflow.
+static bool divide(Opcode opcode, int64_t a, int64_t b, int64_t &result) {
+  if (b == 0 || (b == -1 && opcode == Opcode::Rem)) {
+    result = 0;
+    return true;
+  }
+  if (b == -1)
+    return !__builtin_sub_overflow(0, a, &result);
+  int64_t rest = a % b;
+  bool negative = (a < 0) != (b < 0);
+  result = opcode == Opcode::Rem ? rest : a / b;
+  result -= opcode == Opcode::FloorDiv && rest != 0 && negative;
+  result += opcode == Opcode::CeilDiv && rest != 0 && !negative;
+  return true;
+}
+
+/// Returns false on overflow.
+static bool compute(Opcode opcode, int64_t a, int64_t b, int64_t &result) {
+  auto give = [&](int64_t value) {
+    result = value;
+    return true;
+  };
+  switch (opcode) {
+  case Opcode::Add:
+    return !__builtin_add_overflow(a, b, &result);
+  case Opcode::Sub:
+    return !__builtin_sub_overflow(a, b, &result);
+  case Opcode::Mul:
+    return !__builtin_mul_overflow(a, b, &result);
+  case Opcode::Min:
+    return give(std::min(a, b));
+  case Opcode::Max:
+    return give(std::max(a, b));
+  case Opcode::And:
+    return give(a & b);
+  case Opcode::Or:
+    return give(a | b);
+  case Opcode::Xor:
+    return give(a ^ b);
+  case Opcode::Equal:
+    return give(a == b);
+  case Opcode::Less:
+    return give(a < b);
+  case Opcode::LessUnsigned:
+    return give(uint64_t(a) < uint64_t(b));
+  case Opcode::CopyIf:
+    return give(b != 0 ? a : result);
+  default:
+    return divide(opcode, a, b, result);
+  }
+}
+
+static int64_t signExtend(uint64_t bits, format::Type type) {
+  int unused = 64 - getDLType(type).bits;
+  return int64_t(bits << unused) >> unused;
+}
+
+Status Frame::execute(std::span<const format::Instruction> code) {
+  for (size_t next = 0; next < code.size();) {
+    const format::Instruction &instruction = code[next++];
+    uint32_t target = instruction.target();
+    uint32_t a = instruction.a(), b = instruction.b();
+    switch (instruction.opcode()) {
+    case Opcode::Dim:
+      registers[target] = call->arguments[a].tensor->shape[b];
+      break;
+    case Opcode::Stride:
+      registers[target] = getStride(*call->arguments[a].tensor, b);
+      break;
+    case Opcode::Scalar:
+      registers[target] =
+          signExtend(values[a].bits, function->arguments[a]->type);
+      break;
+    case Opcode::Check:
+      if (registers[a] == 0)
+        return refuse(*function->checks[target]);
+      break;
+    case Opcode::JumpUnless:
+      if (registers[a] == 0)
+        next = target;
+      break;
+    case Opcode::Launch:
+      FRIT_TRY(addLaunch(*function->launches[target]));
+      break;
+    default:
+      if (!compute(instruction.opcode(), registers[a], registers[b],
+                   registers[target]))
+        return error(FRIT_INVALID_ARGUMENT, function->name,
+                     ": the arguments make a size overflow 64 bits");
+    }
+  }
+  return {};
+}
+
+Status Frame::refuse(const format::CheckT &check) const {
+  std::string found;
+  for (uint32_t value : check.values)
+    found += concat(found.empty() ? ", found " : " and ", registers[value]);
+  return error(FRIT_INVALID_ARGUMENT, function->name, ": ", check.message,
+               found);
+}
+
+Status Frame::resolve(const format::Operand &operand,
+                      Argument &argument) const {
+  auto place = [&](Buffer base, uint64_t offset, uint64_t bytes) {
+    argument.buffer = {base.handle, base.offset + offset};
+    argument.bytes = bytes;
+  };
+  switch (operand.source()) {
+  case Source::Register:
+    argument.bits = registers[operand.a()];
+    break;
+  case Source::Argument:
+    argument = values[operand.a()];
+    break;
+  case Source::Result:
+    argument = values[function->arguments.size() + operand.a()];
+    break;
+  case Source::Constant: {
+    const format::Constant &constant = module->constants[operand.a()];
+    place(resources.constants, constant.offset(), constant.bytes());
+    break;
+  }
+  case Source::Workspace: {
+    uint64_t offset = registers[operand.a()], bytes = registers[operand.b()];
+    if (offset > getWorkspaceBytes() || bytes > getWorkspaceBytes() - offset)
+      return error(FRIT_INVALID_MODULE, function->name,
+                   ": an intermediate lies outside the workspace");
+    place(resources.workspace, offset, bytes);
+    break;
+  }
+  case Source::Status:
+    place(resources.status, 0, sizeof(uint32_t));
+    break;
+  }
+  return {};
+}
+
+Status Frame::addLaunch(const format::LaunchT &launch) {
+  const format::KernelT &kernel = *module->kernels[launch.kernel];
+  int64_t blocks = registers[launch.blocks];
+  if (blocks <= 0)
+    return {};
+  if (blocks > INT32_MAX)
+    return error(FRIT_INVALID_ARGUMENT, function->name, ": kernel '",
+                 kernel.name, "' would need ", blocks,
+                 " blocks; a launch has fewer than 2^31");
+  for (size_t i = 0; i < launch.operands.size(); ++i) {
+    Argument &argument = launchArguments.emplace_back();
+    FRIT_TRY(resolve(launch.operands[i], argument));
+    argument.access = getAccess(kernel.arguments[i]);
+  }
+  launches.push_back({launch.kernel, blocks, {}});
+  return {};
+}
+
+Status Frame::plan(const Resources &newResources) {
+  resources = newResources;
+  launches.clear();
+  launchArguments.clear();
+  FRIT_TRY(execute(function->body));
+
+  // Only now do the arguments stay where they are.
+  std::span<const Argument> rest = launchArguments;
+  for (Launch &launch : launches) {
+    launch.arguments =
+        rest.first(module->kernels[launch.kernel]->arguments.size());
+    rest = rest.subspan(launch.arguments.size());
+  }
+  return {};
+}

@@ -1,0 +1,180 @@
+//===- RuntimeApi.cpp - The functions of frit_runtime.h -------------------===//
+//
+// Checks pointers, and keeps C++ from showing through: no exception passes.
+//
+//===----------------------------------------------------------------------===//
+
+#include "runtime/Devices.h"
+#include "runtime/Instance.h"
+
+#include <algorithm>
+
+using namespace frit::runtime;
+
+struct FritModule {
+  std::shared_ptr<const Module> module;
+};
+
+struct FritInstance : Instance {
+  using Instance::Instance;
+};
+
+static thread_local std::string lastError;
+
+FritStatus frit::runtime::publish(Status status) {
+  if (!status.ok())
+    lastError = std::move(status.message);
+  return status.code;
+}
+
+template <typename Body>
+static FritStatus guard(Body body) noexcept {
+  try {
+    return publish(body());
+  } catch (const std::exception &) {
+    // Only allocation throws. This message is short enough to need none.
+    return publish({FRIT_OUT_OF_MEMORY, "out of memory"});
+  }
+}
+
+/// Fails the enclosing function of the API if `pointer` is null.
+#define FRIT_REQUIRE(pointer)                                                  \
+  if (!(pointer))                                                              \
+  return guard([function = __func__] {                                         \
+    return error(FRIT_INVALID_ARGUMENT, function, ": '" #pointer "' is NULL"); \
+  })
+
+uint32_t fritApiVersion() { return FRIT_API_VERSION; }
+
+const char *fritLastError() { return lastError.c_str(); }
+
+const char *fritBackendName(FritBackend backend) {
+  constexpr const char *kNames[FRIT_NUM_BACKENDS] = {"cpu", "cuda", "vulkan"};
+  return unsigned(backend) < FRIT_NUM_BACKENDS ? kNames[backend] : nullptr;
+}
+
+FritStatus fritDeviceCount(FritBackend backend, size_t *count) {
+  FRIT_REQUIRE(count);
+  return guard([&] {
+    std::span<FritDevice> devices;
+    Status status = listDevices(backend, devices);
+    *count = devices.size();
+    return status;
+  });
+}
+
+FritStatus fritDeviceGet(FritBackend backend, size_t index,
+                         FritDevice **device) {
+  FRIT_REQUIRE(device);
+  *device = nullptr;
+  return guard([&] { return findDevice(backend, index, *device); });
+}
+
+const FritDeviceInfo *fritDeviceInfo(const FritDevice *device) {
+  return device ? &device->info : nullptr;
+}
+
+FritStatus fritMemoryAllocate(FritDevice *device, size_t bytes, void **memory) {
+  FRIT_REQUIRE(device);
+  FRIT_REQUIRE(memory);
+  *memory = nullptr;
+  return guard([&] {
+    return device->device->allocate(std::max<size_t>(bytes, 1), *memory);
+  });
+}
+
+void fritMemoryFree(FritDevice *device, void *memory) {
+  if (device && memory)
+    device->device->free(memory);
+}
+
+FritStatus fritMemoryWrite(FritDevice *device, void *memory, size_t offset,
+                           const void *source, size_t bytes, void *stream) {
+  FRIT_REQUIRE(device);
+  if (bytes == 0)
+    return FRIT_OK;
+  FRIT_REQUIRE(memory);
+  FRIT_REQUIRE(source);
+  return guard([&] {
+    return device->device->write({memory, offset}, source, bytes, stream);
+  });
+}
+
+FritStatus fritMemoryRead(FritDevice *device, void *memory, size_t offset,
+                          void *destination, size_t bytes, void *stream) {
+  FRIT_REQUIRE(device);
+  if (bytes == 0)
+    return FRIT_OK;
+  FRIT_REQUIRE(memory);
+  FRIT_REQUIRE(destination);
+  return guard([&] {
+    return device->device->read({memory, offset}, destination, bytes, stream);
+  });
+}
+
+FritStatus fritModuleLoad(const void *bytes, size_t size, FritModule **module) {
+  FRIT_REQUIRE(module);
+  *module = nullptr;
+  if (size > 0) {
+    FRIT_REQUIRE(bytes);
+  }
+  return guard([&]() -> Status {
+    std::shared_ptr<const Module> loaded;
+    FRIT_TRY(Module::load({static_cast<const uint8_t *>(bytes), size}, loaded));
+    *module = new FritModule{std::move(loaded)};
+    return {};
+  });
+}
+
+void fritModuleRelease(FritModule *module) { delete module; }
+
+const FritModuleInfo *fritModuleInfo(const FritModule *module) {
+  return module ? &module->module->getInfo() : nullptr;
+}
+
+FritStatus fritInstanceCreate(const FritModule *module, FritDevice *device,
+                              FritInstance **instance) {
+  FRIT_REQUIRE(instance);
+  *instance = nullptr;
+  FRIT_REQUIRE(module);
+  return guard([&]() -> Status {
+    if (!device)
+      FRIT_TRY(findDevice(module->module->getInfo().backend, 0, device));
+    auto created =
+        std::make_unique<FritInstance>(module->module, *device->device);
+    FRIT_TRY(created->load());
+    *instance = created.release();
+    return {};
+  });
+}
+
+void fritInstanceRelease(FritInstance *instance) { delete instance; }
+
+FritStatus fritQuery(FritInstance *instance, const FritCall *call,
+                     int64_t *shapes, int64_t *strides,
+                     size_t *workspaceBytes) {
+  FRIT_REQUIRE(instance);
+  FRIT_REQUIRE(call);
+  return guard(
+      [&] { return instance->query(*call, shapes, strides, workspaceBytes); });
+}
+
+FritStatus fritRun(FritInstance *instance, const FritCall *call) {
+  FRIT_REQUIRE(instance);
+  FRIT_REQUIRE(call);
+  return guard([&] { return instance->run(*call); });
+}
+
+FritStatus fritSynchronize(FritInstance *instance, void *stream) {
+  FRIT_REQUIRE(instance);
+  return guard([&] { return instance->synchronize(stream); });
+}
+
+FritStatus fritTime(FritInstance *instance, const FritCall *call,
+                    uint32_t repeats, double *seconds, double *kernelSeconds) {
+  FRIT_REQUIRE(instance);
+  FRIT_REQUIRE(call);
+  FRIT_REQUIRE(seconds);
+  return guard(
+      [&] { return instance->time(*call, repeats, *seconds, kernelSeconds); });
+}

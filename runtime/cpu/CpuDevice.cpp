@@ -1,0 +1,123 @@
+//===- CpuDevice.cpp - The CPU back end -----------------------------------===//
+//
+// Kernels are the functions of a shared object, called once a block.
+//
+//===----------------------------------------------------------------------===//
+
+#include "runtime/Device.h"
+#include "runtime/cpu/CpuInfo.h"
+#include "runtime/cpu/SharedObject.h"
+#include "runtime/cpu/ThreadPool.h"
+
+#include <chrono>
+#include <cstdlib>
+#include <cstring>
+#include <sys/mman.h>
+
+using namespace frit::runtime;
+
+namespace {
+
+class CpuExecutable final : public Executable {
+public:
+  Status load(const Code &code) {
+    if (code.kernels.empty())
+      return {};
+    FRIT_TRY(library.open(code.binary));
+    for (const KernelCode &kernel : code.kernels) {
+      void *address = library.lookUp(kernel.name);
+      if (!address)
+        return error(FRIT_INVALID_MODULE, "the module has no code for kernel '",
+                     kernel.name, "'");
+      kernels.push_back(
+          {reinterpret_cast<BlockFunction>(address), kernel.scratchBytes});
+    }
+    return {};
+  }
+
+  Status run(std::span<const Launch> launches, void *) override {
+    static thread_local std::vector<uint64_t> slots;
+    for (const Launch &launch : launches) {
+      slots.clear();
+      for (const Argument &argument : launch.arguments)
+        slots.push_back(argument.getSlot());
+      const Kernel &kernel = kernels[launch.kernel];
+      FRIT_TRY(runBlocks(
+          {kernel.function, slots.data(), launch.blocks, kernel.scratchBytes}));
+    }
+    return {};
+  }
+
+  Status time(std::span<const Launch> launches, uint32_t repeats,
+              double &seconds) override {
+    using Clock = std::chrono::steady_clock;
+    Clock::time_point start = Clock::now();
+    for (uint32_t i = 0; i < repeats; ++i)
+      FRIT_TRY(run(launches, nullptr));
+    seconds = std::chrono::duration<double>(Clock::now() - start).count();
+    return {};
+  }
+
+private:
+  struct Kernel {
+    BlockFunction function;
+    uint64_t scratchBytes;
+  };
+
+  SharedObject library;
+  std::vector<Kernel> kernels;
+};
+
+class CpuDevice final : public Device {
+public:
+  CpuDevice() : Device({FRIT_BACKEND_CPU, {kDLCPU, 0}, getCpuName(), "cpu"}) {}
+
+  Status allocate(uint64_t bytes, void *&handle) override {
+    constexpr uint64_t kHugePage = 2 << 20;
+    bool huge = bytes >= 2 * kHugePage;
+    if (posix_memalign(&handle, huge ? kHugePage : kAllocationAlignment, bytes))
+      return error(FRIT_OUT_OF_MEMORY, "cannot allocate ", bytes,
+                   " bytes of host memory");
+    if (huge)
+      madvise(handle, bytes, MADV_HUGEPAGE);
+    return {};
+  }
+
+  void free(void *handle) override { std::free(handle); }
+
+  Status write(Buffer to, const void *from, uint64_t bytes, void *) override {
+    std::memcpy(static_cast<char *>(to.handle) + to.offset, from, bytes);
+    return {};
+  }
+
+  Status read(Buffer from, void *to, uint64_t bytes, void *) override {
+    std::memcpy(to, static_cast<char *>(from.handle) + from.offset, bytes);
+    return {};
+  }
+
+  Status load(const Code &code,
+              std::unique_ptr<Executable> &executable) override {
+    std::string missing;
+    for (std::string_view feature : code.requirements)
+      if (lacksCpuFeature(feature))
+        missing += concat(missing.empty() ? "" : ", ", feature);
+    if (!missing.empty())
+      return error(FRIT_UNAVAILABLE, "the module was compiled for '",
+                   code.target, "' and needs ", missing, ", which this CPU (",
+                   description.name, ") lacks");
+    unsigned threads;
+    FRIT_TRY(countThreads(threads));
+
+    auto loaded = std::make_unique<CpuExecutable>();
+    FRIT_TRY(loaded->load(code));
+    executable = std::move(loaded);
+    return {};
+  }
+};
+
+} // namespace
+
+Status frit::runtime::findCpuDevices(DeviceList &devices) {
+  devices.push_back(std::make_unique<CpuDevice>());
+  return {};
+}

@@ -1,0 +1,262 @@
+//===- ThreadPool.cpp - Spread blocks over the cores ----------------------===//
+//
+// A job is offered through a gate. The caller opens it, works, closes it, and
+// waits only for the workers that came in: never for one that is still waking.
+//
+//===----------------------------------------------------------------------===//
+
+#include "runtime/cpu/ThreadPool.h"
+
+#include <algorithm>
+#include <atomic>
+#include <charconv>
+#include <chrono>
+#include <csignal>
+#include <cstdlib>
+#include <cstring>
+#include <fstream>
+#include <immintrin.h>
+#include <linux/futex.h>
+#include <memory>
+#include <pthread.h>
+#include <sched.h>
+#include <sys/syscall.h>
+#include <thread>
+#include <unistd.h>
+#include <vector>
+
+using namespace frit::runtime;
+
+namespace {
+
+constexpr size_t kCacheLine = 64;
+constexpr unsigned kMaxThreads = 1024;
+constexpr std::chrono::microseconds kSpinTime{200};
+
+/// Round to nearest, keep subnormals, mask traps: whatever the host program has
+/// set, results must not depend on which thread ran a block.
+class DefaultFloatEnvironment {
+public:
+  DefaultFloatEnvironment() : saved(_mm_getcsr()) { _mm_setcsr(kDefault); }
+  ~DefaultFloatEnvironment() { _mm_setcsr(saved); }
+
+private:
+  static constexpr unsigned kDefault = _MM_MASK_MASK;
+  unsigned saved;
+};
+
+/// Memory that only grows.
+class Scratch {
+public:
+  Status reserve(uint64_t bytes) {
+    if (bytes <= capacity)
+      return {};
+    void *grown = nullptr;
+    if (posix_memalign(&grown, kCacheLine, bytes) != 0)
+      return error(FRIT_OUT_OF_MEMORY, "cannot allocate ", bytes,
+                   " bytes of scratch memory for a thread");
+    memory.reset(grown);
+    capacity = bytes;
+    return {};
+  }
+
+  void *get() const { return memory.get(); }
+
+private:
+  std::unique_ptr<void, decltype(&std::free)> memory{nullptr, std::free};
+  uint64_t capacity = 0;
+};
+
+/// Spins until `done()` or for kSpinTime, and tells which.
+template <typename Predicate>
+bool spinUntil(Predicate done) {
+  auto deadline = std::chrono::steady_clock::now() + kSpinTime;
+  do {
+    for (int i = 0; i < 64; ++i) {
+      if (done())
+        return true;
+      _mm_pause();
+    }
+  } while (std::chrono::steady_clock::now() < deadline);
+  return false;
+}
+
+class ThreadPool {
+public:
+  /// Starts as many of the `threads - 1` workers as the system allows.
+  explicit ThreadPool(unsigned threads);
+
+  /// Runs `newJob` on the caller, who must be alone here, and on the workers.
+  Status run(const Job &newJob, void *callerScratch);
+
+private:
+  /// The state of one thread. Number 0 is the caller.
+  struct alignas(kCacheLine) Share {
+    std::atomic<int64_t> next = 0;
+    int64_t end = 0;
+    Scratch scratch;
+  };
+
+  [[noreturn]] void serve(unsigned thread);
+  void awaitJob(uint32_t seen);
+  void work(unsigned thread, void *scratch);
+
+  static constexpr uint32_t kOpen = 1u << 31;
+
+  std::vector<Share> shares;
+  unsigned numThreads = 1;
+  uint64_t scratchBytes = 0;
+  Job job{};
+  /// kOpen, plus the number of workers inside.
+  alignas(kCacheLine) std::atomic<uint32_t> gate = 0;
+  /// Counts jobs. Workers sleep on it.
+  alignas(kCacheLine) std::atomic<uint32_t> epoch = 0;
+  std::atomic<uint32_t> sleepers = 0;
+};
+
+} // namespace
+
+ThreadPool::ThreadPool(unsigned threads) : shares(threads) {
+  // Workers inherit this mask: signals are for the host program's threads.
+  sigset_t all, previous;
+  sigfillset(&all);
+  pthread_sigmask(SIG_SETMASK, &all, &previous);
+  for (; numThreads < threads; ++numThreads) {
+    try {
+      std::thread(&ThreadPool::serve, this, numThreads).detach();
+    } catch (const std::exception &) {
+      break;
+    }
+  }
+  pthread_sigmask(SIG_SETMASK, &previous, nullptr);
+}
+
+Status ThreadPool::run(const Job &newJob, void *callerScratch) {
+  if (newJob.scratchBytes > scratchBytes) {
+    for (unsigned thread = 1; thread < numThreads; ++thread)
+      FRIT_TRY(shares[thread].scratch.reserve(newJob.scratchBytes));
+    scratchBytes = newJob.scratchBytes;
+  }
+  job = newJob;
+  int64_t begin = 0;
+  for (unsigned thread = 0; thread < numThreads; ++thread) {
+    shares[thread].next.store(begin, std::memory_order_relaxed);
+    begin += job.blocks / numThreads + (thread < job.blocks % numThreads);
+    shares[thread].end = begin;
+  }
+
+  gate.fetch_or(kOpen);
+  epoch.fetch_add(1);
+  if (sleepers.load() != 0)
+    syscall(SYS_futex, &epoch, FUTEX_WAKE_PRIVATE,
+            int(std::min<int64_t>(job.blocks - 1, numThreads)));
+  work(0, callerScratch);
+  gate.fetch_and(~kOpen);
+
+  auto allLeft = [&] { return gate.load() == 0; };
+  if (!spinUntil(allLeft))
+    while (!allLeft())
+      sched_yield();
+  return {};
+}
+
+void ThreadPool::serve(unsigned thread) {
+  pthread_setname_np(pthread_self(), "frit-worker");
+  DefaultFloatEnvironment environment;
+  while (true) {
+    uint32_t seen = epoch.load();
+    if (gate.fetch_add(1) & kOpen)
+      work(thread, shares[thread].scratch.get());
+    gate.fetch_sub(1);
+    awaitJob(seen);
+  }
+}
+
+void ThreadPool::awaitJob(uint32_t seen) {
+  auto offered = [&] { return epoch.load() != seen; };
+  if (spinUntil(offered))
+    return;
+  sleepers.fetch_add(1);
+  while (!offered())
+    syscall(SYS_futex, &epoch, FUTEX_WAIT_PRIVATE, seen, nullptr);
+  sleepers.fetch_sub(1);
+}
+
+void ThreadPool::work(unsigned thread, void *scratch) {
+  for (unsigned i = 0; i < numThreads; ++i) {
+    Share &share = shares[(thread + i) % numThreads];
+    while (share.next.load(std::memory_order_relaxed) < share.end) {
+      int64_t block = share.next.fetch_add(1, std::memory_order_relaxed);
+      if (block < share.end)
+        job.function(job.arguments, block, scratch);
+    }
+  }
+}
+
+/// The cores in the affinity mask, capped by the container's CPU quota.
+static unsigned countUsableCores() {
+  cpu_set_t mask;
+  int64_t cores = sched_getaffinity(0, sizeof(mask), &mask) == 0
+                      ? CPU_COUNT(&mask)
+                      : std::thread::hardware_concurrency();
+  int64_t quota = 0, period = 0;
+  if (!(std::ifstream("/sys/fs/cgroup/cpu.max") >> quota >> period)) {
+    std::ifstream("/sys/fs/cgroup/cpu/cpu.cfs_quota_us") >> quota;
+    std::ifstream("/sys/fs/cgroup/cpu/cpu.cfs_period_us") >> period;
+  }
+  if (quota > 0 && period > 0)
+    cores = std::min(cores, (quota + period - 1) / period);
+  return std::clamp<int64_t>(cores, 1, kMaxThreads);
+}
+
+Status frit::runtime::countThreads(unsigned &threads) {
+  const char *text = std::getenv("FRIT_NUM_THREADS");
+  if (!text || !*text) {
+    threads = countUsableCores();
+    return {};
+  }
+  const char *end = text + std::strlen(text);
+  auto [rest, failure] = std::from_chars(text, end, threads);
+  if (failure != std::errc() || rest != end || threads < 1 ||
+      threads > kMaxThreads)
+    return error(FRIT_INVALID_ARGUMENT,
+                 "FRIT_NUM_THREADS: expected a number from 1 to ", kMaxThreads,
+                 ", found '", text, "'");
+  return {};
+}
+
+/// Whoever sets `poolTaken` has `pool` to itself. The pool is never destroyed:
+/// its workers end with the process.
+static std::atomic<bool> poolTaken = false;
+static ThreadPool *pool = nullptr;
+
+/// The child of a fork has no workers, so it starts a pool of its own.
+[[gnu::constructor]] static void forgetPoolAfterFork() {
+  pthread_atfork(nullptr, nullptr, [] {
+    pool = nullptr;
+    poolTaken = false;
+  });
+}
+
+static Status runOnPool(const Job &job, void *callerScratch) {
+  struct Release {
+    ~Release() { poolTaken.store(false, std::memory_order_release); }
+  } release;
+  if (!pool) {
+    unsigned threads = 1;
+    FRIT_TRY(countThreads(threads));
+    pool = new ThreadPool(threads);
+  }
+  return pool->run(job, callerScratch);
+}
+
+Status frit::runtime::runBlocks(const Job &job) {
+  static thread_local Scratch scratch;
+  FRIT_TRY(scratch.reserve(job.scratchBytes));
+  DefaultFloatEnvironment environment;
+  if (job.blocks > 1 && !poolTaken.exchange(true, std::memory_order_acquire))
+    return runOnPool(job, scratch.get());
+  for (int64_t block = 0; block < job.blocks; ++block)
+    job.function(job.arguments, block, scratch.get());
+  return {};
+}

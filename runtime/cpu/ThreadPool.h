@@ -1,0 +1,44 @@
+//===- ThreadPool.h - Spread blocks over the cores --------------*- C++ -*-===//
+//
+// One pool serves the process. Its workers spin for a moment after a job, so
+// that the next kernel of a call finds them awake, and then sleep.
+//
+// Each thread starts on its own contiguous share of the blocks, and then helps
+// with the shares of others. Successive kernels thus tend to meet the same rows
+// on the same core, and a slow or sleeping thread holds nobody up.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef FRIT_RUNTIME_CPU_THREADPOOL_H
+#define FRIT_RUNTIME_CPU_THREADPOOL_H
+
+#include "runtime/Status.h"
+
+#include <cstdint>
+
+namespace frit::runtime {
+
+/// A CPU kernel. It computes one block.
+using BlockFunction = void (*)(const uint64_t *arguments, int64_t block,
+                               void *scratch);
+
+struct Job {
+  BlockFunction function;
+  const uint64_t *arguments;
+  int64_t blocks;
+  /// Each thread gets this much memory of its own, aligned to 64 bytes.
+  uint64_t scratchBytes;
+};
+
+/// The threads that share a job, the caller included: FRIT_NUM_THREADS, or else
+/// the cores that the process may use.
+Status countThreads(unsigned &threads);
+
+/// Runs every block once, in the default floating-point environment, and waits.
+/// The caller runs them all itself if there is only one, or if the pool is busy
+/// with the job of another thread.
+Status runBlocks(const Job &job);
+
+} // namespace frit::runtime
+
+#endif // FRIT_RUNTIME_CPU_THREADPOOL_H

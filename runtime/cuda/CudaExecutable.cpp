@@ -1,0 +1,150 @@
+//===- CudaExecutable.cpp - Load and launch PTX ---------------------------===//
+//
+// Timing replays a graph, which leaves out the host's time between launches.
+//
+//===----------------------------------------------------------------------===//
+
+#include "runtime/cuda/CudaExecutable.h"
+
+#include <climits>
+
+using namespace frit::runtime;
+using namespace frit::runtime::cuda;
+
+/// A kernel's parameters may take 4 KiB, and each takes 8 bytes.
+constexpr size_t kMaxArguments = 512;
+/// A kernel must ask for dynamic shared memory beyond this.
+constexpr uint64_t kDefaultSharedBytes = 48 << 10;
+
+namespace {
+/// Destroys a driver object at the end of a scope.
+template <typename Handle>
+struct Owned {
+  explicit Owned(Result (*destroy)(Handle)) : destroy(destroy) {}
+  Owned(const Owned &) = delete;
+  ~Owned() {
+    if (handle)
+      destroy(handle);
+  }
+
+  Handle handle = nullptr;
+  Result (*destroy)(Handle);
+};
+} // namespace
+
+Status CudaExecutable::load(const Code &code,
+                            const Device::Description &device) {
+  if (code.kernels.empty())
+    return {};
+  ContextScope scope(context);
+  RelaxedCaptureScope relaxed;
+
+  std::string ptx(code.binary.begin(), code.binary.end());
+  char log[4096] = {};
+  int options[] = {kJitErrorLog, kJitErrorLogBytes};
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): how the driver takes a number.
+  void *values[] = {log, reinterpret_cast<void *>(sizeof(log) - 1)};
+  if (Result result =
+          driver.moduleLoad(&module, ptx.c_str(), 2, options, values)) {
+    module = nullptr;
+    return error(FRIT_UNAVAILABLE, "the module was compiled for '", code.target,
+                 "' and does not load on ", device.name, " ('", device.target,
+                 "'): ", describe(result), *log ? "\n" : "", log);
+  }
+
+  for (const KernelCode &kernel : code.kernels) {
+    if (kernel.arguments.size() > kMaxArguments)
+      return error(FRIT_UNAVAILABLE, "kernel '", kernel.name, "' has ",
+                   kernel.arguments.size(), " arguments; CUDA allows ",
+                   kMaxArguments);
+    Function function;
+    if (Result result =
+            driver.moduleGetFunction(&function, module, kernel.name))
+      return error(FRIT_INVALID_MODULE, "cannot load kernel '", kernel.name,
+                   "': ", describe(result));
+    if (kernel.scratchBytes > kDefaultSharedBytes &&
+        (kernel.scratchBytes > INT_MAX ||
+         driver.funcSetAttribute(function, kFunctionMaxDynamicSharedBytes,
+                                 int(kernel.scratchBytes)) != kSuccess))
+      return error(FRIT_UNAVAILABLE, "kernel '", kernel.name, "' needs ",
+                   kernel.scratchBytes, " bytes of shared memory, more than ",
+                   device.name, " has");
+    kernels.push_back(
+        {kernel.name, function, kernel.threads, unsigned(kernel.scratchBytes)});
+  }
+  return {};
+}
+
+CudaExecutable::~CudaExecutable() {
+  if (!module)
+    return;
+  ContextScope scope(context);
+  RelaxedCaptureScope relaxed;
+  driver.moduleUnload(module);
+}
+
+Status CudaExecutable::enqueue(const Launch &launch, Stream stream) {
+  const Kernel &kernel = kernels[launch.kernel];
+  if (launch.blocks > INT_MAX)
+    return error(FRIT_UNAVAILABLE, "kernel '", kernel.name, "' needs ",
+                 launch.blocks, " blocks; CUDA allows ", INT_MAX);
+  uint64_t slots[kMaxArguments];
+  void *parameters[kMaxArguments];
+  for (size_t i = 0; i < launch.arguments.size(); ++i) {
+    slots[i] = launch.arguments[i].getSlot();
+    parameters[i] = &slots[i];
+  }
+  if (Result result = driver.launchKernel(
+          kernel.function, launch.blocks, 1, 1, kernel.threads, 1, 1,
+          kernel.sharedBytes, stream, parameters, nullptr))
+    return error(FRIT_DEVICE_ERROR, "CUDA cannot launch kernel '", kernel.name,
+                 "': ", describe(result));
+  return {};
+}
+
+Status CudaExecutable::run(std::span<const Launch> launches, void *stream) {
+  ContextScope scope(context);
+  for (const Launch &launch : launches)
+    FRIT_TRY(enqueue(launch, static_cast<Stream>(stream)));
+  return {};
+}
+
+Status CudaExecutable::capture(std::span<const Launch> launches,
+                               uint32_t repeats, Stream stream, Graph &graph) {
+  FRIT_TRY(check(driver.streamBeginCapture(stream, kCaptureModeRelaxed),
+                 "begin a graph"));
+  Status status;
+  for (uint32_t i = 0; i < repeats && status.ok(); ++i)
+    status = run(launches, stream);
+  Result ended = driver.streamEndCapture(stream, &graph);
+  return status.ok() ? check(ended, "end a graph") : status;
+}
+
+Status CudaExecutable::time(std::span<const Launch> launches, uint32_t repeats,
+                            double &seconds) {
+  ContextScope scope(context);
+  Owned<Stream> ownedStream(driver.streamDestroy);
+  Owned<Graph> graph(driver.graphDestroy);
+  Owned<GraphExec> replay(driver.graphExecDestroy);
+  Owned<Event> start(driver.eventDestroy), stop(driver.eventDestroy);
+  auto step = [](Result result) { return check(result, "time the kernels"); };
+
+  FRIT_TRY(step(driver.streamCreate(&ownedStream.handle, kStreamNonBlocking)));
+  Stream stream = ownedStream.handle;
+  FRIT_TRY(step(driver.eventCreate(&start.handle, 0)));
+  FRIT_TRY(step(driver.eventCreate(&stop.handle, 0)));
+  FRIT_TRY(capture(launches, repeats, stream, graph.handle));
+  FRIT_TRY(step(driver.graphInstantiate(&replay.handle, graph.handle, 0)));
+  FRIT_TRY(step(driver.graphUpload(replay.handle, stream)));
+  FRIT_TRY(step(driver.ctxSynchronize()));
+
+  FRIT_TRY(step(driver.eventRecord(start.handle, stream)));
+  FRIT_TRY(step(driver.graphLaunch(replay.handle, stream)));
+  FRIT_TRY(step(driver.eventRecord(stop.handle, stream)));
+  FRIT_TRY(step(driver.streamSynchronize(stream)));
+  float milliseconds = 0;
+  FRIT_TRY(
+      step(driver.eventElapsedTime(&milliseconds, start.handle, stop.handle)));
+  seconds = milliseconds * 1e-3;
+  return {};
+}

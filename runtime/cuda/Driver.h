@@ -1,0 +1,156 @@
+//===- Driver.h - The CUDA driver, found at run time ------------*- C++ -*-===//
+//
+// The part of the driver API that Frit uses, declared here so that building
+// needs no Toolkit. Each function is bound by its versioned symbol, whose
+// signature never changes. All are in drivers from CUDA 12.0 on.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef FRIT_RUNTIME_CUDA_DRIVER_H
+#define FRIT_RUNTIME_CUDA_DRIVER_H
+
+#include "runtime/Status.h"
+
+#include <cstddef>
+#include <cstdint>
+
+// Handles point to the driver's own opaque types.
+struct CUctx_st;
+struct CUevent_st;
+struct CUfunc_st;
+struct CUgraph_st;
+struct CUgraphExec_st;
+struct CUgraphNode_st;
+struct CUmod_st;
+struct CUstream_st;
+
+namespace frit::runtime::cuda {
+
+using Result = int;
+using Address = unsigned long long;
+using Context = CUctx_st *;
+using Event = CUevent_st *;
+using Function = CUfunc_st *;
+using Graph = CUgraph_st *;
+using GraphExec = CUgraphExec_st *;
+using GraphNode = CUgraphNode_st *;
+using Module = CUmod_st *;
+using Stream = CUstream_st *;
+
+constexpr Result kSuccess = 0;
+constexpr Result kErrorOutOfMemory = 2;
+constexpr int kAttributeMultiprocessorCount = 16;
+constexpr int kAttributeComputeCapabilityMajor = 75;
+constexpr int kAttributeComputeCapabilityMinor = 76;
+constexpr int kAttributeMaxSharedMemoryOptIn = 97;
+constexpr int kFunctionMaxDynamicSharedBytes = 8;
+constexpr int kJitErrorLog = 5;
+constexpr int kJitErrorLogBytes = 6;
+constexpr unsigned kStreamNonBlocking = 1;
+constexpr int kCaptureStatusNone = 0;
+constexpr int kCaptureModeRelaxed = 2;
+
+/// X(member, symbol, parameters...)
+#define FRIT_CUDA_FUNCTIONS(X)                                                 \
+  X(init, cuInit, unsigned)                                                    \
+  X(getErrorName, cuGetErrorName, Result, const char **)                       \
+  X(getErrorString, cuGetErrorString, Result, const char **)                   \
+  X(deviceGetCount, cuDeviceGetCount, int *)                                   \
+  X(deviceGet, cuDeviceGet, int *, int)                                        \
+  X(deviceGetName, cuDeviceGetName, char *, int, int)                          \
+  X(deviceGetAttribute, cuDeviceGetAttribute, int *, int, int)                 \
+  X(primaryCtxRetain, cuDevicePrimaryCtxRetain, Context *, int)                \
+  X(ctxGetCurrent, cuCtxGetCurrent, Context *)                                 \
+  X(ctxSetCurrent, cuCtxSetCurrent, Context)                                   \
+  X(ctxSynchronize, cuCtxSynchronize)                                          \
+  X(memAlloc, cuMemAlloc_v2, Address *, size_t)                                \
+  X(memFree, cuMemFree_v2, Address)                                            \
+  X(memcpyToDevice, cuMemcpyHtoDAsync_v2, Address, const void *, size_t,       \
+    Stream)                                                                    \
+  X(memcpyToHost, cuMemcpyDtoHAsync_v2, void *, Address, size_t, Stream)       \
+  X(moduleLoad, cuModuleLoadDataEx, Module *, const void *, unsigned, int *,   \
+    void **)                                                                   \
+  X(moduleUnload, cuModuleUnload, Module)                                      \
+  X(moduleGetFunction, cuModuleGetFunction, Function *, Module, const char *)  \
+  X(funcSetAttribute, cuFuncSetAttribute, Function, int, int)                  \
+  X(launchKernel, cuLaunchKernel, Function, unsigned, unsigned, unsigned,      \
+    unsigned, unsigned, unsigned, unsigned, Stream, void **, void **)          \
+  X(streamCreate, cuStreamCreate, Stream *, unsigned)                          \
+  X(streamDestroy, cuStreamDestroy_v2, Stream)                                 \
+  X(streamSynchronize, cuStreamSynchronize, Stream)                            \
+  X(streamGetId, cuStreamGetId, Stream, unsigned long long *)                  \
+  X(streamGetCaptureInfo, cuStreamGetCaptureInfo_v2, Stream, int *,            \
+    uint64_t *, Graph *, const GraphNode **, size_t *)                         \
+  X(streamBeginCapture, cuStreamBeginCapture_v2, Stream, int)                  \
+  X(streamEndCapture, cuStreamEndCapture, Stream, Graph *)                     \
+  X(exchangeCaptureMode, cuThreadExchangeStreamCaptureMode, int *)             \
+  X(graphInstantiate, cuGraphInstantiateWithFlags, GraphExec *, Graph,         \
+    unsigned long long)                                                        \
+  X(graphUpload, cuGraphUpload, GraphExec, Stream)                             \
+  X(graphLaunch, cuGraphLaunch, GraphExec, Stream)                             \
+  X(graphDestroy, cuGraphDestroy, Graph)                                       \
+  X(graphExecDestroy, cuGraphExecDestroy, GraphExec)                           \
+  X(eventCreate, cuEventCreate, Event *, unsigned)                             \
+  X(eventRecord, cuEventRecord, Event, Stream)                                 \
+  X(eventElapsedTime, cuEventElapsedTime, float *, Event, Event)               \
+  X(eventDestroy, cuEventDestroy_v2, Event)
+
+struct Driver {
+#define FRIT_DECLARE(member, symbol, ...) Result (*member)(__VA_ARGS__);
+  FRIT_CUDA_FUNCTIONS(FRIT_DECLARE)
+#undef FRIT_DECLARE
+};
+
+/// Valid once loadDriver has succeeded.
+extern Driver driver;
+
+/// Opens and initialises the driver.
+Status loadDriver();
+
+/// "CUDA_ERROR_NO_DEVICE (no CUDA-capable device is detected)"
+std::string describe(Result result);
+
+/// Turns the driver's answer to `action` ("launch a kernel") into a Status.
+inline Status check(Result result, const char *action) {
+  if (result == kSuccess)
+    return {};
+  return error(result == kErrorOutOfMemory ? FRIT_OUT_OF_MEMORY
+                                           : FRIT_DEVICE_ERROR,
+               "CUDA cannot ", action, ": ", describe(result));
+}
+
+/// Makes a context current for a scope. If that fails, so does the driver call
+/// that follows.
+class ContextScope {
+public:
+  explicit ContextScope(Context context) {
+    driver.ctxGetCurrent(&previous);
+    if (previous != context)
+      driver.ctxSetCurrent(context);
+    // A thread that had none keeps ours, as it would after a CUDA runtime call.
+    if (previous == context)
+      previous = nullptr;
+  }
+  ~ContextScope() {
+    if (previous)
+      driver.ctxSetCurrent(previous);
+  }
+
+private:
+  Context previous = nullptr;
+};
+
+/// Lets this thread allocate, free and load while a graph is being captured,
+/// which would otherwise spoil the capture.
+class RelaxedCaptureScope {
+public:
+  RelaxedCaptureScope() { driver.exchangeCaptureMode(&mode); }
+  ~RelaxedCaptureScope() { driver.exchangeCaptureMode(&mode); }
+
+private:
+  int mode = kCaptureModeRelaxed;
+};
+
+} // namespace frit::runtime::cuda
+
+#endif // FRIT_RUNTIME_CUDA_DRIVER_H

@@ -1,0 +1,272 @@
+//===- frit_runtime.h - Load and run compiled modules -------------*- C -*-===//
+//
+// The whole interface for running a .frit module. It needs no compiler.
+//
+//   FritModule    the contents of a .frit file: signatures, kernels, reports
+//   FritDevice    a CPU, a CUDA device or a Vulkan device
+//   FritInstance  a module made ready to run on one device
+//
+// Errors.     No function aborts or throws. One that can fail returns a
+//             FritStatus, and fritLastError() then gives the message.
+// Ownership.  What fritXLoad, fritXCreate or fritXAllocate returns is the
+//             caller's, until the matching fritXRelease or fritXFree. Every
+//             other pointer that Frit returns is borrowed from the object it
+//             came from. Frit keeps no pointer that the caller passes in.
+// Threads.    Any function may be called from any thread, concurrently.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef FRIT_RUNTIME_FRIT_RUNTIME_H
+#define FRIT_RUNTIME_FRIT_RUNTIME_H
+
+// NOLINTBEGIN(modernize-*,performance-enum-size): this header is C.
+#include <dlpack/dlpack.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define FRIT_API __attribute__((visibility("default")))
+
+/// Changes whenever a declaration here changes in a way that breaks callers.
+#define FRIT_API_VERSION 1
+
+/// The FRIT_API_VERSION that the library was built with.
+FRIT_API uint32_t fritApiVersion(void);
+
+//===----------------------------------------------------------------------===//
+// Errors
+//===----------------------------------------------------------------------===//
+
+typedef enum {
+  FRIT_OK = 0,
+  /// The caller passed something that the signature or this header rules out.
+  FRIT_INVALID_ARGUMENT = 1,
+  /// The bytes are not a module, are damaged, or are of another version.
+  FRIT_INVALID_MODULE = 2,
+  /// There is no such driver or device, or it lacks what the module needs.
+  FRIT_UNAVAILABLE = 3,
+  FRIT_OUT_OF_MEMORY = 4,
+  /// The driver or the operating system reported a failure.
+  FRIT_DEVICE_ERROR = 5,
+  /// An index from data was out of range. It was clamped, and the call ran on.
+  FRIT_INDEX_OUT_OF_RANGE = 6,
+  /// The compiler rejected the program (see frit.h).
+  FRIT_COMPILE_ERROR = 7,
+} FritStatus;
+
+/// The message of this thread's latest failure, valid until its next one.
+FRIT_API const char *fritLastError(void);
+
+//===----------------------------------------------------------------------===//
+// Devices
+//===----------------------------------------------------------------------===//
+
+typedef enum {
+  FRIT_BACKEND_CPU = 0,
+  FRIT_BACKEND_CUDA = 1,
+  FRIT_BACKEND_VULKAN = 2,
+} FritBackend;
+#define FRIT_NUM_BACKENDS 3
+
+/// "cpu", "cuda" or "vulkan"; NULL for any other value.
+FRIT_API const char *fritBackendName(FritBackend backend);
+
+/// Devices belong to the library and last as long as the process.
+typedef struct FritDevice FritDevice;
+
+typedef struct {
+  FritBackend backend;
+  /// The `device` of a DLTensor that lives here.
+  DLDevice dlDevice;
+  /// For people: "NVIDIA H100 80GB HBM3".
+  const char *name;
+  /// The target spec that compiles for exactly this device: "cuda:sm_90a".
+  const char *target;
+} FritDeviceInfo;
+
+/// Counts the devices of a back end, loading its driver on first use. Where
+/// there is none, the count is 0 and the status FRIT_UNAVAILABLE, with the
+/// reason as its message.
+FRIT_API FritStatus fritDeviceCount(FritBackend backend, size_t *count);
+
+/// Device 0 is the default. On CUDA, `index` is the driver's ordinal.
+FRIT_API FritStatus fritDeviceGet(FritBackend backend, size_t index,
+                                  FritDevice **device);
+
+FRIT_API const FritDeviceInfo *fritDeviceInfo(const FritDevice *device);
+
+/// Allocates device memory, aligned to 256 bytes. `*memory` is what a DLTensor
+/// holds as `data`: an address on a CPU and on CUDA, a handle on Vulkan.
+FRIT_API FritStatus fritMemoryAllocate(FritDevice *device, size_t bytes,
+                                       void **memory);
+FRIT_API void fritMemoryFree(FritDevice *device, void *memory);
+
+/// Copies to or from device memory, `offset` bytes in. The copy follows earlier
+/// work on `stream`, and is complete on return.
+FRIT_API FritStatus fritMemoryWrite(FritDevice *device, void *memory,
+                                    size_t offset, const void *source,
+                                    size_t bytes, void *stream);
+FRIT_API FritStatus fritMemoryRead(FritDevice *device, void *memory,
+                                   size_t offset, void *destination,
+                                   size_t bytes, void *stream);
+
+//===----------------------------------------------------------------------===//
+// Modules
+//===----------------------------------------------------------------------===//
+
+typedef struct FritModule FritModule;
+
+/// A size or stride that is known only at run time.
+#define FRIT_DYNAMIC INT64_MIN
+
+/// DLPack's kDLBool, which headers before 0.8 lack. An i1 is {6, 8, 1}.
+#define FRIT_DL_BOOL 6
+
+/// An argument or a result.
+typedef struct {
+  /// The value of `frit.name`, or else "arg0", "result0" and so on.
+  const char *name;
+  /// kDLFloat, kDLBfloat, kDLInt, kDLUInt or FRIT_DL_BOOL. `index` is int64.
+  DLDataType dtype;
+  /// -1 for a scalar argument.
+  int32_t rank;
+  const int64_t *shape;
+  /// In elements. NULL means row-major.
+  const int64_t *strides;
+  /// Of the first element, in bytes.
+  uint32_t alignment;
+  /// For an argument: non-zero if the call may overwrite it.
+  int32_t donated;
+  /// For a result: the donated argument whose memory it takes over, or -1.
+  int32_t reuses;
+} FritParameter;
+
+/// One kernel, and why it is what it is.
+typedef struct {
+  const char *name;
+  /// The kind of schedule: "map", "row_reduction", "contraction", ...
+  const char *schedule;
+  /// The source ops that were fused into it.
+  const char *const *ops;
+  size_t numOps;
+  /// What it computes for one element.
+  const char *formula;
+  /// Why fusion ended here.
+  const char *boundary;
+  /// The bytes it reads and writes, as text: run-time sizes may decide them.
+  const char *bytes;
+  /// Threads of a block, and the bytes of on-chip memory that they share.
+  uint32_t threads;
+  uint64_t scratchBytes;
+} FritKernelInfo;
+
+typedef struct {
+  const char *name;
+  const FritParameter *arguments;
+  size_t numArguments;
+  const FritParameter *results;
+  size_t numResults;
+  /// The kernels it may launch, in program order.
+  const FritKernelInfo *kernels;
+  size_t numKernels;
+} FritFunctionInfo;
+
+typedef struct {
+  FritBackend backend;
+  /// The target spec that the module was compiled for.
+  const char *target;
+  const FritFunctionInfo *functions;
+  size_t numFunctions;
+} FritModuleInfo;
+
+/// Copies and verifies the bytes of a .frit file. Needs no device. A module
+/// holds machine code: trust it as you would a shared library.
+FRIT_API FritStatus fritModuleLoad(const void *bytes, size_t size,
+                                   FritModule **module);
+/// Instances of the module stay valid. Accepts NULL.
+FRIT_API void fritModuleRelease(FritModule *module);
+
+FRIT_API const FritModuleInfo *fritModuleInfo(const FritModule *module);
+
+//===----------------------------------------------------------------------===//
+// Calls
+//===----------------------------------------------------------------------===//
+
+typedef struct FritInstance FritInstance;
+
+/// Loads the module's kernels and constants onto `device`; NULL picks the
+/// default device of the module's back end.
+FRIT_API FritStatus fritInstanceCreate(const FritModule *module,
+                                       FritDevice *device,
+                                       FritInstance **instance);
+/// No call may be in progress, and no CUDA graph that captured one may be
+/// launched afterwards. Accepts NULL.
+FRIT_API void fritInstanceRelease(FritInstance *instance);
+
+typedef enum {
+  FRIT_VALUE_TENSOR = 0,
+  /// Serves an integer, i1 or index argument that can hold it, and any float.
+  FRIT_VALUE_INTEGER = 1,
+  /// Serves a float argument of any width; rounded to nearest even.
+  FRIT_VALUE_REAL = 2,
+} FritValueKind;
+
+typedef struct {
+  int64_t kind; ///< A FritValueKind.
+  union {
+    const DLTensor *tensor;
+    int64_t integer;
+    double real;
+  };
+} FritValue;
+
+/// One call of a function. Zero-initialise it, then set what you need.
+typedef struct {
+  /// An index into FritModuleInfo::functions.
+  size_t function;
+  const FritValue *arguments;
+  size_t numArguments;
+  /// The caller allocates results. None may overlap another, or an argument,
+  /// except that one that `reuses` an argument must be that very tensor.
+  const DLTensor *const *results;
+  size_t numResults;
+  /// A CUstream or cudaStream_t; NULL is the default stream. CUDA only.
+  void *stream;
+  /// Device memory for intermediates, aligned to 256 bytes. If NULL, the
+  /// instance lends some from its pool.
+  void *workspace;
+  size_t workspaceBytes;
+} FritCall;
+
+/// Checks the types and shapes of the arguments, and tells what the call needs.
+/// `shapes` and `strides` receive those of every result, one result after the
+/// other. Any output may be NULL. Looks at no data, nor at `call->results`.
+FRIT_API FritStatus fritQuery(FritInstance *instance, const FritCall *call,
+                              int64_t *shapes, int64_t *strides,
+                              size_t *workspaceBytes);
+
+/// Checks the call and runs it. On CUDA it only enqueues on `call->stream`, and
+/// may be captured in a graph. Once warm it allocates nothing.
+FRIT_API FritStatus fritRun(FritInstance *instance, const FritCall *call);
+
+/// Waits for `stream`, and reports what earlier calls that did not wait could
+/// not: a device fault or FRIT_INDEX_OUT_OF_RANGE.
+FRIT_API FritStatus fritSynchronize(FritInstance *instance, void *stream);
+
+/// Runs the call `repeats` times back to back and gives the device's seconds
+/// for one: by graph replay on CUDA, by timestamps on Vulkan. `kernelSeconds`,
+/// unless NULL, receives the same for each of FritFunctionInfo::kernels, run
+/// alone; 0 for one that this call does not launch.
+FRIT_API FritStatus fritTime(FritInstance *instance, const FritCall *call,
+                             uint32_t repeats, double *seconds,
+                             double *kernelSeconds);
+
+#ifdef __cplusplus
+} // extern "C"
+#endif
+// NOLINTEND(modernize-*,performance-enum-size)
+
+#endif // FRIT_RUNTIME_FRIT_RUNTIME_H
