@@ -78,6 +78,7 @@ LogicalResult UnfusePass::initialize(MLIRContext *context) {
     for (RegisteredOperationName other : context->getRegisteredOperations())
       if (other.hasInterface<UnfusableOpInterface>())
         known.push_back(other.getStringRef());
+    llvm::sort(known);
     return emitError(UnknownLoc::get(context), "--unfuse: expected one of ")
            << llvm::join(known, ", ") << " in option 'ops', found '" << given
            << "'";
