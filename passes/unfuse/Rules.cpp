@@ -143,10 +143,15 @@ static Results expand(Expansion &e, RopeOp op) {
   sin = sin.expand({sin.size(0), pairs});
 
   bool interleaved = op.getInterleaved();
-  int64_t step = interleaved ? 2 : 1;
+  auto member = [&](int64_t which) {
+    if (!interleaved)
+      return x.narrow(3, pairs * which, pairs);
+    Sizes paired = {x.size(0), x.size(1), x.size(2), pairs, 2};
+    Tensor head = x.narrow(3, 0, rotated).reshape(paired);
+    return head.narrow(4, which, 1).flatten(3);
+  };
+  Tensor a = member(0), b = member(1);
   Type type = getResultElementType(op);
-  Tensor a = x.narrow(3, 0, pairs, step);
-  Tensor b = x.narrow(3, interleaved && pairs != 0 ? 1 : pairs, pairs, step);
   SmallVector<Tensor> parts = {(a * cos - b * sin).as(type),
                                (b * cos + a * sin).as(type)};
   if (interleaved)

@@ -168,12 +168,12 @@ Tensor Tensor::permute(ArrayRef<int64_t> permutation) const {
   return create<view::PermuteOp>(getExpansion(), shape, get(), permutation);
 }
 
-Tensor Tensor::narrow(int64_t axis, Size start, Size size, int64_t step) const {
+Tensor Tensor::narrow(int64_t axis, Size start, Size size) const {
   Expansion &e = getExpansion();
   Sizes shape = getShape();
   shape[axis] = size;
   return create<view::NarrowOp>(e, shape, get(), axis, start.get(e),
-                                size.get(e), step);
+                                size.get(e));
 }
 
 Tensor Tensor::unsqueeze(int64_t axis) const {

@@ -112,7 +112,7 @@ public:
   Tensor expand(llvm::ArrayRef<Size> shape) const;
   Tensor reshape(llvm::ArrayRef<Size> shape) const;
   Tensor permute(llvm::ArrayRef<int64_t> permutation) const;
-  Tensor narrow(int64_t axis, Size start, Size size, int64_t step = 1) const;
+  Tensor narrow(int64_t axis, Size start, Size size) const;
   /// Inserts an axis of extent 1.
   Tensor unsqueeze(int64_t axis) const;
   /// Makes two axes of one, the first of extent `outer`, which must divide it.

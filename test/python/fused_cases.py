@@ -144,9 +144,11 @@ def rope(x, cos, sin, interleaved=False):
     return torch.cat((head, x[..., rotated:]), -1)
 
 
-for name, (x, table) in dict(
-    whole=("2x3x7x10xT", "7x5xT"), partial=("2x3x7x11xT", "7x3xW")
-).items():
+for name, x, table in (
+    ("whole", "2x3x7x10xT", "7x5xT"),
+    ("partial", "2x3x7x11xT", "7x3xW"),
+    ("no_features", "2x3x7x0xT", "7x0xT"),
+):
     op, operands = "rope %x, %cos, %sin", dict(x=x, cos=table, sin=table)
     case(name, op, x, rope, **operands)
     case(f"{name}_interleaved", f"{op} interleaved", x, bind(rope, interleaved=True), **operands)
