@@ -1,0 +1,3 @@
+frit_thin_tool(frit-compile fritCompileMain
+  SOURCES FritCompile.cpp
+  LINK FritToolSupport)

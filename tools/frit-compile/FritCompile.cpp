@@ -1,0 +1,86 @@
+// frit-compile: turns MLIR into a .frit module, or shows a step on the way.
+
+#include "tools/support/Error.h"
+#include "tools/support/Files.h"
+#include "tools/support/Module.h"
+#include "tools/support/Source.h"
+#include "tools/support/Tool.h"
+
+using namespace llvm;
+using namespace frit;
+using namespace frit::tools;
+
+namespace {
+struct Flags : CompileFlags {
+  cl::opt<std::string> file{cl::Positional,
+                            cl::desc("<file.mlir, or - for standard input>")};
+  cl::opt<std::string> output{
+      "o", cl::value_desc("file"),
+      cl::desc("Where to write (default for text: standard output)")};
+  cl::opt<std::string> target{
+      "target", cl::init("cpu"), cl::value_desc("spec"),
+      cl::desc(
+          "cpu, cuda or vulkan, as kind[:arch][,key=value...] (default: cpu)")};
+  cl::opt<std::string> emit{
+      "emit", cl::init("module"), cl::value_desc("what"),
+      cl::desc(
+          "module (the default), llvm, asm, ptx, spirv, mlir, or a stage such "
+          "as\n"
+          "unfuse, fuse-by-class, rangeify or schedule for the IR after it")};
+};
+} // namespace
+
+static Error printReports(StringRef bytes) {
+  Expected<tools::Module> module = tools::Module::load(bytes);
+  if (!module)
+    return module.takeError();
+  for (const FritFunctionInfo &function : module->getFunctions())
+    printReport(outs(), function);
+  return Error::success();
+}
+
+static Error compile(const Flags &flags) {
+  if (flags.file.empty())
+    return makeError("expected a file to compile; see --help");
+  CompileOptions options = flags.getOptions(flags.target);
+  std::optional<Emit> emit = parseEmit(flags.emit);
+  options.emit = emit.value_or(Emit::Mlir);
+  if (!emit)
+    options.pipelineOptions += " stop-after=" + flags.emit;
+
+  std::string path = flags.output;
+  if (flags.report && (emit != Emit::Module || path == "-"))
+    return makeError("--report goes with neither --emit nor '-o -'");
+  if (path.empty() && !flags.report) {
+    if (emit == Emit::Module)
+      return makeError(
+          "expected -o FILE for the module, or --emit or --report");
+    if (emit == Emit::Spirv && outs().is_displayed())
+      return makeError(
+          "SPIR-V is binary: expected -o FILE, or --emit=asm for its text");
+    path = "-";
+  }
+
+  auto file = readFile(flags.file);
+  if (!file)
+    return file.takeError();
+  Source source;
+  if (Error error = source.parse(**file))
+    return error;
+  Expected<std::string> product = source.compile(options);
+  if (!product)
+    return product.takeError();
+  if (flags.report)
+    if (Error error = printReports(*product))
+      return error;
+  if (path.empty())
+    return Error::success();
+  return writeFiles(OutputFile{path, std::move(*product)}, flags.file);
+}
+
+extern "C" FRIT_API int fritCompileMain(int argc, char **argv) {
+  Tool tool("frit-compile");
+  Flags flags;
+  return tool.run(argc, argv, "Compiles a tensor program to a .frit module\n",
+                  [&] { return compile(flags); });
+}

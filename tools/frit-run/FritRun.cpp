@@ -1,0 +1,245 @@
+// frit-run: runs a program's functions on a device or in the interpreter, and
+// checks, times or saves their results.
+
+#include "tools/frit-run/Call.h"
+#include "tools/frit-run/Inputs.h"
+#include "tools/frit-run/Outputs.h"
+#include "tools/frit-run/Program.h"
+#include "tools/interpreter/Compare.h"
+#include "tools/support/Error.h"
+#include "tools/support/Tool.h"
+
+using namespace llvm;
+
+namespace frit::tools {
+namespace {
+
+struct Flags : ProgramFlags, InputFlags {
+  cl::list<std::string> outputs{
+      "output", cl::value_desc("[name=]file"),
+      cl::desc("Write a result to a .npy file, or all to a .safetensors file")};
+  cl::list<std::string> saveInputs{
+      "save-inputs", cl::value_desc("[name=]file"),
+      cl::desc("Write the arguments, seeded ones too, in the same way")};
+  cl::opt<bool> bench{
+      "bench", cl::desc("Print the median time of a call, and its bandwidth")};
+  cl::opt<bool> f64{
+      "f64",
+      cl::desc("Make the interpreter compute in f64, and round only results")};
+  cl::opt<bool> listDevices{"list-devices",
+                            cl::desc("List the devices of every target")};
+};
+
+/// Runs one function after another.
+class Runner {
+public:
+  Runner(const Flags &flags, Program &program)
+      : flags(flags), program(program) {}
+
+  Expected<std::vector<Array>> run(const Function &function,
+                                   ArrayRef<Array> arguments) {
+    return flags.interprets() ? interpret(function, arguments)
+                              : launch(function, arguments);
+  }
+
+private:
+  Expected<std::vector<Array>> interpret(const Function &function,
+                                         ArrayRef<Array> arguments);
+  Expected<std::vector<Array>> launch(const Function &function,
+                                      ArrayRef<Array> arguments);
+  Error check(const Function &function, ArrayRef<Array> arguments,
+              ArrayRef<Array> results, StringRef clamped);
+
+  const Flags &flags;
+  Program &program;
+};
+
+/// Results that do not agree with the interpreter's.
+class Mismatch : public ErrorInfo<Mismatch, StringError> {
+public:
+  explicit Mismatch(const Twine &text)
+      : ErrorInfo(text, inconvertibleErrorCode()) {}
+
+  static inline char ID = 0; // NOLINT(readability-identifier-naming)
+};
+
+} // namespace
+
+static std::vector<interpreter::Tensor> toTensors(ArrayRef<Array> arrays) {
+  std::vector<interpreter::Tensor> tensors;
+  for (const Array &array : arrays)
+    tensors.push_back(array.toTensor());
+  return tensors;
+}
+
+static size_t countBytes(ArrayRef<Array> arrays) {
+  return sum_of(
+      map_range(arrays, [](const Array &array) { return array.bytes.size(); }));
+}
+
+Expected<std::vector<Array>> Runner::interpret(const Function &function,
+                                               ArrayRef<Array> arguments) {
+  auto evaluation = interpreter::evaluate(function.source, toTensors(arguments),
+                                          {.inF64 = flags.f64});
+  if (failed(evaluation) || evaluation->clamped)
+    return program.source->takeError();
+  std::vector<Array> results;
+  for (auto [port, tensor] : zip_equal(function.results, evaluation->results))
+    results.emplace_back(port.type, tensor);
+  return results;
+}
+
+/// `clamped` is what the device said of an index out of range, if anything.
+Error Runner::check(const Function &function, ArrayRef<Array> arguments,
+                    ArrayRef<Array> results, StringRef clamped) {
+  auto verdict = interpreter::compare(function.source, toTensors(arguments),
+                                      toTensors(results));
+  Error diagnostics = program.source->takeError();
+  if (failed(verdict) || (verdict->clamped && clamped.empty()))
+    return diagnostics;
+  consumeError(std::move(diagnostics));
+
+  if (!verdict->mismatch.empty())
+    return make_error<Mismatch>(verdict->mismatch);
+  if (!clamped.empty() && !verdict->clamped)
+    return make_error<Mismatch>(
+        "every index is in range, but the device reports: " + clamped);
+  if (!clamped.empty())
+    return makeError("{0} (the clamped results agree)", clamped);
+  if (verdict->identical)
+    outs() << formatv("@{0}: ok (identical)\n", function.name);
+  else
+    outs() << formatv("@{0}: ok (error {1:e1}, allowed {2:e1})\n",
+                      function.name, verdict->error, verdict->bound);
+  return Error::success();
+}
+
+Expected<std::vector<Array>> Runner::launch(const Function &function,
+                                            ArrayRef<Array> arguments) {
+  const FritFunctionInfo &info = program.module->getFunctions()[function.index];
+  Call call(program.instance.get(), program.device, info, function,
+            /*wellAligned=*/flags.bench);
+  std::string clamped;
+  std::vector<Array> results;
+  if (Error error = call.prepare(arguments))
+    return error;
+  if (Error error = call.run(flags.checks() ? &clamped : nullptr))
+    return error;
+  if (Error error = call.getResults().moveInto(results))
+    return error;
+  if (flags.checks()) {
+    if (Error error = call.checkUnchanged(arguments))
+      return error;
+    if (Error error = check(function, arguments, results, clamped))
+      return error;
+  }
+
+  Call::Timing timing;
+  if (flags.bench) {
+    if (Error error = call.time(flags.report).moveInto(timing))
+      return error;
+    auto bytes = double(countBytes(arguments) + countBytes(results));
+    outs() << formatv("@{0}: {1}, {2:f1} GB/s on {3}\n", function.name,
+                      formatTime(timing.seconds),
+                      timing.seconds > 0 ? bytes / timing.seconds / 1e9 : 0,
+                      fritDeviceInfo(program.device)->name);
+  }
+  if (flags.report)
+    printReport(outs(), info, timing.kernelSeconds);
+  return results;
+}
+
+/// Prints why a function failed; with --check, on its line of the output too.
+static void printFailure(const Flags &flags, const Function &function,
+                         Error error) {
+  bool isMismatch = error.isA<Mismatch>();
+  std::string message = toStringWithoutConsuming(error);
+  if (flags.checks())
+    outs() << formatv("@{0}: {1} {2}\n", function.name,
+                      isMismatch ? "MISMATCH" : "ERROR",
+                      StringRef(message).split('\n').first);
+  if (isMismatch)
+    consumeError(std::move(error));
+  else if (error.isA<Diagnostics>() ||
+           StringRef(message).starts_with("@" + function.name))
+    printError(std::move(error));
+  else
+    printError(at("@" + function.name, std::move(error)));
+}
+
+/// Runs every function, also after one has failed. Writes files if none has.
+static Error runAll(const Flags &flags, Program &program, const Inputs &inputs,
+                    Outputs &saved, Outputs &outputs) {
+  bool printsResults =
+      !flags.checks() && !flags.bench && !flags.report && flags.outputs.empty();
+  Runner runner(flags, program);
+  size_t failures = 0;
+  for (const Function &function : program.functions) {
+    Expected<std::vector<Array>> arguments = inputs.getArguments(function);
+    Expected<std::vector<Array>> results =
+        arguments ? runner.run(function, *arguments) : arguments.takeError();
+    if (!results) {
+      printFailure(flags, function, results.takeError());
+      ++failures;
+      continue;
+    }
+    saved.record(function, *arguments);
+    outputs.record(function, *results);
+    if (printsResults)
+      printResults(function, *results);
+    outs().flush();
+  }
+  if (failures > 0)
+    return makeError("{0} of {1} function{2} failed", failures,
+                     program.functions.size(),
+                     program.functions.size() == 1 ? "" : "s");
+
+  std::vector<OutputFile> files;
+  for (const Outputs *each : {&saved, &outputs})
+    if (Error error = each->encode(files))
+      return error;
+  return writeFiles(files, flags.file);
+}
+
+static Error run(const Flags &flags) {
+  if (flags.listDevices) {
+    listDevices();
+    return Error::success();
+  }
+  if (flags.file.empty())
+    return makeError("expected a file to run; see --help");
+  if (flags.interprets() && (flags.checks() || flags.bench || flags.report))
+    return makeError("--check, --bench and --report need a target other than "
+                     "the interpreter");
+  if (flags.f64 && !flags.interprets())
+    return makeError("--f64 needs --target=interpreter");
+
+  Program program;
+  Inputs inputs;
+  Outputs saved, outputs;
+  if (Error error = program.open(flags))
+    return error;
+  ArrayRef<Function> functions = program.functions;
+  if (Error error = Inputs::open(flags, functions).moveInto(inputs))
+    return error;
+  if (Error error =
+          Outputs::plan(flags.saveInputs, functions, &Function::arguments)
+              .moveInto(saved))
+    return error;
+  if (Error error = Outputs::plan(flags.outputs, functions, &Function::results)
+                        .moveInto(outputs))
+    return error;
+  if (!flags.interprets())
+    if (Error error = program.load(flags))
+      return error;
+  return runAll(flags, program, inputs, saved, outputs);
+}
+
+} // namespace frit::tools
+
+extern "C" FRIT_API int fritRunMain(int argc, char **argv) {
+  frit::tools::Tool tool("frit-run");
+  frit::tools::Flags flags;
+  return tool.run(argc, argv, "Runs, checks and times a tensor program\n",
+                  [&] { return frit::tools::run(flags); });
+}

@@ -1,0 +1,174 @@
+// Takes a file to functions that are ready to run.
+
+#include "tools/frit-run/Program.h"
+#include "tools/support/Error.h"
+#include "tools/support/Files.h"
+
+#include "llvm/ADT/StringExtras.h"
+
+using namespace llvm;
+using mlir::func::FuncOp;
+
+namespace frit::tools {
+
+static auto getBackends() {
+  return map_range(seq(FRIT_NUM_BACKENDS),
+                   [](int number) { return FritBackend(number); });
+}
+
+void listDevices() {
+  for (FritBackend backend : getBackends()) {
+    size_t count = 0;
+    if (fritDeviceCount(backend, &count) != FRIT_OK)
+      outs() << formatv("{0}: none: {1}\n", fritBackendName(backend),
+                        fritLastError());
+    for (size_t i = 0; i < count; ++i)
+      if (FritDevice *device = nullptr;
+          fritDeviceGet(backend, i, &device) == FRIT_OK)
+        outs() << formatv(
+            "{0} {1}: {2} (--target={3})\n", fritBackendName(backend), i,
+            fritDeviceInfo(device)->name, fritDeviceInfo(device)->target);
+  }
+}
+
+Error Program::readFiles(const ProgramFlags &flags) {
+  std::unique_ptr<MemoryBuffer> file;
+  if (Error error = readFile(flags.file).moveInto(file))
+    return error;
+  if (!Module::matches(file->getBuffer()) &&
+      !StringRef(flags.file).ends_with(".frit")) {
+    if (!flags.check.empty())
+      return makeError("--check takes a file only with a .frit module");
+    return source.emplace().parse(*file);
+  }
+
+  if (Error error = Module::load(file->getBuffer()).moveInto(module))
+    return at(flags.file, std::move(error));
+  StringRef kind = fritBackendName(module->getInfo().backend),
+            target = module->getInfo().target;
+  if (!is_contained<StringRef>({"", kind, target}, StringRef(flags.target)))
+    return makeError("{0} is compiled for {1}, found --target={2}", flags.file,
+                     target, flags.target);
+  if (flags.noFuse || !flags.pipelineOptions.empty())
+    return makeError("{0} is compiled already, so --no-fuse and "
+                     "--pipeline-options do not apply",
+                     flags.file);
+  if (!flags.checks())
+    return Error::success();
+  if (flags.check.empty())
+    return makeError("{0} is compiled: give its source as --check=FILE.mlir",
+                     flags.file);
+  if (Error error = readFile(flags.check).moveInto(file))
+    return error;
+  return source.emplace().parse(*file);
+}
+
+/// Keeps the functions called `names`; all if there are no names.
+static Error select(std::vector<Function> &functions,
+                    ArrayRef<std::string> flags) {
+  auto names = map_range(flags, [](StringRef name) { return name.ltrim('@'); });
+  auto known = map_range(
+      functions, [](const Function &function) { return function.name; });
+  for (StringRef name : names)
+    if (!is_contained(known, name))
+      return makeError(
+          "expected one of the functions {0}, found --function={1}",
+          join(known, ", "), name);
+  erase_if(functions, [&](const Function &function) {
+    return !names.empty() && !is_contained(names, function.name);
+  });
+  return Error::success();
+}
+
+Error Program::findFunctions(const ProgramFlags &flags) {
+  std::vector<Function> written;
+  if (source)
+    for (FuncOp op : source->getModule().getOps<FuncOp>()) {
+      if (!op.isPublic())
+        continue;
+      mlir::FailureOr<Function> function = Function::fromSource(op);
+      if (failed(function))
+        return source->takeError();
+      written.push_back(std::move(*function));
+    }
+  if (!module) {
+    functions = std::move(written);
+    return select(functions, flags.functions);
+  }
+
+  for (size_t index : seq(module->getFunctions().size()))
+    functions.push_back(Function::fromModule(module->getInfo(), index));
+  if (functions.empty())
+    return makeError("{0}: the module has no function", flags.file);
+  if (Error error = select(functions, flags.functions); error || !source)
+    return error;
+  for (Function &function : functions) {
+    auto same = find_if(written, [&](const Function &other) {
+      return other.name == function.name;
+    });
+    if (same == written.end() || same->getTypeName() != function.getTypeName())
+      return makeError(
+          "{0}: expected a function @{1} of type {2}, as the module has",
+          flags.check, function.name, function.getTypeName());
+    function.source = same->source;
+  }
+  return Error::success();
+}
+
+Error Program::open(const ProgramFlags &flags) {
+  if (Error error = readFiles(flags))
+    return error;
+  return findFunctions(flags);
+}
+
+/// Finds the device for the source, and compiles the chosen functions for it.
+Error Program::compile(const ProgramFlags &flags) {
+  std::string target = flags.target.empty() ? "cpu" : flags.target.getValue();
+  StringRef kind =
+      StringRef(target).take_until([](char c) { return c == ':' || c == ','; });
+  auto backends = getBackends();
+  auto backend = find_if(backends, [&](FritBackend each) {
+    return kind == fritBackendName(each);
+  });
+  if (backend == backends.end())
+    return makeError(
+        "expected the target cpu, cuda, vulkan or interpreter, found '{0}'",
+        target);
+  if (Error error = toError(fritDeviceGet(*backend, flags.device, &device)))
+    return error;
+  if (target[kind.size()] != ':')
+    target = fritDeviceInfo(device)->target + target.substr(kind.size());
+
+  DenseSet<mlir::Operation *> chosen;
+  for (Function &function : functions)
+    chosen.insert(function.source);
+  for (FuncOp op : make_early_inc_range(source->getModule().getOps<FuncOp>()))
+    if (op.isPublic() && !chosen.contains(op))
+      op.erase();
+
+  Expected<std::string> bytes = source->compile(flags.getOptions(target));
+  if (!bytes)
+    return bytes.takeError();
+  if (Error error = Module::load(*bytes).moveInto(module))
+    return error;
+  for (Function &function : functions)
+    for (auto [index, info] : enumerate(module->getFunctions()))
+      if (function.name == info.name)
+        function.index = index;
+  return Error::success();
+}
+
+Error Program::load(const ProgramFlags &flags) {
+  if (Error error = module ? toError(fritDeviceGet(module->getInfo().backend,
+                                                   flags.device, &device))
+                           : compile(flags))
+    return error;
+  FritInstance *created = nullptr;
+  if (Error error =
+          toError(fritInstanceCreate(module->get(), device, &created)))
+    return error;
+  instance.reset(created, fritInstanceRelease);
+  return Error::success();
+}
+
+} // namespace frit::tools

@@ -1,0 +1,53 @@
+// Parses and compiles a program for a tool.
+
+#include "tools/support/Source.h"
+#include "tools/support/Error.h"
+#include "tools/support/Module.h"
+#include "tools/support/Tool.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "llvm/Support/ConvertUTF.h"
+
+using namespace llvm;
+
+namespace frit::tools {
+
+CompileOptions CompileFlags::getOptions(StringRef target) const {
+  return {.target = target.str(),
+          .pipelineOptions = pipelineOptions + (noFuse ? " fuse=false" : "")};
+}
+
+Error Source::parse(const MemoryBuffer &file) {
+  StringRef contents = file.getBuffer(), name = file.getBufferIdentifier();
+  ArrayRef<char> bytes(contents.data(), contents.size());
+  if (Module::matches(contents))
+    return makeError("{0}: expected MLIR, found a compiled module", name);
+  std::string converted;
+  if (hasUTF16ByteOrderMark(bytes)) {
+    if (!convertUTF16ToUTF8String(bytes, converted))
+      return makeError("{0}: the file starts as UTF-16, but is not", name);
+    contents = converted;
+  }
+
+  module = compiler.parse(contents, name);
+  if (!module)
+    return takeError();
+  if (none_of(module->getOps<mlir::func::FuncOp>(),
+              [](mlir::func::FuncOp function) { return function.isPublic(); }))
+    return makeError("{0}: expected a public func.func, found none", name);
+  return Error::success();
+}
+
+Expected<std::string> Source::compile(const CompileOptions &options) {
+  mlir::FailureOr<std::string> product = compiler.compile(*module, options);
+  if (failed(product))
+    return takeError();
+  errs() << compiler.takeDiagnostics();
+  return std::move(*product);
+}
+
+Error Source::takeError() {
+  return make_error<Diagnostics>(compiler.takeDiagnostics());
+}
+
+} // namespace frit::tools

@@ -1,0 +1,49 @@
+// A program in MLIR, and the options with which the tools compile one.
+
+#ifndef FRIT_TOOLS_SUPPORT_SOURCE_H
+#define FRIT_TOOLS_SUPPORT_SOURCE_H
+
+#include "api/compiler/Compiler.h"
+
+#include "llvm/Support/CommandLine.h"
+#include "llvm/Support/Error.h"
+
+namespace frit::tools {
+
+/// The options that frit-compile and frit-run share.
+struct CompileFlags {
+  llvm::cl::opt<bool> noFuse{
+      "no-fuse", llvm::cl::desc("Give each primitive a kernel of its own")};
+  llvm::cl::opt<std::string> pipelineOptions{
+      "pipeline-options", llvm::cl::value_desc("key=value ..."),
+      llvm::cl::desc("Options of the pass pipeline, as frit-opt takes them")};
+  llvm::cl::opt<bool> report{
+      "report",
+      llvm::cl::desc(
+          "List each kernel: its ops, formula and bytes, and why it ends")};
+
+  CompileOptions getOptions(llvm::StringRef target) const;
+};
+
+class Source {
+public:
+  /// Parses bytecode, or text in UTF-8 or UTF-16 that may start with a
+  /// byte-order mark.
+  llvm::Error parse(const llvm::MemoryBuffer &file);
+
+  mlir::ModuleOp getModule() { return *module; }
+
+  /// Prints any warnings.
+  llvm::Expected<std::string> compile(const CompileOptions &options);
+
+  /// The diagnostics given since the last call, as one error.
+  llvm::Error takeError();
+
+private:
+  Compiler compiler;
+  mlir::OwningOpRef<mlir::ModuleOp> module;
+};
+
+} // namespace frit::tools
+
+#endif // FRIT_TOOLS_SUPPORT_SOURCE_H

@@ -1,0 +1,54 @@
+// Sets a tool's process up, parses its command line and prints its errors.
+
+#include "tools/support/Tool.h"
+
+#include "llvm/Support/CommandLine.h"
+#include "llvm/Support/Signals.h"
+
+#include <new>
+
+using namespace llvm;
+
+namespace frit::tools {
+
+static const char *toolName = "frit";
+
+[[noreturn]] static void exitForLackOfMemory() {
+  outs().flush();
+  errs() << toolName << ": error: out of memory\n";
+  sys::RunInterruptHandlers();
+  std::_Exit(1);
+}
+
+Tool::Tool(const char *name) {
+  toolName = name;
+  std::set_new_handler(exitForLackOfMemory);
+  cl::SetVersionPrinter(
+      [](raw_ostream &stream) { stream << toolName << " " FRIT_VERSION "\n"; });
+  auto &options = cl::getRegisteredOptions();
+  for (auto &[key, option] : to_vector(options))
+    if (!is_contained({"h", "help", "version"}, key))
+      options.erase(key);
+  options["help"]->setDescription("Show this text");
+  options["version"]->setDescription("Show the version");
+}
+
+int Tool::run(int argc, char **argv, StringRef overview,
+              function_ref<Error()> body) {
+  if (!cl::ParseCommandLineOptions(argc, argv, overview, &errs()))
+    return 1;
+  Error error = body();
+  if (!error)
+    return 0;
+  printError(std::move(error));
+  return 1;
+}
+
+void printError(Error error) {
+  outs().flush();
+  if (!error.isA<Diagnostics>())
+    errs() << toolName << ": error: ";
+  errs() << toString(std::move(error)) << "\n";
+}
+
+} // namespace frit::tools
