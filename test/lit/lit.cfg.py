@@ -26,6 +26,7 @@ config.available_features.add(platform.machine())
 search = [build.resolve() / "bin", build.resolve() / "tools/bin", llvm_tools, os.environ["PATH"]]
 config.environment["PATH"] = os.pathsep.join(map(str, search))
 config.environment["FILECHECK_OPTS"] = "--enable-var-scope --allow-unused-prefixes=false"
+config.environment["NODEVICE_SELECT"] = "1"
 config.environment.update({k: v for k, v in os.environ.items() if k.startswith("VK_")})
 
 config.substitutions += [

@@ -1,0 +1,19 @@
+# Lays out what ships, stripped: cmake -DBUILD=.. -DSTRIP=.. -DTREE=.. -P Stage.cmake
+
+cmake_minimum_required(VERSION 3.25)
+cmake_path(GET CMAKE_CURRENT_LIST_DIR PARENT_PATH source)
+file(REMOVE_RECURSE ${TREE})
+file(MAKE_DIRECTORY ${TREE}/bin ${TREE}/lib)
+
+file(GLOB binaries RELATIVE ${BUILD} ${BUILD}/bin/frit-* ${BUILD}/lib/libfrit*.so)
+foreach(binary IN LISTS binaries)
+  execute_process(COMMAND ${STRIP} -o ${TREE}/${binary} ${BUILD}/${binary}
+                  COMMAND_ERROR_IS_FATAL ANY)
+endforeach()
+
+file(GLOB package ${source}/api/python/frit/*.py ${source}/api/python/frit/py.typed)
+file(COPY ${package} DESTINATION ${TREE}/python/frit)
+file(CREATE_LINK ../../lib/libfrit.so ${TREE}/python/frit/libfrit.so SYMBOLIC)
+file(COPY ${source}/api/c/frit.h DESTINATION ${TREE}/include/api/c)
+file(COPY ${source}/runtime/frit_runtime.h DESTINATION ${TREE}/include/runtime)
+file(COPY ${source}/README.md DESTINATION ${TREE})
