@@ -1,0 +1,107 @@
+"""Times Frit beside PyTorch. Each result is checked first; a wrong one gives exit status 1."""
+
+import argparse
+import dataclasses
+import fnmatch
+import json
+import sys
+from pathlib import Path
+
+import torch
+
+import frit
+from bench import report, timing
+from bench.measure import Problem, Setting, measure
+from bench.programs import PROGRAMS
+from bench.workloads import FAMILY
+
+HALVES = {"bf16": torch.bfloat16, "f16": torch.float16}
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
+    add = parser.add_argument
+    add("names", nargs="*", help="workloads, patterns, or the families memory, matrix and layer")
+    add("--target", action="append", help="a target spec; repeat it for several (default: cpu)")
+    add("--size", choices=["test", "cpu", "gpu"], help="default: gpu where PyTorch has the GPU too")
+    add("--half", choices=HALVES, help="default: bf16, but f16 for matrix work on Vulkan")
+    add("--inductor", action="store_true", help="time torch.compile too")
+    add("--kernels", action="store_true", help="time each of Frit's kernels alone too")
+    add("--pipeline-options", default="", metavar="OPTIONS", help="as for frit-compile")
+    add("--json", type=Path, metavar="FILE", help="write the measurements there, in seconds")
+    add("--print", action="store_true", help="only print each program's MLIR")
+    options = parser.parse_args()
+
+    options.target = list(dict.fromkeys(options.target or ["cpu"]))
+    if (
+        any(target.startswith("cuda") for target in options.target)
+        and not torch.cuda.is_available()
+    ):
+        parser.error("--target=cuda: PyTorch finds no CUDA device")
+    chosen = []
+    for pattern in options.names or ["*"]:
+        found = [
+            name for name in PROGRAMS if fnmatch.fnmatch(name, pattern) or FAMILY[name] == pattern
+        ]
+        if not found:
+            parser.error(f"no workload matches '{pattern}'; there are {', '.join(PROGRAMS)}")
+        chosen += found
+    options.names = list(dict.fromkeys(chosen))
+    return options
+
+
+def settings(name: str, options: argparse.Namespace) -> dict[Setting, list[str]]:
+    """Groups the targets by the arguments that they get."""
+    groups: dict[Setting, list[str]] = {}
+    for target in options.target:
+        on_gpu = not target.startswith("cpu") and torch.cuda.is_available()
+        # Vulkan's cooperative matrices have no bf16.
+        half = "f16" if target.startswith("vulkan") and FAMILY[name] != "memory" else "bf16"
+        size = options.size or ("gpu" if on_gpu else "cpu")
+        setting = Setting(size, "cuda" if on_gpu else "cpu", HALVES[options.half or half])
+        groups.setdefault(setting, []).append(target)
+    return groups
+
+
+def require_vectorised_inductor() -> None:
+    """Inductor falls back to scalar code without a word, and is then no fair peer."""
+    from torch._inductor.cpu_vec_isa import pick_vec_isa
+
+    if not pick_vec_isa():
+        sys.exit("bench: Inductor finds no vector instruction set on this CPU")
+
+
+def main() -> int:
+    options = parse_arguments()
+    work = [(name, *group) for name in options.names for group in settings(name, options).items()]
+    if options.print:
+        print("\n".join(Problem(name, setting).source for name, setting, _ in work))
+        return 0
+
+    timing.keep_freed_memory()
+    devices = {str(device): device.name for device in frit.devices()}
+    used = sorted({setting.device for _, setting, _ in work})
+    if options.inductor and "cpu" in used:
+        require_vectorised_inductor()
+    copy = {device: timing.copy_bandwidth(device) for device in used}
+    print(*(f"{address}: {name}" for address, name in devices.items()), sep="\n")
+    print(f"PyTorch {torch.__version__}, {torch.get_num_threads()} threads")
+    print(*(f"copy on {device}: {rate / 1e9:.0f} GB/s" for device, rate in copy.items()), sep="\n")
+    print(f"\n{report.header(options.inductor)}")
+
+    rows: list[report.Row] = []
+    for name, setting, targets in work:
+        problem = Problem(name, setting)
+        new = measure(problem, targets, options.pipeline_options, options.inductor, options.kernels)
+        print(*map(report.line, new), sep="\n", flush=True)
+        rows += new
+        if options.json:
+            host = {"devices": devices, "torch": torch.__version__, "copy_bandwidth": copy}
+            record = {**host, "rows": [dataclasses.asdict(row) for row in rows]}
+            options.json.write_text(json.dumps(record, indent=1) + "\n")
+    print(f"\n{report.summary(rows)}")
+    return int(any(row.failure for row in rows))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,38 @@
+"""The benchmark's programs compute their workloads, and its driver refuses wrong results."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+import torch
+
+from bench.measure import Mismatch, Problem, Setting
+from bench.programs import PROGRAMS
+from harness import ROOT, run
+
+SMALL = Setting("test", "cpu", torch.bfloat16)
+
+
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_program_agrees_with_pytorch(target, name):
+    problem = Problem(name, SMALL)
+    (result,) = run(problem.source, target, *problem.args)
+    assert problem.check(result) < 1e-5
+
+
+def test_wrong_results_are_refused():
+    problem = Problem("softmax", SMALL)
+    right = problem.eager
+    for wrong in (right * 0, right * 1.001, right * torch.nan, right.half(), right[1:]):
+        with pytest.raises(Mismatch):
+            problem.check(wrong)
+
+
+def test_driver(target, tmp_path):
+    path = tmp_path / "times.json"
+    command = ["-m", "bench", "swiglu", f"--target={target}", "--size=test", f"--json={path}"]
+    subprocess.run([sys.executable, *command], cwd=ROOT, check=True)
+    (row,) = json.loads(path.read_text())["rows"]
+    assert (row["workload"], row["kernels"], row["failure"]) == ("swiglu", 1, "")
+    assert {"frit", "eager"} <= row["times"].keys()
