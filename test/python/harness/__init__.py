@@ -1,7 +1,7 @@
 """What the Python tests share. Programs are MLIR text, by hand or from bench.builder."""
 
 from harness.build import ROOT, devices, run_tool, tool
-from harness.programs import check, emit, kernels, load, module, run
+from harness.programs import check, emit, kernels, load, module, outputs, run
 from harness.validators import assemble_ptx, validate, validate_spirv
 
 __all__ = [
@@ -13,6 +13,7 @@ __all__ = [
     "kernels",
     "load",
     "module",
+    "outputs",
     "run",
     "run_tool",
     "tool",

@@ -52,17 +52,9 @@ def run_tool(name, *arguments, source=None, status=0, binary=False, env=None):
 @functools.cache
 def devices():
     """The back ends that have a device on this host."""
-    program = """func.func @main(%x: tensor<1xf32>) -> tensor<1xf32> {
-      return %x : tensor<1xf32>
-    }"""
-    return [
-        backend
-        for backend in ("cpu", "vulkan", "cuda")
-        if backend == "cpu"
-        or not run_tool(
-            "frit-run", "-", f"--target={backend}", source=program, status=None
-        ).returncode
-    ]
+    import frit
+
+    return list(dict.fromkeys(device.backend for device in frit.devices()))
 
 
 def has_validation_layer():
@@ -72,8 +64,9 @@ def has_validation_layer():
 
 def enable_validation_layer():
     """Turns the layer on, with its checks of barriers, here and in child processes."""
+    os.environ.setdefault("NODEVICE_SELECT", "1")  # Mesa's layer complains without a desktop.
     if has_validation_layer():
-        os.environ.setdefault("VK_INSTANCE_LAYERS", "VK_LAYER_KHRONOS_validation")
+        os.environ.setdefault("FRIT_VULKAN_VALIDATE", "1")
         os.environ.setdefault(
             "VK_LAYER_ENABLES", "VK_VALIDATION_FEATURE_ENABLE_SYNCHRONIZATION_VALIDATION_EXT"
         )

@@ -1,6 +1,9 @@
 """Compiles, inspects and runs programs, through the tools or the Python package."""
 
+import json
 import re
+import tempfile
+from pathlib import Path
 
 from bench.builder import trace
 from harness.build import run_tool
@@ -43,3 +46,31 @@ def load(text, target, options=""):
     compiled = frit.compile(text, target=target, pipeline_options=options)
     validate(text, target, *_flags(options))
     return compiled
+
+
+def run(text, target, *arguments):
+    """The results of the module's one function on host arrays, always as a tuple."""
+    results = load(text, target)(*arguments)
+    return results if isinstance(results, tuple) else (results,)
+
+
+def kernels(text, target, options=""):
+    """How many kernels each function has. This needs no device."""
+    import frit
+
+    functions = frit.compile(text, target=target, pipeline_options=options).functions
+    return {name: len(function.kernels) for name, function in functions.items()}
+
+
+def outputs(text, target, *flags, env=None):
+    """The bytes of each result on seeded inputs, by name."""
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "results.safetensors")
+        arguments = ["-", f"--target={target}", f"--output={path}", *flags]
+        run_tool("frit-run", *arguments, source=text, env=env)
+        file = path.read_bytes()
+    validate(text, target)
+    start = 8 + int.from_bytes(file[:8], "little")
+    entries = json.loads(file[8:start])
+    entries.pop("__metadata__", None)
+    return {name: file[start:][slice(*entry["data_offsets"])] for name, entry in entries.items()}

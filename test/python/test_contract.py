@@ -1,0 +1,140 @@
+"""Contractions agree with the interpreter in every layout, around every tile's edges."""
+
+import itertools
+import math
+
+import pytest
+import torch
+
+from bench.builder import concat, contract, trace
+from harness import check, module, run
+
+# M, K and N: single rows and columns, below a tile, whole tiles, ragged ones, long sums.
+SIZES = [
+    (1, 1, 1),
+    (1, 300, 70),
+    (70, 300, 1),
+    (4, 256, 128),
+    (19, 37, 23),
+    (33, 1, 35),
+    (128, 64, 256),
+    (136, 72, 136),
+    (151, 67, 131),
+    (16, 1031, 24),
+    (2, 20000, 3),
+]
+
+
+def matmul(lhs_transposed, rhs_transposed, m, k, n, dtype, result=""):
+    over = [0 if lhs_transposed else 1], [1 if rhs_transposed else 0]
+    lhs = f"{k}x{m}" if lhs_transposed else f"{m}x{k}"
+    rhs = f"{n}x{k}" if rhs_transposed else f"{k}x{n}"
+    return (lambda a, b: contract(a, b, over, dtype=result)), f"{lhs}x{dtype}", f"{rhs}x{dtype}"
+
+
+@pytest.mark.parametrize("dtype", ["f32", "f16", "bf16"])
+def test_sizes(target, dtype):
+    check(module({f"s{size}": matmul(False, False, *size, dtype) for size in SIZES}), target)
+
+
+@pytest.mark.parametrize("dtype", ["f32", "f16", "bf16"])
+def test_transposed_operands(target, dtype):
+    sizes = [(1, 264, 40), (45, 37, 51), (72, 80, 136)]
+    layouts = [(False, True), (True, False), (True, True)]
+    programs = {
+        f"s{layout}{size}": matmul(*layout, *size, dtype)
+        for layout, size in itertools.product(layouts, sizes)
+    }
+    check(module(programs), target)
+
+
+def test_other_types(target):
+    types = [("f64", ""), ("f16", "f32"), ("bf16", "f32"), ("f32", "f64")]
+    types += [("i8", ""), ("i8", "i32"), ("i16", ""), ("i32", ""), ("i32", "i64"), ("i64", "")]
+    programs = {f"{a}_{c}": matmul(False, False, 35, 48, 40, a, c) for a, c in types}
+    check(module(programs), target)
+
+
+@pytest.mark.parametrize("dtype", ["f32", "f16"])
+def test_batches_and_several_axes(target, dtype):
+    cases = {
+        "batch": ("3x33x24", "3x24x40", ([2], [1]), ([0], [0])),
+        "two_batches": ("2x3x17x16", "2x3x19x16", ([3], [3]), ([0, 1], [0, 1])),
+        "crossed_batches": ("2x3x9x16", "3x2x16x8", ([3], [2]), ([0, 1], [1, 0])),
+        "middle_batch": ("33x3x16", "40x3x16", ([2], [2]), ([1], [1])),
+        "last_batch": ("9x16x5", "16x7x5", ([1], [0]), ([2], [2])),
+        "batch_of_dots": ("50x37", "50x37", ([1], [1]), ([0], [0])),
+        "two_free_axes": ("3x13x24", "24x5x8", ([2], [0]), ([], [])),
+        "split_free_axes": ("5x24x8", "3x24x16", ([1], [1]), ([], [])),
+        "two_sums": ("33x5x8", "5x8x24", ([1, 2], [0, 1]), ([], [])),
+        "crossed_sums": ("33x5x8", "8x24x5", ([1, 2], [2, 0]), ([], [])),
+        "dot": ("5003", "5003", ([0], [0]), ([], [])),
+        "outer": ("37", "41", ([], []), ([], [])),
+    }
+    programs = {
+        name: (lambda a, b, axes=axes: contract(a, b, *axes), f"{lhs}x{dtype}", f"{rhs}x{dtype}")
+        for name, (lhs, rhs, *axes) in cases.items()
+    }
+    check(module(programs), target)
+
+
+@pytest.mark.parametrize("dtype", ["f32", "f16"])
+def test_prologues_and_epilogues(target, dtype):
+    a, b, c = f"40x24x{dtype}", f"24x48x{dtype}", f"40x48x{dtype}"
+    programs = {
+        # exp(0) is not 0, so a ragged edge must be masked after the prologue.
+        "mapped_operands": (lambda a, b: a.exp() @ b.cos(), f"35x21x{dtype}", f"21x37x{dtype}"),
+        "viewed_operands": (lambda a, b: a.flip(1) @ b.narrow(1, 3, 40), a, b),
+        "padded_sum": (lambda a, b: a.pad([0, 3], [0, 5], 1) @ b.pad([8, 0], [0, 0], 2), a, b),
+        "joined_operands": (lambda a, b: concat([a, a], 1) @ concat([b, b * 2], 0), a, b),
+        "gathered_rows": (lambda a, b, i: a.gather({0: i.expand(33, 24)}) @ b, a, b, "33x1xi32"),
+        "shared_batch": (lambda a, b: a.reshape(2, 20, 24) @ b.expand(2, 24, 48), a, b),
+        "gram": (lambda a: a @ a.T, a),
+        "residual": (lambda a, b, c: (a @ b + c).maximum(0), a, b, c),
+        "transposed_result": (lambda a, b, c: (a @ b).T + c.T, a, b, c),
+        "split_heads": (lambda a, b: (a @ b).reshape(40, 3, 16).permute(1, 0, 2), a, b),
+        "padded_result": (lambda a, b: (a @ b).pad([1, 0], [0, 3], 5), a, b),
+        "halves": (lambda a, b: (y := a @ b).narrow(1, 0, 24) * y.narrow(1, 24, 24), a, b),
+        "two_results": (lambda a, b: (y := a @ b, y * y), a, b),
+        "two_products": (lambda a, b, c: a @ b + c @ (b.T @ b), a, b, c),
+        "row_maxima": (lambda a, b: (y := a @ b) - y.max(1, keep=True), a, b),
+        "normalised_operand": (lambda a, b: (a * (a * a).sum(1, keep=True).rsqrt()) @ b, a, b),
+    }
+    check(module(programs), target)
+
+
+def test_convolution(target):
+    def conv(x, w):
+        patches = x.pad([0, 0, 1, 1], [0, 0, 1, 1]).window(2, 3).window(3, 3)
+        return contract(patches, w, over=([1, 4, 5], [1, 2, 3])).permute(0, 3, 1, 2)
+
+    check(module({"main": (conv, "2x5x9x11xf32", "7x5x3x3xf32")}), target)
+
+
+def test_zero_extents(target):
+    sizes = [(0, 5, 7), (5, 0, 7), (5, 7, 0)]
+    programs = {f"s{s}{t}": matmul(False, False, *s, t) for s in sizes for t in ("f32", "f16")}
+    check(module(programs), target)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16])
+def test_nan_and_infinity_stay_in_their_row_and_column(target, dtype):
+    """Small integers make every sum exact, so any leak from a tile's edge shows."""
+    generator = torch.Generator().manual_seed(0)
+    a = torch.randint(1, 4, (35, 41), generator=generator).to(dtype)
+    b = torch.randint(1, 4, (41, 43), generator=generator).to(dtype)
+    a[3, 0], a[34, 40], b[40, 42], b[0, 7] = math.nan, math.inf, math.inf, -math.inf
+    name = f"f{8 * a.element_size()}"
+    (c,) = run(trace(lambda a, b: a @ b, f"35x41x{name}", f"41x43x{name}"), target, a, b)
+    expected = (a.double()[:, :, None] * b.double()).sum(1).to(dtype)
+    torch.testing.assert_close(c, expected, rtol=0, atol=0, equal_nan=True)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_past_every_cache_block(target, dtype):
+    generator = torch.Generator().manual_seed(0)
+    a = torch.randint(-3, 4, (300, 600), generator=generator).to(dtype)
+    b = torch.randint(-3, 4, (600, 520), generator=generator).to(dtype)
+    name = "f32" if dtype == torch.float32 else "bf16"
+    (c,) = run(trace(*matmul(False, False, 300, 600, 520, name, "f32")), target, a, b)
+    assert torch.equal(c, a.float() @ b.float())

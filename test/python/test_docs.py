@@ -1,0 +1,54 @@
+"""The documentation is current: its examples parse, its links lead somewhere."""
+
+import re
+
+import pytest
+
+from docs import generate_reference
+from harness import ROOT, run_tool
+
+PAGES = [
+    ROOT / "README.md",
+    *sorted(ROOT.glob("docs/*.md")),
+    *sorted(ROOT.glob("examples/**/*.md")),
+]
+DEFINITIONS = sorted(
+    path
+    for folder in ("dialects", "passes", "conversions")
+    for path in ROOT.glob(f"{folder}/*/*.td")
+)
+
+
+def examples(path):
+    """The fenced blocks of MLIR."""
+    text = path.read_text(encoding="utf-8")
+    return re.findall(r"^ *```mlir\n(.*?)^ *```$", text, re.M | re.S)
+
+
+def name(path):
+    return str(path.relative_to(ROOT))
+
+
+@pytest.mark.parametrize("path", [p for p in PAGES + DEFINITIONS if examples(p)], ids=name)
+def test_mlir_examples_parse_and_verify(path):
+    source = "// -----\n".join(examples(path))
+    printed = run_tool("frit-opt", "--split-input-file", source=source).stdout
+    assert printed.count("// -----") == len(examples(path)) - 1
+
+
+@pytest.mark.parametrize("path", PAGES, ids=name)
+def test_links_lead_to_files(path):
+    prose = re.sub(r"```.*?```|`[^`\n]*`", "", path.read_text(encoding="utf-8"), flags=re.S)
+    links = re.findall(r"\]\((?!https?:|#)([^)#\s]+)", prose)
+    assert [link for link in links if not (path.parent / link).exists()] == []
+
+
+@pytest.mark.skipif(not generate_reference.TABLEGEN.exists(), reason="needs mlir-tblgen")
+def test_reference_is_current():
+    written = {
+        p.name: p.read_text(encoding="utf-8") for p in generate_reference.REFERENCE.iterdir()
+    }
+    stale = [
+        page for page, text in generate_reference.pages().items() if written.pop(page, "") != text
+    ]
+    assert stale + list(written) == [], "run ./dev docs"
