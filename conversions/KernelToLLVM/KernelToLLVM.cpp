@@ -1,0 +1,280 @@
+//===- KernelToLLVM.cpp - The conversion for CPUs -------------------------===//
+//
+// An entry becomes two functions: one with the runtime's calling convention,
+// and the body that it calls, whose parameters tell LLVM that buffers do not
+// overlap.
+//
+// 16-bit floats become integers. Given their own types, LLVM calls its support
+// library to select or shuffle them.
+//
+//===----------------------------------------------------------------------===//
+
+#include "conversions/KernelToLLVM/Passes.h"
+#include "conversions/common/EntryLowering.h"
+#include "passes/math/Passes.h"
+
+#include "mlir/Conversion/LLVMCommon/Pattern.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/IR/TypeUtilities.h"
+#include "mlir/Pass/PassManager.h"
+
+namespace frit {
+#define GEN_PASS_DEF_CONVERTKERNELTOLLVMPASS
+#include "conversions/KernelToLLVM/Passes.h.inc"
+} // namespace frit
+
+using namespace mlir;
+using namespace frit;
+
+namespace {
+
+/// A pattern for an op that has a buffer and an address.
+template <typename Op>
+struct AccessLowering : ConvertOpToLLVMPattern<Op> {
+  using ConvertOpToLLVMPattern<Op>::ConvertOpToLLVMPattern;
+
+  Value getPointer(OpBuilder &builder, Op op,
+                   typename Op::Adaptor adaptor) const {
+    Type element = op.getBuffer().getType().getElementType();
+    return getElementPointer(builder, op.getLoc(),
+                             this->typeConverter->convertType(element),
+                             adaptor.getBuffer(), adaptor.getAddress());
+  }
+};
+
+struct ReadLowering : AccessLowering<kernel::ReadOp> {
+  using AccessLowering::AccessLowering;
+
+  LogicalResult
+  matchAndRewrite(kernel::ReadOp op, OpAdaptor adaptor,
+                  ConversionPatternRewriter &rewriter) const override {
+    Type type = typeConverter->convertType(op.getType());
+    Value pointer = getPointer(rewriter, op, adaptor);
+    if (Value mask = adaptor.getMask()) {
+      Value zero = LLVM::ZeroOp::create(rewriter, op.getLoc(), type);
+      rewriter.replaceOpWithNewOp<LLVM::MaskedLoadOp>(
+          op, type, pointer, mask, zero, static_cast<uint32_t>(op.getAlign()));
+    } else {
+      rewriter.replaceOpWithNewOp<LLVM::LoadOp>(op, type, pointer,
+                                                op.getAlign());
+    }
+    return success();
+  }
+};
+
+struct WriteLowering : AccessLowering<kernel::WriteOp> {
+  using AccessLowering::AccessLowering;
+
+  LogicalResult
+  matchAndRewrite(kernel::WriteOp op, OpAdaptor adaptor,
+                  ConversionPatternRewriter &rewriter) const override {
+    Value pointer = getPointer(rewriter, op, adaptor);
+    if (Value mask = adaptor.getMask())
+      rewriter.replaceOpWithNewOp<LLVM::MaskedStoreOp>(
+          op, adaptor.getValue(), pointer, mask,
+          rewriter.getI32IntegerAttr(static_cast<int32_t>(op.getAlign())));
+    else
+      rewriter.replaceOpWithNewOp<LLVM::StoreOp>(op, adaptor.getValue(),
+                                                 pointer, op.getAlign());
+    return success();
+  }
+};
+
+struct PrefetchLowering : AccessLowering<kernel::PrefetchOp> {
+  using AccessLowering::AccessLowering;
+
+  LogicalResult
+  matchAndRewrite(kernel::PrefetchOp op, OpAdaptor adaptor,
+                  ConversionPatternRewriter &rewriter) const override {
+    rewriter.replaceOpWithNewOp<LLVM::Prefetch>(
+        op, getPointer(rewriter, op, adaptor), /*rw=*/0, /*hint=*/3,
+        /*cache=*/1);
+    return success();
+  }
+};
+
+struct NarrowConstantLowering : ConvertOpToLLVMPattern<arith::ConstantOp> {
+  using ConvertOpToLLVMPattern::ConvertOpToLLVMPattern;
+
+  LogicalResult
+  matchAndRewrite(arith::ConstantOp op, OpAdaptor,
+                  ConversionPatternRewriter &rewriter) const override {
+    if (!isa<Float16Type, BFloat16Type>(getElementTypeOrSelf(op.getType())))
+      return failure();
+    Type i16 = rewriter.getI16Type();
+    TypedAttr bits;
+    if (auto scalar = dyn_cast<FloatAttr>(op.getValue()))
+      bits = rewriter.getIntegerAttr(i16, scalar.getValue().bitcastToAPInt());
+    else if (auto lanes = dyn_cast<DenseElementsAttr>(op.getValue()))
+      bits = lanes.bitcast(i16);
+    else
+      return failure();
+    rewriter.replaceOpWithNewOp<LLVM::ConstantOp>(op, bits);
+    return success();
+  }
+};
+
+struct ExtendHalfLowering : ConvertOpToLLVMPattern<arith::ExtFOp> {
+  using ConvertOpToLLVMPattern::ConvertOpToLLVMPattern;
+
+  LogicalResult
+  matchAndRewrite(arith::ExtFOp op, OpAdaptor adaptor,
+                  ConversionPatternRewriter &rewriter) const override {
+    if (!getElementTypeOrSelf(op.getIn()).isF16())
+      return failure();
+    Value half = LLVM::BitcastOp::create(rewriter, op.getLoc(),
+                                         op.getIn().getType(), adaptor.getIn());
+    rewriter.replaceOpWithNewOp<LLVM::FPExtOp>(op, op.getType(), half);
+    return success();
+  }
+};
+
+struct TruncateToHalfLowering : ConvertOpToLLVMPattern<arith::TruncFOp> {
+  using ConvertOpToLLVMPattern::ConvertOpToLLVMPattern;
+
+  LogicalResult
+  matchAndRewrite(arith::TruncFOp op, OpAdaptor adaptor,
+                  ConversionPatternRewriter &rewriter) const override {
+    if (!getElementTypeOrSelf(op.getType()).isF16())
+      return failure();
+    Value half = LLVM::FPTruncOp::create(rewriter, op.getLoc(), op.getType(),
+                                         adaptor.getIn());
+    rewriter.replaceOpWithNewOp<LLVM::BitcastOp>(
+        op, typeConverter->convertType(op.getType()), half);
+    return success();
+  }
+};
+
+class CpuLowering : public EntryLowering {
+public:
+  explicit CpuLowering(MLIRContext *context) : EntryLowering(context) {
+    converter.addConversion([](kernel::BufferType type) -> Type {
+      return LLVM::LLVMPointerType::get(type.getContext());
+    });
+    converter.addConversion([](FloatType type) -> std::optional<Type> {
+      if (type.getWidth() != 16)
+        return std::nullopt;
+      return IntegerType::get(type.getContext(), 16);
+    });
+  }
+
+private:
+  SmallVector<Value> createFunction(OpBuilder &builder, kernel::EntryOp entry,
+                                    const ScratchLayout &scratch) override;
+
+  void populatePatterns(RewritePatternSet &patterns) override {
+    patterns.add<ReadLowering, WriteLowering, PrefetchLowering>(converter);
+    patterns.add<NarrowConstantLowering, ExtendHalfLowering,
+                 TruncateToHalfLowering>(converter, /*benefit=*/10);
+  }
+};
+
+struct ConvertKernelToLLVMPass
+    : frit::impl::ConvertKernelToLLVMPassBase<ConvertKernelToLLVMPass> {
+  void runOnOperation() override {
+    if (failed(CpuLowering(&getContext()).run(getOperation(), Target::Cpu)))
+      signalPassFailure();
+  }
+};
+
+} // namespace
+
+/// If `op` has one mask for all its lanes, makes that a branch round it.
+template <typename Op>
+static void branchOnMask(Op op) {
+  Value mask = op.getMask();
+  if (!mask || isa<VectorType>(mask.getType()))
+    return;
+  op.getMaskMutable().clear();
+  OpBuilder builder(op);
+  auto access = [&](OpBuilder &inner, Location loc) {
+    scf::YieldOp::create(inner, loc, inner.clone(*op)->getResults());
+  };
+  auto zero = [&](OpBuilder &inner, Location loc) {
+    SmallVector<Value> zeros;
+    for (Type type : op->getResultTypes())
+      zeros.push_back(
+          arith::ConstantOp::create(inner, loc, inner.getZeroAttr(type)));
+    scf::YieldOp::create(inner, loc, zeros);
+  };
+  op->replaceAllUsesWith(
+      scf::IfOp::create(builder, op.getLoc(), mask, access, zero));
+  op->erase();
+}
+
+/// Removes what a block of one thread does not need, and scalar masks.
+static void simplifyBody(kernel::EntryOp entry, Value block) {
+  entry.walk([&](Operation *op) {
+    IRRewriter rewriter(op);
+    if (isa<kernel::BlockIdOp>(op))
+      rewriter.replaceOp(op, block);
+    else if (isa<kernel::ThreadIdOp>(op))
+      rewriter.replaceOpWithNewOp<arith::ConstantIntOp>(op, 0, 32);
+    else if (isa<kernel::BarrierOp>(op))
+      rewriter.eraseOp(op);
+    else if (auto read = dyn_cast<kernel::ReadOp>(op))
+      branchOnMask(read);
+    else if (auto write = dyn_cast<kernel::WriteOp>(op))
+      branchOnMask(write);
+  });
+}
+
+/// Creates a function with no result, and moves `builder` into it.
+static LLVM::LLVMFuncOp startFunction(OpBuilder &builder, Location loc,
+                                      StringRef name, ArrayRef<Type> inputs) {
+  auto type = LLVM::LLVMFunctionType::get(builder.getType<LLVM::LLVMVoidType>(),
+                                          inputs);
+  auto function = LLVM::LLVMFuncOp::create(builder, loc, name, type);
+  builder.setInsertionPointToStart(function.addEntryBlock(builder));
+  return function;
+}
+
+SmallVector<Value> CpuLowering::createFunction(OpBuilder &builder,
+                                               kernel::EntryOp entry,
+                                               const ScratchLayout &scratch) {
+  Location loc = entry.getLoc();
+  Type pointer = builder.getType<LLVM::LLVMPointerType>();
+  Type slot = builder.getI64Type();
+  LLVM::LLVMFuncOp outer =
+      startFunction(builder, loc, entry.getName(), {pointer, slot, pointer});
+  auto offsetBy = [&](Value base, int64_t bytes) -> Value {
+    return LLVM::GEPOp::create(builder, loc, pointer, builder.getI8Type(), base,
+                               LLVM::GEPArg(static_cast<int32_t>(bytes)));
+  };
+
+  SmallVector<Value> operands;
+  for (auto [index, type] : llvm::enumerate(entry.getArgumentTypes()))
+    operands.push_back(LLVM::LoadOp::create(
+        builder, loc, isa<kernel::BufferType>(type) ? pointer : slot,
+        offsetBy(outer.getArgument(0), 8 * static_cast<int64_t>(index))));
+  for (auto [buffer, offset] : scratch.buffers)
+    operands.push_back(offsetBy(outer.getArgument(2), offset));
+  operands.push_back(LLVM::TruncOp::create(builder, loc, builder.getI32Type(),
+                                           outer.getArgument(1)));
+
+  OpBuilder caller = builder;
+  builder.setInsertionPointAfter(outer);
+  LLVM::LLVMFuncOp body =
+      startFunction(builder, loc, (entry.getName() + ".body").str(),
+                    llvm::to_vector(ValueRange(operands).getTypes()));
+  body.setLinkage(LLVM::Linkage::Internal);
+  for (BlockArgument parameter : body.getArguments())
+    if (unsigned index = parameter.getArgNumber();
+        parameter.getType() == pointer)
+      describeBuffer(body, index,
+                     index >= entry.getNumArguments() ||
+                         entry.isWritten(index));
+  LLVM::CallOp::create(caller, loc, body, operands);
+  LLVM::ReturnOp::create(caller, loc, ValueRange{});
+
+  SmallVector<Value> parameters(body.getArguments());
+  simplifyBody(entry, parameters.pop_back_val());
+  return parameters;
+}
+
+void frit::addCpuLoweringPasses(OpPassManager &manager) {
+  addMathPasses(manager);
+  manager.addPass(createConvertKernelToLLVMPass());
+}

@@ -1,0 +1,4 @@
+frit_passes(KernelToNVVM)
+frit_library(FritKernelToNVVM
+  SOURCES Accesses.cpp Approximations.cpp Fragments.cpp KernelToNVVM.cpp
+  LINK FritConversionCommon FritMath MLIRNVVMDialect)

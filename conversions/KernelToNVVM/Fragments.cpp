@@ -1,0 +1,233 @@
+//===- Fragments.cpp - Fragments on tensor cores --------------------------===//
+//
+// A 16 x 16 fragment is four 8 x 8 quarters, numbered down the columns:
+//
+//   0 2
+//   1 3
+//
+// Of each quarter a lane holds two neighbours: in row `lane / 4`, the columns
+// from `2 * (lane % 4)`. In a rhs, rows and columns change places. The pair is
+// one i32 in an operand, and two f32 in a sum. This is the layout of
+// `mma.sync.m16n8k16`, one of which computes the left half of a sum from the
+// left half of the rhs, and another the right.
+//
+//===----------------------------------------------------------------------===//
+
+#include "conversions/KernelToNVVM/Patterns.h"
+#include "conversions/common/EntryLowering.h"
+
+#include "mlir/Conversion/LLVMCommon/Pattern.h"
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+
+using namespace mlir;
+using namespace frit;
+using kernel::FragmentRole;
+
+constexpr int kQuarters = 4;
+constexpr int kQuarterSide = 8;
+
+static Type getTuple(Type element, unsigned count) {
+  return LLVM::LLVMStructType::getLiteral(element.getContext(),
+                                          SmallVector<Type>(count, element));
+}
+
+namespace {
+
+/// Builds the addresses that a lane uses in a fragment at `base`.
+struct LaneAddresses {
+  LaneAddresses(OpBuilder &builder, Location loc, Type element, Value buffer,
+                Value address)
+      : builder(builder), loc(loc), element(element),
+        base(getElementPointer(builder, loc, element, buffer, address)) {}
+
+  /// The field of `count` bits at bit `first` of the lane's number, scaled.
+  Value laneBits(int first, int count, int scale) const {
+    Value thread =
+        NVVM::ThreadIdXOp::create(builder, loc, builder.getI32Type());
+    Value shifted = LLVM::LShrOp::create(builder, loc, thread, number(first));
+    Value field =
+        LLVM::AndOp::create(builder, loc, shifted, number((1 << count) - 1));
+    return LLVM::MulOp::create(builder, loc, field, number(scale));
+  }
+
+  /// The pointer at the sum of `offsets` from the base.
+  Value at(ArrayRef<Value> offsets) const {
+    Value pointer = base;
+    for (Value offset : offsets)
+      pointer = getElementPointer(builder, loc, element, pointer, offset);
+    return pointer;
+  }
+
+  /// The pointer to the lane's element `index` of a sum, given the distances
+  /// between rows and between columns.
+  Value inSum(int index, int row, int column) const {
+    int quarter = index / 2;
+    int offset = kQuarterSide * (quarter % 2 * row + quarter / 2 * column) +
+                 index % 2 * column;
+    return at(
+        {laneBits(2, 3, row), laneBits(0, 2, 2 * column), number(offset)});
+  }
+
+  Value number(int value) const { return nvvm::createI32(builder, loc, value); }
+
+  OpBuilder &builder;
+  Location loc;
+  Type element;
+  Value base;
+};
+
+struct ZeroLowering : ConvertOpToLLVMPattern<kernel::FragmentZeroOp> {
+  using ConvertOpToLLVMPattern::ConvertOpToLLVMPattern;
+
+  LogicalResult
+  matchAndRewrite(kernel::FragmentZeroOp op, OpAdaptor,
+                  ConversionPatternRewriter &rewriter) const override {
+    Type type = typeConverter->convertType(op.getType());
+    if (!type)
+      return failure();
+    rewriter.replaceOpWithNewOp<LLVM::ZeroOp>(op, type);
+    return success();
+  }
+};
+
+struct ReadLowering : ConvertOpToLLVMPattern<kernel::FragmentReadOp> {
+  using ConvertOpToLLVMPattern::ConvertOpToLLVMPattern;
+
+  LogicalResult
+  matchAndRewrite(kernel::FragmentReadOp op, OpAdaptor adaptor,
+                  ConversionPatternRewriter &rewriter) const override {
+    Location loc = op.getLoc();
+    kernel::FragmentType fragment = op.getType();
+    Type type = typeConverter->convertType(fragment);
+    if (!type || !op.getBuffer().getType().getScratch())
+      return failure();
+    Type element = fragment.getElementType();
+    LaneAddresses lane(rewriter, loc, element, adaptor.getBuffer(),
+                       adaptor.getAddress());
+    int stride = static_cast<int>(op.getStride());
+    int row = op.getTransposed() ? 1 : stride;
+    int column = op.getTransposed() ? stride : 1;
+
+    Value result = LLVM::PoisonOp::create(rewriter, loc, type);
+    auto set = [&](int index, Value value) {
+      result = LLVM::InsertElementOp::create(rewriter, loc, result, value,
+                                             lane.number(index));
+    };
+    if (fragment.getRole() == FragmentRole::Sum) {
+      for (int index = 0; index < 2 * kQuarters; ++index)
+        set(index, LLVM::LoadOp::create(rewriter, loc, element,
+                                        lane.inSum(index, row, column)));
+    } else {
+      // Each eight lanes name the eight lines of one quarter.
+      Value line = lane.at({lane.laneBits(0, 3, stride),
+                            lane.laneBits(3, 1, kQuarterSide * row),
+                            lane.laneBits(4, 1, kQuarterSide * column)});
+      bool pairsAreAdjacent =
+          op.getTransposed() == (fragment.getRole() == FragmentRole::Rhs);
+      Value quarters = NVVM::LdMatrixOp::create(
+          rewriter, loc, getTuple(rewriter.getI32Type(), kQuarters), line,
+          kQuarters,
+          pairsAreAdjacent ? NVVM::MMALayout::row : NVVM::MMALayout::col,
+          rewriter.getAttr<NVVM::LdStMatrixShapeAttr>(kQuarterSide,
+                                                      kQuarterSide),
+          NVVM::LdStMatrixEltType::B16);
+      for (int index = 0; index < kQuarters; ++index)
+        set(index,
+            LLVM::ExtractValueOp::create(rewriter, loc, quarters, index));
+    }
+    rewriter.replaceOp(op, result);
+    return success();
+  }
+};
+
+struct WriteLowering : ConvertOpToLLVMPattern<kernel::FragmentWriteOp> {
+  using ConvertOpToLLVMPattern::ConvertOpToLLVMPattern;
+
+  LogicalResult
+  matchAndRewrite(kernel::FragmentWriteOp op, OpAdaptor adaptor,
+                  ConversionPatternRewriter &rewriter) const override {
+    if (op.getValue().getType().getRole() != FragmentRole::Sum)
+      return failure();
+    Location loc = op.getLoc();
+    Value sum = adaptor.getValue();
+    LaneAddresses lane(rewriter, loc, rewriter.getF32Type(),
+                       adaptor.getBuffer(), adaptor.getAddress());
+    for (int index = 0; index < 2 * kQuarters; index += 2) {
+      Value pair = LLVM::ShuffleVectorOp::create(
+          rewriter, loc, sum, sum, ArrayRef<int32_t>{index, index + 1});
+      LLVM::StoreOp::create(
+          rewriter, loc, pair,
+          lane.inSum(index, static_cast<int>(op.getStride()), 1),
+          /*alignment=*/8);
+    }
+    rewriter.eraseOp(op);
+    return success();
+  }
+};
+
+struct MultiplyLowering : ConvertOpToLLVMPattern<kernel::FragmentMultiplyOp> {
+  using ConvertOpToLLVMPattern::ConvertOpToLLVMPattern;
+
+  LogicalResult
+  matchAndRewrite(kernel::FragmentMultiplyOp op, OpAdaptor adaptor,
+                  ConversionPatternRewriter &rewriter) const override {
+    Location loc = op.getLoc();
+    Type element = op.getLhs().getType().getElementType();
+    Type f32 = rewriter.getF32Type();
+    // The instruction takes a pair of f16 as a vector, and of bf16 as an i32.
+    Type pair = element.isF16() ? Type(VectorType::get(2, element))
+                                : Type(rewriter.getI32Type());
+    auto take = [&](Value fragment, int first, int count, Type type) {
+      SmallVector<Value> registers;
+      for (int index = first; index < first + count; ++index) {
+        Value bits = LLVM::ExtractElementOp::create(
+            rewriter, loc, fragment, nvvm::createI32(rewriter, loc, index));
+        registers.push_back(
+            rewriter.createOrFold<LLVM::BitcastOp>(loc, type, bits));
+      }
+      return registers;
+    };
+
+    auto kind = element.isF16() ? NVVM::MMATypes::f16 : NVVM::MMATypes::bf16;
+    SmallVector<Value> lhs = take(adaptor.getLhs(), 0, kQuarters, pair);
+    Value result =
+        LLVM::PoisonOp::create(rewriter, loc, adaptor.getSum().getType());
+    for (int half : {0, 1}) {
+      Value sums = NVVM::MmaOp::create(
+          rewriter, loc, getTuple(f32, 4), lhs,
+          take(adaptor.getRhs(), 2 * half, 2, pair),
+          take(adaptor.getSum(), 4 * half, 4, f32), /*shape=*/{16, 8, 16},
+          /*b1Op=*/std::nullopt, /*intOverflow=*/std::nullopt,
+          std::array{kind, kind},
+          std::array{NVVM::MMALayout::row, NVVM::MMALayout::col});
+      for (int index = 0; index < 4; ++index) {
+        Value sum = LLVM::ExtractValueOp::create(rewriter, loc, sums, index);
+        result = LLVM::InsertElementOp::create(
+            rewriter, loc, result, sum,
+            nvvm::createI32(rewriter, loc, 4 * half + index));
+      }
+    }
+    rewriter.replaceOp(op, result);
+    return success();
+  }
+};
+
+} // namespace
+
+void nvvm::addFragmentConversion(LLVMTypeConverter &converter) {
+  converter.addConversion([](kernel::FragmentType fragment) -> Type {
+    Type element = fragment.getElementType();
+    if (fragment.getRole() == FragmentRole::Sum)
+      return element.isF32() ? VectorType::get(2 * kQuarters, element) : Type();
+    if (!element.isF16() && !element.isBF16())
+      return Type();
+    return VectorType::get(kQuarters,
+                           IntegerType::get(element.getContext(), 32));
+  });
+}
+
+void nvvm::populateFragmentPatterns(const LLVMTypeConverter &converter,
+                                    RewritePatternSet &patterns) {
+  patterns.add<ZeroLowering, ReadLowering, WriteLowering, MultiplyLowering>(
+      converter);
+}

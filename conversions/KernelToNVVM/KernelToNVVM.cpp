@@ -1,0 +1,209 @@
+//===- KernelToNVVM.cpp - The conversion for CUDA -------------------------===//
+//
+// The pass, a kernel's signature, and the ops by which threads work together.
+//
+//===----------------------------------------------------------------------===//
+
+#include "conversions/KernelToNVVM/Passes.h"
+#include "conversions/KernelToNVVM/Patterns.h"
+#include "conversions/common/EntryLowering.h"
+#include "passes/math/Passes.h"
+
+#include "mlir/Conversion/LLVMCommon/Pattern.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "mlir/Pass/PassManager.h"
+
+namespace frit {
+#define GEN_PASS_DEF_CONVERTKERNELTONVVMPASS
+#include "conversions/KernelToNVVM/Passes.h.inc"
+} // namespace frit
+
+using namespace mlir;
+using namespace frit;
+using namespace frit::nvvm;
+
+constexpr int32_t kAllLanes = -1;
+
+/// The symbol of dynamic shared memory. No entry has a `$` in its name.
+constexpr StringLiteral kScratchSymbol = "frit$scratch";
+
+using Rewriter = ConversionPatternRewriter;
+
+static void lower(kernel::BlockIdOp op, kernel::BlockIdOpAdaptor,
+                  Rewriter &rewriter) {
+  rewriter.replaceOpWithNewOp<NVVM::BlockIdXOp>(op, op.getType());
+}
+
+static void lower(kernel::ThreadIdOp op, kernel::ThreadIdOpAdaptor,
+                  Rewriter &rewriter) {
+  auto threads =
+      op->getParentOfType<LLVM::LLVMFuncOp>()->getAttrOfType<DenseI32ArrayAttr>(
+          NVVM::NVVMDialect::getReqntidAttrName());
+  rewriter.replaceOpWithNewOp<NVVM::ThreadIdXOp>(
+      op, op.getType(),
+      rewriter.getAttr<LLVM::ConstantRangeAttr>(32, 0, threads[0]));
+}
+
+static void lower(kernel::BarrierOp op, kernel::BarrierOpAdaptor,
+                  Rewriter &rewriter) {
+  if (op.getSubgroup())
+    rewriter.replaceOpWithNewOp<NVVM::SyncWarpOp>(
+        op, createI32(rewriter, op.getLoc(), kAllLanes));
+  else
+    rewriter.replaceOpWithNewOp<NVVM::Barrier0Op>(op);
+}
+
+static void lower(kernel::ShuffleOp op, kernel::ShuffleOpAdaptor adaptor,
+                  Rewriter &rewriter) {
+  Location loc = op.getLoc();
+  auto number = [&](int32_t value) { return createI32(rewriter, loc, value); };
+  auto exchange = [&](Value word) -> Value {
+    Value lanes = number(kAllLanes);
+    Value bits = number(static_cast<int32_t>(op.getBits()));
+    return NVVM::ShflOp::create(rewriter, loc, word.getType(), lanes, word,
+                                bits, number(kWarpSize - 1),
+                                NVVM::ShflKind::bfly, UnitAttr());
+  };
+  if (op.getType().getIntOrFloatBitWidth() == 32)
+    return rewriter.replaceOp(op, exchange(adaptor.getValue()));
+
+  Value words = LLVM::BitcastOp::create(
+      rewriter, loc, VectorType::get(2, rewriter.getI32Type()),
+      adaptor.getValue());
+  for (int half : {0, 1}) {
+    Value index = number(half);
+    Value word = LLVM::ExtractElementOp::create(rewriter, loc, words, index);
+    words = LLVM::InsertElementOp::create(rewriter, loc, words, exchange(word),
+                                          index);
+  }
+  rewriter.replaceOpWithNewOp<LLVM::BitcastOp>(op, op.getType(), words);
+}
+
+static void lower(kernel::CopyAsyncOp op, kernel::CopyAsyncOpAdaptor adaptor,
+                  Rewriter &rewriter) {
+  constexpr int kBytes = 16;
+  Location loc = op.getLoc();
+  Value source = getElementPointer(
+      rewriter, loc, op.getSource().getType().getElementType(),
+      adaptor.getSource(), adaptor.getSourceAddress());
+  Value target = getElementPointer(
+      rewriter, loc, op.getTarget().getType().getElementType(),
+      adaptor.getTarget(), adaptor.getTargetAddress());
+  // The instruction fills what it does not read with zeros.
+  Value bytesRead;
+  if (Value mask = adaptor.getMask()) {
+    Value all = createI32(rewriter, loc, kBytes);
+    Value none = createI32(rewriter, loc, 0);
+    bytesRead = LLVM::SelectOp::create(rewriter, loc, mask, all, none);
+  }
+  rewriter.replaceOpWithNewOp<NVVM::CpAsyncOp>(
+      op, target, source, kBytes, NVVM::LoadCacheModifierKind::CG, bytesRead);
+}
+
+static void lower(kernel::CommitCopiesOp op, kernel::CommitCopiesOpAdaptor,
+                  Rewriter &rewriter) {
+  rewriter.replaceOpWithNewOp<NVVM::CpAsyncCommitGroupOp>(op);
+}
+
+static void lower(kernel::AwaitCopiesOp op, kernel::AwaitCopiesOpAdaptor,
+                  Rewriter &rewriter) {
+  rewriter.replaceOpWithNewOp<NVVM::CpAsyncWaitGroupOp>(op, op.getPending());
+}
+
+namespace {
+
+/// The pattern that calls `lower`.
+template <typename Op>
+struct Lowering : ConvertOpToLLVMPattern<Op> {
+  using ConvertOpToLLVMPattern<Op>::ConvertOpToLLVMPattern;
+
+  LogicalResult matchAndRewrite(Op op, typename Op::Adaptor adaptor,
+                                Rewriter &rewriter) const override {
+    lower(op, adaptor, rewriter);
+    return success();
+  }
+};
+
+class CudaLowering : public EntryLowering {
+public:
+  explicit CudaLowering(MLIRContext *context) : EntryLowering(context) {
+    converter.addConversion([](kernel::BufferType type) -> Type {
+      return LLVM::LLVMPointerType::get(
+          type.getContext(), type.getScratch() ? kSharedSpace : kGlobalSpace);
+    });
+    addFragmentConversion(converter);
+  }
+
+private:
+  SmallVector<Value> createFunction(OpBuilder &builder, kernel::EntryOp entry,
+                                    const ScratchLayout &scratch) override;
+
+  void populatePatterns(RewritePatternSet &patterns) override {
+    patterns
+        .add<Lowering<kernel::BlockIdOp>, Lowering<kernel::ThreadIdOp>,
+             Lowering<kernel::BarrierOp>, Lowering<kernel::ShuffleOp>,
+             Lowering<kernel::CopyAsyncOp>, Lowering<kernel::CommitCopiesOp>,
+             Lowering<kernel::AwaitCopiesOp>>(converter);
+    populateAccessPatterns(converter, patterns);
+    populateFragmentPatterns(converter, patterns);
+    populateApproximationPatterns(converter, patterns);
+  }
+
+  LLVM::GlobalOp sharedMemory;
+};
+
+struct ConvertKernelToNVVMPass
+    : frit::impl::ConvertKernelToNVVMPassBase<ConvertKernelToNVVMPass> {
+  void runOnOperation() override {
+    if (failed(CudaLowering(&getContext()).run(getOperation(), Target::Cuda)))
+      signalPassFailure();
+  }
+};
+
+} // namespace
+
+SmallVector<Value> CudaLowering::createFunction(OpBuilder &builder,
+                                                kernel::EntryOp entry,
+                                                const ScratchLayout &scratch) {
+  Location loc = entry.getLoc();
+  Type byte = builder.getI8Type();
+  if (!scratch.buffers.empty() && !sharedMemory)
+    sharedMemory = LLVM::GlobalOp::create(
+        builder, loc, LLVM::LLVMArrayType::get(byte, 0), /*isConstant=*/false,
+        LLVM::Linkage::External, kScratchSymbol, Attribute(), kScratchAlignment,
+        kSharedSpace);
+
+  SmallVector<Type> inputs;
+  for (Type type : entry.getArgumentTypes())
+    inputs.push_back(isa<kernel::BufferType>(type) ? converter.convertType(type)
+                                                   : builder.getI64Type());
+  auto function = LLVM::LLVMFuncOp::create(
+      builder, loc, entry.getName(),
+      LLVM::LLVMFunctionType::get(builder.getType<LLVM::LLVMVoidType>(),
+                                  inputs));
+  function->setAttr(NVVM::NVVMDialect::getKernelFuncAttrName(),
+                    builder.getUnitAttr());
+  function->setAttr(
+      NVVM::NVVMDialect::getReqntidAttrName(),
+      builder.getDenseI32ArrayAttr(static_cast<int32_t>(entry.getThreads())));
+  for (auto [index, type] : llvm::enumerate(entry.getArgumentTypes()))
+    if (isa<kernel::BufferType>(type))
+      describeBuffer(function, index, entry.isWritten(index));
+
+  builder.setInsertionPointToStart(function.addEntryBlock(builder));
+  SmallVector<Value> parameters(function.getArguments());
+  for (auto [buffer, offset] : scratch.buffers) {
+    Value base = LLVM::AddressOfOp::create(builder, loc, sharedMemory);
+    parameters.push_back(getElementPointer(
+        builder, loc, byte, base,
+        createI32(builder, loc, static_cast<int32_t>(offset))));
+  }
+  return parameters;
+}
+
+void frit::addCudaLoweringPasses(OpPassManager &manager) {
+  addMathPasses(manager);
+  manager.addPass(createConvertKernelToNVVMPass());
+}

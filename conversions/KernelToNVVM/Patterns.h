@@ -1,0 +1,39 @@
+//===- Patterns.h - The parts of the conversion for CUDA ------------------===//
+
+#ifndef FRIT_CONVERSIONS_KERNELTONVVM_PATTERNS_H
+#define FRIT_CONVERSIONS_KERNELTONVVM_PATTERNS_H
+
+#include "mlir/Conversion/LLVMCommon/TypeConverter.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/IR/PatternMatch.h"
+
+namespace frit::nvvm {
+
+/// PTX's state spaces, as LLVM's address spaces.
+constexpr unsigned kGlobalSpace = 1;
+constexpr unsigned kSharedSpace = 3;
+
+constexpr int kWarpSize = 32;
+
+inline mlir::Value createI32(mlir::OpBuilder &builder, mlir::Location loc,
+                             int32_t value) {
+  return mlir::LLVM::ConstantOp::create(builder, loc,
+                                        builder.getI32IntegerAttr(value));
+}
+
+/// `kernel.read` and `kernel.write`.
+void populateAccessPatterns(const mlir::LLVMTypeConverter &converter,
+                            mlir::RewritePatternSet &patterns);
+
+/// The type of a fragment, and the ops on it.
+void addFragmentConversion(mlir::LLVMTypeConverter &converter);
+void populateFragmentPatterns(const mlir::LLVMTypeConverter &converter,
+                              mlir::RewritePatternSet &patterns);
+
+/// The ops that --expand-math leaves marked `afn` or `arcp`.
+void populateApproximationPatterns(const mlir::LLVMTypeConverter &converter,
+                                   mlir::RewritePatternSet &patterns);
+
+} // namespace frit::nvvm
+
+#endif // FRIT_CONVERSIONS_KERNELTONVVM_PATTERNS_H

@@ -1,0 +1,4 @@
+frit_library(FritConversionCommon
+  SOURCES EntryLowering.cpp
+  LINK FritKernel MLIRArithToLLVM MLIRControlFlowToLLVM MLIRMathToLLVM
+       MLIRSCFToControlFlow MLIRVectorToLLVM)

@@ -1,0 +1,177 @@
+//===- EntryLowering.cpp - From entries to LLVM functions -----------------===//
+//
+// Upstream's patterns convert all but the kernel dialect's ops.
+//
+//===----------------------------------------------------------------------===//
+
+#include "conversions/common/EntryLowering.h"
+
+#include "mlir/Conversion/ArithToLLVM/ArithToLLVM.h"
+#include "mlir/Conversion/ControlFlowToLLVM/ControlFlowToLLVM.h"
+#include "mlir/Conversion/MathToLLVM/MathToLLVM.h"
+#include "mlir/Conversion/SCFToControlFlow/SCFToControlFlow.h"
+#include "mlir/Conversion/VectorToLLVM/ConvertVectorToLLVM.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Transforms/DialectConversion.h"
+#include "llvm/ADT/StringExtras.h"
+
+using namespace mlir;
+using namespace frit;
+
+ScratchLayout::ScratchLayout(kernel::EntryOp entry) {
+  for (auto buffer : entry.getRegion().getOps<kernel::ScratchOp>()) {
+    buffers.emplace_back(buffer, bytes);
+    int64_t element = kernel::getByteSize(buffer.getType().getElementType());
+    bytes += llvm::alignTo(buffer.getSize() * element, kScratchAlignment);
+  }
+}
+
+void frit::describeBuffer(LLVM::LLVMFuncOp function, unsigned index,
+                          bool written) {
+  auto unit = UnitAttr::get(function.getContext());
+  function.setArgAttr(index, LLVM::LLVMDialect::getNoAliasAttrName(), unit);
+  if (!written)
+    function.setArgAttr(index, LLVM::LLVMDialect::getReadonlyAttrName(), unit);
+}
+
+Value frit::getElementPointer(OpBuilder &builder, Location loc, Type element,
+                              Value base, Value address) {
+  return LLVM::GEPOp::create(builder, loc, base.getType(), element, base,
+                             ValueRange{address});
+}
+
+static bool isIdentifier(StringRef name) {
+  return !name.empty() && name != "_" && !llvm::isDigit(name.front()) &&
+         llvm::all_of(name,
+                      [](char c) { return llvm::isAlnum(c) || c == '_'; });
+}
+
+/// Whether LLVM would make `op` a call to the C library.
+static bool needsLibrary(Operation *op) {
+  if (!isa<math::MathDialect>(op->getDialect()))
+    return isa<arith::RemFOp>(op);
+  if (auto flags = dyn_cast<arith::ArithFastMathInterface>(op);
+      isa<math::Exp2Op, math::Log2Op, math::RsqrtOp>(op))
+    return flags.getFastMathFlagsAttr().getValue() != arith::FastMathFlags::afn;
+  return !isa<math::AbsFOp, math::SqrtOp, math::FmaOp, math::FloorOp,
+              math::CeilOp, math::RoundEvenOp, math::AbsIOp, math::CtPopOp,
+              math::CountLeadingZerosOp, math::CountTrailingZerosOp>(op);
+}
+
+static LogicalResult checkEntry(kernel::EntryOp entry, const Target &target,
+                                const ScratchLayout &scratch) {
+  if (!isIdentifier(entry.getName()))
+    return entry.emitError() << "expected a kernel's name to be a C "
+                             << "identifier, found '" << entry.getName() << "'";
+  if (static_cast<int64_t>(entry.getThreads()) > target.maxThreads)
+    return entry.emitError()
+           << "the kernel has " << entry.getThreads()
+           << " threads, but the target allows " << target.maxThreads;
+  if (scratch.bytes > target.scratchBytes)
+    return entry.emitError()
+           << "the kernel needs " << scratch.bytes
+           << " bytes of scratch, but the target has " << target.scratchBytes;
+  WalkResult result = entry.walk([](Operation *op) -> WalkResult {
+    if (needsLibrary(op))
+      return op->emitOpError("has no instruction; run --expand-math first");
+    return success();
+  });
+  return failure(result.wasInterrupted());
+}
+
+/// The scalar of `type` in the low bits of a 64-bit slot.
+static Value unpackSlot(OpBuilder &builder, Value slot, Type type) {
+  Location loc = slot.getLoc();
+  Type bits = builder.getIntegerType(type.getIntOrFloatBitWidth());
+  if (bits != slot.getType())
+    slot = LLVM::TruncOp::create(builder, loc, bits, slot);
+  if (bits != type)
+    slot = LLVM::BitcastOp::create(builder, loc, type, slot);
+  return slot;
+}
+
+EntryLowering::EntryLowering(MLIRContext *context) : converter(context) {}
+
+void EntryLowering::moveBody(kernel::EntryOp entry,
+                             const ScratchLayout &scratch, ModuleOp device) {
+  Block &body = entry.getRegion().front();
+  SmallVector<Value> inputs(body.getArguments());
+  for (auto [buffer, offset] : scratch.buffers)
+    inputs.push_back(buffer);
+
+  auto builder = OpBuilder::atBlockEnd(device.getBody());
+  SmallVector<Value> parameters = createFunction(builder, entry, scratch);
+  for (auto [input, value] : llvm::zip_equal(inputs, parameters)) {
+    Type type = input.getType();
+    if (!isa<kernel::BufferType>(type))
+      value = unpackSlot(builder, value, converter.convertType(type));
+    if (value.getType() != type)
+      value = UnrealizedConversionCastOp::create(builder, entry.getLoc(), type,
+                                                 value)
+                  .getResult(0);
+    input.replaceAllUsesWith(value);
+  }
+  for (auto [buffer, offset] : scratch.buffers)
+    buffer->erase();
+
+  Block *block = builder.getInsertionBlock();
+  block->getOperations().splice(block->end(), body.getOperations());
+  LLVM::ReturnOp::create(builder, entry.getLoc(), ValueRange{});
+  body.erase();
+  entry.setPrivate();
+  entry.setScratchBytes(scratch.bytes);
+}
+
+LogicalResult EntryLowering::convert(ModuleOp device) {
+  MLIRContext *context = device.getContext();
+  RewritePatternSet patterns(context);
+  populatePatterns(patterns);
+  populateSCFToControlFlowConversionPatterns(patterns);
+  cf::populateControlFlowToLLVMConversionPatterns(converter, patterns);
+  arith::populateArithToLLVMConversionPatterns(converter, patterns);
+  populateMathToLLVMConversionPatterns(converter, patterns);
+  populateVectorToLLVMConversionPatterns(converter, patterns);
+
+  ConversionTarget target(*context);
+  target.addLegalDialect("builtin", "llvm", "nvvm");
+  // Folding is left to LLVM, whose folds keep every bit.
+  ConversionConfig config;
+  config.foldingMode = DialectConversionFoldingMode::Never;
+  if (failed(applyFullConversion(device, target, std::move(patterns), config)))
+    return failure();
+
+  SmallVector<UnrealizedConversionCastOp> casts, remaining;
+  device.walk([&](UnrealizedConversionCastOp op) { casts.push_back(op); });
+  reconcileUnrealizedCasts(casts, &remaining);
+  if (remaining.empty())
+    return success();
+  return remaining.front().emitError()
+         << "cannot convert " << remaining.front().getOperandTypes() << " to "
+         << remaining.front().getResultTypes() << " on this target";
+}
+
+LogicalResult EntryLowering::run(ModuleOp module, Target::Kind kind) {
+  FailureOr<Target> target = Target::lookUp(module);
+  if (failed(target))
+    return failure();
+  if (target->kind != kind)
+    return module.emitError()
+           << "expected a " << (kind == Target::Cpu ? "cpu" : "cuda")
+           << " target, found '" << target->str() << "'";
+  if (Operation *taken = module.lookupSymbol(kDeviceModule))
+    return taken->emitError() << "the name @" << kDeviceModule
+                              << " is needed for the converted kernels";
+
+  auto builder = OpBuilder::atBlockEnd(module.getBody());
+  auto device = ModuleOp::create(builder, module.getLoc(), kDeviceModule);
+  for (auto entry : module.getOps<kernel::EntryOp>()) {
+    if (entry.isExternal())
+      return entry.emitError("expected the kernel to have a body");
+    ScratchLayout scratch(entry);
+    if (failed(checkEntry(entry, *target, scratch)))
+      return failure();
+    moveBody(entry, scratch, device);
+  }
+  return convert(device);
+}

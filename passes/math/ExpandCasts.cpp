@@ -1,0 +1,91 @@
+//===- ExpandCasts.cpp - 16-bit conversions by integer ops ----------------===//
+//
+// Only CUDA has instructions for bf16. Those for f16 need level 3 of x86-64, or
+// an optional feature of Vulkan.
+//
+//===----------------------------------------------------------------------===//
+
+#include "passes/math/Formula.h"
+#include "passes/math/Passes.h"
+
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/IR/TypeUtilities.h"
+
+namespace frit {
+#define GEN_PASS_DEF_EXPANDCASTSPASS
+#include "passes/math/Passes.h.inc"
+} // namespace frit
+
+using namespace mlir;
+using namespace frit;
+using namespace frit::formula;
+
+/// The bits of f32's fraction that f16 lacks, and how far their biases differ.
+constexpr int kHalfShift = 13;
+constexpr int kHalfRebias = 112;
+
+/// Shifts right by `count`, rounding to nearest even.
+static Val dropBits(Val bits, int count) {
+  return (bits + ((1 << (count - 1)) - 1) + (bits >> count & 1)) >> count;
+}
+
+static Val encodeBf16(Val x) {
+  return select(isNaN(x), 0x7fc0, dropBits(toBits(x), 16));
+}
+
+static Val decodeBf16(Val bits) { return fromBits(bits << 16); }
+
+static Val encodeF16(Val x) {
+  Val a = abs(x);
+  Val normal = dropBits(toBits(a) - (kHalfRebias << 23), kHalfShift);
+  // The last place of a number above 1/2 is that of a subnormal f16.
+  Val subnormal = toBits(a + 0.5) - toBits(a.like(0.5));
+  Val bits = select(a < 0x1p-14, subnormal, select(a < 0x1p16, normal, 0x7c00));
+  return select(isNaN(x), 0x7e00, bits | (toBits(x) >> 16 & 0x8000));
+}
+
+static Val decodeF16(Val bits) {
+  Val magnitude = bits & 0x7fff, shifted = magnitude << kHalfShift;
+  Val subnormal = toBits(toFloat(magnitude) * 0x1p-24);
+  Val other = select(magnitude < 0x7c00, shifted + (kHalfRebias << 23),
+                     shifted | 0x7f800000);
+  return fromBits(select(magnitude < 0x400, subnormal, other) | (bits & 0x8000)
+                                                                    << 16);
+}
+
+static bool lacksInstruction(const Emitter &emitter, Type narrow) {
+  const Target &target = emitter.target;
+  if (narrow.isBF16())
+    return target.kind != Target::Cuda;
+  // On a CPU, F16C and FMA come with the same level.
+  return narrow.isF16() &&
+         !(target.isGpu() ? target.float16 : emitter.hasFma());
+}
+
+static Val expandCast(Operation *op, ArrayRef<Val> operands) {
+  Val x = operands.front();
+  Emitter &emitter = x.getEmitter();
+  Type from = x.getElementType(), to = getElementTypeOrSelf(op->getResult(0));
+  if (isa<arith::ExtFOp>(op) && to.isF32() && lacksInstruction(emitter, from)) {
+    Val bits = toBits(x).cast<arith::ExtUIOp>(emitter.getI32Type());
+    return from.isF16() ? decodeF16(bits) : decodeBf16(bits);
+  }
+  if (isa<arith::TruncFOp>(op) && from.isF32() &&
+      lacksInstruction(emitter, to)) {
+    Val bits = to.isF16() ? encodeF16(x) : encodeBf16(x);
+    return bits.cast<arith::TruncIOp>(emitter.getI16Type())
+        .cast<arith::BitcastOp>(to);
+  }
+  return {};
+}
+
+namespace {
+struct ExpandCastsPass : frit::impl::ExpandCastsPassBase<ExpandCastsPass> {
+  void runOnOperation() override {
+    if (failed(rewriteEntries(getOperation(), expandCast)))
+      signalPassFailure();
+  }
+};
+} // namespace

@@ -1,0 +1,15 @@
+//===- Format.cpp - What the math functions know of f32 and f64 -----------===//
+
+#include "passes/math/Format.h"
+
+#include "mlir/IR/TypeUtilities.h"
+
+using namespace frit::formula;
+
+#include "passes/math/Constants.inc"
+
+const Format &Format::of(mlir::Type type) {
+  return mlir::getElementTypeOrSelf(type).isF64() ? kF64 : kF32;
+}
+
+llvm::ArrayRef<double> frit::formula::getCheapErf() { return kCheapErf; }
