@@ -140,6 +140,11 @@ public:
                        void *stream) = 0;
   virtual Status read(Buffer from, void *to, uint64_t bytes, void *stream) = 0;
 
+  /// Writes memory that no work has used yet, so it need follow none.
+  virtual Status initialize(Buffer to, const void *from, uint64_t bytes) {
+    return write(to, from, bytes, nullptr);
+  }
+
   /// Fails with FRIT_UNAVAILABLE if the device lacks what `code` needs.
   virtual Status load(const Code &code,
                       std::unique_ptr<Executable> &executable) = 0;

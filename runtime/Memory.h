@@ -29,7 +29,7 @@ public:
   Status upload(Device &device, const void *from, uint64_t bytes) {
     FRIT_TRY(allocate(device, bytes));
     Status status =
-        bytes > 0 ? device.write(at(0), from, bytes, nullptr) : Status();
+        bytes > 0 ? device.initialize(at(0), from, bytes) : Status();
     if (!status.ok())
       *this = Memory();
     return status;

@@ -58,6 +58,19 @@ public:
     });
   }
 
+  /// On a stream of its own: the default one may not be used during a capture.
+  Status initialize(Buffer to, const void *from, uint64_t bytes) override {
+    return inContext([&] {
+      RelaxedCaptureScope relaxed;
+      Stream stream;
+      FRIT_TRY(check(driver.streamCreate(&stream, kStreamNonBlocking),
+                     "create a stream"));
+      Status status = write(to, from, bytes, stream);
+      driver.streamDestroy(stream);
+      return status;
+    });
+  }
+
   Status load(const Code &code,
               std::unique_ptr<Executable> &executable) override {
     return inContext([&]() -> Status {
@@ -121,10 +134,19 @@ static Status describeTarget(int device, std::string &target) {
     return check(driver.deviceGetAttribute(&value, attribute, device),
                  "describe a device");
   };
-  int major, minor;
+  int major, minor, processors, sharedBytes;
   FRIT_TRY(get(kAttributeComputeCapabilityMajor, major));
   FRIT_TRY(get(kAttributeComputeCapabilityMinor, minor));
-  target = concat("cuda:sm_", major, minor, major == 9 ? "a" : "");
+  FRIT_TRY(get(kAttributeMultiprocessorCount, processors));
+  FRIT_TRY(get(kAttributeMaxSharedMemoryOptIn, sharedBytes));
+
+  // PTX runs on later chips too, so take the latest version that is known.
+  int version = major * 10 + minor, chosen = version;
+  for (int known : {80, 86, 87, 89, 90, 100, 103, 110, 120, 121})
+    if (known <= version)
+      chosen = known;
+  target = concat("cuda:sm_", chosen, version == 90 ? "a" : "",
+                  ",scratch_bytes=", sharedBytes, ",processors=", processors);
   return {};
 }
 

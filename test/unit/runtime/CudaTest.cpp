@@ -1,0 +1,146 @@
+//===- CudaTest.cpp - What the CUDA back end asks of the driver -----------===//
+//
+// Runs against FakeCuda, so it needs no GPU, and says nothing about kernels.
+//
+//===----------------------------------------------------------------------===//
+
+#include "test/unit/runtime/FakeCuda.h"
+#include "test/unit/runtime/Sample.h"
+
+#include <cstring>
+
+using namespace frit;
+using namespace frit::test;
+
+namespace {
+class Cuda : public testing::Test, public Sample {
+protected:
+  Cuda() {
+    driver = {};
+    tables.backend = format::Backend::Cuda;
+    tables.target = "cuda:sm_90a";
+    tables.binary = {'p', 't', 'x'};
+    x.tensor.device = y.tensor.device = {kDLCUDA, 0};
+  }
+  void TearDown() override {
+    fritInstanceRelease(std::exchange(instance, nullptr));
+    EXPECT_EQ(driver.violations, 0);
+    EXPECT_EQ(driver.allocations, driver.frees);
+  }
+
+  /// Calls on `stream`, and gives the workspace that the call had.
+  uint64_t runOn(void *stream) {
+    EXPECT_EQ(run({x}, {&y.tensor}, {.stream = stream}), "");
+    return driver.launches.empty() ? 0 : driver.launches.back().arguments[0];
+  }
+
+  FakeCuda &driver = getFakeCuda();
+  uint32_t length = makeAddTwo();
+  std::vector<float> xs = std::vector<float>(1000), ys = xs;
+  View x{xs.data(), {3}}, y{ys.data(), {3}};
+  char streams[2] = {};
+};
+} // namespace
+
+TEST_F(Cuda, DescribesTheDevice) {
+  FritDevice *device;
+  ASSERT_EQ(fritDeviceGet(FRIT_BACKEND_CUDA, 0, &device), FRIT_OK);
+  EXPECT_STREQ(fritDeviceInfo(device)->target,
+               "cuda:sm_90a,scratch_bytes=232448,processors=132");
+}
+
+TEST_F(Cuda, LaunchesOnTheCallersStream) {
+  tables.kernels[Increment]->threads = 128;
+  tables.kernels[Increment]->scratch_bytes = 100 << 10;
+  x.tensor.byte_offset = 4;
+  runOn(streams);
+  ASSERT_EQ(driver.launches.size(), 2u);
+  const FakeCuda::Launch &first = driver.launches[0];
+  EXPECT_EQ(first.kernel, "increment");
+  EXPECT_EQ(first.blocks, 3u);
+  EXPECT_EQ(first.threads, 128u);
+  EXPECT_EQ(first.sharedBytes, 100u << 10);
+  EXPECT_EQ(first.stream, streams);
+  EXPECT_EQ(first.arguments[0], reinterpret_cast<uint64_t>(&xs[1]));
+  EXPECT_EQ(first.arguments[1], 1u);
+}
+
+TEST_F(Cuda, AWarmCallNeitherAllocatesNorWaits) {
+  uint64_t workspace = runOn(streams);
+  int allocations = driver.allocations;
+  driver.synchronizations = 0;
+  EXPECT_EQ(runOn(streams), workspace);
+  EXPECT_EQ(driver.allocations, allocations);
+  EXPECT_EQ(driver.synchronizations, 0);
+}
+
+TEST_F(Cuda, EachStreamHasItsOwnWorkspace) {
+  EXPECT_NE(runOn(&streams[0]), runOn(&streams[1]));
+}
+
+TEST_F(Cuda, AGraphKeepsItsWorkspace) {
+  uint64_t eager = runOn(streams);
+  driver.capturing = streams;
+  uint64_t captured = runOn(streams);
+  EXPECT_NE(captured, eager);
+  EXPECT_EQ(runOn(streams), captured);
+  x.shape[0] = y.shape[0] = 1000;
+  EXPECT_NE(runOn(streams), captured);
+  EXPECT_EQ(driver.frees, 0);
+
+  x.shape[0] = y.shape[0] = 3;
+  ++driver.capture;
+  EXPECT_NE(runOn(streams), captured);
+  driver.capturing = nullptr;
+  EXPECT_EQ(runOn(streams), eager);
+}
+
+TEST_F(Cuda, AFirstCallMayBeCaptured) {
+  function.faults = {"fault"};
+  driver.capturing = streams;
+  EXPECT_NE(runOn(streams), 0u);
+}
+
+TEST_F(Cuda, LeavesTheCallersContextCurrent) {
+  driver.currentContext = streams;
+  runOn(nullptr);
+  EXPECT_EQ(driver.currentContext, streams);
+}
+
+TEST_F(Cuda, SynchronizingReportsAFaultOnce) {
+  function.faults = {"first", "second"};
+  launch(Inspect, length, {{Source::Argument, 0, 0}, {Source::Status, 0, 0}});
+  runOn(streams);
+  EXPECT_EQ(fritSynchronize(instance, streams), FRIT_OK);
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): this is what the kernel does.
+  *reinterpret_cast<uint32_t *>(driver.launches.back().arguments[1]) = 2;
+  EXPECT_EQ(fritSynchronize(instance, streams), FRIT_INDEX_OUT_OF_RANGE);
+  EXPECT_STREQ(fritLastError(), "f: second");
+  EXPECT_EQ(fritSynchronize(instance, streams), FRIT_OK);
+}
+
+TEST_F(Cuda, TimesOneGraphOfAllRepeats) {
+  ASSERT_EQ(load(), "");
+  FritValue argument = x;
+  const DLTensor *result = &y.tensor;
+  FritCall call{0, &argument, 1, &result, 1};
+  double seconds;
+  ASSERT_EQ(fritTime(instance, &call, 3, &seconds, nullptr), FRIT_OK);
+  EXPECT_EQ(driver.capture, 1u);
+  EXPECT_EQ(driver.launches.size(), 6u);
+  EXPECT_DOUBLE_EQ(seconds, 0.002) << "the fake's events are 6 ms apart";
+}
+
+TEST_F(Cuda, NamesWhatTheDeviceLacks) {
+  tables.kernels[Spill]->scratch_bytes = 1 << 20;
+  EXPECT_EQ(load(), "kernel 'spill' needs 1048576 bytes of shared memory, more "
+                    "than Fake has");
+  tables.binary = {'?'};
+  EXPECT_TRUE(load().ends_with("NO (no)\nline 1: bad"));
+}
+
+TEST_F(Cuda, RefusesHostMemory) {
+  x.tensor.device = {kDLCPU, 0};
+  EXPECT_EQ(run({x}, {&y.tensor}),
+            "f: argument 'x': expected a tensor on cuda:0, found one on cpu");
+}

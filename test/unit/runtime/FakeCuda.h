@@ -1,0 +1,37 @@
+//===- FakeCuda.h - A CUDA driver that only keeps books ---------*- C++ -*-===//
+//
+// Built as libcuda.so.1 for one test. Its device memory is host memory, and its
+// kernels are not run, but recorded.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef FRIT_TEST_UNIT_RUNTIME_FAKECUDA_H
+#define FRIT_TEST_UNIT_RUNTIME_FAKECUDA_H
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+struct FakeCuda {
+  struct Launch {
+    std::string kernel;
+    unsigned blocks, threads, sharedBytes;
+    void *stream;
+    /// Every kernel that the test launches has at least two arguments.
+    uint64_t arguments[2];
+  };
+
+  std::vector<Launch> launches;
+  int allocations = 0, frees = 0, synchronizations = 0;
+  /// Calls that a real driver would have refused, or that would have spoilt a
+  /// capture.
+  int violations = 0;
+  /// The stream that is being captured, and the number of that capture.
+  void *capturing = nullptr;
+  uint64_t capture = 0;
+  void *currentContext = nullptr;
+};
+
+FakeCuda &getFakeCuda();
+
+#endif // FRIT_TEST_UNIT_RUNTIME_FAKECUDA_H

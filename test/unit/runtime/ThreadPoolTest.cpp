@@ -1,0 +1,118 @@
+//===- ThreadPoolTest.cpp - Every block runs, once ------------------------===//
+//
+// Whatever the callers, their floating-point modes and their forks do.
+//
+//===----------------------------------------------------------------------===//
+
+#include "runtime/cpu/ThreadPool.h"
+
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <atomic>
+#include <cfenv>
+#include <sys/wait.h>
+#include <thread>
+
+using namespace frit::runtime;
+
+/// Runs `body(block, scratch)` for each block.
+template <typename Body>
+static bool forEachBlock(int64_t blocks, uint64_t scratchBytes, Body body) {
+  auto slot = reinterpret_cast<uint64_t>(&body);
+  auto function = [](const uint64_t *arguments, int64_t block, void *scratch) {
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): how a kernel takes a pointer.
+    (*reinterpret_cast<Body *>(*arguments))(block, scratch);
+  };
+  return runBlocks({function, &slot, blocks, scratchBytes}).ok();
+}
+
+static bool runsEachBlockOnce(int64_t blocks) {
+  std::vector<std::atomic<int>> runs(blocks);
+  return forEachBlock(blocks, 0,
+                      [&](int64_t block, void *) { ++runs[block]; }) &&
+         std::ranges::all_of(runs, [](auto &count) { return count == 1; });
+}
+
+/// Runs `test` in a forked child, whose new pool has `threads` threads.
+template <typename Test>
+static bool passesInChild(const char *threads, Test test) {
+  pid_t child = fork();
+  if (child == 0) {
+    alarm(120);
+    setenv("FRIT_NUM_THREADS", threads, 1);
+    _exit(test() ? 0 : 1);
+  }
+  int status = -1;
+  waitpid(child, &status, 0);
+  return status == 0;
+}
+
+TEST(ThreadPool, RunsEachBlockOnceWithAnyNumberOfThreads) {
+  ASSERT_TRUE(runsEachBlockOnce(100)) << "the parent's pool is up";
+  for (const char *threads : {"1", "2", "7"})
+    EXPECT_TRUE(passesInChild(threads, [] {
+      for (int64_t blocks = 1; blocks < 200; ++blocks)
+        if (!runsEachBlockOnce(blocks))
+          return false;
+      return runsEachBlockOnce(100003);
+    })) << threads;
+}
+
+TEST(ThreadPool, SleepingWorkersJoinInWithTheirOwnScratch) {
+  EXPECT_TRUE(passesInChild("4", [] {
+    runsEachBlockOnce(2);
+    std::this_thread::sleep_for(std::chrono::milliseconds(20));
+    std::atomic<int> arrived = 0;
+    uintptr_t scratches[4];
+    // No block ends before all four have begun.
+    forEachBlock(4, 1000, [&](int64_t block, void *scratch) {
+      scratches[block] = reinterpret_cast<uintptr_t>(scratch);
+      for (++arrived; arrived < 4;)
+        std::this_thread::yield();
+    });
+    std::ranges::sort(scratches);
+    for (int i = 0; i < 4; ++i)
+      if (scratches[i] % 64 != 0 ||
+          (i > 0 && scratches[i] - scratches[i - 1] < 1000))
+        return false;
+    return true;
+  }));
+}
+
+TEST(ThreadPool, OneBlockRunsOnTheCaller) {
+  std::thread::id runner;
+  forEachBlock(1, 0,
+               [&](int64_t, void *) { runner = std::this_thread::get_id(); });
+  EXPECT_EQ(runner, std::this_thread::get_id());
+}
+
+TEST(ThreadPool, ServesConcurrentCallers) {
+  std::vector<std::jthread> callers;
+  for (int caller = 0; caller < 4; ++caller)
+    callers.emplace_back([] {
+      for (int64_t blocks = 1; blocks < 500; ++blocks)
+        ASSERT_TRUE(runsEachBlockOnce(blocks));
+    });
+}
+
+TEST(ThreadPool, KernelsRoundToNearestWhateverTheCallerDoes) {
+  std::fesetround(FE_UPWARD);
+  volatile float one = 1, tiny = 1e-20f;
+  std::vector<float> sums(64);
+  forEachBlock(64, 0, [&](int64_t block, void *) { sums[block] = one + tiny; });
+  volatile float afterwards = one + tiny;
+  std::fesetround(FE_TONEAREST);
+  EXPECT_EQ(sums, std::vector<float>(64, 1));
+  EXPECT_GT(afterwards, 1);
+}
+
+TEST(ThreadPool, RefusesABadThreadCount) {
+  for (const char *text : {"0", "-2", "many", "4 ", "99999"})
+    EXPECT_TRUE(passesInChild(text, [&] {
+      unsigned threads;
+      return countThreads(threads).message ==
+             concat("FRIT_NUM_THREADS: expected a number from 1 to 1024, ",
+                    "found '", text, "'");
+    })) << text;
+}
