@@ -1,0 +1,3 @@
+frit_library(FritSpirv
+  SOURCES Spirv.cpp
+  LINK FritKernel MLIRSPIRVDialect MLIRSPIRVSerialization)

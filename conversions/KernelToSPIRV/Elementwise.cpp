@@ -1,0 +1,328 @@
+// Writes the `arith` and `math` ops that the math passes leave in SPIR-V's
+// scalar instructions, and fills the gaps in what Vulkan promises of those.
+
+#include "conversions/KernelToSPIRV/Elementwise.h"
+
+#include "conversions/KernelToSPIRV/Shader.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/IR/TypeUtilities.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+#include <limits>
+
+using namespace mlir;
+
+namespace frit::shader {
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
+
+using MaybeScalar = std::optional<Scalar>;
+using Cases = llvm::TypeSwitch<Operation *, MaybeScalar>;
+
+static bool isNarrow(Type type) {
+  return type.isIntOrFloat() && !type.isInteger(1) &&
+         type.getIntOrFloatBitWidth() < 32;
+}
+
+static bool isNarrowFloat(Type type) {
+  return type.isFloat() && isNarrow(type);
+}
+
+Type getHeldType(Type type) {
+  return isNarrow(type) ? IntegerType::get(type.getContext(), 32) : type;
+}
+
+Scalar convertConstant(Shader &shader, Attribute value) {
+  auto typed = cast<TypedAttr>(value);
+  if (!isNarrow(typed.getType()))
+    return shader.constant(typed);
+  auto real = dyn_cast<FloatAttr>(value);
+  APInt bits = real ? real.getValue().bitcastToAPInt()
+                    : cast<IntegerAttr>(value).getValue();
+  return shader.word(bits.getZExtValue());
+}
+
+Scalar truncateTo(Scalar bits, Type type) {
+  if (type.isInteger(1))
+    return (bits & 1) != 0;
+  Scalar held = convert(bits, getHeldType(type));
+  return isNarrow(type) ? held & ((1u << type.getIntOrFloatBitWidth()) - 1)
+                        : held;
+}
+
+/// The value of an integer of `type`, in 32 bits or more.
+static Scalar extend(Scalar x, Type type, bool isSigned) {
+  if (x.isBool())
+    return select(x, isSigned ? -1 : 1, x.shader->word(0));
+  if (!isSigned || !isNarrow(type))
+    return x;
+  unsigned spare = 32 - type.getIntOrFloatBitWidth();
+  return signedShiftRight(x << spare, spare);
+}
+
+//===----------------------------------------------------------------------===//
+// Casts
+//===----------------------------------------------------------------------===//
+
+static Scalar castInteger(Scalar x, Type from, Type to, bool isSigned) {
+  x = extend(x, from, isSigned);
+  if (to.isFloat() || to.getIntOrFloatBitWidth() > x.getWidth())
+    return convert(x, to, isSigned);
+  return truncateTo(x, to);
+}
+
+static Scalar castToInteger(Scalar x, Type to, bool isSigned) {
+  Type wide = to.isInteger(64) ? to : x.shader->builder.getI32Type();
+  return truncateTo(convert(x, wide, isSigned), to);
+}
+
+static MaybeScalar castFloat(Scalar x, Type from, Type to) {
+  if (!isNarrow(from) && !isNarrow(to))
+    return convert(x, to);
+  if (x.shader->target.float16 && from.isF16() && to.isF32())
+    return unpackHalf(x);
+  if (x.shader->target.float16 && from.isF32() && to.isF16())
+    return packHalf(x);
+  return std::nullopt;
+}
+
+static MaybeScalar convertCast(Operation *op, Scalar x, Type from, Type to) {
+  constexpr auto nearest = arith::RoundingMode::to_nearest_even;
+  auto truncation = dyn_cast<arith::TruncFOp>(op);
+  if (truncation && truncation.getRoundingmode().value_or(nearest) != nearest)
+    return std::nullopt;
+  if (isa<arith::ExtFOp, arith::TruncFOp>(op))
+    return castFloat(x, from, to);
+  if (isa<arith::BitcastOp>(op))
+    return bitcast(x, getHeldType(to));
+  if (isNarrowFloat(from) || isNarrowFloat(to) || to.isIndex())
+    return std::nullopt;
+  return Cases(op)
+      .Case<arith::ExtSIOp, arith::IndexCastOp, arith::SIToFPOp>(
+          [&](auto) { return castInteger(x, from, to, /*isSigned=*/true); })
+      .Case<arith::ExtUIOp, arith::IndexCastUIOp, arith::TruncIOp,
+            arith::UIToFPOp>(
+          [&](auto) { return castInteger(x, from, to, /*isSigned=*/false); })
+      .Case<arith::FPToSIOp, arith::FPToUIOp>(
+          [&](auto) { return castToInteger(x, to, isa<arith::FPToSIOp>(op)); })
+      .Default(std::nullopt);
+}
+
+//===----------------------------------------------------------------------===//
+// Integers
+//===----------------------------------------------------------------------===//
+
+static Scalar compare(arith::CmpIPredicate predicate, Scalar a, Scalar b) {
+  using enum arith::CmpIPredicate;
+  switch (predicate) {
+  case eq:
+    return a == b;
+  case ne:
+    return a != b;
+  case ult:
+    return a < b;
+  case ule:
+    return a <= b;
+  case ugt:
+    return a > b;
+  case uge:
+    return a >= b;
+  case slt:
+    return signedLess(a, b);
+  case sle:
+    return !signedLess(b, a);
+  case sgt:
+    return signedLess(b, a);
+  case sge:
+    return !signedLess(a, b);
+  }
+  llvm_unreachable("every predicate is handled");
+}
+
+static bool hasSignedOperands(Operation *op) {
+  using enum arith::CmpIPredicate;
+  if (auto comparison = dyn_cast<arith::CmpIOp>(op))
+    return llvm::is_contained({slt, sle, sgt, sge}, comparison.getPredicate());
+  return isa<arith::DivSIOp, arith::RemSIOp, arith::ShRSIOp, arith::MinSIOp,
+             arith::MaxSIOp, arith::MulSIExtendedOp>(op);
+}
+
+/// Vulkan leaves the remainder of negative operands undefined.
+static Scalar signedRemainder(Scalar a, Scalar b) {
+  return a - signedDivide(a, b) * b;
+}
+
+/// The result, before it is cut to its type's width.
+static MaybeScalar computeInteger(Operation *op, Scalar a, Scalar b) {
+  using namespace arith;
+  return Cases(op)
+      .Case([&](AddIOp) { return a + b; })
+      .Case([&](SubIOp) { return a - b; })
+      .Case([&](MulIOp) { return a * b; })
+      .Case([&](DivUIOp) { return a / b; })
+      .Case([&](RemUIOp) { return a % b; })
+      .Case([&](DivSIOp) { return signedDivide(a, b); })
+      .Case([&](RemSIOp) { return signedRemainder(a, b); })
+      .Case([&](ShLIOp) { return a << b; })
+      .Case([&](ShRUIOp) { return a >> b; })
+      .Case([&](ShRSIOp) { return signedShiftRight(a, b); })
+      .Case([&](MinUIOp) { return select(a < b, a, b); })
+      .Case([&](MaxUIOp) { return select(a < b, b, a); })
+      .Case([&](MinSIOp) { return select(signedLess(a, b), a, b); })
+      .Case([&](MaxSIOp) { return select(signedLess(a, b), b, a); })
+      .Default(std::nullopt);
+}
+
+static Scalars convertInteger(Operation *op, ArrayRef<Scalar> operands,
+                              Type type) {
+  Scalar a = operands.front(), b = operands.back();
+  if (isa<arith::AndIOp>(op))
+    return {a & b};
+  if (isa<arith::OrIOp>(op))
+    return {a | b};
+  if (isa<arith::XOrIOp>(op))
+    return {a ^ b};
+
+  bool isSigned = hasSignedOperands(op);
+  a = extend(a, type, isSigned);
+  b = extend(b, type, isSigned);
+  unsigned width = type.getIntOrFloatBitWidth();
+  if (auto comparison = dyn_cast<arith::CmpIOp>(op))
+    return {compare(comparison.getPredicate(), a, b)};
+  if (isa<arith::MulSIExtendedOp, arith::MulUIExtendedOp>(op)) {
+    Scalar low = a * b;
+    Scalar high = width < 32 ? low >> width : multiplyHigh(a, b, isSigned);
+    return {truncateTo(low, type), truncateTo(high, type)};
+  }
+  if (isa<arith::AddUIExtendedOp>(op)) {
+    Scalar sum = truncateTo(a + b, type);
+    return {sum, extend(sum, type, /*isSigned=*/false) < a};
+  }
+  if (MaybeScalar result = computeInteger(op, a, b))
+    return {truncateTo(*result, type)};
+  return {};
+}
+
+//===----------------------------------------------------------------------===//
+// Floats
+//===----------------------------------------------------------------------===//
+
+static Scalar compare(arith::CmpFPredicate predicate, Scalar a, Scalar b) {
+  using enum arith::CmpFPredicate;
+  switch (predicate) {
+  case AlwaysFalse:
+    return a.shader->constant(a.shader->builder.getBoolAttr(false));
+  case OEQ:
+    return a == b;
+  case UNE:
+    return a != b;
+  case OGT:
+    return a > b;
+  case OGE:
+    return a >= b;
+  case OLT:
+    return a < b;
+  case OLE:
+    return a <= b;
+  case ONE:
+    return (a < b) | (a > b);
+  case UNO:
+    return isNan(a) | isNan(b);
+  case AlwaysTrue:
+    return !compare(AlwaysFalse, a, b);
+  case UEQ:
+    return !compare(ONE, a, b);
+  case UGT:
+    return !(a <= b);
+  case UGE:
+    return !(a < b);
+  case ULT:
+    return !(a >= b);
+  case ULE:
+    return !(a > b);
+  case ORD:
+    return !compare(UNO, a, b);
+  }
+  llvm_unreachable("every predicate is handled");
+}
+
+static bool hasFlag(Operation *op, arith::FastMathFlags flag) {
+  auto flagged = dyn_cast<arith::ArithFastMathInterface>(op);
+  arith::FastMathFlagsAttr flags =
+      flagged ? flagged.getFastMathFlagsAttr() : nullptr;
+  return flags && bitEnumContainsAll(flags.getValue(), flag);
+}
+
+/// Drivers multiply by a reciprocal, so Vulkan bounds the error only while that
+/// is a normal number.
+static Scalar divide(Scalar a, Scalar b) {
+  double limit = b.getWidth() == 32 ? 0x1p126 : 0x1p1022;
+  std::optional<APFloat> known = b.getFloatConstant();
+  if (known && std::abs(known->convertToDouble()) <= limit)
+    return a / b;
+  Scalar scale = select(abs(b) > limit, 0.25, Operand(1).beside(b));
+  Scalar dividend = a * scale;
+  return dividend / (b * scale);
+}
+
+/// A driver may compute x * rsqrt(x), which fails at both ends.
+static Scalar squareRoot(Scalar x) {
+  Scalar atEnd = (x == 0) | (x == kInfinity);
+  Scalar root = select(atEnd, x, sqrt(x));
+  return select(x < 0, kNan, root);
+}
+
+/// Vulkan defines the logarithm of positive numbers only.
+static Scalar binaryLogarithm(Scalar x) {
+  Scalar logarithm = log2(x);
+  logarithm = select(x == 0, -kInfinity, logarithm);
+  return select(x < 0, kNan, logarithm);
+}
+
+static MaybeScalar convertFloat(Operation *op, ArrayRef<Scalar> operands) {
+  using namespace arith;
+  using namespace math;
+  Scalar a = operands.front(), b = operands.back();
+  if (a.getWidth() == 32 && hasFlag(op, FastMathFlags::afn)) {
+    if (isa<Exp2Op>(op))
+      return exp2(a);
+    if (isa<Log2Op>(op))
+      return binaryLogarithm(a);
+  }
+  return Cases(op)
+      .Case([&](AddFOp) { return a + b; })
+      .Case([&](SubFOp) { return a - b; })
+      .Case([&](MulFOp) { return a * b; })
+      .Case([&](DivFOp) {
+        return hasFlag(op, FastMathFlags::arcp) ? a / b : divide(a, b);
+      })
+      .Case([&](NegFOp) { return -a; })
+      .Case([&](CmpFOp cmp) { return compare(cmp.getPredicate(), a, b); })
+      .Case([&](FmaOp) { return fma(a, operands[1], operands[2]); })
+      .Case([&](SqrtOp) { return squareRoot(a); })
+      .Case([&](AbsFOp) { return abs(a); })
+      .Case([&](FloorOp) { return floor(a); })
+      .Case([&](CeilOp) { return ceil(a); })
+      .Case([&](RoundEvenOp) { return roundEven(a); })
+      .Default(std::nullopt);
+}
+
+Scalars convertLane(Operation *op, ArrayRef<Scalar> operands) {
+  if (isa<arith::SelectOp>(op))
+    return {select(operands[0], operands[1], operands[2])};
+  Type type = getElementTypeOrSelf(op->getOperand(0));
+  MaybeScalar result;
+  if (isa<CastOpInterface>(op))
+    result = convertCast(op, operands[0], type,
+                         getElementTypeOrSelf(op->getResult(0)));
+  else if (type.isInteger())
+    return convertInteger(op, operands, type);
+  else if (type.isF32() || type.isF64())
+    result = convertFloat(op, operands);
+  return result ? Scalars{*result} : Scalars();
+}
+
+} // namespace frit::shader
