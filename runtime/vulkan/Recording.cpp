@@ -1,0 +1,174 @@
+//===- Recording.cpp - The launches of a call, as commands ----------------===//
+
+#include "runtime/vulkan/Recording.h"
+
+#include <algorithm>
+
+namespace frit::runtime::vulkan {
+
+static bool isInMemory(const Argument &argument) {
+  return argument.access != Access::Scalar && argument.bytes > 0;
+}
+
+bool Recording::canReplay(std::span<const Launch> launches) const {
+  auto isLive = [&](const Argument &argument) {
+    return !isInMemory(argument) ||
+           program.allocator.isLive(argument.buffer.handle);
+  };
+  auto isSame = [&](const Launch &launch, const Step &step) {
+    return launch.kernel == step.kernel && launch.blocks == step.blocks &&
+           std::ranges::equal(launch.arguments, step.arguments) &&
+           std::ranges::all_of(launch.arguments, isLive);
+  };
+  return complete && std::ranges::equal(launches, steps, isSame);
+}
+
+/// Finds the range that each buffer is bound as, and the pipeline for those.
+Status Recording::resolve(Step &step) {
+  const VkPhysicalDeviceProperties &device = program.context.adapter.properties;
+  Kernel &kernel = program.kernels[step.kernel];
+  // Shaders reach narrow elements through whole words.
+  uint64_t alignment =
+      std::max<uint64_t>(device.limits.minStorageBufferOffsetAlignment, 16);
+  std::vector<uint32_t> skips;
+  for (const Argument &argument : step.arguments) {
+    if (argument.access == Access::Scalar)
+      continue;
+    const Allocation *allocation;
+    bool empty = !isInMemory(argument);
+    FRIT_TRY(empty ? program.allocator.getPlaceholder(allocation)
+                   : program.allocator.find(argument.buffer, argument.bytes,
+                                            allocation));
+    uint64_t offset = empty ? 0 : argument.buffer.offset;
+    uint64_t skip = offset % alignment;
+    uint64_t range =
+        empty ? allocation->bytes : (skip + argument.bytes + 3) / 4 * 4;
+    if (range > device.limits.maxStorageBufferRange)
+      return error(
+          FRIT_UNAVAILABLE, "kernel '", kernel.code.name,
+          "' needs a buffer of ", range, " bytes, but '", device.deviceName,
+          "' has max_buffer_bytes=", device.limits.maxStorageBufferRange);
+    skips.push_back(skip);
+    step.buffers.push_back({allocation->buffer, offset - skip, range});
+    step.written.push_back(argument.access != Access::Read);
+  }
+  return kernel.getPipeline(skips, step.pipeline);
+}
+
+Status Recording::createDescriptors() {
+  VkDevice device = program.context.device;
+  VkDescriptorPoolSize buffers{VK_DESCRIPTOR_TYPE_STORAGE_BUFFER, 1};
+  for (const Step &step : steps)
+    buffers.descriptorCount += step.buffers.size();
+  VkDescriptorPoolCreateInfo pool{
+      .sType = VK_STRUCTURE_TYPE_DESCRIPTOR_POOL_CREATE_INFO,
+      .maxSets = static_cast<uint32_t>(steps.size() + 1),
+      .poolSizeCount = 1,
+      .pPoolSizes = &buffers};
+  FRIT_TRY(descriptors.create(device, vkCreateDescriptorPool, pool,
+                              "create a descriptor pool"));
+
+  std::vector<VkWriteDescriptorSet> writes;
+  for (Step &step : steps) {
+    VkDescriptorSetAllocateInfo info{
+        .sType = VK_STRUCTURE_TYPE_DESCRIPTOR_SET_ALLOCATE_INFO,
+        .descriptorPool = descriptors,
+        .descriptorSetCount = 1,
+        .pSetLayouts = program.kernels[step.kernel].setLayout.address()};
+    FRIT_TRY(check(vkAllocateDescriptorSets(device, &info, &step.set),
+                   "allocate a descriptor set"));
+    for (uint32_t binding = 0; binding < step.buffers.size(); ++binding)
+      writes.push_back({.sType = VK_STRUCTURE_TYPE_WRITE_DESCRIPTOR_SET,
+                        .dstSet = step.set,
+                        .dstBinding = binding,
+                        .descriptorCount = 1,
+                        .descriptorType = VK_DESCRIPTOR_TYPE_STORAGE_BUFFER,
+                        .pBufferInfo = &step.buffers[binding]});
+  }
+  vkUpdateDescriptorSets(device, writes.size(), writes.data(), 0, nullptr);
+  return {};
+}
+
+static bool overlap(VkDescriptorBufferInfo a, VkDescriptorBufferInfo b) {
+  return a.buffer == b.buffer && a.offset < b.offset + b.range &&
+         b.offset < a.offset + a.range;
+}
+
+bool Recording::Step::conflictsWith(const Step &other) const {
+  for (size_t mine = 0; mine < buffers.size(); ++mine)
+    for (size_t theirs = 0; theirs < other.buffers.size(); ++theirs)
+      if ((written[mine] || other.written[theirs]) &&
+          overlap(buffers[mine], other.buffers[theirs]))
+        return true;
+  return false;
+}
+
+void Recording::placeBarriers() {
+  auto unfinished = steps.begin();
+  for (auto step = steps.begin(); step != steps.end(); ++step) {
+    step->waits = std::any_of(unfinished, step, [&](const Step &earlier) {
+      return step->conflictsWith(earlier);
+    });
+    if (step->waits)
+      unfinished = step;
+  }
+}
+
+/// Covers the blocks exactly, by the largest boxes that the device takes.
+void Recording::dispatch(const Step &step) {
+  const Kernel &kernel = program.kernels[step.kernel];
+  vkCmdBindPipeline(commands, VK_PIPELINE_BIND_POINT_COMPUTE, step.pipeline);
+  vkCmdBindDescriptorSets(commands, VK_PIPELINE_BIND_POINT_COMPUTE,
+                          kernel.layout, 0, 1, &step.set, 0, nullptr);
+  for (uint32_t done = 0; done < step.blocks;) {
+    uint32_t left = step.blocks - done;
+    uint32_t x = std::min(left, program.maxGroups[0]);
+    uint32_t y = std::min(left / x, program.maxGroups[1]);
+    uint32_t z = std::min(left / x / y, program.maxGroups[2]);
+    // The layer cannot tell that the boxes write different parts of a buffer.
+    if (done > 0 && isValidating())
+      commands.separateKernels();
+    kernel.push(commands, step.arguments, done);
+    vkCmdDispatch(commands, x, y, z);
+    done += x * y * z;
+  }
+}
+
+Status Recording::record(std::span<const Launch> launches, uint32_t repeats,
+                         VkQueryPool timestamps) {
+  complete = false;
+  steps.clear();
+  for (const Launch &launch : launches) {
+    steps.push_back({launch.kernel,
+                     launch.blocks,
+                     {launch.arguments.begin(), launch.arguments.end()}});
+    FRIT_TRY(resolve(steps.back()));
+  }
+  placeBarriers();
+  FRIT_TRY(createDescriptors());
+
+  auto stamp = [&](uint32_t query) {
+    if (timestamps)
+      vkCmdWriteTimestamp(commands, VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT,
+                          timestamps, query);
+  };
+  FRIT_TRY(commands.begin());
+  if (timestamps)
+    vkCmdResetQueryPool(commands, timestamps, 0, 2);
+  stamp(0);
+  for (uint32_t repeat = 0; repeat < repeats; ++repeat) {
+    if (repeat > 0)
+      commands.separateKernels();
+    for (const Step &step : steps) {
+      if (step.waits)
+        commands.separateKernels();
+      dispatch(step);
+    }
+  }
+  stamp(1);
+  FRIT_TRY(commands.end());
+  complete = true;
+  return {};
+}
+
+} // namespace frit::runtime::vulkan
