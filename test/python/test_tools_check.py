@@ -1,0 +1,145 @@
+"""--check accepts what agrees with the interpreter, and nothing else.
+
+A module that is checked against another program's source stands for a miscompilation.
+"""
+
+import re
+
+import pytest
+
+from harness import run_tool
+
+TENSOR = "tensor<2x300xf32>"
+
+
+def program(body, element="f32", attributes=""):
+    """A map whose `body` makes %r from %a."""
+    tensor = TENSOR.replace("f32", element)
+    return f"""func.func @f(%x: {tensor} {{{attributes}}}) -> {tensor} {{
+      %y = pw.map (%a = %x) : ({tensor}) -> {tensor} {{
+        {body}
+        pw.yield %r : {element}
+      }}
+      return %y : {tensor}
+    }}"""
+
+
+def times(factor, element="f32"):
+    body = f"%c = arith.constant {factor} : {element}\n%r = arith.mulf %a, %c : {element}"
+    return program(body, element)
+
+
+@pytest.fixture
+def against(tmp_path):
+    def check(compiled, source, *flags, status=1):
+        module, reference = tmp_path / "f.frit", tmp_path / "f.mlir"
+        reference.write_text(source)
+        run_tool("frit-compile", "-", "-o", module, source=compiled)
+        return run_tool("frit-run", module, f"--check={reference}", *flags, status=status).stdout
+
+    return check
+
+
+def test_the_same_program_is_identical(against):
+    assert against(times("3.0"), times("3.0"), status=0) == "@f: ok (identical)\n"
+
+
+@pytest.mark.parametrize(
+    ("element", "near", "far"),
+    [
+        ("bf16", "1.0078125", "1.03125"),
+        ("f16", "1.001", "1.004"),
+        ("f32", "1.0000005", "1.000002"),
+        ("f64", "1.00000000000005", "1.0000000000003"),
+    ],
+)
+def test_the_bound_is_a_few_roundings(against, element, near, far):
+    exact = times("1.0", element)
+    assert against(times(near, element), exact, status=0).startswith("@f: ok (error ")
+    assert against(times(far, element), exact).startswith("@f: MISMATCH result0[")
+
+
+def test_a_mismatch_names_the_index_and_both_values(against):
+    said = against(times("3.0"), times("2.0"), "--range=arg0=5:5")
+    assert said.startswith("@f: MISMATCH result0[0, 0] is 15, expected 10 (off by 5.00e+00")
+
+
+@pytest.mark.parametrize("factor", ["1.0", "1.0e-30", "1.0e-45"])
+def test_zeros_never_pass(against, factor):
+    assert "(the result is all zeros)" in against(times("0.0"), times(factor))
+
+
+def test_nan_and_infinity_must_be_in_the_same_places(against):
+    root, positive = program("%r = math.sqrt %a : f32"), "--range=arg0=1:2"
+    of_magnitude = program("%m = math.absf %a : f32\n%r = math.sqrt %m : f32")
+    assert ", expected nan\n" in against(of_magnitude, root)
+    assert " is nan, expected " in against(root, of_magnitude)
+    assert " is inf, expected -inf" in against(times("0x7F800000"), times("0xFF800000"), positive)
+
+
+def test_integers_must_be_exact(against):
+    def plus(number):
+        return program(f"%c = arith.constant {number} : i64\n%r = arith.addi %a, %c : i64", "i64")
+
+    said = against(plus(2**60 + 1), plus(2**60), "--range=arg0=0:0")
+    assert f"result0[0, 0] is {2**60 + 1}, expected {2**60}" in said
+
+
+def test_movement_must_be_exact(against):
+    moved = f"func.func @f(%x: {TENSOR}) -> {TENSOR} {{ return %x : {TENSOR} }}"
+    assert "MISMATCH" in against(times("1.0000001"), moved)
+
+
+def test_a_tipped_comparison_loosens_the_bound_for_no_other_element(against):
+    # Rounded to f16, some of the products reach the next integer.
+    def floor_plus(number):
+        body = f"""%c = arith.constant 1.3 : f16
+          %p = arith.mulf %a, %c : f16
+          %i = math.floor %p : f16
+          %d = arith.constant {number} : f16
+          %r = arith.addf %i, %d : f16"""
+        return program(body, "f16")
+
+    flag = "--range=arg0=0.76:0.78"
+    assert "MISMATCH" in against(floor_plus("0.25"), floor_plus("0.0"), flag)
+
+
+def test_a_mismatch_writes_no_output(against, tmp_path):
+    (tmp_path / "y.npy").write_text("precious")
+    against(times("3.0"), times("2.0"), f"--output={tmp_path}/y.npy")
+    assert (tmp_path / "y.npy").read_text() == "precious"
+
+
+def test_single_sums_agree_in_any_order(target):
+    # One element is a poor sample of the error, most of all when its terms cancel.
+    function = """func.func @f{0}(%x: tensor<{0}xf32>) -> tensor<f32> {{
+      %y = axis.reduce sum %x axes [0] : (tensor<{0}xf32>) -> tensor<f32>
+      return %y : tensor<f32>
+    }}"""
+    source = "\n".join(function.format(n) for n in range(100, 1300, 100))
+    for seed in range(4):
+        flags = ["--check", f"--target={target}", f"--seed={seed}"]
+        assert run_tool("frit-run", "-", *flags, source=source).stdout.count(": ok") == 12
+
+
+@pytest.mark.parametrize(
+    "attributes",
+    [
+        "frit.align = 4",
+        "frit.layout = strided<[1, ?]>, frit.align = 4",
+        "frit.layout = strided<[?, 2]>",
+        "frit.layout = strided<[0, 1]>",
+        "frit.donated",
+    ],
+)
+def test_seeded_data_follows_the_layout(target, attributes):
+    source = program("%r = arith.negf %a : f32", attributes=attributes)
+    said = run_tool("frit-run", "-", "--check", f"--target={target}", source=source).stdout
+    assert said == "@f: ok (identical)\n"
+
+
+def test_bench_counts_the_bytes_of_arguments_and_results(target):
+    source = times("3.0").replace("2x300", "2000x300")
+    said = run_tool("frit-run", "-", "--bench", f"--target={target}", source=source).stdout
+    microseconds, speed = map(float, re.match(r"@f: (\S+) us, (\S+) GB/s on .", said).groups())
+    assert speed == pytest.approx(2 * 4 * 600_000 / microseconds / 1e3, rel=0.02, abs=0.06)
