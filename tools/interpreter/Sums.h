@@ -44,7 +44,6 @@ void multiply(const T *a, const T *b, T *c, int64_t m, int64_t k, int64_t n,
     for (int64_t step = 0; step < k; ++step) {
       int64_t p = getTerm(step, k, order);
       T factor = a[i * k + p];
-#pragma clang loop vectorize(enable) interleave_count(4)
       for (int64_t j = 0; j < n; ++j)
         c[i * n + j] += factor * b[p * n + j];
     }
