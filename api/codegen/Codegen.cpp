@@ -16,6 +16,7 @@
 #include "llvm/IR/LegacyPassManager.h"
 #include "llvm/IR/Module.h"
 #include "llvm/MC/TargetRegistry.h"
+#include "llvm/Support/CommandLine.h"
 #include "llvm/Support/TargetSelect.h"
 #include "llvm/Target/TargetMachine.h"
 #include "llvm/TargetParser/X86TargetParser.h"
@@ -34,6 +35,10 @@ static void initializeBackEnds() {
   LLVMInitializeNVPTXTarget();
   LLVMInitializeNVPTXTargetMC();
   LLVMInitializeNVPTXAsmPrinter();
+  // Only an option gives shared memory 32-bit pointers. This copy of LLVM is
+  // Frit's own.
+  if (auto *option = llvm::cl::getRegisteredOptions().lookup("nvptx-short-ptr"))
+    static_cast<llvm::cl::opt<bool> *>(option)->setValue(true);
 }
 
 static std::unique_ptr<llvm::TargetMachine>

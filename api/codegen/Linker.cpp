@@ -1,7 +1,7 @@
 //===- Linker.cpp - From an object file to a shared object ----------------===//
 //
-// lld runs in this process, on files in memory. It has global state, so links
-// take turns.
+// lld runs in this process. It has global state, so links take turns, and it
+// writes only to a file in a directory, so each has a temporary one.
 //
 //===----------------------------------------------------------------------===//
 
@@ -9,65 +9,60 @@
 
 #include "lld/Common/CommonLinkerContext.h"
 #include "lld/Common/Driver.h"
-#include "llvm/Support/Errno.h"
+#include "llvm/ADT/ScopeExit.h"
+#include "llvm/Support/FileSystem.h"
 #include "llvm/Support/MemoryBuffer.h"
 #include "llvm/Support/raw_ostream.h"
 
 #include <mutex>
-#include <sys/mman.h>
-#include <unistd.h>
 
 LLD_HAS_DRIVER(elf)
 
 using namespace llvm;
 
-namespace {
-
-/// A file that has a path, and is in no directory.
-struct MemoryFile {
-  MemoryFile() = default;
-  MemoryFile(const MemoryFile &) = delete;
-  ~MemoryFile() {
-    if (descriptor >= 0)
-      close(descriptor);
-  }
-
-  int descriptor = memfd_create("frit-link", MFD_CLOEXEC);
-  std::string path = "/proc/self/fd/" + std::to_string(descriptor);
-};
-
-} // namespace
-
-static Error runLld(const MemoryFile &input, const MemoryFile &output) {
+static Error runLld(const std::string &input, const std::string &output) {
   static std::mutex turn;
   std::scoped_lock lock(turn);
   std::string messages;
   raw_string_ostream stream(messages);
   bool linked = lld::elf::link(
       {"ld.lld", "-shared", "--no-undefined", "-Bsymbolic", "--threads=1",
-       "--no-mmap-output-file", "--hash-style=gnu", "--eh-frame-hdr", "-z",
-       "noexecstack", input.path.c_str(), "-o", output.path.c_str()},
+       "--hash-style=gnu", "--eh-frame-hdr", "-z", "noexecstack", input.c_str(),
+       "-o", output.c_str()},
       stream, stream, /*exitEarly=*/false, /*disableOutput=*/false);
   lld::CommonLinkerContext::destroy();
   return linked ? Error::success()
                 : createStringError(StringRef(messages).trim());
 }
 
-Expected<std::string> frit::linkSharedObject(StringRef object) {
-  MemoryFile input, output;
-  if (input.descriptor < 0 || output.descriptor < 0)
-    return createStringError("memfd_create: " + sys::StrError());
-  raw_fd_ostream stream(input.descriptor, /*shouldClose=*/false);
-  stream << object;
-  stream.flush();
-  if (std::error_code code = stream.error()) {
+static Error writeFile(StringRef path, StringRef contents) {
+  std::error_code code;
+  raw_fd_ostream stream(path, code);
+  if (!code) {
+    stream << contents;
+    stream.close();
+    code = stream.error();
     stream.clear_error();
-    return createFileError(input.path, code);
   }
+  return code ? createFileError(path, code) : Error::success();
+}
+
+Expected<std::string> frit::linkSharedObject(StringRef object) {
+  SmallString<128> folder;
+  if (std::error_code code = sys::fs::createUniqueDirectory("frit", folder))
+    return createStringError("cannot make '" + folder + "': " + code.message() +
+                             "; set TMPDIR to a writable directory");
+  scope_exit cleanUp(
+      [&] { std::ignore = sys::fs::remove_directories(folder); });
+
+  std::string input = (folder + "/kernels.o").str();
+  std::string output = (folder + "/kernels.so").str();
+  if (Error error = writeFile(input, object))
+    return error;
   if (Error error = runLld(input, output))
     return error;
-  auto image = MemoryBuffer::getFile(output.path);
+  auto image = MemoryBuffer::getFile(output);
   if (!image)
-    return createFileError(output.path, image.getError());
+    return createFileError(output, image.getError());
   return (*image)->getBuffer().str();
 }

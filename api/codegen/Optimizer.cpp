@@ -8,7 +8,11 @@
 
 #include "api/codegen/Optimizer.h"
 
+#include "llvm/IR/IRBuilder.h"
+#include "llvm/IR/InstIterator.h"
+#include "llvm/IR/PatternMatch.h"
 #include "llvm/Passes/PassBuilder.h"
+#include "llvm/Target/TargetMachine.h"
 #include "llvm/Transforms/InstCombine/InstCombine.h"
 #include "llvm/Transforms/Scalar/EarlyCSE.h"
 #include "llvm/Transforms/Scalar/LICM.h"
@@ -34,6 +38,32 @@ static FunctionPassManager buildPipeline() {
   return passes;
 }
 
+/// On AVX-512, LLVM 22 merges the bits of two vectors with vpternlog. If it
+/// then folds both a select and a load into that instruction, it writes the
+/// wrong truth table (llvm/llvm-project#157929). A fence, which emits nothing,
+/// keeps each merge apart from its users.
+static void fenceBitMerges(Function &function) {
+  using namespace PatternMatch;
+  for (Instruction &merge : make_early_inc_range(instructions(function))) {
+    auto *type = dyn_cast<FixedVectorType>(merge.getType());
+    if (!type || type->getScalarSizeInBits() < 8 ||
+        !match(&merge, m_CombineOr(m_Or(m_Value(), m_Value()),
+                                   m_CopySign(m_Value(), m_Value()))))
+      continue;
+    unsigned bits = type->getPrimitiveSizeInBits();
+    if (bits % 64 != 0)
+      continue;
+    SmallVector<Use *> uses(make_pointer_range(merge.uses()));
+    IRBuilder<> builder(merge.getNextNode());
+    Type *floats = FixedVectorType::get(builder.getFloatTy(), bits / 32);
+    Value *fence = builder.CreateArithmeticFence(
+        builder.CreateBitCast(&merge, floats), floats);
+    Value *fenced = builder.CreateBitCast(fence, type);
+    for (Use *use : uses)
+      use->set(fenced);
+  }
+}
+
 void frit::optimize(Module &module, TargetMachine &machine) {
   LoopAnalysisManager loops;
   FunctionAnalysisManager functions;
@@ -46,7 +76,11 @@ void frit::optimize(Module &module, TargetMachine &machine) {
   builder.crossRegisterProxies(loops, functions, components, modules);
 
   FunctionPassManager passes = buildPipeline();
-  for (Function &function : module)
-    if (!function.isDeclaration())
-      passes.run(function, functions);
+  for (Function &function : module) {
+    if (function.isDeclaration())
+      continue;
+    passes.run(function, functions);
+    if (machine.getTargetCPU() == "x86-64-v4")
+      fenceBitMerges(function);
+  }
 }

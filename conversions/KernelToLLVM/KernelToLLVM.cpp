@@ -153,10 +153,12 @@ public:
     converter.addConversion([](kernel::BufferType type) -> Type {
       return LLVM::LLVMPointerType::get(type.getContext());
     });
-    converter.addConversion([](FloatType type) -> std::optional<Type> {
-      if (type.getWidth() != 16)
+    converter.addConversion([](Type type) -> std::optional<Type> {
+      if (!isa<Float16Type, BFloat16Type>(getElementTypeOrSelf(type)))
         return std::nullopt;
-      return IntegerType::get(type.getContext(), 16);
+      Type bits = IntegerType::get(type.getContext(), 16);
+      auto vector = dyn_cast<VectorType>(type);
+      return vector ? vector.clone(bits) : bits;
     });
   }
 

@@ -1,6 +1,7 @@
 //===- ExactFunctions.cpp - The functions with one right answer -----------===//
 //
-// Rounding to integers, remainders, a fused multiply-add and integer powers.
+// Rounding to integers, remainders, a fused multiply-add, and those on
+// integers.
 //
 //===----------------------------------------------------------------------===//
 
@@ -110,5 +111,22 @@ Val integerPower(Val base, Val power) {
   Val product = repeat(bits, {base.like(1), base, power}, step)[0];
   return select((power >= 0) | (base == 1) | (base == -1), product, 0);
 }
+
+// Each step adds neighbouring fields into one of twice the width.
+Val countOnes(Val x) {
+  for (unsigned field = 1; field < x.getWidth(); field *= 2) {
+    uint64_t even = ~uint64_t(0) / ((uint64_t(1) << field) + 1);
+    x = (x & even) + (x >> field & even);
+  }
+  return x;
+}
+
+Val countLeadingZeros(Val x) {
+  for (unsigned shift = 1; shift < x.getWidth(); shift *= 2)
+    x = x | x >> shift;
+  return countOnes(~x);
+}
+
+Val countTrailingZeros(Val x) { return countOnes(~x & (x - 1)); }
 
 } // namespace frit::formula

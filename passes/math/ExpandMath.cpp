@@ -122,10 +122,25 @@ static Val expandFloatOp(Operation *op, ArrayRef<Val> operands) {
   return expandAccurately(op, operands);
 }
 
+static Val expandIntegerOp(Operation *op, ArrayRef<Val> operands) {
+  Val x = operands.front();
+  if (isa<math::IPowIOp>(op))
+    return integerPower(x, operands[1]);
+  // LLVM has the rest. Vulkan counts the bits of an i32 only.
+  if (x.getTarget().kind != Target::Vulkan)
+    return {};
+  return Choice(op)
+      .Case([&](math::AbsIOp) { return select(x < 0, -x, x); })
+      .Case([&](math::CtPopOp) { return countOnes(x); })
+      .Case([&](math::CountLeadingZerosOp) { return countLeadingZeros(x); })
+      .Case([&](math::CountTrailingZerosOp) { return countTrailingZeros(x); })
+      .Default(Val());
+}
+
 static Val expand(Operation *op, ArrayRef<Val> operands) {
   Val x = operands.front(), result;
-  if (isa<math::IPowIOp>(op))
-    result = integerPower(x, operands[1]);
+  if (!x.isFloat())
+    result = expandIntegerOp(op, operands);
   else if (isa<Float32Type, Float64Type>(x.getElementType()))
     result = expandFloatOp(op, operands);
   setFlags(op, Flags::none);

@@ -57,6 +57,10 @@ Val fmod(Val x, Val y);
 Val emulateFma(Val a, Val b, Val c);
 /// On signed integers.
 Val integerPower(Val base, Val power);
+/// On integers whose width is a power of two.
+Val countOnes(Val x);
+Val countLeadingZeros(Val x);
+Val countTrailingZeros(Val x);
 
 /// Forms for f32 on a GPU's own instructions, for results that will be rounded
 /// to 16 bits. CheapFunctions.cpp

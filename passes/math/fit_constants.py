@@ -96,9 +96,7 @@ def describe(width: int, bits: int) -> dict[str, list[Real]]:
     tolerance = 2.0**-bits / 4
     erf_limit, erfc_limit = (4, 10.25) if single else (6, 27.5)
     eighth_turn = 1.02 * mp.pi / 4
-    expm1 = Fit(
-        lambda r: (mp.expm1(r) - r) / r**2, lambda r: r**2 / mp.expm1(r), -0.35, 0.35
-    )
+    expm1 = Fit(lambda r: (mp.expm1(r) - r) / r**2, lambda r: r**2 / mp.expm1(r), -0.35, 0.35)
     log = Fit(
         lambda z: ((2 * mp.atanh(mp.sqrt(z)) / mp.sqrt(z) - 2) / z - mp.mpf(2) / 3) / z,
         lambda z: z**2 / 2,
