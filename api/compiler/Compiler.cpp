@@ -1,0 +1,154 @@
+//===- Compiler.cpp - From source text to a .frit module ------------------===//
+//
+// Parses, settles the target, runs its pipeline, and emits what was asked for.
+//
+//===----------------------------------------------------------------------===//
+
+#include "api/compiler/Compiler.h"
+
+#include "api/codegen/Codegen.h"
+#include "api/compiler/WriteModule.h"
+#include "api/pipelines/Pipelines.h"
+#include "api/spirv/Spirv.h"
+#include "dialects/kernel/KernelOps.h"
+#include "runtime/frit_runtime.h"
+
+#include "mlir/Parser/Parser.h"
+#include "mlir/Pass/PassManager.h"
+#include "llvm/ADT/StringSwitch.h"
+
+using namespace mlir;
+using namespace frit;
+
+std::optional<Emit> frit::parseEmit(StringRef name) {
+  return llvm::StringSwitch<std::optional<Emit>>(name)
+      .Case("module", Emit::Module)
+      .Case("mlir", Emit::Mlir)
+      .Case("llvm", Emit::LlvmIR)
+      .Case("asm", Emit::Assembly)
+      .Case("ptx", Emit::Ptx)
+      .Case("spirv", Emit::Spirv)
+      .Default(std::nullopt);
+}
+
+static std::unique_ptr<MLIRContext> createContext() {
+  DialectRegistry registry;
+  registerDialects(registry);
+  registerCodegenTranslations(registry);
+  // Threads of MLIR's would not survive a fork of the host program.
+  auto context =
+      std::make_unique<MLIRContext>(registry, MLIRContext::Threading::DISABLED);
+  context->printOpOnDiagnostic(false);
+  return context;
+}
+
+Compiler::Compiler() : context(createContext()) {
+  handler.emplace(sources, context.get(), diagnosticStream);
+}
+
+Compiler::~Compiler() = default;
+
+OwningOpRef<ModuleOp> Compiler::parse(StringRef source, StringRef name) {
+  constexpr llvm::StringLiteral kByteOrderMark = "\xEF\xBB\xBF";
+  source.consume_front(kByteOrderMark);
+  // The handler remembers buffers by name, so it starts afresh with them.
+  sources = llvm::SourceMgr();
+  sources.AddNewSourceBuffer(llvm::MemoryBuffer::getMemBufferCopy(source, name),
+                             SMLoc());
+  handler.emplace(sources, context.get(), diagnosticStream);
+  return parseSourceFile<ModuleOp>(sources, context.get());
+}
+
+std::string Compiler::takeDiagnostics() {
+  return std::exchange(diagnostics, "");
+}
+
+/// Puts the spec of the default device, if there is one, in the place of a bare
+/// "cuda" or "vulkan".
+static std::string resolveDevice(StringRef spec) {
+  StringRef head = spec.split(',').first;
+  for (FritBackend backend : {FRIT_BACKEND_CUDA, FRIT_BACKEND_VULKAN}) {
+    FritDevice *device;
+    if (head.trim() == fritBackendName(backend) &&
+        fritDeviceGet(backend, 0, &device) == FRIT_OK)
+      return (fritDeviceInfo(device)->target + spec.substr(head.size())).str();
+  }
+  return spec.str();
+}
+
+/// What is wrong with asking for `emit` on `target`; null if nothing is.
+static const char *findMismatch(Emit emit, const Target &target) {
+  if (emit == Emit::Ptx && target.kind != Target::Cuda)
+    return "PTX is for a CUDA target";
+  if (emit == Emit::Spirv && target.kind != Target::Vulkan)
+    return "SPIR-V is for a Vulkan target";
+  if (emit == Emit::LlvmIR && target.kind == Target::Vulkan)
+    return "LLVM IR is for a CPU or CUDA target";
+  return nullptr;
+}
+
+static LogicalResult runPipeline(ModuleOp module, const Target &target,
+                                 StringRef options) {
+  auto passes = PassManager::on<ModuleOp>(module.getContext());
+  std::string errors;
+  llvm::raw_string_ostream errorStream(errors);
+  if (failed(buildPipeline(passes, target, options, errorStream)))
+    return emitError(UnknownLoc::get(module.getContext()))
+           << "invalid pipeline options '" << options
+           << "': " << StringRef(errors).trim();
+  return passes.run(module);
+}
+
+/// The binary modules of the kernels, one after the other.
+static FailureOr<std::string> emitShaders(ModuleOp lowered) {
+  FailureOr<SpirvCode> code = emitSpirv(lowered);
+  if (failed(code))
+    return failure();
+  std::string bytes;
+  for (kernel::EntryOp entry : lowered.getOps<kernel::EntryOp>()) {
+    ArrayRef<uint32_t> words = code->kernels[entry.getSymName()];
+    bytes.append(reinterpret_cast<const char *>(words.data()),
+                 words.size() * sizeof(uint32_t));
+  }
+  return bytes;
+}
+
+static FailureOr<std::string> emit(ModuleOp lowered, const Target &target,
+                                   Emit form) {
+  if (form == Emit::Mlir) {
+    std::string text;
+    llvm::raw_string_ostream stream(text);
+    lowered.print(stream);
+    return text + "\n";
+  }
+  if (!lowered.lookupSymbol("device"))
+    return emitError(UnknownLoc::get(lowered.getContext()),
+                     "a pipeline that stops early can only emit MLIR");
+  switch (form) {
+  case Emit::Module:
+    return writeModule(lowered, target);
+  case Emit::LlvmIR:
+    return emitLLVMIR(lowered);
+  case Emit::Spirv:
+    return emitShaders(lowered);
+  default:
+    return target.kind == Target::Vulkan ? emitSpirvText(lowered)
+                                         : emitAssembly(lowered);
+  }
+}
+
+FailureOr<std::string> Compiler::compile(ModuleOp module,
+                                         const CompileOptions &options) {
+  Location nowhere = UnknownLoc::get(context.get());
+  llvm::Expected<Target> target = Target::parse(resolveDevice(options.target));
+  if (!target)
+    return emitError(nowhere, toString(target.takeError()));
+  if (const char *mismatch = findMismatch(options.emit, *target))
+    return emitError(nowhere)
+           << mismatch << ", found '" << options.target << "'";
+
+  OwningOpRef<ModuleOp> lowered = module.clone();
+  if (failed(runPipeline(*lowered, *target, options.pipelineOptions)))
+    return failure();
+  return emit(*lowered, *target, options.emit);
+}

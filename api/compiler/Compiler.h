@@ -1,0 +1,73 @@
+//===- Compiler.h - From source text to a .frit module ----------*- C++ -*-===//
+//
+// The C++ API of the compiler. Errors are MLIR diagnostics: they go to the
+// handlers of the context, and the function returns failure.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef FRIT_API_COMPILER_COMPILER_H
+#define FRIT_API_COMPILER_COMPILER_H
+
+#include "mlir/IR/BuiltinOps.h"
+#include "mlir/IR/Diagnostics.h"
+#include "mlir/IR/OwningOpRef.h"
+#include "llvm/Support/SourceMgr.h"
+
+#include <memory>
+#include <optional>
+#include <string>
+
+namespace frit {
+
+/// What a compilation produces.
+enum class Emit : uint8_t {
+  Module,   ///< "module": the bytes of a .frit file.
+  Mlir,     ///< "mlir": the IR at the end of the pipeline.
+  LlvmIR,   ///< "llvm": for a CPU or CUDA.
+  Assembly, ///< "asm": the target's own text, be it x86, PTX or SPIR-V.
+  Ptx,      ///< "ptx": for CUDA.
+  Spirv,    ///< "spirv": for Vulkan.
+};
+
+std::optional<Emit> parseEmit(llvm::StringRef name);
+
+struct CompileOptions {
+  /// A target spec. A bare "cuda" or "vulkan", with or without overrides, means
+  /// the default device where there is one, and else the default profile.
+  std::string target = "cpu";
+  Emit emit = Emit::Module;
+  /// Options of the pass pipeline, as frit-opt takes them: "fuse=false".
+  std::string pipelineOptions;
+};
+
+/// Owns an MLIR context with Frit's dialects, and the diagnostics given in it.
+/// Use one from one thread at a time; separate ones are independent.
+class Compiler {
+public:
+  Compiler();
+  ~Compiler();
+
+  mlir::MLIRContext &getContext() { return *context; }
+
+  /// Parses and verifies MLIR text or bytecode. Null on failure.
+  mlir::OwningOpRef<mlir::ModuleOp> parse(llvm::StringRef source,
+                                          llvm::StringRef name);
+
+  /// Compiles a copy of `module`, which must belong to this context.
+  mlir::FailureOr<std::string> compile(mlir::ModuleOp module,
+                                       const CompileOptions &options);
+
+  /// The diagnostics since the last call, each with its place and source line.
+  std::string takeDiagnostics();
+
+private:
+  std::unique_ptr<mlir::MLIRContext> context;
+  llvm::SourceMgr sources;
+  std::string diagnostics;
+  llvm::raw_string_ostream diagnosticStream{diagnostics};
+  std::optional<mlir::SourceMgrDiagnosticHandler> handler;
+};
+
+} // namespace frit
+
+#endif // FRIT_API_COMPILER_COMPILER_H

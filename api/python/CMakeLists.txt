@@ -1,0 +1,15 @@
+# Makes the package importable from the build's python/ folder.
+
+set(package ${PROJECT_BINARY_DIR}/python/frit)
+file(MAKE_DIRECTORY ${package})
+file(GLOB stale ${package}/*.py)
+if(stale)
+  file(REMOVE ${stale})
+endif()
+
+file(GLOB sources CONFIGURE_DEPENDS frit/*.py frit/py.typed)
+foreach(source IN LISTS sources)
+  cmake_path(GET source FILENAME name)
+  file(CREATE_LINK ${source} ${package}/${name} SYMBOLIC)
+endforeach()
+file(CREATE_LINK ../../lib/libfrit.so ${package}/libfrit.so SYMBOLIC)

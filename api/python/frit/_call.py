@@ -1,0 +1,87 @@
+"""Turns Python's objects into one FritCall."""
+
+import numbers
+import struct
+from array import array
+from typing import Any
+
+import numpy as np
+
+from frit._errors import ArgumentError, Error
+from frit._kinds import KINDS
+from frit._library import VALUE_INTEGER, VALUE_REAL, VALUE_TENSOR
+from frit._signature import Parameter
+from frit._staging import Staging
+
+# function, arguments, numArguments, results, numResults, stream, workspace, workspaceBytes
+_CALL = struct.Struct("8Q")
+_REAL, _BITS = struct.Struct("d"), struct.Struct("q")
+# What Frit's kinds, and the libraries behind them, raise for an object that cannot serve.
+_REFUSALS = (BufferError, OverflowError, RuntimeError, TypeError, ValueError)
+
+
+def _encode_scalar(value: Any, dtype: str) -> tuple[int, int]:
+    """The two words of a FritValue."""
+    if isinstance(value, int | numbers.Integral | np.bool_):
+        low = 0 if dtype == "uint64" else -(2**63)
+        if low <= (integer := int(value)) < low + 2**64:
+            return VALUE_INTEGER, integer - 2**64 if integer >= 2**63 else integer
+        if "float" not in dtype:
+            raise BufferError(f"{value} does not fit {dtype}")
+    elif not isinstance(value, float | numbers.Real) and type(value).__name__ != "bfloat16":
+        raise BufferError(f"expected a number, found {type(value).__name__}")
+    return VALUE_REAL, _BITS.unpack(_REAL.pack(float(value)))[0]
+
+
+class Call:
+    """Collects the arguments and then the results, and keeps all it has borrowed alive."""
+
+    __slots__ = ("_name", "_num_arguments", "_owners", "_staging", "_stream", "_words")
+
+    def __init__(self, name: str, stream: int, staging: Staging | None) -> None:
+        self._name = name
+        self._stream = stream
+        self._staging = staging
+        self._words = array("q")
+        self._owners: list[object] = []
+        self._num_arguments = 0
+
+    def _borrow(self, value: Any, written: bool, defined: bool) -> int:
+        kind = KINDS[type(value)]
+        if kind is None:
+            raise BufferError(f"expected a tensor, found {type(value).__name__}")
+        address, owner = kind.borrow(value, self._stream, written)
+        self._owners.append(owner)
+        if self._staging:
+            return self._staging.stage(address, defined=defined, written=written)
+        return address
+
+    def add_arguments(self, parameters: tuple[Parameter, ...], values: tuple[Any, ...]) -> None:
+        extend = self._words.extend
+        for parameter, value in zip(parameters, values, strict=False):
+            try:
+                if parameter.shape is None:
+                    extend(_encode_scalar(value, parameter.dtype))
+                else:
+                    extend((VALUE_TENSOR, self._borrow(value, parameter.donated, True)))
+            except _REFUSALS as why:
+                raise self._blame("argument", parameter, why) from None
+        self._num_arguments = len(values)
+
+    def add_result(self, parameter: Parameter, value: Any, defined: bool) -> None:
+        try:
+            self._words.append(self._borrow(value, True, defined))
+        except _REFUSALS as why:
+            raise self._blame("result", parameter, why) from None
+
+    def _blame(self, role: str, parameter: Parameter, why: Exception) -> Exception:
+        if isinstance(why, Error):
+            return why
+        return ArgumentError(f"{self._name}: {role} '{parameter.name}': {why}")
+
+    def pack(self, function: int) -> bytes:
+        """The FritCall, valid until more is added."""
+        address, length = self._words.buffer_info()
+        count = self._num_arguments
+        results = address + 16 * count
+        return _CALL.pack(function, address, count, results, length - 2 * count, self._stream, 0, 0)

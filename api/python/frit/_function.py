@@ -1,0 +1,185 @@
+"""A compiled function, callable on the tensors of any library."""
+
+import ctypes
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from frit import _dlpack
+from frit._call import Call
+from frit._device import Device, get_device
+from frit._dlpack import CUDA, HOST, Location
+from frit._errors import ArgumentError
+from frit._instances import Instances
+from frit._kinds import KINDS, NUMPY, Kind, Layout
+from frit._library import FunctionInfo, check, decode, lib
+from frit._signature import Parameter, read_kernel, read_parameter
+from frit._staging import Staging
+from frit._tensor import TENSOR
+
+
+@dataclass(frozen=True)
+class Timing:
+    """The device's seconds for one call, and for each of its kernels alone."""
+
+    seconds: float
+    kernels: dict[str, float]
+
+
+def _get_static_layout(result: Parameter) -> Layout | None:
+    shape = tuple(size for size in result.shape or () if size is not None)
+    if shape != result.shape or result.strides is not None:
+        return None
+    return Layout(result.dtype, shape, _dlpack.row_major(shape), result.alignment)
+
+
+class Function:
+    """One function of a module. Any number of threads may call it at once."""
+
+    def __init__(
+        self, instances: Instances, index: int, info: FunctionInfo, backend: str, device: int
+    ) -> None:
+        self.name = decode(info.name)
+        self.arguments = tuple(map(read_parameter, info.arguments[: info.num_arguments]))
+        self.results = tuple(map(read_parameter, info.results[: info.num_results]))
+        self.kernels = tuple(map(read_kernel, info.kernels[: info.num_kernels]))
+
+        self._instances = instances
+        self._index = index
+        self._backend = backend
+        self._device = device
+        self._tensors = [i for i, each in enumerate(self.arguments) if each.shape is not None]
+        layouts = [layout for each in self.results if (layout := _get_static_layout(each))]
+        self._static_layouts = layouts if len(layouts) == len(self.results) else None
+        self._total_rank = sum(len(each.shape or ()) for each in self.results)
+
+    def __repr__(self) -> str:
+        arguments, results = (", ".join(map(str, each)) for each in (self.arguments, self.results))
+        return f"{self.name}({arguments}) -> ({results})"
+
+    def report(self) -> str:
+        """Lists each kernel: its source ops, formula and bytes, and why it ended there."""
+        return "\n".join([repr(self), *map(str, self.kernels)])
+
+    def __call__(
+        self, /, *arguments: Any, out: Any = None, stream: int | None = None, **named: Any
+    ) -> Any:
+        """Runs the function, and returns its one result or a tuple of them.
+
+        Results are of the kind of the first tensor argument. `out` gives tensors
+        to write them to instead. `stream` is the handle of a CUDA stream.
+        """
+        results = self._perform(lib.fritRun, arguments, named, out, stream)
+        return results[0] if len(results) == 1 else tuple(results)
+
+    def time(self, /, *arguments: Any, repeats: int = 10, **named: Any) -> Timing:
+        """Times `repeats` calls on the device, leaving out the host's share and any copies."""
+        if not 0 < repeats < 2**32:
+            raise ArgumentError(f"expected a positive number of repeats, found {repeats}")
+        seconds, each = ctypes.c_double(), (ctypes.c_double * len(self.kernels))()
+
+        def measure(instance: int, call: bytes) -> int:
+            return int(lib.fritTime(instance, call, repeats, seconds, each))
+
+        self._perform(measure, arguments, named, None, None)
+        names = (kernel.name for kernel in self.kernels)
+        return Timing(seconds.value, dict(zip(names, each, strict=True)))
+
+    def _perform(
+        self,
+        action: Callable[[int, bytes], int],
+        arguments: tuple[Any, ...],
+        named: dict[str, Any],
+        out: Any,
+        stream: int | None,
+    ) -> list[Any]:
+        if named or len(arguments) != len(self.arguments):
+            arguments = self._order(arguments, named)
+        results = [None] * len(self.results) if out is None else self._spread(out)
+        tensors = [arguments[i] for i in self._tensors] or [r for r in results if r is not None]
+        like = tensors[0] if tensors else None
+        kind = KINDS[type(like)] or NUMPY
+        device, home, stream, staging = self._place(kind, tensors, stream)
+        instance = self._instances.on(device)
+
+        call = Call(self.name, stream, staging)
+        call.add_arguments(self.arguments, arguments)
+        layouts = self._static_layouts or self._query(instance, call)
+        for i, parameter in enumerate(self.results):
+            if results[i] is None and parameter.reuses is not None:
+                results[i] = arguments[parameter.reuses]
+            defined = results[i] is not None
+            if not defined:
+                results[i] = kind.allocate(layouts[i], home, stream)
+            call.add_result(parameter, results[i], defined)
+
+        check(action(instance, call.pack(self._index)))
+        if staging:
+            staging.finish()
+            check(lib.fritSynchronize(instance, stream))
+        return kind.adopt(results, like)
+
+    def _place(
+        self, kind: Kind, tensors: list[Any], stream: int | None
+    ) -> tuple[Device, Location, int, Staging | None]:
+        """Where the call runs, where its results go, its stream, and how host arrays get there."""
+        if self._backend == "cpu":
+            return get_device("cpu", 0), HOST, 0, None
+        index, on_host = self._device, not tensors
+        for tensor in tensors:
+            own = KINDS[type(tensor)]
+            location = own.locate(tensor) if own else HOST
+            if own and own is not TENSOR and location[0] == CUDA and self._backend == "cuda":
+                # Beside another library's device tensors, a host array is a mistake.
+                device = get_device("cuda", location[1])
+                stream = own.current_stream(location) if stream is None else stream
+                return device, HOST if kind is NUMPY else location, stream, None
+            if own is TENSOR and tensor.device.backend == self._backend:
+                index = tensor.device.index
+            on_host |= location == HOST
+        device = get_device(self._backend, index)
+        stream = stream or 0
+        if kind is not TENSOR:
+            return device, HOST, stream, Staging(device, stream)
+        return device, device.location, stream, Staging(device, stream) if on_host else None
+
+    def _order(self, arguments: tuple[Any, ...], named: dict[str, Any]) -> tuple[Any, ...]:
+        """Puts the arguments that were passed by name after the others."""
+        if len(arguments) > len(self.arguments):
+            count = len(self.arguments)
+            noun = "argument" if count == 1 else "arguments"
+            raise ArgumentError(f"{self.name}: expected {count} {noun}, found {len(arguments)}")
+        names = [parameter.name for parameter in self.arguments]
+        rest = names[len(arguments) :]
+        for name in named:
+            if name not in rest:
+                why = "is given twice" if name in names else "does not exist"
+                raise ArgumentError(f"{self.name}: argument '{name}' {why}")
+        for name in rest:
+            if name not in named:
+                raise ArgumentError(f"{self.name}: argument '{name}' is missing")
+        return (*arguments, *(named[name] for name in rest))
+
+    def _spread(self, out: Any) -> list[Any]:
+        """One tensor, or None, for each result."""
+        results = list(out) if isinstance(out, tuple | list) else [out]
+        if len(results) != len(self.results):
+            raise ArgumentError(
+                f"{self.name}: expected `out` to hold one tensor for each of"
+                f" {len(self.results)} results, found {len(results)}"
+            )
+        return results
+
+    def _query(self, instance: int, call: Call) -> list[Layout]:
+        """Asks the host program what the results are like."""
+        total = self._total_rank
+        sizes = (ctypes.c_int64 * (2 * total))()
+        strides = ctypes.addressof(sizes) + 8 * total
+        check(lib.fritQuery(instance, call.pack(self._index), sizes, strides, None))
+        layouts, start = [], 0
+        for result in self.results:
+            end = start + len(result.shape or ())
+            shape, steps = tuple(sizes[start:end]), tuple(sizes[total + start : total + end])
+            layouts.append(Layout(result.dtype, shape, steps, result.alignment))
+            start = end
+        return layouts

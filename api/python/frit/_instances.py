@@ -1,0 +1,33 @@
+"""Owns the runtime's side of a module, apart from the objects that users hold."""
+
+import threading
+
+from frit._device import Device
+from frit._library import create, lib
+
+
+class Instances(dict[Device, int]):
+    """A FritModule, and its FritInstance on each device where it has run."""
+
+    module = 0
+    # The module's globals may be gone by the time that this is collected.
+    _release_instance = staticmethod(lib.fritInstanceRelease)
+    _release_module = staticmethod(lib.fritModuleRelease)
+
+    def __init__(self, data: bytes) -> None:
+        self._lock = threading.Lock()
+        self.module = create(lib.fritModuleLoad, data, len(data))
+
+    def on(self, device: Device) -> int:
+        instance = self.get(device)
+        if instance is None:
+            with self._lock:
+                if device not in self:
+                    self[device] = create(lib.fritInstanceCreate, self.module, device.handle)
+            instance = self[device]
+        return instance
+
+    def __del__(self) -> None:
+        for instance in self.values():
+            self._release_instance(instance)
+        self._release_module(self.module)

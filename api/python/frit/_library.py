@@ -1,0 +1,156 @@
+"""The C API of libfrit.so, as frit_runtime.h and frit.h declare it."""
+
+import ctypes
+from ctypes import POINTER, Structure, c_char_p, c_double, c_int, c_size_t, c_void_p
+from ctypes import c_int32 as i32
+from ctypes import c_int64 as i64
+from ctypes import c_uint32 as u32
+from ctypes import c_uint64 as u64
+from pathlib import Path
+from typing import Any
+
+from frit import _errors
+from frit._dlpack import DLDataType, DLDevice
+
+API_VERSION = 1
+BACKENDS = ("cpu", "cuda", "vulkan")
+DYNAMIC = -(2**63)
+VALUE_TENSOR, VALUE_INTEGER, VALUE_REAL = range(3)
+
+_ERRORS: dict[int, type[_errors.Error]] = {
+    1: _errors.ArgumentError,
+    2: _errors.ModuleError,
+    6: _errors.IndexRangeError,
+    7: _errors.CompileError,
+}
+
+
+class DeviceInfo(Structure):
+    _fields_ = (
+        ("backend", c_int),
+        ("dl_device", DLDevice),
+        ("name", c_char_p),
+        ("target", c_char_p),
+    )
+
+
+class ParameterInfo(Structure):
+    _fields_ = (
+        ("name", c_char_p),
+        ("dtype", DLDataType),
+        ("rank", i32),
+        ("shape", POINTER(i64)),
+        ("strides", POINTER(i64)),
+        ("alignment", u32),
+        ("donated", i32),
+        ("reuses", i32),
+    )
+
+
+class KernelInfo(Structure):
+    _fields_ = (
+        ("name", c_char_p),
+        ("schedule", c_char_p),
+        ("ops", POINTER(c_char_p)),
+        ("num_ops", c_size_t),
+        ("formula", c_char_p),
+        ("boundary", c_char_p),
+        ("bytes", c_char_p),
+        ("threads", u32),
+        ("scratch_bytes", u64),
+    )
+
+
+class FunctionInfo(Structure):
+    _fields_ = (
+        ("name", c_char_p),
+        ("arguments", POINTER(ParameterInfo)),
+        ("num_arguments", c_size_t),
+        ("results", POINTER(ParameterInfo)),
+        ("num_results", c_size_t),
+        ("kernels", POINTER(KernelInfo)),
+        ("num_kernels", c_size_t),
+    )
+
+
+class ModuleInfo(Structure):
+    _fields_ = (
+        ("backend", c_int),
+        ("target", c_char_p),
+        ("functions", POINTER(FunctionInfo)),
+        ("num_functions", c_size_t),
+    )
+
+
+class CompileOptions(Structure):
+    _fields_ = (
+        ("target", c_char_p),
+        ("emit", c_char_p),
+        ("source_name", c_char_p),
+        ("pipeline_options", c_char_p),
+    )
+
+
+_p = c_void_p
+_out = POINTER(c_void_p)
+_COPY = (c_int, _p, _p, c_size_t, _p, c_size_t, _p)
+
+# The type of the result, then those of the arguments.
+_PROTOTYPES: dict[str, tuple[Any, ...]] = {
+    "fritLastError": (c_char_p,),
+    "fritDeviceCount": (c_int, c_int, POINTER(c_size_t)),
+    "fritDeviceGet": (c_int, c_int, c_size_t, _out),
+    "fritDeviceInfo": (POINTER(DeviceInfo), _p),
+    "fritMemoryAllocate": (c_int, _p, c_size_t, _out),
+    "fritMemoryFree": (None, _p, _p),
+    "fritMemoryWrite": _COPY,
+    "fritMemoryRead": _COPY,
+    "fritModuleLoad": (c_int, c_char_p, c_size_t, _out),
+    "fritModuleRelease": (None, _p),
+    "fritModuleInfo": (POINTER(ModuleInfo), _p),
+    "fritInstanceCreate": (c_int, _p, _p, _out),
+    "fritInstanceRelease": (None, _p),
+    "fritQuery": (c_int, _p, c_char_p, _p, _p, _p),
+    "fritRun": (c_int, _p, c_char_p),
+    "fritSynchronize": (c_int, _p, _p),
+    "fritTime": (c_int, _p, c_char_p, u32, POINTER(c_double), POINTER(c_double)),
+    "fritCompile": (c_int, c_char_p, c_size_t, POINTER(CompileOptions), _out),
+    "fritArtifactRelease": (None, _p),
+    "fritArtifactData": (_p, _p),
+    "fritArtifactSize": (c_size_t, _p),
+    "fritArtifactWarnings": (c_char_p, _p),
+}
+
+
+def _open() -> ctypes.CDLL:
+    path = Path(__file__).absolute().with_name("libfrit.so")
+    try:
+        library = ctypes.CDLL(str(path))
+    except OSError as failure:
+        raise ImportError(f"cannot load Frit's library: {failure}") from None
+    if (version := library.fritApiVersion()) != API_VERSION:
+        raise ImportError(f"{path}: expected API version {API_VERSION}, found {version}")
+    for name, (result, *arguments) in _PROTOTYPES.items():
+        function = getattr(library, name)
+        function.restype, function.argtypes = result, arguments
+    return library
+
+
+lib = _open()
+
+
+def decode(text: bytes) -> str:
+    return text.decode(errors="replace")
+
+
+def check(status: int) -> None:
+    """Raises what a FritStatus stands for."""
+    if status:
+        raise _ERRORS.get(status, _errors.DeviceError)(decode(lib.fritLastError()).rstrip())
+
+
+def create(function: Any, *arguments: object) -> int:
+    """Calls a function whose last argument receives a handle, and returns that."""
+    handle = c_void_p()
+    check(function(*arguments, ctypes.byref(handle)))
+    return handle.value or 0

@@ -1,0 +1,144 @@
+"""Compiling, loading and saving modules."""
+
+import ctypes
+import os
+import secrets
+import warnings
+from pathlib import Path
+from types import MappingProxyType
+from typing import Any
+
+from frit._device import Device, find_device
+from frit._errors import ArgumentError, CompileWarning, ModuleError
+from frit._function import Function
+from frit._instances import Instances
+from frit._kinds import current_stream
+from frit._library import BACKENDS, CompileOptions, check, create, decode, lib
+from frit._signature import Kernel
+
+Source = str | bytes | os.PathLike[str]
+
+
+class Module:
+    """Compiled functions. Calling the module calls its only function, or `main`.
+
+    A device is first needed by a call, so a module for any target can be
+    inspected and saved anywhere.
+    """
+
+    def __init__(self, data: bytes, device: Device | str | None = None) -> None:
+        self._data = bytes(data)
+        self._instances = Instances(self._data)
+        info = lib.fritModuleInfo(self._instances.module).contents
+        self.target = decode(info.target)
+        self.backend: str = BACKENDS[info.backend]
+
+        chosen = None if device is None else find_device(device)
+        if chosen and chosen.backend != self.backend:
+            raise ArgumentError(f"a module for '{self.target}' cannot run on {chosen}")
+        self._device = chosen.index if chosen else 0
+        functions = [
+            Function(self._instances, index, each, self.backend, self._device)
+            for index, each in enumerate(info.functions[: info.num_functions])
+        ]
+        self.functions = MappingProxyType({function.name: function for function in functions})
+        self._main = functions[0] if len(functions) == 1 else self.functions.get("main")
+
+    def __repr__(self) -> str:
+        return f"frit.Module({', '.join(self.functions)} for {self.target})"
+
+    def __getitem__(self, name: str) -> Function:
+        if name not in self.functions:
+            raise ArgumentError(f"no function {name!r}: the module has {list(self.functions)}")
+        return self.functions[name]
+
+    def __call__(self, /, *arguments: Any, **options: Any) -> Any:
+        """See `Function.__call__`."""
+        return (self._main or self["main"])(*arguments, **options)
+
+    @property
+    def kernels(self) -> tuple[Kernel, ...]:
+        """Those of all functions."""
+        return tuple(kernel for each in self.functions.values() for kernel in each.kernels)
+
+    def report(self) -> str:
+        """Lists each kernel: its source ops, formula and bytes, and why it ended there."""
+        return "\n\n".join(function.report() for function in self.functions.values())
+
+    def synchronize(self, stream: int | None = None) -> None:
+        """Waits for calls on a CUDA stream, and raises what they could not.
+
+        The stream defaults to PyTorch's current one, if PyTorch uses CUDA.
+        """
+        for device, instance in list(self._instances.items()):
+            chosen = current_stream(device.location) if stream is None else stream
+            check(lib.fritSynchronize(instance, chosen))
+
+    def __bytes__(self) -> bytes:
+        return self._data
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Module, (self._data, f"{self.backend}:{self._device}" if self._device else None)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes a .frit file. If that fails, a file that was there is unharmed."""
+        destination = Path(path).resolve()
+        if destination.exists() and not destination.is_file():
+            destination.write_bytes(self._data)
+            return
+        partial = destination.with_name(f".frit-{secrets.token_hex(8)}")
+        try:
+            partial.write_bytes(self._data)
+            if destination.exists():
+                partial.chmod(destination.stat().st_mode)
+            partial.replace(destination)
+        except OSError as failure:
+            raise OSError(failure.errno, failure.strerror, os.fspath(path)) from None
+        finally:
+            partial.unlink(missing_ok=True)
+
+
+def _compile(source: Source, target: str, form: str, pipeline_options: str) -> bytes:
+    name = None
+    if isinstance(source, os.PathLike):
+        name, source = os.fsencode(source), Path(source).read_bytes()
+    elif isinstance(source, str):
+        source = source.encode(errors="surrogateescape")
+    elif not isinstance(source, bytes):
+        raise ArgumentError(f"expected MLIR as str, bytes or Path, found {type(source).__name__}")
+    options = CompileOptions(target.encode(), form.encode(), name, pipeline_options.encode())
+    artifact = create(lib.fritCompile, source, len(source), options)
+    try:
+        if text := decode(lib.fritArtifactWarnings(artifact)):
+            warnings.warn(text.rstrip(), CompileWarning, stacklevel=3)
+        # Unlike ctypes.string_at, this serves 2 GiB and more.
+        array = ctypes.c_char * lib.fritArtifactSize(artifact)
+        return bytes(array.from_address(lib.fritArtifactData(artifact)))
+    finally:
+        lib.fritArtifactRelease(artifact)
+
+
+def compile(source: Source, target: Device | str = "cpu", *, pipeline_options: str = "") -> Module:
+    """Compiles MLIR text, bytecode, or the file at a `Path`.
+
+    `target` is a target spec, such as "cpu", "cuda", "cuda:sm_80" or "vulkan",
+    or the `Device` to compile for and run on.
+    """
+    if isinstance(target, Device):
+        return Module(_compile(source, target.target, "module", pipeline_options), target)
+    return Module(_compile(source, target, "module", pipeline_options))
+
+
+def emit(source: Source, form: str, target: str = "cpu", *, pipeline_options: str = "") -> str:
+    """The compiler's output as text. `form` is "mlir", "llvm", "asm" or "ptx"."""
+    if form not in ("mlir", "llvm", "asm", "ptx"):
+        raise ArgumentError(f"expected the form 'mlir', 'llvm', 'asm' or 'ptx', found {form!r}")
+    return decode(_compile(source, target, form, pipeline_options))
+
+
+def load(path: str | os.PathLike[str], device: Device | str | None = None) -> Module:
+    """Loads a .frit file. It holds machine code: trust it as you would a shared library."""
+    try:
+        return Module(Path(path).read_bytes(), device)
+    except ModuleError as failure:
+        raise ModuleError(f"{os.fspath(path)}: {failure}") from None
