@@ -1,6 +1,7 @@
 //===- Codegen.cpp - Machine code for CPUs, and PTX -----------------------===//
 //
-// Each call has an LLVM context and a target machine of its own.
+// LLVM takes most of the time of a compile, so the kernels are divided into
+// parts that it compiles side by side.
 //
 //===----------------------------------------------------------------------===//
 
@@ -18,6 +19,7 @@
 #include "llvm/MC/TargetRegistry.h"
 #include "llvm/Support/CommandLine.h"
 #include "llvm/Support/TargetSelect.h"
+#include "llvm/Support/ThreadPool.h"
 #include "llvm/Target/TargetMachine.h"
 #include "llvm/TargetParser/X86TargetParser.h"
 
@@ -25,6 +27,9 @@
 
 using namespace mlir;
 using namespace frit;
+
+/// The ops that make a part worth the few milliseconds of setting it up.
+constexpr size_t kPartSize = 1000;
 
 static void initializeBackEnds() {
   LLVMInitializeX86TargetInfo();
@@ -60,37 +65,11 @@ createMachine(const Target &target) {
       std::nullopt, llvm::CodeGenOptLevel::Default));
 }
 
-namespace {
-
-/// The kernels of a lowered module, in LLVM.
-class Kernels {
-public:
-  explicit Kernels(ModuleOp lowered) : lowered(lowered) {}
-
-  /// Translates and optimises.
-  LogicalResult translate();
-
-  bool isForCuda() const { return target.kind == Target::Cuda; }
-  std::string print() const;
-  FailureOr<std::string> compile(llvm::CodeGenFileType type);
-
-private:
-  void setAttributes(llvm::Function &function) const;
-
-  ModuleOp lowered;
-  Target target;
-  llvm::LLVMContext context;
-  std::unique_ptr<llvm::TargetMachine> machine;
-  std::unique_ptr<llvm::Module> module;
-};
-
-} // namespace
-
-void Kernels::setAttributes(llvm::Function &function) const {
+static void setAttributes(llvm::Function &function, const Target &target) {
   function.setDoesNotThrow();
   function.addFnAttr("no-builtins");
   function.addFnAttr("target-cpu", target.arch);
-  if (isForCuda())
+  if (target.isGpu())
     return;
   // Left alone, LLVM splits 512-bit vectors.
   std::string width = std::to_string(8 * target.vectorBytes);
@@ -100,57 +79,139 @@ void Kernels::setAttributes(llvm::Function &function) const {
   function.setUWTableKind(llvm::UWTableKind::Async);
 }
 
-LogicalResult Kernels::translate() {
-  FailureOr<Target> found = Target::lookUp(lowered);
-  if (failed(found))
-    return failure();
-  target = *found;
-  auto device = lowered.lookupSymbol<ModuleOp>(kDeviceModule);
-  if (!device || target.kind == Target::Vulkan)
-    return lowered.emitError("expected a module that has been converted to "
-                             "the LLVM or the NVVM dialect");
+namespace {
 
-  context.setDiscardValueNames(true);
+enum class Form : uint8_t { IR, Assembly, Object };
+
+/// Some kernels in LLVM. Parts share nothing.
+struct Part {
+  LogicalResult translate(ModuleOp kernels, const Target &target);
+  std::string compile(Form form);
+
+  std::unique_ptr<llvm::LLVMContext> context;
+  std::unique_ptr<llvm::TargetMachine> machine;
+  std::unique_ptr<llvm::Module> module;
+};
+
+} // namespace
+
+LogicalResult Part::translate(ModuleOp kernels, const Target &target) {
+  context = std::make_unique<llvm::LLVMContext>();
+  context->setDiscardValueNames(true);
   machine = createMachine(target);
-  // The translation adds ops to the module that it is given.
-  OwningOpRef<ModuleOp> copy = device.clone();
   llvm::DataLayout layout = machine->createDataLayout();
-  (*copy)->setAttr(
+  kernels->setAttr(
       LLVM::LLVMDialect::getDataLayoutAttrName(),
-      StringAttr::get(device.getContext(), layout.getStringRepresentation()));
-  module = translateModuleToLLVMIR(*copy, context, "frit");
+      StringAttr::get(kernels.getContext(), layout.getStringRepresentation()));
+  module = translateModuleToLLVMIR(kernels, *context, "frit");
   if (!module)
     return failure();
   module->setTargetTriple(machine->getTargetTriple());
   for (llvm::Function &function : *module)
     if (!function.isDeclaration())
-      setAttributes(function);
-  optimize(*module, *machine);
+      setAttributes(function, target);
   return success();
 }
 
-std::string Kernels::print() const {
-  std::string text;
-  llvm::raw_string_ostream(text) << *module;
-  return text;
-}
-
-FailureOr<std::string> Kernels::compile(llvm::CodeGenFileType type) {
+std::string Part::compile(Form form) {
+  optimize(*module, *machine);
   SmallString<0> code;
-  {
-    llvm::raw_svector_ostream stream(code);
+  llvm::raw_svector_ostream stream(code);
+  if (form == Form::IR) {
+    stream << *module;
+  } else {
     llvm::legacy::PassManager passes;
-    if (machine->addPassesToEmitFile(passes, stream, nullptr, type))
-      return lowered.emitError()
-             << "LLVM has no code generator for '" << target.arch << "'";
+    [[maybe_unused]] bool unsupported = machine->addPassesToEmitFile(
+        passes, stream, nullptr,
+        form == Form::Object ? llvm::CodeGenFileType::ObjectFile
+                             : llvm::CodeGenFileType::AssemblyFile);
+    assert(!unsupported && "X86 writes both forms, and NVPTX assembly");
     passes.run(*module);
   }
-  // PTX is linked with nothing, but only the driver would say so.
-  if (size_t at = code.find(".extern .func");
-      isForCuda() && at != StringRef::npos)
-    return lowered.emitError() << "the PTX calls a function that it lacks: "
-                               << code.substr(at).split('\n').first;
   return code.str().str();
+}
+
+/// Copies the kernels into modules of at least `size` ops. Each has all the
+/// globals, and keeps a kernel with the internal functions that follow it.
+static SmallVector<OwningOpRef<ModuleOp>> split(ModuleOp device, size_t size) {
+  SmallVector<OwningOpRef<ModuleOp>> modules;
+  size_t ops = 0;
+  auto startModule = [&] {
+    modules.emplace_back(ModuleOp::create(device.getLoc()));
+    for (LLVM::GlobalOp global : device.getOps<LLVM::GlobalOp>())
+      modules.back()->push_back(global.clone());
+    ops = 0;
+  };
+  startModule();
+  for (auto function : device.getOps<LLVM::LLVMFuncOp>()) {
+    if (ops >= size && function.getLinkage() == LLVM::Linkage::External)
+      startModule();
+    modules.back()->push_back(function.clone());
+    function.walk([&](Operation *) { ++ops; });
+  }
+  return modules;
+}
+
+/// The code of each part. How many threads there are changes none of it.
+static FailureOr<SmallVector<std::string>>
+compileInParts(ModuleOp lowered, const Target &target, Form form, size_t size) {
+  auto device = lowered.lookupSymbol<ModuleOp>(kDeviceModule);
+  if (!device || target.kind == Target::Vulkan)
+    return lowered.emitError("expected a module that has been converted to "
+                             "the LLVM or the NVVM dialect");
+  SmallVector<OwningOpRef<ModuleOp>> modules = split(device, size);
+  SmallVector<std::string> codes(modules.size());
+  // The threads end with this call, so the host program may fork.
+  llvm::DefaultThreadPool pool;
+  for (auto [kernels, code] : llvm::zip_equal(modules, codes)) {
+    auto part = std::make_shared<Part>();
+    if (failed(part->translate(*kernels, target)))
+      return failure();
+    auto compile = [part, form, out = &code] { *out = part->compile(form); };
+    if (modules.size() == 1)
+      compile();
+    else
+      pool.async(compile);
+  }
+  pool.wait();
+  return codes;
+}
+
+/// Text whose labels are numbered through the module cannot come in parts.
+static FailureOr<std::string> compileWhole(ModuleOp lowered,
+                                           const Target &target, Form form) {
+  auto codes = compileInParts(lowered, target, form, SIZE_MAX);
+  if (failed(codes))
+    return failure();
+  return std::move(codes->front());
+}
+
+static FailureOr<std::string> emitPtx(ModuleOp lowered, const Target &target) {
+  auto codes = compileInParts(lowered, target, Form::Assembly, kPartSize);
+  if (failed(codes))
+    return failure();
+  std::string ptx;
+  for (StringRef code : *codes) {
+    // PTX is linked with nothing, but only the driver would say so.
+    if (size_t at = code.find(".extern .func"); at != StringRef::npos)
+      return lowered.emitError() << "the PTX calls a function that it lacks: "
+                                 << code.substr(at).split('\n').first;
+    // All parts have the same header and declarations.
+    ptx += ptx.empty() ? code : code.substr(code.find(".visible .entry"));
+  }
+  return ptx;
+}
+
+static FailureOr<std::string> emitSharedObject(ModuleOp lowered,
+                                               const Target &target) {
+  auto objects = compileInParts(lowered, target, Form::Object, kPartSize);
+  if (failed(objects))
+    return failure();
+  llvm::Expected<std::string> image = linkSharedObject(*objects);
+  if (!image)
+    return lowered.emitError()
+           << "cannot link the kernels: " << llvm::toString(image.takeError());
+  return std::move(*image);
 }
 
 void frit::registerCodegenTranslations(DialectRegistry &registry) {
@@ -160,34 +221,26 @@ void frit::registerCodegenTranslations(DialectRegistry &registry) {
 }
 
 FailureOr<std::string> frit::emitLLVMIR(ModuleOp lowered) {
-  Kernels kernels(lowered);
-  if (failed(kernels.translate()))
+  FailureOr<Target> target = Target::lookUp(lowered);
+  if (failed(target))
     return failure();
-  return kernels.print();
+  return compileWhole(lowered, *target, Form::IR);
 }
 
 FailureOr<std::string> frit::emitAssembly(ModuleOp lowered) {
-  Kernels kernels(lowered);
-  if (failed(kernels.translate()))
+  FailureOr<Target> target = Target::lookUp(lowered);
+  if (failed(target))
     return failure();
-  return kernels.compile(llvm::CodeGenFileType::AssemblyFile);
+  return target->isGpu() ? emitPtx(lowered, *target)
+                         : compileWhole(lowered, *target, Form::Assembly);
 }
 
 FailureOr<std::string> frit::emitBinary(ModuleOp lowered) {
-  Kernels kernels(lowered);
-  if (failed(kernels.translate()))
+  FailureOr<Target> target = Target::lookUp(lowered);
+  if (failed(target))
     return failure();
-  if (kernels.isForCuda())
-    return kernels.compile(llvm::CodeGenFileType::AssemblyFile);
-  FailureOr<std::string> object =
-      kernels.compile(llvm::CodeGenFileType::ObjectFile);
-  if (failed(object))
-    return failure();
-  llvm::Expected<std::string> image = linkSharedObject(*object);
-  if (!image)
-    return lowered.emitError()
-           << "cannot link the kernels: " << llvm::toString(image.takeError());
-  return std::move(*image);
+  return target->isGpu() ? emitPtx(lowered, *target)
+                         : emitSharedObject(lowered, *target);
 }
 
 std::vector<std::string> frit::getRequiredCpuFeatures(const Target &target) {

@@ -1,4 +1,4 @@
-//===- Linker.cpp - From an object file to a shared object ----------------===//
+//===- Linker.cpp - From object files to a shared object ------------------===//
 //
 // lld runs in this process. It has global state, so links take turns, and it
 // writes only to a file in a directory, so each has a temporary one.
@@ -20,16 +20,20 @@ LLD_HAS_DRIVER(elf)
 
 using namespace llvm;
 
-static Error runLld(const std::string &input, const std::string &output) {
+static Error runLld(ArrayRef<std::string> inputs, const std::string &output) {
+  SmallVector<const char *> arguments = {
+      "ld.lld",      "-shared",          "--no-undefined", "-Bsymbolic",
+      "--threads=1", "--hash-style=gnu", "--eh-frame-hdr", "-znoexecstack",
+      "-o",          output.c_str()};
+  for (const std::string &input : inputs)
+    arguments.push_back(input.c_str());
+
   static std::mutex turn;
   std::scoped_lock lock(turn);
   std::string messages;
   raw_string_ostream stream(messages);
-  bool linked = lld::elf::link(
-      {"ld.lld", "-shared", "--no-undefined", "-Bsymbolic", "--threads=1",
-       "--hash-style=gnu", "--eh-frame-hdr", "-z", "noexecstack", input.c_str(),
-       "-o", output.c_str()},
-      stream, stream, /*exitEarly=*/false, /*disableOutput=*/false);
+  bool linked = lld::elf::link(arguments, stream, stream, /*exitEarly=*/false,
+                               /*disableOutput=*/false);
   lld::CommonLinkerContext::destroy();
   return linked ? Error::success()
                 : createStringError(StringRef(messages).trim());
@@ -47,7 +51,7 @@ static Error writeFile(StringRef path, StringRef contents) {
   return code ? createFileError(path, code) : Error::success();
 }
 
-Expected<std::string> frit::linkSharedObject(StringRef object) {
+Expected<std::string> frit::linkSharedObject(ArrayRef<std::string> objects) {
   SmallString<128> folder;
   if (std::error_code code = sys::fs::createUniqueDirectory("frit", folder))
     return createStringError("cannot make '" + folder + "': " + code.message() +
@@ -55,11 +59,14 @@ Expected<std::string> frit::linkSharedObject(StringRef object) {
   scope_exit cleanUp(
       [&] { std::ignore = sys::fs::remove_directories(folder); });
 
-  std::string input = (folder + "/kernels.o").str();
+  SmallVector<std::string> inputs;
+  for (const std::string &object : objects) {
+    inputs.push_back((folder + "/" + Twine(inputs.size()) + ".o").str());
+    if (Error error = writeFile(inputs.back(), object))
+      return error;
+  }
   std::string output = (folder + "/kernels.so").str();
-  if (Error error = writeFile(input, object))
-    return error;
-  if (Error error = runLld(input, output))
+  if (Error error = runLld(inputs, output))
     return error;
   auto image = MemoryBuffer::getFile(output);
   if (!image)

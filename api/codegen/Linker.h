@@ -1,17 +1,18 @@
-//===- Linker.h - From an object file to a shared object ------------------===//
+//===- Linker.h - From object files to a shared object --------------------===//
 
 #ifndef FRIT_API_CODEGEN_LINKER_H
 #define FRIT_API_CODEGEN_LINKER_H
 
-#include "llvm/ADT/StringRef.h"
+#include "llvm/ADT/ArrayRef.h"
 #include "llvm/Support/Error.h"
 
 #include <string>
 
 namespace frit {
 
-/// Links an x86-64 object on its own. An undefined symbol is an error.
-llvm::Expected<std::string> linkSharedObject(llvm::StringRef object);
+/// Links x86-64 objects with no library. An undefined symbol is an error.
+llvm::Expected<std::string>
+linkSharedObject(llvm::ArrayRef<std::string> objects);
 
 } // namespace frit
 
