@@ -38,7 +38,11 @@ static LogicalResult checkType(Operation *op, Type type, const Target &target) {
                                                 : !element.isF16())
       return refuse(op)
              << "Vulkan multiplies f16 fragments into f32 ones, found " << type;
-    return target.matrixF16 ? success() : lack("matrix_f16");
+    if (!target.matrixF16)
+      return lack("matrix_f16");
+    if (target.subgroupSize == 1)
+      return refuse(op) << type << " needs a subgroup, found subgroup_size=1";
+    return success();
   }
   if (auto vector = dyn_cast<VectorType>(type)) {
     if (vector.getRank() != 1 || vector.isScalable())
