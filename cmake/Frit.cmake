@@ -20,7 +20,7 @@ add_compile_options(-Wall -ffunction-sections -fdata-sections)
 add_link_options(-static-libstdc++ -static-libgcc
                  LINKER:--gc-sections LINKER:--as-needed)
 if(CMAKE_CXX_COMPILER_ID MATCHES Clang)
-  add_link_options(-fuse-ld=lld LINKER:--icf=safe)
+  add_link_options(-fuse-ld=lld)
 endif()
 
 find_package(MLIR REQUIRED CONFIG)

@@ -3,6 +3,8 @@
 #include "dialects/common/IndexTables.h"
 
 #include "llvm/ADT/STLExtras.h"
+#include "llvm/ADT/SmallPtrSet.h"
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/MathExtras.h"
 
 using namespace llvm;
@@ -180,6 +182,18 @@ IndexExpr IndexAlgebra::flatten(ArrayRef<IndexExpr> index,
   for (auto [coordinate, extent] : zip_equal(index, shape))
     position = position * extent + coordinate;
   return position;
+}
+
+Shape getExtents(ArrayRef<IndexExpr> ranges) {
+  return Shape(map_range(ranges, getExtent));
+}
+
+IndexExpr IndexAlgebra::countPoints(ArrayRef<IndexExpr> ranges) {
+  return getProduct(getExtents(ranges));
+}
+
+IndexExpr IndexAlgebra::flatten(ArrayRef<IndexExpr> ranges) {
+  return flatten(ranges, getExtents(ranges));
 }
 
 Index IndexAlgebra::unflatten(IndexExpr position, ArrayRef<IndexExpr> shape) {
@@ -398,30 +412,61 @@ IndexExpr IndexExpr::substitute(IndexExpr variable,
 }
 
 //===----------------------------------------------------------------------===//
-// Printing
+// Walking and printing
 //===----------------------------------------------------------------------===//
 
-static void printAtom(const Atom *atom, raw_ostream &os) {
-  if (atom->isVariable())
-    os << (atom->kind == Atom::Symbol ? "n" : "i") << atom->age;
-  else if (atom->kind == Atom::Minimum)
-    os << "min(" << atom->lhs << ", " << atom->rhs << ")";
-  else
-    os << "((" << atom->lhs
-       << (atom->kind == Atom::Quotient ? ") / (" : ") % (") << atom->rhs
-       << "))";
+void IndexExpr::walk(function_ref<void(const Atom *)> visit) const {
+  SmallPtrSet<const Atom *, 8> seen;
+  auto walkExpr = [&](auto &self, IndexExpr expr) -> void {
+    for (const Term &term : expr.getTerms()) {
+      for (const Atom *atom : term.factors) {
+        if (!seen.insert(atom).second)
+          continue;
+        if (!atom->isVariable()) {
+          self(self, atom->lhs);
+          self(self, atom->rhs);
+        }
+        visit(atom);
+      }
+    }
+  };
+  walkExpr(walkExpr, *this);
 }
 
-void IndexExpr::print(raw_ostream &os) const {
-  if (getTerms().empty())
-    os << 0;
-  auto printTerm = [&](const Term &term) {
-    if (term.coefficient != 1 || term.factors.empty())
-      os << term.coefficient << (term.factors.empty() ? "" : "*");
-    interleave(
-        term.factors, os, [&](const Atom *atom) { printAtom(atom, os); }, "*");
+static std::string describe(const Atom *atom,
+                            function_ref<std::string(IndexExpr)> getName) {
+  if (atom->isVariable())
+    return getName ? getName(atom->expr)
+                   : (atom->kind == Atom::Symbol ? "n" : "i") +
+                         std::to_string(atom->age);
+  auto operand = [&](IndexExpr expr) {
+    bool simple = expr.getAtom() || expr.getConstant();
+    return simple ? expr.str(getName) : "(" + expr.str(getName) + ")";
   };
-  interleave(getTerms(), os, printTerm, " + ");
+  if (atom->kind == Atom::Minimum)
+    return "min(" + atom->lhs.str(getName) + ", " + atom->rhs.str(getName) +
+           ")";
+  return "(" + operand(atom->lhs) +
+         (atom->kind == Atom::Quotient ? " / " : " % ") + operand(atom->rhs) +
+         ")";
+}
+
+std::string IndexExpr::str(function_ref<std::string(IndexExpr)> getName) const {
+  std::string text;
+  for (const Term &term : getTerms()) {
+    SmallVector<std::string> factors;
+    uint64_t magnitude = AbsoluteValue(term.coefficient);
+    if (magnitude != 1 || term.factors.empty())
+      factors.push_back(std::to_string(magnitude));
+    for (const Atom *atom : term.factors)
+      factors.push_back(describe(atom, getName));
+    if (term.coefficient < 0)
+      text += text.empty() ? "-" : " - ";
+    else if (!text.empty())
+      text += " + ";
+    text += join(factors, "*");
+  }
+  return text.empty() ? "0" : text;
 }
 
 } // namespace frit

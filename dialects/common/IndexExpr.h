@@ -27,12 +27,12 @@
 #include "llvm/ADT/Hashing.h"
 #include "llvm/ADT/STLFunctionalExtras.h"
 #include "llvm/ADT/SmallVector.h"
-#include "llvm/Support/raw_ostream.h"
 
 #include <cstdint>
 #include <limits>
 #include <memory>
 #include <optional>
+#include <string>
 
 namespace frit {
 
@@ -93,7 +93,13 @@ public:
   IndexExpr substitute(llvm::function_ref<IndexExpr(IndexExpr)> lookUp) const;
   IndexExpr substitute(IndexExpr variable, IndexExpr replacement) const;
 
-  void print(llvm::raw_ostream &os) const;
+  /// Visits each atom once, operands first.
+  void walk(llvm::function_ref<void(const Atom *)> visit) const;
+
+  /// `getName` names symbols and ranges; without it they are numbered.
+  std::string
+  str(llvm::function_ref<std::string(IndexExpr)> getName = nullptr) const;
+
   const IndexExprStorage *getStorage() const { return storage; }
 
 private:
@@ -129,7 +135,8 @@ public:
   IndexExpr getConstant(int64_t value);
   /// A new symbol; by default a size, which is never negative.
   IndexExpr makeSymbol(Interval interval = {0, Interval::kInfinity});
-  /// A new variable with values from 0 to `extent` - 1.
+  /// A new variable with values from 0 to `extent` - 1; or the constant 0, if
+  /// there is no other value.
   IndexExpr makeRange(IndexExpr extent);
   /// The normal form of a sum of terms.
   IndexExpr getSum(llvm::ArrayRef<Term> terms);
@@ -141,6 +148,10 @@ public:
   /// The index at a row-major `position` in a tensor of `shape`.
   Index unflatten(IndexExpr position, llvm::ArrayRef<IndexExpr> shape);
 
+  /// The number of points in `ranges`, and the row-major position among them.
+  IndexExpr countPoints(llvm::ArrayRef<IndexExpr> ranges);
+  IndexExpr flatten(llvm::ArrayRef<IndexExpr> ranges);
+
   /// Whether a constant has left the range of `int64_t`. Expressions made
   /// since then mean nothing, and the program must be refused.
   bool hasOverflowed() const;
@@ -151,6 +162,10 @@ public:
 private:
   std::unique_ptr<Tables> tables;
 };
+
+/// The extent of a range, or those of several.
+inline IndexExpr getExtent(IndexExpr range) { return range.getAtom()->rhs; }
+Shape getExtents(llvm::ArrayRef<IndexExpr> ranges);
 
 IndexExpr operator+(IndexExpr a, IndexExpr b);
 IndexExpr operator-(IndexExpr a, IndexExpr b);
@@ -179,11 +194,6 @@ FRIT_WITH_CONSTANT(ceilDiv)
 FRIT_WITH_CONSTANT(min)
 FRIT_WITH_CONSTANT(max)
 #undef FRIT_WITH_CONSTANT
-
-inline llvm::raw_ostream &operator<<(llvm::raw_ostream &os, IndexExpr expr) {
-  expr.print(os);
-  return os;
-}
 
 // NOLINTNEXTLINE(readability-identifier-naming): the name that LLVM looks up.
 inline llvm::hash_code hash_value(IndexExpr expr) {

@@ -202,17 +202,26 @@ Expected<Target> Target::parse(StringRef spec) {
   return target;
 }
 
+static mlir::Operation *findHolder(mlir::Operation *op) {
+  while (op && !op->getAttrOfType<mlir::StringAttr>(Target::kAttr))
+    op = op->getParentOp();
+  return op;
+}
+
 mlir::FailureOr<Target> Target::lookUp(mlir::Operation *op) {
-  for (mlir::Operation *scope = op; scope; scope = scope->getParentOp()) {
-    if (auto spec = scope->getAttrOfType<mlir::StringAttr>(kAttr)) {
-      Expected<Target> target = parse(spec);
-      if (!target)
-        return mlir::emitError(scope->getLoc(), toString(target.takeError()));
-      return *target;
-    }
-  }
-  return mlir::emitError(op->getLoc())
-         << "expected a '" << kAttr << "' attribute: run --set-target first";
+  mlir::Operation *holder = findHolder(op);
+  if (!holder)
+    return mlir::emitError(op->getLoc())
+           << "expected a '" << kAttr << "' attribute: run --set-target first";
+  Expected<Target> target =
+      parse(holder->getAttrOfType<mlir::StringAttr>(kAttr));
+  if (!target)
+    return mlir::emitError(holder->getLoc(), toString(target.takeError()));
+  return *target;
+}
+
+mlir::FailureOr<Target> Target::lookUpOrDefault(mlir::Operation *op) {
+  return findHolder(op) ? lookUp(op) : cantFail(parse("cpu:x86-64"));
 }
 
 std::string Target::str() const {

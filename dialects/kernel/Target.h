@@ -65,6 +65,8 @@ struct Target {
   /// The target of the module that holds `op`, or is it. Emits an error if it
   /// has none.
   static mlir::FailureOr<Target> lookUp(mlir::Operation *op);
+  /// The same, but a CPU of no special kind if the module has none.
+  static mlir::FailureOr<Target> lookUpOrDefault(mlir::Operation *op);
   /// Text that parses to this target on any host.
   std::string str() const;
 };

@@ -1,0 +1,4 @@
+frit_library(FritPipelines
+  SOURCES Pipelines.cpp
+  LINK FritFused FritFusion FritKernelToLLVM FritKernelToNVVM FritKernelToSPIRV
+       FritMath FritMemory FritRangeify FritSchedule FritUnfuse)

@@ -1,0 +1,172 @@
+// The passes in their order, from fused ops to a target's own dialect.
+
+#include "api/pipelines/Pipelines.h"
+
+#include "conversions/KernelToLLVM/Passes.h"
+#include "conversions/KernelToNVVM/Passes.h"
+#include "conversions/KernelToSPIRV/Passes.h"
+#include "dialects/axis/AxisOps.h"
+#include "dialects/fused/FusedOps.h"
+#include "dialects/kernel/KernelOps.h"
+#include "dialects/pw/PwOps.h"
+#include "dialects/view/ViewOps.h"
+#include "passes/fusion/Passes.h"
+#include "passes/math/Passes.h"
+#include "passes/memory/Passes.h"
+#include "passes/rangeify/Passes.h"
+#include "passes/schedule/Passes.h"
+#include "passes/unfuse/Passes.h"
+
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/Pass/PassOptions.h"
+#include "mlir/Pass/PassRegistry.h"
+
+using namespace mlir;
+
+namespace frit {
+
+void registerDialects(DialectRegistry &registry) {
+  registry.insert<fused::FusedDialect, pw::PwDialect, view::ViewDialect,
+                  axis::AxisDialect, kernel::KernelDialect, arith::ArithDialect,
+                  func::FuncDialect, math::MathDialect, scf::SCFDialect,
+                  tensor::TensorDialect, vector::VectorDialect>();
+}
+
+namespace {
+struct Options : PassPipelineOptions<Options> {
+  Option<bool> fuse{*this, "fuse", llvm::cl::init(true),
+                    llvm::cl::desc("If false, each primitive is a kernel")};
+  Option<std::string> schedule{
+      *this, "schedule", llvm::cl::desc("The `force` option of --schedule")};
+  Option<int64_t> splitThreshold{
+      *this, "split-threshold",
+      llvm::cl::init(SplitReductionsPassOptions().threshold),
+      llvm::cl::desc("The `threshold` option of --split-reductions")};
+  Option<std::string> stopAfter{*this, "stop-after",
+                                llvm::cl::desc("The last pass to run")};
+};
+
+struct NamedOptions : Options {
+  Option<std::string> arch{
+      *this, "arch",
+      llvm::cl::desc(
+          "The rest of the target: sm_90a, or minimal,max_buffers=6")};
+};
+} // namespace
+
+static LogicalResult addPasses(OpPassManager &passes, const Target &target,
+                               const Options &options, raw_ostream &errors) {
+  std::unique_ptr<Pass> stages[] = {
+      createSetTargetPass({target.str()}),
+      createUnfusePass(),
+      createSplitReductionsPass({options.splitThreshold}),
+      createFuseByClassPass({.merge = options.fuse}),
+      createRangeifyPass(),
+      createSchedulePass({options.schedule}),
+      createPlanMemoryPass(),
+  };
+  SmallVector<StringRef> names;
+  for (std::unique_ptr<Pass> &stage : stages) {
+    names.push_back(stage->getArgument());
+    if (stage->getOpName() == func::FuncOp::getOperationName())
+      passes.addNestedPass<func::FuncOp>(std::move(stage));
+    else
+      passes.addPass(std::move(stage));
+    if (names.back() == options.stopAfter)
+      return success();
+  }
+  if (!options.stopAfter.empty()) {
+    errors << "unknown stage '" << options.stopAfter << "': expected one of ";
+    llvm::interleaveComma(names, errors);
+    return failure();
+  }
+
+  if (target.kind == Target::Cpu)
+    addCpuLoweringPasses(passes);
+  else if (target.kind == Target::Cuda)
+    addCudaLoweringPasses(passes);
+  else
+    addKernelToSPIRVPasses(passes);
+  return success();
+}
+
+/// LLVM's option parsers write their complaints to standard error, and so the
+/// text is taken apart here.
+static LogicalResult parseOptions(StringRef text, Options &options,
+                                  raw_ostream &errors) {
+  SmallVector<StringRef> pairs;
+  text.split(pairs, ' ', /*MaxSplit=*/-1, /*KeepEmpty=*/false);
+  for (StringRef pair : pairs) {
+    auto [key, value] = pair.split('=');
+    int64_t number = 0;
+    if (key == options.fuse.ArgStr && (value == "true" || value == "false")) {
+      options.fuse = value == "true";
+    } else if (key == options.splitThreshold.ArgStr &&
+               !value.getAsInteger(10, number) && number > 0) {
+      options.splitThreshold = number;
+    } else if (key == options.schedule.ArgStr) {
+      options.schedule = value.str();
+    } else if (key == options.stopAfter.ArgStr) {
+      options.stopAfter = value.str();
+    } else {
+      errors << "unknown pipeline option '" << pair
+             << "': expected fuse=true|false, schedule=NAME, "
+                "split-threshold=COUNT or stop-after=PASS";
+      return failure();
+    }
+  }
+  return success();
+}
+
+LogicalResult buildPipeline(OpPassManager &passes, const Target &target,
+                            StringRef text, raw_ostream &errors) {
+  Options options;
+  if (failed(parseOptions(text, options, errors)))
+    return failure();
+  return addPasses(passes, target, options, errors);
+}
+
+static void registerPipeline(StringRef kind, StringRef description) {
+  auto build = [kind](OpPassManager &passes, StringRef text,
+                      function_ref<LogicalResult(const Twine &)> refuse) {
+    NamedOptions options;
+    std::string message;
+    llvm::raw_string_ostream errors(message);
+    if (failed(options.parseFromString(text, errors)))
+      return refuse(message);
+    llvm::Expected<Target> target =
+        Target::parse(kind.str() + ":" + options.arch);
+    if (!target)
+      return refuse(toString(target.takeError()));
+    if (failed(addPasses(passes, *target, options, errors)))
+      return refuse(message);
+    return success();
+  };
+  registerPassPipeline(
+      "frit-to-" + kind.str(), description, build,
+      [](function_ref<void(const mlir::detail::PassOptions &)> show) {
+        show(NamedOptions());
+      });
+}
+
+void registerPasses() {
+  registerUnfusePasses();
+  registerFusionPasses();
+  registerRangeifyPasses();
+  registerSchedulePasses();
+  registerMemoryPasses();
+  registerMathPasses();
+  registerKernelToLLVMPasses();
+  registerKernelToNVVMPasses();
+  registerKernelToSPIRVPasses();
+  registerPipeline("cpu", "Lowers to the LLVM dialect, for a CPU");
+  registerPipeline("cuda", "Lowers to the NVVM dialect, for an NVIDIA GPU");
+  registerPipeline("vulkan",
+                   "Lowers to the SPIR-V dialect, for a Vulkan device");
+}
+
+} // namespace frit

@@ -1,0 +1,406 @@
+// Finds the formula for one element of a tensor.
+
+#include "passes/analysis/ElementWalk.h"
+
+#include "dialects/axis/AxisOps.h"
+#include "dialects/kernel/KernelOps.h"
+#include "dialects/pw/PwOps.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/IR/Matchers.h"
+#include "mlir/IR/TypeUtilities.h"
+
+using namespace mlir;
+
+namespace frit {
+
+static TypedAttr getSplatValue(Value tensor) {
+  DenseElementsAttr elements;
+  if (!matchPattern(tensor, m_Constant(&elements)) || !elements.isSplat())
+    return {};
+  return dyn_cast<TypedAttr>(elements.getSplatValue<Attribute>());
+}
+
+bool isSplat(Value tensor) { return static_cast<bool>(getSplatValue(tensor)); }
+
+//===----------------------------------------------------------------------===//
+// The walk
+//===----------------------------------------------------------------------===//
+
+const Node *ElementWalk::refuse(const Twine &reason) {
+  if (refusal.empty())
+    refusal = reason.str();
+  return nullptr;
+}
+
+const Node *ElementWalk::need(Value value, ArrayRef<IndexExpr> index,
+                              const Node *mask) {
+  if (!isa<TensorType>(value.getType()))
+    mask = nullptr;
+  size_t hash =
+      llvm::hash_combine(value, llvm::hash_combine_range(index), mask);
+  Demand *demand = nullptr;
+  for (auto [key, known] : llvm::make_range(byHash.equal_range(hash)))
+    if (known->value == value && ArrayRef(known->index) == index &&
+        known->mask == mask)
+      demand = known;
+  if (!demand) {
+    demand = &demands.emplace_back(Demand{value, Index(index), mask});
+    byHash.emplace(hash, demand);
+    limits.work -= 1;
+    for (IndexExpr coordinate : index)
+      if (coordinate.getSize() > limits.indexSize)
+        refuse("its index arithmetic would be too long");
+  }
+  if (!demand->node) {
+    pending.push_back(demand);
+    waiting = true;
+  }
+  return demand->node;
+}
+
+const Node *ElementWalk::getElement(Value tensor, ArrayRef<IndexExpr> index) {
+  need(tensor, index);
+  while (!pending.empty() && refusal.empty()) {
+    Demand *demand = pending.back();
+    if (demand->node) {
+      pending.pop_back();
+      continue;
+    }
+    size_t before = pending.size();
+    current = demand;
+    waiting = false;
+    demand->node = tryToBuild(*demand);
+    // Take operands from first to last.
+    std::reverse(pending.begin() + before, pending.end());
+    if (limits.work < 0)
+      refuse("it would be too large a kernel");
+  }
+  return refusal.empty() ? need(tensor, index) : nullptr;
+}
+
+const Node *ElementWalk::tryToBuild(const Demand &demand) {
+  Value value = demand.value;
+  if (!isa<TensorType>(value.getType()))
+    return buildScalar(value);
+  if (TypedAttr splat = getSplatValue(value))
+    return formula.getConstant(splat, value.getLoc());
+  Operation *op = value.getDefiningOp();
+  if (!op || !inGroup(op))
+    return buildLoad(demand);
+  if (isa<ViewOpInterface>(op))
+    return buildView(op, demand);
+  if (isa<pw::MapOp>(op))
+    return buildMap(op, demand);
+  if (isa<pw::IotaOp>(op))
+    return buildIota(op, demand);
+  if (!isa<axis::ReduceOp, axis::ContractOp>(op))
+    return refuse("'" + op->getName().getStringRef() +
+                  "' has no formula for one element");
+
+  for (IndexExpr coordinate : demand.index)
+    for (const Atom *range : coordinate.getRanges())
+      if (formula.isInnerRange(range->expr))
+        return refuse("one reduction would run inside another");
+  if (demand.mask)
+    return refuse("a reduction would run under a mask");
+  return isa<axis::ReduceOp>(op) ? buildReduce(op, demand)
+                                 : buildContract(op, demand);
+}
+
+//===----------------------------------------------------------------------===//
+// Scalars
+//===----------------------------------------------------------------------===//
+
+Type ElementWalk::getScalarType(Type type) {
+  return type.isIndex()
+             ? IntegerType::get(type.getContext(), limits.hasInt64 ? 64 : 32)
+             : type;
+}
+
+const Node *ElementWalk::getZero(Type type, Location loc) {
+  return formula.getConstant(Builder(type.getContext()).getZeroAttr(type), loc);
+}
+
+const Node *ElementWalk::getIndexValue(IndexExpr expr, Type type) {
+  return formula.add({.kind = Node::Index, .type = type, .exprs = {expr}});
+}
+
+const Node *ElementWalk::convert(const Node *value, Type type, Location loc,
+                                 bool isUnsigned) {
+  Type from = value->type;
+  if (from == type)
+    return value;
+  bool widens = from.getIntOrFloatBitWidth() < type.getIntOrFloatBitWidth();
+  if (isa<FloatType>(from))
+    return widens ? formula.apply<arith::ExtFOp>(loc, type, value)
+                  : formula.apply<arith::TruncFOp>(loc, type, value);
+  if (isa<FloatType>(type))
+    return formula.apply<arith::SIToFPOp>(loc, type, value);
+  if (!widens)
+    return formula.apply<arith::TruncIOp>(loc, type, value);
+  return isUnsigned ? formula.apply<arith::ExtUIOp>(loc, type, value)
+                    : formula.apply<arith::ExtSIOp>(loc, type, value);
+}
+
+const Node *ElementWalk::toStorage(const Node *value, Location loc) {
+  return convert(value, kernel::getStorageType(value->type), loc, true);
+}
+
+const Node *ElementWalk::applyOp(OpResult result,
+                                 ArrayRef<const Node *> operands) {
+  Operation *op = result.getOwner();
+  Type type = getScalarType(result.getType());
+  limits.work -= 1;
+  if (isa<arith::IndexCastOp, arith::IndexCastUIOp>(op)) {
+    if (operands[0]->kind == Node::Index && type.isInteger(32))
+      return getIndexValue(operands[0]->exprs[0], type);
+    return convert(operands[0], type, op->getLoc(),
+                   isa<arith::IndexCastUIOp>(op));
+  }
+  IntegerAttr index;
+  if (result.getType().isIndex() && matchPattern(op, m_Constant(&index)))
+    return getIndexValue(getAlgebra().getConstant(index.getInt()), type);
+  return formula.add(
+      {.type = type,
+       .operands = llvm::to_vector<2>(operands),
+       .name = op->getName(),
+       .attributes = op->getAttrDictionary(),
+       .resultTypes = llvm::map_to_vector<1>(
+           op->getResultTypes(), [&](Type t) { return getScalarType(t); }),
+       .number = result.getResultNumber(),
+       .loc = op->getLoc()});
+}
+
+const Node *ElementWalk::buildScalar(Value scalar) {
+  if (IndexExpr size =
+          scalar.getType().isIndex() ? sizes.lookUpSize(scalar) : IndexExpr())
+    return getIndexValue(size, getScalarType(scalar.getType()));
+  Operation *op = scalar.getDefiningOp();
+  if (!op)
+    return formula.add(
+        {.kind = Node::Argument, .type = scalar.getType(), .source = scalar});
+  if (!isa_and_present<arith::ArithDialect, math::MathDialect>(
+          op->getDialect()) ||
+      !scalar.getType().isIntOrIndexOrFloat())
+    return refuse("a kernel cannot compute a scalar by '" +
+                  op->getName().getStringRef() + "'");
+  auto operands = llvm::map_to_vector(
+      op->getOperands(), [&](Value operand) { return need(operand); });
+  return waiting ? nullptr : applyOp(cast<OpResult>(scalar), operands);
+}
+
+//===----------------------------------------------------------------------===//
+// Maps and views
+//===----------------------------------------------------------------------===//
+
+const Node *ElementWalk::buildLoad(const Demand &demand) {
+  Location loc = demand.value.getLoc();
+  Type type = getElementTypeOrSelf(demand.value);
+  if (sizes.countElements(demand.value) == 0)
+    return getZero(type, loc);
+  Type stored = kernel::getStorageType(type);
+  const Node *load =
+      formula.add({.kind = Node::Load,
+                   .type = stored,
+                   .exprs = {sizes.getAddress(demand.value, demand.index)},
+                   .source = demand.value,
+                   .mask = demand.mask,
+                   .loc = loc});
+  if (stored == type)
+    return load;
+  NamedAttribute notEqual = {
+      "predicate", arith::CmpIPredicateAttr::get(type.getContext(),
+                                                 arith::CmpIPredicate::ne)};
+  return formula.apply<arith::CmpIOp>(loc, type, {load, getZero(stored, loc)},
+                                      notEqual);
+}
+
+const Node *ElementWalk::buildMap(Operation *op, const Demand &demand) {
+  auto map = cast<pw::MapOp>(op);
+  Block *body = map.getBody();
+  llvm::SmallDenseMap<Value, const Node *, 16> nodes;
+  for (auto [argument, input] :
+       llvm::zip(body->getArguments(), map.getInputs()))
+    if (!argument.use_empty())
+      nodes[argument] = need(input, demand.index, demand.mask);
+  for (Operation &scalarOp : *body)
+    for (Value operand : scalarOp.getOperands())
+      if (operand.getParentBlock() != body)
+        nodes[operand] = need(operand);
+  if (waiting)
+    return nullptr;
+
+  for (Operation &scalarOp : body->without_terminator()) {
+    auto operands = llvm::map_to_vector(
+        scalarOp.getOperands(), [&](Value operand) { return nodes[operand]; });
+    for (OpResult result : scalarOp.getResults())
+      nodes[result] = applyOp(result, operands);
+  }
+  return nodes
+      [map.getYieldedValues()[cast<OpResult>(demand.value).getResultNumber()]];
+}
+
+const Node *ElementWalk::buildIota(Operation *op, const Demand &demand) {
+  IndexExpr coordinate = demand.index[cast<pw::IotaOp>(op).getAxis()];
+  Type type = getElementTypeOrSelf(demand.value);
+  bool needs64 =
+      type.isInteger()
+          ? type.isInteger(64)
+          : limits.hasInt64 && !llvm::isInt<32>(coordinate.getInterval().high);
+  Type integer = IntegerType::get(type.getContext(), needs64 ? 64 : 32);
+  return convert(getIndexValue(coordinate, integer), type, op->getLoc());
+}
+
+IndexExpr ElementWalk::readIndex(Value indices, ArrayRef<IndexExpr> index,
+                                 IndexExpr limit) {
+  const Node *value = need(indices, index, current->mask);
+  if (!value)
+    return getAlgebra().getConstant(0);
+  return formula
+      .add({.kind = Node::Clamp,
+            .type = IndexType::get(indices.getContext()),
+            .operands = {value},
+            .exprs = {limit},
+            .mask = current->mask,
+            .loc = current->value.getLoc()})
+      ->variable;
+}
+
+const Node *ElementWalk::buildView(Operation *op, const Demand &demand) {
+  SmallVector<ViewRead> reads =
+      cast<ViewOpInterface>(op).mapIndex(demand.index, *this);
+  if (waiting)
+    return nullptr;
+
+  // Each choice is a condition, null for "always", and the element under it.
+  SmallVector<std::pair<const Node *, const Node *>> choices;
+  for (ViewRead &read : reads) {
+    if (llvm::any_of(read.conditions, std::mem_fn(&IndexExpr::isNegative)) ||
+        (!read.index.empty() && sizes.countElements(read.source) == 0))
+      continue;
+    const Node *condition = formula.getMask(read.conditions);
+    if (demand.mask)
+      llvm::append_range(read.conditions, demand.mask->exprs);
+    choices.emplace_back(condition, need(read.source, read.index,
+                                         formula.getMask(read.conditions)));
+    if (!condition)
+      break;
+  }
+  if (waiting)
+    return nullptr;
+
+  Type type = getElementTypeOrSelf(demand.value);
+  if (choices.empty())
+    return getZero(type, op->getLoc());
+  const Node *element = choices.pop_back_val().second;
+  for (auto [condition, chosen] : llvm::reverse(choices))
+    element = formula.apply<arith::SelectOp>(op->getLoc(), type,
+                                             {condition, chosen, element});
+  return element;
+}
+
+//===----------------------------------------------------------------------===//
+// Reductions and contractions
+//===----------------------------------------------------------------------===//
+
+static Shape pick(ArrayRef<IndexExpr> shape, ArrayRef<int64_t> axes) {
+  return llvm::map_to_vector<4>(axes,
+                                [&](int64_t axis) { return shape[axis]; });
+}
+
+/// The index with `placed[k]` on `axes[k]`, and `others` in order on the rest.
+static Index placeOnAxes(ArrayRef<int64_t> axes, ArrayRef<IndexExpr> placed,
+                         ArrayRef<IndexExpr> others) {
+  Index index(placed.size() + others.size());
+  for (auto [axis, coordinate] : llvm::zip_equal(axes, placed))
+    index[axis] = coordinate;
+  for (IndexExpr &coordinate : index)
+    if (!coordinate)
+      coordinate = others.consume_front();
+  return index;
+}
+
+const Node *ElementWalk::buildReduce(Operation *op, const Demand &demand) {
+  auto reduce = cast<axis::ReduceOp>(op);
+  Location loc = op->getLoc();
+  Value input =
+      reduce.getInputs()[cast<OpResult>(demand.value).getResultNumber()];
+  Combiner combiner = reduce.getCombiner();
+  Type type = getElementTypeOrSelf(demand.value);
+  bool position = yieldsPosition(combiner);
+  Shape extents = pick(getShape(input), reduce.getAxes());
+  IndexExpr count = getAlgebra().getProduct(extents);
+  if (position && count.getInterval().high <= 1)
+    return getZero(type, loc);
+  if (count == 0)
+    return formula.getConstant(getIdentity(combiner, type), loc);
+
+  Index inner = formula.getInnerRanges(extents);
+  const Node *element =
+      need(input, placeOnAxes(reduce.getAxes(), inner, demand.index));
+  if (!element)
+    return nullptr;
+  bool isUnsigned = combiner == Combiner::UMax || combiner == Combiner::UMin;
+  if (count == 1)
+    return convert(element, type, loc, isUnsigned);
+  Type wide = getAccumulatorType(position ? element->type : type);
+  const Node *result =
+      formula.add({.kind = Node::Reduce,
+                   .type = position ? type : wide,
+                   .operands = {convert(element, wide, loc, isUnsigned)},
+                   .exprs = llvm::to_vector<2>(keepRanges(inner)),
+                   .combiner = combiner,
+                   .loc = loc});
+  return convert(result, type, loc);
+}
+
+const Node *ElementWalk::buildContract(Operation *op, const Demand &demand) {
+  auto contract = cast<axis::ContractOp>(op);
+  Location loc = op->getLoc();
+  Type type = getElementTypeOrSelf(demand.value);
+  Shape extents =
+      pick(getShape(contract.getLhs()), contract.getLhsContracted());
+  IndexExpr count = getAlgebra().getProduct(extents);
+  if (count == 0)
+    return getZero(type, loc);
+
+  Index inner = formula.getInnerRanges(extents);
+  ArrayRef<IndexExpr> free = demand.index;
+  ArrayRef<IndexExpr> batch = free.take_front(contract.getLhsBatch().size());
+  free = free.drop_front(batch.size());
+  auto needFactor = [&](Value tensor, ArrayRef<int64_t> batchAxes,
+                        ArrayRef<int64_t> innerAxes, ArrayRef<IndexExpr> own) {
+    auto axes = llvm::to_vector(batchAxes);
+    llvm::append_range(axes, innerAxes);
+    Index paired(batch);
+    paired.append(inner);
+    return need(tensor, placeOnAxes(axes, paired, own));
+  };
+  size_t lhsFree = contract.getLhsFree().size();
+  const Node *lhs =
+      needFactor(contract.getLhs(), contract.getLhsBatch(),
+                 contract.getLhsContracted(), free.take_front(lhsFree));
+  const Node *rhs =
+      needFactor(contract.getRhs(), contract.getRhsBatch(),
+                 contract.getRhsContracted(), free.drop_front(lhsFree));
+  if (waiting)
+    return nullptr;
+
+  Type wide = getAccumulatorType(type);
+  if (count != 1)
+    return convert(formula.add({.kind = Node::Contract,
+                                .type = wide,
+                                .operands = {lhs, rhs},
+                                .exprs = llvm::to_vector<2>(keepRanges(inner)),
+                                .loc = loc}),
+                   type, loc);
+  std::array factors = {convert(lhs, wide, loc), convert(rhs, wide, loc)};
+  return convert(wide.isInteger()
+                     ? formula.apply<arith::MulIOp>(loc, wide, factors)
+                     : formula.apply<arith::MulFOp>(loc, wide, factors),
+                 type, loc);
+}
+
+} // namespace frit

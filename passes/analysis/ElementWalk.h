@@ -1,0 +1,97 @@
+// Finds the formula for one element of a tensor, by handing an index from the
+// tensor to its operands, and on to the edge of a group of primitives.
+
+#ifndef FRIT_PASSES_ANALYSIS_ELEMENTWALK_H
+#define FRIT_PASSES_ANALYSIS_ELEMENTWALK_H
+
+#include "passes/analysis/Formula.h"
+#include "passes/analysis/SizeAnalysis.h"
+
+namespace frit {
+
+/// Whether `tensor` has the same constant at every index, and so is never read
+/// from memory.
+bool isSplat(mlir::Value tensor);
+
+/// The walk is iterative, and visits each (value, index, mask) once.
+class ElementWalk final : IndexContext {
+public:
+  /// An element that some store needs.
+  struct Demand {
+    mlir::Value value;
+    Index index;
+    /// Where this is false the element is not used, and `index` may be outside.
+    const Node *mask = nullptr;
+    const Node *node = nullptr;
+  };
+
+  struct Limits {
+    /// The most elements visited and scalar ops met.
+    int64_t work;
+    /// The longest index expression.
+    int64_t indexSize;
+    bool hasInt64;
+  };
+
+  using Membership = llvm::function_ref<bool(mlir::Operation *)>;
+
+  /// Tensors defined by ops outside the group are loaded.
+  ElementWalk(Formula &formula, SizeAnalysis &sizes, Membership inGroup,
+              Limits limits)
+      : formula(formula), sizes(sizes), inGroup(inGroup), limits(limits) {}
+
+  /// Null if the walk has been refused.
+  const Node *getElement(mlir::Value tensor, llvm::ArrayRef<IndexExpr> index);
+  const std::string &getRefusal() const { return refusal; }
+
+  const std::deque<Demand> &getDemands() const { return demands; }
+
+  /// `value` as an element of a buffer.
+  const Node *toStorage(const Node *value, mlir::Location loc);
+
+private:
+  /// The node for an element if it is known. If not, it becomes pending, the
+  /// result is null, and the demand in hand will be tried again.
+  const Node *need(mlir::Value value, llvm::ArrayRef<IndexExpr> index = {},
+                   const Node *mask = nullptr);
+  const Node *tryToBuild(const Demand &demand);
+  const Node *buildScalar(mlir::Value scalar);
+  const Node *buildLoad(const Demand &demand);
+  const Node *buildMap(mlir::Operation *op, const Demand &demand);
+  const Node *buildIota(mlir::Operation *op, const Demand &demand);
+  const Node *buildView(mlir::Operation *op, const Demand &demand);
+  const Node *buildReduce(mlir::Operation *op, const Demand &demand);
+  const Node *buildContract(mlir::Operation *op, const Demand &demand);
+  const Node *applyOp(mlir::OpResult result,
+                      llvm::ArrayRef<const Node *> operands);
+  const Node *getIndexValue(IndexExpr expr, mlir::Type type);
+  const Node *convert(const Node *value, mlir::Type type, mlir::Location loc,
+                      bool isUnsigned = false);
+  const Node *getZero(mlir::Type type, mlir::Location loc);
+  mlir::Type getScalarType(mlir::Type type);
+  const Node *refuse(const llvm::Twine &reason);
+
+  IndexAlgebra &getAlgebra() override { return sizes.getAlgebra(); }
+  Shape getShape(mlir::Value tensor) override { return sizes.getShape(tensor); }
+  IndexExpr getSize(mlir::OpFoldResult size) override {
+    return sizes.getSize(size);
+  }
+  IndexExpr readIndex(mlir::Value indices, llvm::ArrayRef<IndexExpr> index,
+                      IndexExpr limit) override;
+
+  Formula &formula;
+  SizeAnalysis &sizes;
+  Membership inGroup;
+  Limits limits;
+  std::deque<Demand> demands;
+  std::unordered_multimap<size_t, Demand *> byHash;
+  llvm::SmallVector<Demand *> pending;
+  const Demand *current = nullptr;
+  /// Whether the attempt in hand has asked for something that is pending.
+  bool waiting = false;
+  std::string refusal;
+};
+
+} // namespace frit
+
+#endif // FRIT_PASSES_ANALYSIS_ELEMENTWALK_H

@@ -1,0 +1,148 @@
+// What each element of a kernel's outputs is: a `kernel.func` as a graph.
+//
+// Fusion builds a formula to learn whether a group can be one kernel, rangeify
+// writes it out as IR, and the schedules read it back and evaluate it. Equal
+// nodes are one node, also across the loops of a row: the exp(x - max) that a
+// softmax sums is the one that it stores.
+
+#ifndef FRIT_PASSES_ANALYSIS_FORMULA_H
+#define FRIT_PASSES_ANALYSIS_FORMULA_H
+
+#include "dialects/common/Combiner.h"
+#include "dialects/common/IndexExpr.h"
+
+#include "mlir/IR/Builders.h"
+
+#include <deque>
+#include <unordered_map>
+
+namespace frit {
+
+using Ranges = llvm::SmallVector<IndexExpr, 4>;
+
+/// A scalar, as a function of some ranges.
+struct Node {
+  enum Kind : uint8_t {
+    Scalar,   ///< Result `number` of the op `name` on `operands`.
+    Argument, ///< The scalar `source`.
+    Index,    ///< The value of `exprs[0]`.
+    Mask,     ///< Whether none of `exprs` is negative.
+    Load,     ///< `source[exprs[0]]` where `mask` holds, or else zero.
+    Clamp,    ///< `operands[0]`, held below `exprs[0]`; faults are `number`.
+    Reduce,   ///< `operands[0]`, combined over the ranges `exprs`.
+    Contract, ///< The sum of `operands[0] * operands[1]` over `exprs`.
+  };
+
+  Kind kind = Scalar;
+  mlir::Type type = {};
+  llvm::SmallVector<const Node *, 2> operands = {};
+  llvm::SmallVector<IndexExpr, 2> exprs = {};
+  mlir::Value source = {};
+  const Node *mask = nullptr;
+  Combiner combiner = Combiner::Sum;
+  std::optional<mlir::OperationName> name = {};
+  mlir::DictionaryAttr attributes = {};
+  llvm::SmallVector<mlir::Type, 1> resultTypes = {};
+  unsigned number = 0;
+  mlir::LocationAttr loc = {};
+
+  // The rest is filled in by `Formula::add`.
+
+  /// Greater than that of each input.
+  unsigned id = 0;
+  /// The operands, the mask, and the clamps that occur in `exprs`.
+  llvm::SmallVector<const Node *, 2> inputs = {};
+  /// The ranges on which the value depends.
+  Ranges ranges = {};
+  /// What stands for a clamp's result in index expressions.
+  IndexExpr variable = {};
+
+  bool isReduction() const { return kind == Reduce || kind == Contract; }
+  bool dependsOn(IndexExpr range) const {
+    return llvm::is_contained(ranges, range);
+  }
+  bool dependsOnAny(llvm::ArrayRef<IndexExpr> some) const;
+  template <typename OpTy>
+  bool is() const {
+    return name && name->getTypeID() == mlir::TypeID::get<OpTy>();
+  }
+
+  /// Creates a scalar node's op on `values`, which may be vectors of one width.
+  mlir::Value createOp(mlir::OpBuilder &builder, mlir::ValueRange values) const;
+};
+
+/// Writes `value` at each point of the kernel's rows and of its own `ranges`.
+struct Store {
+  const Node *value;
+  mlir::Value target;
+  IndexExpr address;
+  Ranges ranges;
+};
+
+class Formula {
+public:
+  Formula(IndexAlgebra &algebra, mlir::MLIRContext *context)
+      : algebra(algebra), builder(context) {}
+
+  /// The ranges of the outermost loop. Each reduction has one result a row.
+  Ranges rows;
+  llvm::SmallVector<Store, 2> stores;
+
+  /// The one node that equals `node`.
+  const Node *add(Node node);
+  const Node *getConstant(mlir::TypedAttr value, mlir::Location loc);
+  /// Null if the conditions always hold.
+  const Node *getMask(llvm::ArrayRef<IndexExpr> conditions);
+  template <typename OpTy>
+  const Node *apply(mlir::Location loc, mlir::Type type,
+                    llvm::ArrayRef<const Node *> operands,
+                    llvm::ArrayRef<mlir::NamedAttribute> attributes = {}) {
+    return add({.type = type,
+                .operands = llvm::to_vector<2>(operands),
+                .name = mlir::OperationName(OpTy::getOperationName(),
+                                            type.getContext()),
+                .attributes = builder.getDictionaryAttr(attributes),
+                .resultTypes = {type},
+                .loc = loc});
+  }
+
+  /// Ranges for a loop within a row. Loops of equal extents get the same ones.
+  /// The result has the constant 0 for each extent of 1.
+  Index getInnerRanges(llvm::ArrayRef<IndexExpr> extents);
+  bool isInnerRange(IndexExpr range) const;
+  /// The clamp for which `variable` stands, or null.
+  const Node *getClamp(IndexExpr variable) const {
+    return clamps.lookup(variable);
+  }
+
+  /// The nodes on which `roots`, or the stores, depend; each after its inputs.
+  static std::vector<const Node *> collect(llvm::ArrayRef<const Node *> roots);
+  std::vector<const Node *> getNodes() const;
+  llvm::SmallVector<const Node *> getReductions() const;
+
+  /// Replaces symbols and ranges throughout. A range that becomes a constant
+  /// leaves its loop.
+  void substitute(const llvm::DenseMap<IndexExpr, IndexExpr> &replacements);
+
+  IndexAlgebra &getAlgebra() const { return algebra; }
+
+private:
+  void link(Node &node);
+
+  IndexAlgebra &algebra;
+  mlir::Builder builder;
+  std::deque<Node> nodes;
+  std::unordered_multimap<size_t, const Node *> byHash;
+  llvm::DenseMap<IndexExpr, const Node *> clamps;
+  llvm::DenseMap<std::pair<unsigned, IndexExpr>, IndexExpr> innerRanges;
+};
+
+/// Those of `index` that are ranges, and not the constant 0.
+Ranges keepRanges(llvm::ArrayRef<IndexExpr> index);
+
+/// About how many simple instructions an op of this name takes.
+int64_t getArithmeticCost(mlir::OperationName name);
+
+} // namespace frit
+
+#endif // FRIT_PASSES_ANALYSIS_FORMULA_H

@@ -1,0 +1,41 @@
+// Turns a group of primitives into the formula of one kernel, or says why it
+// cannot be one. This is the whole of fusion's legality.
+
+#ifndef FRIT_PASSES_ANALYSIS_GROUPFORMULA_H
+#define FRIT_PASSES_ANALYSIS_GROUPFORMULA_H
+
+#include "passes/analysis/ElementWalk.h"
+
+namespace frit {
+
+struct GroupOutput {
+  /// A tensor that the group computes.
+  mlir::Value value;
+  /// The tensor whose memory receives it.
+  mlir::Value target;
+  /// Whether no op in the group uses the value.
+  bool isSink;
+};
+
+struct GroupSpec {
+  ElementWalk::Membership contains;
+  /// In the order of their definitions.
+  llvm::SmallVector<GroupOutput> outputs;
+  /// Tensors of which no element may be computed more than once.
+  llvm::ArrayRef<mlir::Value> computedOnce = {};
+  ElementWalk::Limits limits;
+};
+
+struct GroupFormula {
+  /// Null if the group is refused.
+  std::unique_ptr<Formula> formula;
+  /// A clause: "one reduction would run inside another".
+  std::string refusal;
+};
+
+/// The formula has a store for each output that is not known to be empty.
+GroupFormula buildFormula(const GroupSpec &group, SizeAnalysis &sizes);
+
+} // namespace frit
+
+#endif // FRIT_PASSES_ANALYSIS_GROUPFORMULA_H

@@ -1,0 +1,123 @@
+// What fusion may spend, and what it gains.
+
+#include "passes/fusion/CostModel.h"
+
+#include "dialects/axis/AxisOps.h"
+#include "dialects/kernel/KernelOps.h"
+
+#include "mlir/IR/TypeUtilities.h"
+
+using namespace mlir;
+
+namespace frit {
+
+/// CPUs and GPUs alike do about this many simple ops while a byte is moved.
+static constexpr double kOpsPerByte = 8;
+
+static double getElementBytes(Value tensor) {
+  return double(kernel::getByteSize(getElementTypeOrSelf(tensor)));
+}
+
+double CostModel::countElements(Value tensor) {
+  return std::max(estimate(sizes.countElements(tensor)), 0.0);
+}
+
+void CostModel::account(Operation *op) {
+  OpClass opClass = cast<PrimitiveOpInterface>(op).getOpClass();
+  if (opClass != OpClass::Map && opClass != OpClass::View)
+    return;
+  ElementCost cost;
+  for (Region &region : op->getRegions())
+    for (Operation &scalarOp : region.front())
+      cost.arithmetic += double(getArithmeticCost(scalarOp.getName()));
+
+  double elements = std::max(countElements(op->getResult(0)), 1.0);
+  llvm::SmallSetVector<Value, 4> operands(op->operand_begin(),
+                                          op->operand_end());
+  for (Value operand : operands) {
+    if (!isa<TensorType>(operand.getType()) || isSplat(operand))
+      continue;
+    auto known = elementCosts.find(operand.getDefiningOp());
+    ElementCost own = known != elementCosts.end()
+                          ? known->second
+                          : ElementCost{0, getElementBytes(operand)};
+    // What is broadcast stays in the cache.
+    double share = std::min(countElements(operand) / elements, 1.0);
+    cost.arithmetic += own.arithmetic * share;
+    cost.bytes += own.bytes * share;
+  }
+  // These sums count paths and not ops, so they need a ceiling.
+  constexpr double kCeiling = 1024;
+  elementCosts[op] = {std::min(cost.arithmetic, kCeiling),
+                      std::min(cost.bytes, kCeiling)};
+}
+
+double CostModel::countReads(OpOperand &operand) {
+  auto contract = dyn_cast<axis::ContractOp>(operand.getOwner());
+  if (!contract)
+    return 1;
+  bool isLhs = operand.getOperandNumber() == 0;
+  Shape other = sizes.getShape(isLhs ? contract.getRhs() : contract.getLhs());
+  double uses = 1;
+  for (int64_t axis : isLhs ? contract.getRhsFree() : contract.getLhsFree())
+    uses *= estimate(other[axis]);
+  // An element is read once per tile of the other operand. A prologue also
+  // costs a large product its asynchronous copies, which counts as more reads.
+  constexpr double kTile = 64, kPenalty = 4;
+  return uses <= kTile ? 1 : uses / kTile * kPenalty;
+}
+
+bool CostModel::isWorthRecomputing(Operation *op, double evaluations,
+                                   size_t kernels) {
+  double elements = countElements(op->getResult(0));
+  if (evaluations <= elements)
+    return true;
+  ElementCost cost = elementCosts.lookup(op);
+  double passes = double(kernels);
+  double recomputed = (evaluations - elements) * cost.arithmetic / kOpsPerByte +
+                      (passes - 1) * elements * cost.bytes;
+  double stored = target.isGpu() ? 1 << 18 : 1 << 14;
+  for (Value result : op->getResults())
+    stored += (passes + 1) * elements * getElementBytes(result);
+  return recomputed <= stored;
+}
+
+std::string CostModel::findFault(const Formula &formula) const {
+  IndexAlgebra &algebra = formula.getAlgebra();
+  llvm::SmallDenseSet<Value, 16> inputs;
+  bool hasStatus = false;
+  int64_t accumulators = 0;
+  for (const Node *node : formula.getNodes()) {
+    if (node->kind == Node::Load)
+      inputs.insert(node->source);
+    hasStatus |= node->kind == Node::Clamp;
+    accumulators += node->isReduction();
+  }
+  auto buffers = int64_t(inputs.size() + formula.stores.size()) + hasStatus;
+  if (buffers > target.maxBuffers)
+    return "the kernel would need " + std::to_string(buffers) +
+           " buffers, and the target allows " +
+           std::to_string(target.maxBuffers);
+
+  constexpr int64_t kMaxReductions = 8;
+  if (accumulators > kMaxReductions)
+    return "the kernel would have too many reductions";
+
+  constexpr double kLongRow = 65536;
+  if (estimate(algebra.countPoints(formula.rows)) < double(target.processors))
+    for (const Store &store : formula.stores)
+      if (estimate(algebra.countPoints(store.ranges)) >= kLongRow)
+        return "a few long rows would leave most of the device idle";
+  return "";
+}
+
+double CostModel::countLoadedBytes(const Formula &formula) {
+  double bytes = 0;
+  for (const Node *node : formula.getNodes())
+    if (node->kind == Node::Load)
+      bytes += estimate(formula.getAlgebra().countPoints(node->ranges)) *
+               double(kernel::getByteSize(node->type));
+  return bytes;
+}
+
+} // namespace frit

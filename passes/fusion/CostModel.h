@@ -1,0 +1,59 @@
+// What fusion may spend, and what it gains. Costs are in bytes of memory
+// traffic; arithmetic and launches are converted to those.
+
+#ifndef FRIT_PASSES_FUSION_COSTMODEL_H
+#define FRIT_PASSES_FUSION_COSTMODEL_H
+
+#include "dialects/kernel/Target.h"
+#include "passes/analysis/ElementWalk.h"
+
+namespace frit {
+
+class CostModel {
+public:
+  /// The most ways in which one value is computed, in all groups together.
+  static constexpr size_t kMaxCopies = 8;
+  /// The most views through which one index goes before its size is measured.
+  static constexpr int64_t kMaxViewDepth = 8;
+  /// The most tensor elements and scalar ops in one kernel's formula.
+  static constexpr int64_t kMaxWork = 4096;
+  static constexpr int64_t kMaxIndexSize = 160;
+
+  CostModel(SizeAnalysis &sizes, Target target)
+      : sizes(sizes), target(std::move(target)) {}
+
+  const Target &getTarget() const { return target; }
+  double countElements(mlir::Value tensor);
+
+  /// Notes the cost of `op`. Its operands' producers must have been noted.
+  void account(mlir::Operation *op);
+
+  /// How often a reduction or contraction reads each element of `operand`.
+  double countReads(mlir::OpOperand &operand);
+
+  /// Whether it costs less to compute `evaluations` elements of `op`, spread
+  /// over `kernels` kernels, than to compute each once and store it.
+  bool isWorthRecomputing(mlir::Operation *op, double evaluations,
+                          size_t kernels);
+
+  /// Why `formula` is a poor kernel, or one past the target's limits; or empty.
+  std::string findFault(const Formula &formula) const;
+
+  /// The bytes that `formula` loads.
+  static double countLoadedBytes(const Formula &formula);
+
+private:
+  /// What one element takes if nothing on the way to it is stored.
+  struct ElementCost {
+    double arithmetic = 0;
+    double bytes = 0;
+  };
+
+  SizeAnalysis &sizes;
+  Target target;
+  llvm::DenseMap<mlir::Operation *, ElementCost> elementCosts;
+};
+
+} // namespace frit
+
+#endif // FRIT_PASSES_FUSION_COSTMODEL_H

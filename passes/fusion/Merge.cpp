@@ -1,0 +1,225 @@
+// Joins producers to consumers, and siblings to each other.
+//
+// Groups are kept in an order in which they can run. Merging two moves the
+// groups between them to either side, as Pearce and Kelly's dynamic topological
+// sort does, and is refused if one of those lies on a path from one to the
+// other.
+
+#include "passes/fusion/Plan.h"
+
+#include "passes/analysis/GroupFormula.h"
+
+using namespace mlir;
+
+namespace frit {
+
+namespace {
+using Groups = llvm::SmallSetVector<Group *, 8>;
+
+class Merger {
+public:
+  Merger(Plan &plan, SizeAnalysis &sizes, CostModel &costs)
+      : plan(plan), sizes(sizes), costs(costs) {}
+  void run();
+
+private:
+  Groups getProducers(Group *group);
+  Groups getConsumers(Group *group);
+  Groups getSiblings(Group *group);
+  std::optional<Groups> findBetween(Group *from, Group *to);
+  GroupFormula buildTogether(ArrayRef<Group *> groups);
+  double countLoadedBytes(Group *group);
+  std::string tryToMerge(Group *other, Group *group, bool asSiblings);
+  void absorb(Group *other, Group *group);
+
+  Plan &plan;
+  SizeAnalysis &sizes;
+  CostModel &costs;
+  DenseMap<Group *, double> loadedBytes;
+  /// The last few groups, of those visited, that read each tensor.
+  DenseMap<Value, SmallVector<Group *, 4>> recentReaders;
+};
+} // namespace
+
+Groups Merger::getProducers(Group *group) {
+  Groups producers;
+  for (Value input : group->inputs)
+    if (Group *writer = plan.writers.lookup(input))
+      producers.insert(writer);
+  return producers;
+}
+
+Groups Merger::getConsumers(Group *group) {
+  Groups consumers;
+  for (Value root : group->roots)
+    consumers.insert_range(plan.readers[root]);
+  return consumers;
+}
+
+Groups Merger::getSiblings(Group *group) {
+  Groups siblings, producers = getProducers(group);
+  for (Value input : group->inputs)
+    for (Group *reader : recentReaders[input])
+      if (reader != group && !reader->ops.empty() &&
+          !producers.contains(reader))
+        siblings.insert(reader);
+  return siblings;
+}
+
+/// The groups between the two that `from` reaches in the direction of `to`;
+/// nothing if one of them reaches `to`, or if there are too many to tell.
+std::optional<Groups> Merger::findBetween(Group *from, Group *to) {
+  constexpr size_t kMaxSearch = 256;
+  bool forwards = from->order < to->order;
+  Groups found;
+  found.insert(from);
+  for (size_t next = 0; next < found.size(); ++next) {
+    Group *group = found[next];
+    for (Group *neighbour :
+         forwards ? getConsumers(group) : getProducers(group)) {
+      if ((neighbour == to && group != from) || found.size() > kMaxSearch)
+        return std::nullopt;
+      if (neighbour != to && (neighbour->order < to->order) == forwards)
+        found.insert(neighbour);
+    }
+  }
+  found.remove(from);
+  return found;
+}
+
+GroupFormula Merger::buildTogether(ArrayRef<Group *> groups) {
+  auto contains = [&](Operation *op) {
+    return llvm::any_of(groups, [&](Group *g) { return g->ops.contains(op); });
+  };
+  SmallVector<Value> roots;
+  for (Group *group : groups)
+    llvm::append_range(roots, group->roots);
+  llvm::sort(roots, [](Value a, Value b) {
+    auto x = cast<OpResult>(a), y = cast<OpResult>(b);
+    return x.getOwner() == y.getOwner()
+               ? x.getResultNumber() < y.getResultNumber()
+               : x.getOwner()->isBeforeInBlock(y.getOwner());
+  });
+  GroupSpec spec = {
+      contains,
+      {},
+      roots,
+      {CostModel::kMaxWork, CostModel::kMaxIndexSize, costs.getTarget().int64}};
+  for (Value root : roots)
+    if (llvm::any_of(plan.readers[root], [&](Group *reader) {
+          return !llvm::is_contained(groups, reader);
+        }))
+      spec.outputs.push_back(
+          {root, root, llvm::none_of(root.getUsers(), contains)});
+  return buildFormula(spec, sizes);
+}
+
+double Merger::countLoadedBytes(Group *group) {
+  auto [known, isNew] = loadedBytes.try_emplace(group, 0);
+  if (isNew)
+    if (GroupFormula alone = buildTogether(group); alone.formula)
+      known->second = CostModel::countLoadedBytes(*alone.formula);
+  return known->second;
+}
+
+void Merger::absorb(Group *other, Group *group) {
+  group->ops.insert_range(other->ops);
+  for (Value input : other->inputs) {
+    plan.readers[input].remove(other);
+    plan.readers[input].insert(group);
+    group->inputs.insert(input);
+  }
+  for (Value root : other->roots) {
+    plan.writers[root] = group;
+    group->roots.push_back(root);
+  }
+  for (Value root : group->roots)
+    if (plan.readers[root].remove(group))
+      group->inputs.remove(root);
+  if (group->boundary.empty()) {
+    group->boundary = std::move(other->boundary);
+    group->refusedReader = other->refusedReader;
+  }
+  *other = Group();
+}
+
+/// Merges `other` into `group`, or returns the reason not to.
+std::string Merger::tryToMerge(Group *other, Group *group, bool asSiblings) {
+  auto isEmpty = [&](Value root) { return sizes.countElements(root) == 0; };
+  if (llvm::any_of(other->roots, isEmpty) ||
+      llvm::any_of(group->roots, isEmpty))
+    return "one of them is empty";
+  auto [early, late] = std::minmax(
+      other, group, [](Group *a, Group *b) { return a->order < b->order; });
+  std::optional<Groups> before = findBetween(late, early);
+  std::optional<Groups> after = before ? findBetween(early, late) : before;
+  if (!after)
+    return "another kernel must run between them";
+
+  GroupFormula merged = buildTogether({other, group});
+  if (!merged.formula)
+    return merged.refusal;
+  if (std::string fault = costs.findFault(*merged.formula); !fault.empty())
+    return fault;
+  double bytes = CostModel::countLoadedBytes(*merged.formula);
+  if (asSiblings) {
+    double a = countLoadedBytes(other), b = countLoadedBytes(group);
+    if (a + b - bytes <= std::min(a, b) / 4)
+      return "they share too little";
+  }
+  loadedBytes[group] = bytes;
+
+  auto byOrder = [](Group *a, Group *b) { return a->order < b->order; };
+  auto first = before->takeVector(), last = after->takeVector();
+  llvm::sort(first, byOrder);
+  llvm::sort(last, byOrder);
+  // `other` keeps its place in the sequence, as an empty group.
+  auto sequence = llvm::to_vector(first);
+  sequence.append({other, group});
+  sequence.append(last);
+  auto orders =
+      llvm::map_to_vector(sequence, [](Group *g) { return g->order; });
+  llvm::sort(orders);
+  for (auto [moved, order] : llvm::zip_equal(sequence, orders))
+    moved->order = order;
+  absorb(other, group);
+  return "";
+}
+
+void Merger::run() {
+  constexpr size_t kMaxSiblings = 4;
+  for (Group &group : plan.groups) {
+    if (group.opaque)
+      continue;
+    // Absorbing a producer brings its producers within reach.
+    Groups tried;
+    for (bool merged = true; std::exchange(merged, false);) {
+      auto producers = getProducers(&group).takeVector();
+      llvm::sort(producers,
+                 [](Group *a, Group *b) { return a->order > b->order; });
+      for (Group *producer : producers) {
+        if (producer->opaque || !tried.insert(producer))
+          continue;
+        std::string refusal = tryToMerge(producer, &group, false);
+        if ((merged = refusal.empty()))
+          break;
+        producer->boundary = refusal;
+        producer->refusedReader = group.roots.front().getLoc();
+      }
+    }
+    for (Group *sibling : getSiblings(&group))
+      tryToMerge(sibling, &group, /*asSiblings=*/true);
+    for (Value input : group.inputs) {
+      SmallVector<Group *, 4> &recent = recentReaders[input];
+      if (recent.size() == kMaxSiblings)
+        recent.erase(recent.begin());
+      recent.push_back(&group);
+    }
+  }
+}
+
+void mergeGroups(Plan &plan, SizeAnalysis &sizes, CostModel &costs) {
+  Merger(plan, sizes, costs).run();
+}
+
+} // namespace frit

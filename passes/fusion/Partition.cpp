@@ -1,0 +1,201 @@
+// Decides which values are stored, in one pass from the last op to the first.
+//
+// By the time an op is reached, each of its users has a place. So it is known
+// in how many ways, and how often, the op would be computed if it joined them.
+// A way is a group and a path of views from that group's root: two paths may
+// come to the same index, which only makes the count cautious.
+
+#include "passes/fusion/Plan.h"
+
+#include "dialects/axis/AxisOps.h"
+#include "dialects/pw/PwOps.h"
+
+#include "mlir/Transforms/RegionUtils.h"
+
+using namespace mlir;
+
+namespace frit {
+
+bool isFusible(Operation *op) {
+  return isa<ViewOpInterface, pw::MapOp, pw::IotaOp, axis::ReduceOp,
+             axis::ContractOp>(op);
+}
+
+namespace {
+struct Way {
+  Group *group;
+  unsigned path;
+  int64_t viewDepth;
+  double evaluations;
+};
+
+class Partitioner {
+public:
+  Partitioner(CostModel &costs, bool merge) : costs(costs), merge(merge) {}
+  Plan run(Block &block);
+
+private:
+  SmallVector<Way> collectWays(Operation *op);
+  bool shouldJoin(Operation *op, ArrayRef<Way> ways);
+  bool fits(Operation *op, Group &group, size_t copies);
+  Group &startGroup(Operation *op);
+  void join(Operation *op, const Way &way);
+
+  CostModel &costs;
+  bool merge;
+  Plan plan;
+  DenseMap<Value, SmallVector<Way, 1>> waysOf;
+  DenseMap<std::pair<unsigned, OpOperand *>, unsigned> paths;
+  DenseMap<Group *, int64_t> work;
+};
+} // namespace
+
+/// The tensors that `op`, or an op in it, takes from outside it.
+static SetVector<Value> getTensorsRead(Operation *op) {
+  SetVector<Value> values(op->operand_begin(), op->operand_end());
+  if (!isFusible(op))
+    getUsedValuesDefinedAbove(op->getRegions(), values);
+  values.remove_if(
+      [](Value value) { return !isa<TensorType>(value.getType()); });
+  return values;
+}
+
+static int64_t getWork(Operation *op) {
+  return 1 +
+         (op->getNumRegions() ? llvm::range_size(op->getRegion(0).front()) : 0);
+}
+
+SmallVector<Way> Partitioner::collectWays(Operation *op) {
+  llvm::SmallMapVector<std::pair<Group *, unsigned>, Way, 4> ways;
+  for (Value result : op->getResults())
+    for (const Way &way : waysOf[result])
+      ways.insert({{way.group, way.path}, way});
+  return llvm::to_vector(llvm::make_second_range(ways));
+}
+
+bool Partitioner::fits(Operation *op, Group &group, size_t copies) {
+  int64_t buffers = int64_t(group.inputs.size() + group.roots.size());
+  for (Value result : op->getResults())
+    buffers -= group.inputs.contains(result);
+  for (Value operand : getTensorsRead(op))
+    buffers += !isSplat(operand) && !group.inputs.contains(operand);
+  // Any view may take an index from data, and then needs the status word.
+  auto takesIndices = [](Operation *member) {
+    return isa<ViewOpInterface>(member) &&
+           llvm::any_of(llvm::drop_begin(member->getOperandTypes()),
+                        [](Type t) {
+                          return isa<TensorType>(t) &&
+                                 getElementTypeOrSelf(t).isInteger();
+                        });
+  };
+  int64_t limit = costs.getTarget().maxBuffers;
+  if (buffers == limit)
+    buffers += takesIndices(op) || llvm::any_of(group.ops, takesIndices);
+  return buffers <= limit &&
+         work[&group] + getWork(op) * int64_t(copies) <= CostModel::kMaxWork;
+}
+
+bool Partitioner::shouldJoin(Operation *op, ArrayRef<Way> ways) {
+  OpClass opClass = cast<PrimitiveOpInterface>(op).getOpClass();
+  if (!merge || (opClass != OpClass::Map && opClass != OpClass::View) ||
+      costs.countElements(op->getResult(0)) == 0)
+    return false;
+  llvm::SmallMapVector<Group *, size_t, 4> copies;
+  double evaluations = 0;
+  for (const Way &way : ways) {
+    if (way.group->opaque ||
+        (opClass == OpClass::View && way.viewDepth >= CostModel::kMaxViewDepth))
+      return false;
+    copies[way.group] += 1;
+    evaluations += way.evaluations;
+  }
+  for (auto [group, count] : copies)
+    if (!fits(op, *group, count))
+      return false;
+  // A view costs nothing by itself: what it leads to is judged in its turn.
+  if (opClass == OpClass::View)
+    return ways.size() <= CostModel::kMaxCopies * CostModel::kMaxCopies &&
+           (ways.size() <= CostModel::kMaxCopies ||
+            getTensorsRead(op).size() == 1);
+  return ways.size() <= CostModel::kMaxCopies &&
+         costs.isWorthRecomputing(op, evaluations, copies.size());
+}
+
+Group &Partitioner::startGroup(Operation *op) {
+  Group &group = plan.groups.emplace_front();
+  group.opaque = !isFusible(op);
+  group.order = -std::ssize(plan.groups);
+  for (Value result : op->getResults()) {
+    if (isa<TensorType>(result.getType()) && !waysOf[result].empty()) {
+      group.roots.push_back(result);
+      plan.writers[result] = &group;
+    }
+  }
+  return group;
+}
+
+void Partitioner::join(Operation *op, const Way &way) {
+  Group &group = *way.group;
+  group.ops.insert(op);
+  work[&group] += getWork(op);
+  for (Value result : op->getResults())
+    group.inputs.remove(result);
+  for (Value tensor : getTensorsRead(op)) {
+    if (!isSplat(tensor))
+      group.inputs.insert(tensor);
+    if (group.opaque)
+      waysOf[tensor].push_back(way);
+  }
+  if (group.opaque)
+    return;
+
+  OpClass opClass = cast<PrimitiveOpInterface>(op).getOpClass();
+  for (OpOperand &operand : op->getOpOperands()) {
+    if (!isa<TensorType>(operand.get().getType()))
+      continue;
+    Way next = way;
+    if (opClass != OpClass::Map)
+      next.path = paths.try_emplace({way.path, &operand}, paths.size() + 1)
+                      .first->second;
+    double elements = costs.countElements(operand.get());
+    if (opClass == OpClass::View) {
+      next.viewDepth += 1;
+      // An operand that is one of several is read in its share of the result.
+      if (op->getNumOperands() > 1 && getTensorsRead(op).size() > 1)
+        next.evaluations *=
+            std::min(elements / costs.countElements(op->getResult(0)), 1.0);
+    } else if (opClass != OpClass::Map) {
+      next.evaluations = elements * costs.countReads(operand);
+    }
+    waysOf[operand.get()].push_back(next);
+  }
+}
+
+Plan Partitioner::run(Block &block) {
+  for (Operation &op : block)
+    if (isFusible(&op))
+      costs.account(&op);
+
+  for (Operation &op : llvm::reverse(block)) {
+    if (!isFusible(&op)) {
+      if (!getTensorsRead(&op).empty())
+        join(&op, {&startGroup(&op), 0, 0, 0});
+    } else if (SmallVector<Way> ways = collectWays(&op);
+               shouldJoin(&op, ways)) {
+      for (const Way &way : ways)
+        join(&op, way);
+    } else {
+      join(&op, {&startGroup(&op), 0, 0, costs.countElements(op.getResult(0))});
+    }
+  }
+  for (Group &group : plan.groups)
+    for (Value input : group.inputs)
+      plan.readers[input].insert(&group);
+  return std::move(plan);
+}
+
+Plan partition(Block &block, CostModel &costs, bool merge) {
+  return Partitioner(costs, merge).run(block);
+}
+
+} // namespace frit

@@ -1,0 +1,59 @@
+// The groups into which a function's ops fall, before any IR is changed.
+//
+// Planning has two phases. `partition` decides which values are stored, and
+// makes each the root of a group with the maps and views that lead to it.
+// `mergeGroups` then joins producers to consumers, and siblings to each other,
+// wherever `buildFormula` finds that legal and the cost model finds it pays.
+
+#ifndef FRIT_PASSES_FUSION_PLAN_H
+#define FRIT_PASSES_FUSION_PLAN_H
+
+#include "passes/fusion/CostModel.h"
+
+#include "llvm/ADT/SetVector.h"
+
+#include <deque>
+
+namespace frit {
+
+struct Group {
+  /// An op that is recomputed is in several groups.
+  llvm::SmallSetVector<mlir::Operation *, 4> ops;
+  /// The results that no other group computes.
+  llvm::SmallVector<mlir::Value, 2> roots;
+  /// The tensors that the group reads from memory.
+  llvm::SmallSetVector<mlir::Value, 4> inputs;
+  /// Whether this is one op that stays as it is, and not a kernel to be.
+  bool opaque = false;
+  /// Greater than that of each group from which this one reads.
+  int64_t order = 0;
+  /// Why the group was not merged into a reader of its results.
+  std::string boundary;
+  mlir::LocationAttr refusedReader;
+};
+
+struct Plan {
+  /// A group that has been merged into another is left empty.
+  std::deque<Group> groups;
+  /// The group that has each root, and the groups that read each tensor.
+  llvm::DenseMap<mlir::Value, Group *> writers;
+  llvm::DenseMap<mlir::Value, llvm::SmallSetVector<Group *, 2>> readers;
+};
+
+/// Without `merge`, every value is stored.
+Plan partition(mlir::Block &block, CostModel &costs, bool merge);
+
+void mergeGroups(Plan &plan, SizeAnalysis &sizes, CostModel &costs);
+
+/// Whether `op` can be part of a kernel's formula.
+bool isFusible(mlir::Operation *op);
+
+/// Brings `function` into the form that planning expects: no dead ops, no
+/// `tensor.dim` of an intermediate value, a tensor of its own for each result,
+/// and no op with more operands and results than a kernel can have buffers.
+mlir::LogicalResult prepareForFusion(mlir::func::FuncOp function,
+                                     int64_t maxBuffers);
+
+} // namespace frit
+
+#endif // FRIT_PASSES_FUSION_PLAN_H

@@ -1,0 +1,210 @@
+// Brings a function into the form that fusion plans for.
+
+#include "passes/fusion/Plan.h"
+
+#include "dialects/axis/AxisOps.h"
+#include "dialects/pw/PwOps.h"
+#include "dialects/view/ViewOps.h"
+#include "passes/analysis/HostSizes.h"
+
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/IR/IRMapping.h"
+
+using namespace mlir;
+
+namespace frit {
+
+static void eraseDeadOps(Block &block) {
+  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(block)))
+    if (isOpTriviallyDead(&op))
+      op.erase();
+}
+
+static void replace(Operation *op, ValueRange values) {
+  for (auto [old, value] : llvm::zip_equal(op->getResults(), values)) {
+    // The old type may be more or less static than the inferred one.
+    Value(value).setType(old.getType());
+    old.replaceAllUsesWith(value);
+  }
+  op->erase();
+}
+
+static Value copy(OpBuilder &builder, Location loc, Value tensor) {
+  auto identity = [](OpBuilder &, Location, ValueRange elements) {
+    return llvm::to_vector(elements);
+  };
+  return pw::MapOp::create(builder, loc, tensor, identity).getResult(0);
+}
+
+/// Writes the extents of intermediate values in terms of the arguments.
+static LogicalResult resolveSizes(func::FuncOp function) {
+  SmallVector<tensor::DimOp> dims;
+  function.walk([&](tensor::DimOp dim) {
+    if (!llvm::is_contained(function.getArguments(), dim.getSource()))
+      dims.push_back(dim);
+  });
+  if (dims.empty())
+    return success();
+  std::unique_ptr<SizeAnalysis> sizes = SizeAnalysis::run(function);
+  if (!sizes)
+    return failure();
+
+  auto builder = OpBuilder::atBlockBegin(&function.front());
+  Location loc = function.getLoc();
+  HostSizes write(builder, loc, [&](IndexExpr symbol) -> Value {
+    const SizeAnalysis::Source &source = sizes->getSource(symbol);
+    if (source.kind == SizeAnalysis::Source::Extent)
+      return tensor::DimOp::create(builder, loc, source.value, source.axis);
+    if (source.value.getType().isIndex())
+      return source.value;
+    return arith::IndexCastOp::create(builder, loc, builder.getIndexType(),
+                                      source.value);
+  });
+  for (tensor::DimOp dim : dims) {
+    IndexExpr size = sizes->getSizeAsDefined(dim);
+    bool known = true;
+    size.walk([&](const Atom *atom) {
+      known &= !atom->isVariable() ||
+               isa<BlockArgument>(sizes->getSource(atom->expr).value);
+    });
+    if (known)
+      dim.replaceAllUsesWith(write(size));
+  }
+  for (tensor::DimOp dim : dims)
+    if (dim.use_empty())
+      dim.erase();
+  return success();
+}
+
+static void separateResults(func::FuncOp function) {
+  Operation *terminator = function.front().getTerminator();
+  OpBuilder builder(terminator);
+  DenseSet<Value> seen;
+  for (OpOperand &result : terminator->getOpOperands()) {
+    Operation *producer = result.get().getDefiningOp();
+    if (!producer || producer->hasTrait<OpTrait::ConstantLike>() ||
+        !seen.insert(result.get()).second)
+      result.set(copy(builder, terminator->getLoc(), result.get()));
+  }
+}
+
+/// Gives each input of a reduction an op of its own.
+static void split(OpBuilder &builder, axis::ReduceOp reduce) {
+  SmallVector<Value> results;
+  for (auto [input, result] :
+       llvm::zip(reduce.getInputs(), reduce.getResults()))
+    results.push_back(axis::ReduceOp::create(
+                          builder, reduce.getLoc(), reduce.getCombiner(), input,
+                          reduce.getAxes(), getElementTypeOrSelf(result))
+                          .getResult(0));
+  replace(reduce, results);
+}
+
+/// Concatenates `parts` by a tree of ops with at most `width` operands.
+static Value concatenate(OpBuilder &builder, Location loc,
+                         SmallVector<Value> parts, int64_t axis, size_t width) {
+  do {
+    SmallVector<Value> joined;
+    for (size_t first = 0; first < parts.size(); first += width)
+      joined.push_back(view::ConcatOp::create(
+          builder, loc, ArrayRef(parts).drop_front(first).take_front(width),
+          axis));
+    parts = std::move(joined);
+  } while (parts.size() > 1);
+  return parts.front();
+}
+
+static void split(OpBuilder &builder, view::StackOp stack, size_t width) {
+  SmallVector<Value> inputs = stack.getInputs(), parts;
+  for (size_t first = 0; first < inputs.size(); first += width)
+    parts.push_back(view::StackOp::create(
+        builder, stack.getLoc(),
+        ArrayRef(inputs).drop_front(first).take_front(width), stack.getAxis()));
+  replace(stack,
+          concatenate(builder, stack.getLoc(), parts, stack.getAxis(), width));
+}
+
+/// Gives each scalar op in the body of `map` a map of its own.
+static void split(OpBuilder &builder, pw::MapOp map) {
+  Block *body = map.getBody();
+  IRMapping tensors, scalars;
+  tensors.map(body->getArguments(), map.getInputs());
+  for (Operation &op : body->without_terminator()) {
+    auto varying = llvm::filter_to_vector(
+        op.getOperands(), [&](Value value) { return tensors.contains(value); });
+    if (varying.empty()) {
+      builder.clone(op, scalars);
+      continue;
+    }
+    auto inputs = llvm::map_to_vector(
+        varying, [&](Value value) { return tensors.lookup(value); });
+    auto cloneOp = [&](OpBuilder &inner, Location, ValueRange elements) {
+      scalars.map(varying, elements);
+      return llvm::to_vector_of<Value>(inner.clone(op, scalars)->getResults());
+    };
+    tensors.map(
+        op.getResults(),
+        pw::MapOp::create(builder, op.getLoc(), inputs, cloneOp).getResults());
+  }
+  SmallVector<Value> results;
+  for (Value value : map.getYieldedValues()) {
+    Value tensor = tensors.lookupOrNull(value);
+    auto yield = [&](OpBuilder &, Location, ValueRange elements) {
+      return SmallVector<Value>{tensor ? elements[0]
+                                       : scalars.lookupOrDefault(value)};
+    };
+    ValueRange like =
+        tensor ? ValueRange(tensor) : map.getInputs().take_front();
+    results.push_back(
+        pw::MapOp::create(builder, map.getLoc(), like, yield).getResult(0));
+  }
+  replace(map, results);
+}
+
+static bool canSplit(pw::MapOp map) {
+  return !map.getInputs().empty() &&
+         llvm::none_of(*map.getBody(), [](Operation &op) {
+           return llvm::any_of(op.getResultTypes(), llvm::IsaPred<IndexType>);
+         });
+}
+
+static void splitWideOp(Operation *op, size_t maxBuffers) {
+  OpBuilder builder(op);
+  bool wide = op->getNumOperands() + op->getNumResults() > maxBuffers;
+  if (auto reduce = dyn_cast<axis::ReduceOp>(op);
+      reduce && op->getNumResults() > 1)
+    split(builder, reduce);
+  else if (auto map = dyn_cast<pw::MapOp>(op); map && wide && canSplit(map))
+    split(builder, map);
+  else if (auto stack = dyn_cast<view::StackOp>(op); stack && wide)
+    split(builder, stack, maxBuffers - 1);
+  else if (auto concat = dyn_cast<view::ConcatOp>(op); concat && wide)
+    replace(op, concatenate(builder, op->getLoc(), concat.getInputs(),
+                            concat.getAxis(), maxBuffers - 1));
+}
+
+/// A copy whose type is more or less static does what a cast does.
+static void replaceCast(tensor::CastOp cast) {
+  if (!isa<RankedTensorType>(cast.getSource().getType()) ||
+      !isa<RankedTensorType>(cast.getType()))
+    return;
+  OpBuilder builder(cast);
+  replace(cast, copy(builder, cast.getLoc(), cast.getSource()));
+}
+
+LogicalResult prepareForFusion(func::FuncOp function, int64_t maxBuffers) {
+  // The analysis refuses what is wrong even where the result is not used.
+  if (!SizeAnalysis::run(function) || failed(resolveSizes(function)))
+    return failure();
+  for (Operation &op : llvm::make_early_inc_range(function.front())) {
+    if (auto cast = dyn_cast<tensor::CastOp>(op))
+      replaceCast(cast);
+    else
+      splitWideOp(&op, maxBuffers);
+  }
+  separateResults(function);
+  eraseDeadOps(function.front());
+  return success();
+}
+
+} // namespace frit

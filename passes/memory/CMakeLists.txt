@@ -1,0 +1,3 @@
+frit_passes(Memory)
+
+frit_library(FritMemory SOURCES PlanMemory.cpp LINK FritKernel MLIRPass)

@@ -1,0 +1,5 @@
+frit_passes(Rangeify)
+
+frit_library(FritRangeify
+  SOURCES ProgramWriter.cpp Rangeify.cpp Report.cpp WriteKernel.cpp
+  LINK FritFusion)

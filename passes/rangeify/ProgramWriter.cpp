@@ -1,0 +1,358 @@
+// Turns a function of `kernel.region`s into a `kernel.program` and its kernels.
+
+#include "passes/rangeify/ProgramWriter.h"
+
+#include "passes/analysis/GroupFormula.h"
+#include "passes/rangeify/Report.h"
+
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/IR/Matchers.h"
+#include "llvm/ADT/StringExtras.h"
+
+using namespace mlir;
+
+namespace frit {
+
+ProgramWriter::ProgramWriter(func::FuncOp function, SizeAnalysis &sizes,
+                             const Target &target, SymbolTable &symbols)
+    : function(function), sizes(sizes), target(target), symbols(symbols),
+      prologue(function.getContext()), calls(function.getContext()),
+      writeSize(prologue, function.getLoc(),
+                [this](IndexExpr symbol) { return writeSymbol(symbol); }) {
+  calls.setInsertionPointToEnd(&callBlock);
+  for (OpOperand &result : function.front().getTerminator()->getOpOperands())
+    resultPositions[result.get()] = result.getOperandNumber();
+}
+
+static kernel::BufferType getBufferType(Value tensor) {
+  return kernel::BufferType::get(
+      kernel::getStorageType(getElementTypeOrSelf(tensor)));
+}
+
+//===----------------------------------------------------------------------===//
+// The signature and the checks
+//===----------------------------------------------------------------------===//
+
+const Parameter *ProgramWriter::getParameter(Value value) {
+  if (auto argument = dyn_cast<BlockArgument>(value))
+    return &sizes.getSignature().arguments[argument.getArgNumber()];
+  auto found = resultPositions.find(value);
+  return found == resultPositions.end()
+             ? nullptr
+             : &sizes.getSignature().results[found->second];
+}
+
+int64_t ProgramWriter::getAlignment(const Parameter &parameter) const {
+  if (parameter.alignment)
+    return parameter.alignment;
+  return target.isGpu()
+             ? 16
+             : kernel::getByteSize(getElementTypeOrSelf(parameter.type));
+}
+
+std::string ProgramWriter::getName(Value value) {
+  if (const Parameter *parameter = getParameter(value))
+    return parameter->name;
+  return "tmp" +
+         std::to_string(
+             temporaries.try_emplace(value, temporaries.size()).first->second);
+}
+
+void ProgramWriter::createProgram() {
+  auto spellOut = [&](ArrayRef<Parameter> parameters, ArrayAttr given) {
+    SmallVector<Attribute> all;
+    for (auto [position, parameter] : llvm::enumerate(parameters)) {
+      NamedAttrList attributes;
+      if (given)
+        attributes.append(cast<DictionaryAttr>(given[position]));
+      if (isa<TensorType>(parameter.type))
+        attributes.set(Signature::kAlign,
+                       prologue.getI64IntegerAttr(getAlignment(parameter)));
+      all.push_back(attributes.getDictionary(function.getContext()));
+    }
+    return all.empty() ? ArrayAttr() : prologue.getArrayAttr(all);
+  };
+  auto types = llvm::map_to_vector(function.getArguments(), [](Value argument) {
+    Type type = argument.getType();
+    return isa<TensorType>(type) ? getBufferType(argument) : type;
+  });
+  const Signature &signature = sizes.getSignature();
+  program = kernel::ProgramOp::create(
+      prologue, function.getLoc(), function.getName(),
+      prologue.getFunctionType(types, {}), function.getSymVisibilityAttr(),
+      spellOut(signature.arguments, function.getAllArgAttrs()), {},
+      function.getFunctionType(),
+      spellOut(signature.results, function.getAllResultAttrs()));
+  Block *body = prologue.createBlock(&program->getRegion());
+  for (auto [argument, type] : llvm::zip_equal(function.getArguments(), types))
+    buffers[argument] = body->addArgument(type, argument.getLoc());
+}
+
+Value ProgramWriter::writeSymbol(IndexExpr symbol) {
+  const SizeAnalysis::Source &source = sizes.getSource(symbol);
+  Value argument = buffers.at(source.value);
+  Location loc = argument.getLoc();
+  Type index = prologue.getIndexType();
+  if (source.kind == SizeAnalysis::Source::Extent)
+    return kernel::DimOp::create(prologue, loc, index, argument, source.axis);
+  if (source.kind == SizeAnalysis::Source::Stride)
+    return kernel::StrideOp::create(prologue, loc, index, argument,
+                                    source.axis);
+  if (argument.getType().isIndex())
+    return argument;
+  return arith::IndexCastOp::create(prologue, loc, index, argument);
+}
+
+void ProgramWriter::writeCheck(const SizeAnalysis::Requirement &requirement) {
+  auto [lhs, rhs, equal, op, what] = requirement;
+  Location loc = op->getLoc();
+  SmallVector<Value> values = {writeSize(lhs), writeSize(rhs)};
+  Value holds = arith::CmpIOp::create(prologue, loc,
+                                      equal ? arith::CmpIPredicate::eq
+                                            : arith::CmpIPredicate::sle,
+                                      values[0], values[1]);
+  std::string message = llvm::formatv(
+      "{0} needs {1} {2} {3} ({4})",
+      describeSource(loc, op->getName().getStringRef()), sizes.describe(lhs),
+      equal ? "==" : "<=", sizes.describe(rhs), what);
+  kernel::CheckOp::create(prologue, loc, holds, message, values);
+}
+
+//===----------------------------------------------------------------------===//
+// Buffers
+//===----------------------------------------------------------------------===//
+
+Value ProgramWriter::createResult(Value tensor, unsigned position,
+                                  Value donor) {
+  auto writeAll = [&](const Shape &exprs) {
+    return llvm::map_to_vector(exprs, std::ref(writeSize));
+  };
+  SmallVector<Value> extents = writeAll(sizes.getShape(tensor));
+  SmallVector<Value> strides = writeAll(sizes.getStrides(tensor));
+  return buffers[tensor] = kernel::ResultOp::create(
+             prologue, tensor.getLoc(), getBufferType(tensor), position,
+             extents, strides, donor);
+}
+
+Value ProgramWriter::getBuffer(Value tensor) {
+  if (Value buffer = buffers.lookup(tensor))
+    return buffer;
+  if (auto found = resultPositions.find(tensor); found != resultPositions.end())
+    return createResult(tensor, found->second, /*donor=*/{});
+  Location loc = tensor.getLoc();
+  if (ElementsAttr elements; matchPattern(tensor, m_Constant(&elements)))
+    return buffers[tensor] = kernel::ConstantOp::create(
+               prologue, loc, getBufferType(tensor), elements);
+  Value size = writeSize(sizes.countElements(tensor));
+  return buffers[tensor] = kernel::AllocOp::create(prologue, loc,
+                                                   getBufferType(tensor), size);
+}
+
+Value ProgramWriter::getStatus() {
+  if (!status)
+    status =
+        kernel::StatusOp::create(prologue, function.getLoc(),
+                                 kernel::BufferType::get(prologue.getI32Type()),
+                                 prologue.getArrayAttr({}));
+  status.setMessagesAttr(prologue.getArrayAttr(faults));
+  return status;
+}
+
+/// A donated argument that the result in `store` can overwrite: one that no
+/// later kernel reads, and that this one reads only where it is about to write.
+Value ProgramWriter::findDonor(kernel::RegionOp region, const Formula &formula,
+                               const Store &store) {
+  const Parameter *result = getParameter(store.target);
+  if (!result || !formula.getReductions().empty())
+    return {};
+  std::vector<const Node *> nodes = formula.getNodes();
+  for (auto [argument, parameter] : llvm::zip_equal(
+           function.getArguments(), sizes.getSignature().arguments)) {
+    if (!parameter.donated || givenAway.contains(argument) ||
+        parameter.type != result->type ||
+        parameter.isUnsigned != result->isUnsigned ||
+        getAlignment(parameter) < getAlignment(*result) ||
+        sizes.getShape(argument) != sizes.getShape(store.target) ||
+        sizes.getStrides(argument) != sizes.getStrides(store.target))
+      continue;
+    bool readLater = llvm::any_of(argument.getUsers(), [&](Operation *user) {
+      return region->isBeforeInBlock(
+          function.front().findAncestorOpInBlock(*user));
+    });
+    bool readElsewhere = llvm::any_of(nodes, [&](const Node *node) {
+      return node->source == argument && node->exprs[0] != store.address;
+    });
+    if (!readLater && !readElsewhere) {
+      givenAway.insert(argument);
+      return argument;
+    }
+  }
+  return {};
+}
+
+//===----------------------------------------------------------------------===//
+// Kernels
+//===----------------------------------------------------------------------===//
+
+KernelArguments ProgramWriter::collectArguments(kernel::RegionOp region,
+                                                const Formula &formula) {
+  KernelArguments arguments;
+  DenseSet<Value> loaded;
+  for (const Node *node : formula.getNodes()) {
+    if (node->kind == Node::Load)
+      loaded.insert(node->source);
+    if (node->kind == Node::Clamp) {
+      faults.push_back(prologue.getStringAttr(
+          describeSource(node->loc, "a view") + " has an index outside 0 to " +
+          sizes.describe(node->exprs[0] - 1)));
+      arguments.faults[node] = faults.size();
+    }
+  }
+  SetVector<Value> tensors;
+  for (Operation &op : *region.getBody())
+    for (Value operand : op.getOperands())
+      if (loaded.contains(operand))
+        tensors.insert(operand);
+  for (const Store &store : formula.stores) {
+    Value donor = findDonor(region, formula, store);
+    tensors.insert(donor ? donor : store.target);
+    if (donor) {
+      arguments.inPlace[store.target] = donor;
+      createResult(store.target, resultPositions.at(store.target),
+                   buffers.at(donor));
+    }
+  }
+  arguments.tensors.assign(tensors.begin(), tensors.end());
+  arguments.collectScalars(formula);
+  return arguments;
+}
+
+/// Puts `kernel` into the module, unless an equal one is there.
+kernel::FuncOp ProgramWriter::addKernel(kernel::FuncOp kernel) {
+  llvm::hash_code hash = hash_value(kernel.getFunctionType());
+  kernel.getRegion().walk([&](Operation *op) {
+    hash = llvm::hash_combine(hash, op->getName(), op->hashProperties());
+  });
+  for (auto [key, known] : llvm::make_range(kernels.equal_range(hash))) {
+    if (known.getArgAttrsAttr() == kernel.getArgAttrsAttr() &&
+        OperationEquivalence::isRegionEquivalentTo(
+            &known.getRegion(), &kernel.getRegion(),
+            OperationEquivalence::IgnoreLocations)) {
+      kernel::ReportAttr report = known.getReportAttr();
+      SetVector<Attribute> sources;
+      sources.insert_range(report.getSources());
+      sources.insert_range(kernel.getReportAttr().getSources());
+      known.setReportAttr(kernel::ReportAttr::get(
+          report.getContext(), prologue.getArrayAttr(sources.getArrayRef()),
+          report.getFormula(), report.getBytes(), report.getBoundary(), {}));
+      kernel.erase();
+      return known;
+    }
+  }
+  // The name must be an identifier in PTX and in object files.
+  std::string name = function.getName().take_front(64).str();
+  for (char &c : name)
+    c = llvm::isAlnum(c) ? c : '_';
+  if (name.empty() || !llvm::isAlpha(name.front()))
+    name = "k" + name;
+  kernel.setName(name + "_" + std::to_string(kernels.size()));
+  symbols.insert(kernel, function->getIterator());
+  kernels.emplace(hash, kernel);
+  return kernel;
+}
+
+LogicalResult ProgramWriter::writeRegion(kernel::RegionOp region) {
+  constexpr int64_t kMaxWork = 1 << 22, kMaxIndexSize = 1 << 14;
+  auto contains = [&](Operation *op) { return op->getParentOp() == region; };
+  GroupSpec group = {contains, {}, {}, {kMaxWork, kMaxIndexSize, target.int64}};
+  Operation *yield = region.getBody()->getTerminator();
+  for (auto [value, result] :
+       llvm::zip_equal(yield->getOperands(), region.getResults())) {
+    bool isSink = llvm::all_of(value.getUsers(), [&](Operation *user) {
+      return user == yield || !contains(user);
+    });
+    group.outputs.push_back({value, result, isSink});
+  }
+  if (group.outputs.empty())
+    return success();
+  auto [formula, refusal] = buildFormula(group, sizes);
+  if (!formula)
+    return emitError(region.getLoc(), "these ops cannot be one kernel: ")
+           << refusal;
+  if (formula->stores.empty())
+    return success();
+
+  KernelArguments arguments = collectArguments(region, *formula);
+  SmallVector<Value> operands;
+  for (Value tensor : arguments.tensors)
+    operands.push_back(getBuffer(tensor));
+  if (!arguments.faults.empty())
+    operands.push_back(getStatus());
+  if (std::ssize(operands) > target.maxBuffers)
+    return emitError(region.getLoc(), "this needs a kernel with ")
+           << operands.size() << " buffers, and the target's max_buffers is "
+           << target.maxBuffers;
+  for (IndexExpr size : arguments.sizes)
+    operands.push_back(writeSize(size));
+  for (Value scalar : arguments.scalars)
+    operands.push_back(buffers.at(scalar));
+
+  kernel::FuncOp kernel = writeKernel(*formula, arguments, region.getLoc());
+  kernel.setReportAttr(makeReport(region, *formula, sizes,
+                                  [&](Value value) { return getName(value); }));
+  // A CPU reads vectors from any address.
+  for (auto [position, tensor] : llvm::enumerate(arguments.tensors)) {
+    const Parameter *parameter = getParameter(tensor);
+    if (target.isGpu())
+      kernel.setArgAttr(position, kernel::kAlignAttr,
+                        prologue.getI64IntegerAttr(std::min<int64_t>(
+                            parameter ? getAlignment(*parameter) : 16, 16)));
+  }
+  kernel::CallOp::create(calls, region.getLoc(), addKernel(kernel).getName(),
+                         operands);
+  return success();
+}
+
+LogicalResult ProgramWriter::writeOp(Operation *op) {
+  if (auto region = dyn_cast<kernel::RegionOp>(op))
+    return writeRegion(region);
+  // Sizes and scalars are computed where they are used.
+  bool touchesTensors =
+      llvm::any_of(op->getResultTypes(), llvm::IsaPred<TensorType>) ||
+      llvm::any_of(op->getOperandTypes(), llvm::IsaPred<TensorType>);
+  if (isa<func::ReturnOp, tensor::DimOp>(op) || (isPure(op) && !touchesTensors))
+    return success();
+  if (ElementsAttr elements; matchPattern(op, m_Constant(&elements)))
+    return success();
+  InFlightDiagnostic error = emitError(op->getLoc())
+                             << "'" << op->getName() << "' cannot be compiled";
+  if (op->getName().getDialectNamespace() == "fused")
+    return error << ": run --unfuse first";
+  return error << ": expected an op of the fused, pw, view or axis dialect";
+}
+
+LogicalResult ProgramWriter::write() {
+  createProgram();
+  for (Operation &op : function.front())
+    if (!isa<kernel::RegionOp>(op) && failed(writeOp(&op)))
+      return failure();
+  for (const SizeAnalysis::Requirement &requirement : sizes.getRequirements())
+    writeCheck(requirement);
+  for (auto region : function.getOps<kernel::RegionOp>()) {
+    if (failed(writeOp(region))) {
+      callBlock.clear();
+      return failure();
+    }
+  }
+  for (Value result : function.front().getTerminator()->getOperands())
+    getBuffer(result);
+
+  Block *body = program->getBody();
+  body->getOperations().splice(body->end(), callBlock.getOperations());
+  Block::iterator place = std::next(function->getIterator());
+  symbols.erase(function);
+  symbols.insert(program.release(), place);
+  return success();
+}
+
+} // namespace frit

@@ -1,0 +1,60 @@
+// Turns a function of `kernel.region`s into a `kernel.program` and its kernels.
+
+#ifndef FRIT_PASSES_RANGEIFY_PROGRAMWRITER_H
+#define FRIT_PASSES_RANGEIFY_PROGRAMWRITER_H
+
+#include "dialects/kernel/Target.h"
+#include "passes/analysis/HostSizes.h"
+#include "passes/analysis/SizeAnalysis.h"
+#include "passes/rangeify/WriteKernel.h"
+
+namespace frit {
+
+class ProgramWriter {
+public:
+  ProgramWriter(mlir::func::FuncOp function, SizeAnalysis &sizes,
+                const Target &target, mlir::SymbolTable &symbols);
+
+  /// Replaces the function, or emits an error.
+  mlir::LogicalResult write();
+
+private:
+  void createProgram();
+  mlir::Value writeSymbol(IndexExpr symbol);
+  void writeCheck(const SizeAnalysis::Requirement &requirement);
+  mlir::LogicalResult writeOp(mlir::Operation *op);
+  mlir::LogicalResult writeRegion(kernel::RegionOp region);
+  KernelArguments collectArguments(kernel::RegionOp region,
+                                   const Formula &formula);
+  mlir::Value findDonor(kernel::RegionOp region, const Formula &formula,
+                        const Store &store);
+  mlir::Value getBuffer(mlir::Value tensor);
+  mlir::Value createResult(mlir::Value tensor, unsigned position,
+                           mlir::Value donor);
+  mlir::Value getStatus();
+  const Parameter *getParameter(mlir::Value value);
+  int64_t getAlignment(const Parameter &parameter) const;
+  std::string getName(mlir::Value value);
+  kernel::FuncOp addKernel(kernel::FuncOp kernel);
+
+  mlir::func::FuncOp function;
+  SizeAnalysis &sizes;
+  const Target &target;
+  mlir::SymbolTable &symbols;
+  mlir::OwningOpRef<kernel::ProgramOp> program;
+  /// Sizes, checks and buffers go first, and the calls after all of them.
+  mlir::OpBuilder prologue, calls;
+  mlir::Block callBlock;
+  HostSizes writeSize;
+  /// The program's value for each argument and tensor of the function.
+  llvm::DenseMap<mlir::Value, mlir::Value> buffers;
+  llvm::DenseMap<mlir::Value, unsigned> resultPositions, temporaries;
+  llvm::DenseSet<mlir::Value> givenAway;
+  kernel::StatusOp status;
+  llvm::SmallVector<mlir::Attribute> faults;
+  std::unordered_multimap<size_t, kernel::FuncOp> kernels;
+};
+
+} // namespace frit
+
+#endif // FRIT_PASSES_RANGEIFY_PROGRAMWRITER_H

@@ -1,0 +1,25 @@
+// Describes a kernel for people.
+
+#ifndef FRIT_PASSES_RANGEIFY_REPORT_H
+#define FRIT_PASSES_RANGEIFY_REPORT_H
+
+#include "dialects/kernel/KernelOps.h"
+#include "passes/analysis/Formula.h"
+#include "passes/analysis/SizeAnalysis.h"
+
+namespace frit {
+
+/// `file:line:column`, or else empty.
+std::string describePlace(mlir::Location loc);
+
+/// The op that the user wrote, and its place: `fused.softmax at a.mlir:3:8`.
+std::string describeSource(mlir::Location loc, llvm::StringRef opName);
+
+/// `getName` names the tensors and scalars that the formula reads and writes.
+kernel::ReportAttr
+makeReport(kernel::RegionOp region, const Formula &formula, SizeAnalysis &sizes,
+           llvm::function_ref<std::string(mlir::Value)> getName);
+
+} // namespace frit
+
+#endif // FRIT_PASSES_RANGEIFY_REPORT_H

@@ -1,0 +1,267 @@
+// Writes a formula out as a `kernel.func`.
+
+#include "passes/rangeify/WriteKernel.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/IR/TypeUtilities.h"
+
+using namespace mlir;
+
+namespace frit {
+
+/// A part of an expression that varies with no range is left to the host.
+static void collectSizes(IndexExpr expr,
+                         llvm::SmallSetVector<IndexExpr, 4> &sizes) {
+  for (const Term &term : expr.getTerms()) {
+    for (const Atom *atom : term.factors) {
+      if (atom->expr.getRanges().empty()) {
+        sizes.insert(atom->expr);
+      } else if (!atom->isVariable()) {
+        collectSizes(atom->lhs, sizes);
+        collectSizes(atom->rhs, sizes);
+      }
+    }
+  }
+}
+
+void KernelArguments::collectScalars(const Formula &formula) {
+  auto collectExtents = [&](ArrayRef<IndexExpr> ranges) {
+    for (IndexExpr range : ranges)
+      collectSizes(getExtent(range), sizes);
+  };
+  collectExtents(formula.rows);
+  for (const Store &store : formula.stores) {
+    collectExtents(store.ranges);
+    collectSizes(store.address, sizes);
+  }
+  for (const Node *node : formula.getNodes()) {
+    if (node->isReduction())
+      collectExtents(node->exprs);
+    for (IndexExpr expr : node->exprs)
+      collectSizes(expr, sizes);
+    if (node->kind == Node::Argument)
+      scalars.insert(node->source);
+  }
+}
+
+namespace {
+/// Some index expressions as an affine map and its operands.
+struct Application {
+  AffineMapAttr map;
+  SmallVector<Value> operands;
+};
+
+class KernelWriter {
+public:
+  KernelWriter(const Formula &formula, const KernelArguments &arguments,
+               Location loc)
+      : formula(formula), arguments(arguments), loc(loc),
+        builder(loc.getContext()) {}
+
+  kernel::FuncOp write();
+
+private:
+  kernel::FuncOp createFunction();
+  Application apply(ArrayRef<IndexExpr> exprs);
+  void writeNodes(ArrayRef<const Node *> roots, ArrayRef<IndexExpr> inScope);
+  Value writeNode(const Node *node);
+  void writeLoop(Operation *loop, ArrayRef<IndexExpr> ranges,
+                 ArrayRef<const Node *> roots, function_ref<void()> finish);
+  void writeStores(ArrayRef<IndexExpr> ranges);
+
+  const Formula &formula;
+  const KernelArguments &arguments;
+  Location loc;
+  OpBuilder builder;
+  /// The kernel's argument for each tensor and scalar of the function.
+  DenseMap<Value, Value> parameters;
+  Value status;
+  DenseMap<IndexExpr, Value> variables;
+  DenseMap<const Node *, Value> values;
+  Ranges scope;
+};
+} // namespace
+
+kernel::FuncOp KernelWriter::createFunction() {
+  auto function = kernel::FuncOp::create(
+      builder, loc, "kernel", builder.getFunctionType({}, {}), {}, {}, {}, {});
+  Block *body = builder.createBlock(&function.getRegion());
+  for (Value tensor : arguments.tensors)
+    parameters[tensor] =
+        body->addArgument(kernel::BufferType::get(kernel::getStorageType(
+                              getElementTypeOrSelf(tensor))),
+                          loc);
+  for (auto [output, input] : arguments.inPlace)
+    parameters[output] = parameters.lookup(input);
+  if (!arguments.faults.empty())
+    status =
+        body->addArgument(kernel::BufferType::get(builder.getI32Type()), loc);
+  for (IndexExpr size : arguments.sizes)
+    variables[size] = body->addArgument(builder.getIndexType(), loc);
+  for (Value scalar : arguments.scalars)
+    parameters[scalar] = body->addArgument(scalar.getType(), loc);
+
+  function.setType(builder.getFunctionType(body->getArgumentTypes(), {}));
+  for (IndexExpr size : arguments.sizes)
+    if (size.isNonNegative())
+      function.setArgAttr(cast<BlockArgument>(variables[size]).getArgNumber(),
+                          kernel::kSizeAttr, builder.getUnitAttr());
+  return function;
+}
+
+Application KernelWriter::apply(ArrayRef<IndexExpr> exprs) {
+  llvm::SmallMapVector<Value, unsigned, 4> dims, symbols;
+  auto number = [](auto &known, Value value) {
+    return known.try_emplace(value, known.size()).first->second;
+  };
+  auto convert = [&](auto &self, IndexExpr expr) -> AffineExpr {
+    AffineExpr sum = builder.getAffineConstantExpr(0);
+    for (const Term &term : expr.getTerms()) {
+      AffineExpr product = builder.getAffineConstantExpr(1);
+      for (const Atom *atom : term.factors) {
+        Value value = variables.lookup(atom->expr);
+        if (atom->kind == Atom::Range)
+          product = product * builder.getAffineDimExpr(number(dims, value));
+        else if (value)
+          product =
+              product * builder.getAffineSymbolExpr(number(symbols, value));
+        else if (AffineExpr lhs = self(self, atom->lhs);
+                 atom->kind == Atom::Quotient)
+          product = product * lhs.floorDiv(self(self, atom->rhs));
+        else
+          product = product * (lhs % self(self, atom->rhs));
+      }
+      sum = sum + product * term.coefficient;
+    }
+    return sum;
+  };
+  auto results = llvm::map_to_vector(
+      exprs, [&](IndexExpr expr) { return convert(convert, expr); });
+  Application application = {
+      AffineMapAttr::get(AffineMap::get(dims.size(), symbols.size(), results,
+                                        builder.getContext())),
+      llvm::to_vector(dims.keys())};
+  llvm::append_range(application.operands, symbols.keys());
+  return application;
+}
+
+/// Writes what `roots` need of the nodes that depend on the ranges in scope.
+void KernelWriter::writeNodes(ArrayRef<const Node *> roots,
+                              ArrayRef<IndexExpr> inScope) {
+  for (const Node *node : Formula::collect(roots)) {
+    bool ready = llvm::all_of(node->ranges, [&](IndexExpr range) {
+      return llvm::is_contained(inScope, range);
+    });
+    if (ready && !values.contains(node)) {
+      Value value = writeNode(node);
+      values[node] = value;
+    }
+  }
+}
+
+void KernelWriter::writeLoop(Operation *loop, ArrayRef<IndexExpr> ranges,
+                             ArrayRef<const Node *> roots,
+                             function_ref<void()> finish) {
+  OpBuilder::InsertionGuard guard(builder);
+  auto outerValues = values;
+  auto outerVariables = variables;
+  Block *body = builder.createBlock(&loop->getRegion(0));
+  for (IndexExpr range : ranges)
+    variables[range] = body->addArgument(builder.getIndexType(), loc);
+  scope.append(ranges.begin(), ranges.end());
+  writeNodes(roots, Ranges(scope));
+  finish();
+  scope.pop_back_n(ranges.size());
+  values = std::move(outerValues);
+  variables = std::move(outerVariables);
+}
+
+Value KernelWriter::writeNode(const Node *node) {
+  Location at = node->loc;
+  auto getOperands = [&] {
+    return llvm::map_to_vector(node->operands, [&](const Node *operand) {
+      return values.at(operand);
+    });
+  };
+  if (node->kind == Node::Scalar)
+    return node->createOp(builder, getOperands());
+  if (node->kind == Node::Argument)
+    return parameters.at(node->source);
+
+  auto [map, operands] =
+      apply(node->isReduction() ? ArrayRef(getExtents(node->exprs))
+                                : ArrayRef(node->exprs));
+  Value mask = values.lookup(node->mask);
+  switch (node->kind) {
+  case Node::Index:
+    return kernel::IndexOp::create(builder, at, node->type, map, operands);
+  case Node::Mask:
+    return kernel::MaskOp::create(builder, at, node->type, map, operands);
+  case Node::Load:
+    return kernel::LoadOp::create(builder, at, node->type,
+                                  parameters.at(node->source), mask, map,
+                                  operands);
+  case Node::Clamp:
+    return variables[node->variable] = kernel::ClampOp::create(
+               builder, at, node->type, getOperands()[0], status,
+               builder.getI32IntegerAttr(int32_t(arguments.faults.at(node))),
+               mask, map, operands);
+  default:
+    break;
+  }
+  Operation *loop =
+      node->kind == Node::Contract
+          ? kernel::ContractOp::create(builder, at, node->type, map, operands)
+          : kernel::ReduceOp::create(
+                builder, at, node->type,
+                CombinerAttr::get(builder.getContext(), node->combiner), map,
+                operands)
+                .getOperation();
+  writeLoop(loop, node->exprs, node->operands,
+            [&] { kernel::YieldOp::create(builder, at, getOperands()); });
+  return loop->getResult(0);
+}
+
+/// Writes the stores that have these ranges of their own.
+void KernelWriter::writeStores(ArrayRef<IndexExpr> ranges) {
+  for (const Store &store : formula.stores) {
+    if (ArrayRef(store.ranges) != ranges)
+      continue;
+    auto [map, operands] = apply(store.address);
+    kernel::StoreOp::create(builder, loc, values.at(store.value),
+                            parameters.at(store.target), map, operands);
+  }
+}
+
+kernel::FuncOp KernelWriter::write() {
+  kernel::FuncOp function = createFunction();
+  auto writeParallel = [&](ArrayRef<IndexExpr> ranges,
+                           ArrayRef<const Node *> roots,
+                           function_ref<void()> finish) {
+    auto [map, operands] = apply(getExtents(ranges));
+    writeLoop(kernel::ParallelOp::create(builder, loc, map, operands), ranges,
+              roots, finish);
+  };
+  SmallVector<const Node *> stored;
+  llvm::SmallMapVector<ArrayRef<IndexExpr>, SmallVector<const Node *>, 2> loops;
+  for (const Store &store : formula.stores) {
+    stored.push_back(store.value);
+    if (!store.ranges.empty())
+      loops[store.ranges].push_back(store.value);
+  }
+  if (!formula.rows.empty())
+    writeNodes(stored, {});
+  writeParallel(formula.rows, stored, [&] {
+    writeStores({});
+    for (auto &loop : loops)
+      writeParallel(loop.first, loop.second, [&] { writeStores(loop.first); });
+  });
+  return function;
+}
+
+kernel::FuncOp writeKernel(const Formula &formula,
+                           const KernelArguments &arguments, Location loc) {
+  return KernelWriter(formula, arguments, loc).write();
+}
+
+} // namespace frit

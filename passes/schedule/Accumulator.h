@@ -1,0 +1,61 @@
+// The running result of a reduction, and how partial ones are combined.
+
+#ifndef FRIT_PASSES_SCHEDULE_ACCUMULATOR_H
+#define FRIT_PASSES_SCHEDULE_ACCUMULATOR_H
+
+#include "passes/schedule/Evaluator.h"
+
+namespace frit {
+
+/// A state is the running value, and for an argmax also its position.
+class Accumulator {
+public:
+  Accumulator(Evaluator &evaluator, const Node *reduction);
+
+  const Node *getNode() const { return reduction; }
+  size_t getStateSize() const { return position ? 2 : 1; }
+  /// Whether the order of combining changes the result.
+  bool rounds() const;
+
+  Values start(int64_t width);
+  /// Takes in the element at `point`, if it lies within the reduced ranges.
+  Values add(llvm::ArrayRef<mlir::Value> state, const Point &point);
+  Values merge(llvm::ArrayRef<mlir::Value> a, llvm::ArrayRef<mlir::Value> b);
+  Values mergeLanes(Values state);
+  mlir::Value finish(llvm::ArrayRef<mlir::Value> state);
+
+private:
+  mlir::Value isBetter(llvm::ArrayRef<mlir::Value> a,
+                       llvm::ArrayRef<mlir::Value> b);
+
+  Evaluator &evaluator;
+  Emitter &e;
+  const Node *reduction;
+  const Node *position = nullptr;
+  llvm::SmallVector<mlir::TypedAttr, 2> identity;
+};
+
+/// Combines the states of a block's threads, by shuffles within a subgroup and
+/// through scratch beyond it. All threads must take part.
+class ThreadMerger {
+public:
+  ThreadMerger(Emitter &emitter, IndexExpr thread, int64_t threads)
+      : e(emitter), thread(thread), threads(threads) {}
+
+  /// Gives each thread the merger of `count` threads that lie `stride` apart.
+  Values merge(Accumulator &accumulator, Values state, int64_t stride,
+               int64_t count);
+
+private:
+  mlir::Value shuffle(mlir::Value value, int64_t bits);
+  Values exchange(mlir::Value value, int64_t stride, int64_t count);
+
+  Emitter &e;
+  IndexExpr thread;
+  int64_t threads;
+  llvm::SmallDenseMap<mlir::Type, mlir::Value> scratch;
+};
+
+} // namespace frit
+
+#endif // FRIT_PASSES_SCHEDULE_ACCUMULATOR_H

@@ -1,0 +1,53 @@
+// Finds the matrix product in a kernel.
+
+#include "passes/schedule/Contraction.h"
+
+#include "passes/schedule/Accesses.h"
+#include "passes/schedule/Schedules.h"
+
+using namespace mlir;
+
+namespace frit {
+
+bool scheduleContraction(Evaluator &evaluator) {
+  const Formula &formula = evaluator.formula;
+  SmallVector<const Node *> reductions = formula.getReductions();
+  if (reductions.size() != 1 || reductions[0]->kind != Node::Contract ||
+      reductions[0]->exprs.empty() ||
+      llvm::any_of(formula.stores,
+                   [](auto &store) { return !store.ranges.empty(); }))
+    return false;
+
+  const Node *node = reductions[0];
+  MatrixProduct product = {node,
+                           {},
+                           Ranges(ArrayRef(node->exprs)),
+                           {node->operands[0], {}, true},
+                           {node->operands[1], {}, true}};
+  MatrixProduct::Factor &lhs = product.lhs, &rhs = product.rhs;
+  bool endsInLhs = false;
+  for (IndexExpr range : formula.rows) {
+    bool inLhs = lhs.node->dependsOn(range), inRhs = rhs.node->dependsOn(range);
+    (inLhs == inRhs ? product.batch
+     : inLhs        ? lhs.ranges
+                    : rhs.ranges)
+        .push_back(range);
+    if (inLhs != inRhs)
+      endsInLhs = inLhs;
+  }
+  if (lhs.ranges.empty() || rhs.ranges.empty())
+    return false;
+  if (endsInLhs)
+    std::swap(lhs, rhs);
+  for (MatrixProduct::Factor *factor : {&lhs, &rhs})
+    factor->alongDepth =
+        countContiguousBytes(factor->node, product.depth.back()) >
+        countContiguousBytes(factor->node, factor->ranges.back());
+
+  evaluator.emitter.target.isGpu()
+      ? scheduleContractionOnGpu(evaluator, product)
+      : scheduleContractionOnCpu(evaluator, product);
+  return true;
+}
+
+} // namespace frit

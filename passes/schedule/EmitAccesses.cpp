@@ -1,0 +1,155 @@
+// The vocabulary in which schedules write a `kernel.entry`: memory.
+
+#include "passes/schedule/Emitter.h"
+
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+
+using namespace mlir;
+
+namespace frit {
+
+static kernel::BufferType getBufferType(Value buffer) {
+  return cast<kernel::BufferType>(buffer.getType());
+}
+
+static int64_t getElementBytes(Value buffer) {
+  return kernel::getByteSize(getBufferType(buffer).getElementType());
+}
+
+static int64_t countLanes(IndexExpr lane) {
+  return lane ? *getExtent(lane).getConstant() : 1;
+}
+
+Value Emitter::allocate(Type element, int64_t size) {
+  OpBuilder::InsertionGuard guard(builder);
+  builder.setInsertionPointToStart(entry.getBody());
+  return create<kernel::ScratchOp>(kernel::BufferType::get(element, true),
+                                   size);
+}
+
+Type Emitter::getScratchType(Type element) {
+  if (element.getIntOrFloatBitWidth() >= 32)
+    return element;
+  return element.isInteger() ? Type(builder.getI32Type())
+                             : builder.getF32Type();
+}
+
+/// The bytes of which the address of an element is known to be a multiple.
+int64_t Emitter::getAlignment(Value buffer, IndexExpr address) {
+  int64_t element = getElementBytes(buffer), bytes = 64;
+  if (auto argument = dyn_cast<BlockArgument>(buffer)) {
+    auto promised = entry.getArgAttrOfType<IntegerAttr>(argument.getArgNumber(),
+                                                        kernel::kAlignAttr);
+    bytes = promised ? promised.getInt() : element;
+  }
+  while (bytes > element && !address.isMultipleOf(bytes / element))
+    bytes /= 2;
+  return bytes;
+}
+
+/// How many lanes of `access` one instruction can serve.
+int64_t Emitter::getPieceWidth(const Access &access, IndexExpr lane) {
+  if (!lane || access.address.getStride(lane) != 1)
+    return 1;
+  if (!target.isGpu())
+    return countLanes(lane);
+  if (findLane(access.conditions))
+    return 1;
+  int64_t bytes = std::min(target.vectorBytes,
+                           getAlignment(access.buffer, access.address - lane));
+  return std::clamp<int64_t>(bytes / getElementBytes(access.buffer), 1,
+                             countLanes(lane));
+}
+
+/// The part of `access` that has `width` lanes from `first` on. Its address is
+/// that of the first of them.
+Access Emitter::getPiece(const Access &access, IndexExpr lane, int64_t first,
+                         int64_t width) {
+  Access piece = access;
+  if (!lane)
+    return piece;
+  piece.address = access.address.substitute(lane, algebra.getConstant(first));
+  for (IndexExpr &condition : piece.conditions)
+    condition = condition.substitute(lane, first + getLane(width));
+  return piece;
+}
+
+/// Numbers the lanes from the other end if addresses fall along them.
+bool Emitter::reverseIfBackwards(Access &access, IndexExpr lane) {
+  if (!lane || access.address.getStride(lane) != -1)
+    return false;
+  IndexExpr mirrored = getExtent(lane) - 1 - lane;
+  access.address = access.address.substitute(lane, mirrored);
+  for (IndexExpr &condition : access.conditions)
+    condition = condition.substitute(lane, mirrored);
+  return true;
+}
+
+Value Emitter::reverse(Value value) {
+  return create<vector::ShuffleOp>(
+      value, value, llvm::to_vector(llvm::reverse(llvm::seq(getWidth(value)))));
+}
+
+Value Emitter::read(Access access) {
+  Type element = getBufferType(access.buffer).getElementType();
+  if (!simplify(access.conditions))
+    return zero(element);
+  IndexExpr lane = findLane(access.address);
+  lane = lane ? lane : findLane(access.conditions);
+  bool backwards = reverseIfBackwards(access, lane);
+  int64_t width = getPieceWidth(access, lane), total = countLanes(lane);
+  auto argument = dyn_cast<BlockArgument>(access.buffer);
+  bool isConstant = argument && !entry.isWritten(argument.getArgNumber());
+
+  Values pieces;
+  for (int64_t first = 0; first < total; first += width) {
+    auto [buffer, address, conditions] = getPiece(access, lane, first, width);
+    pieces.push_back(create<kernel::ReadOp>(
+        width > 1 ? VectorType::get(width, element) : element, buffer,
+        indices.emit(address), test(conditions), getAlignment(buffer, address),
+        isConstant));
+  }
+  Value value = pieces.front();
+  if (pieces.size() > 1) {
+    Values each;
+    for (int64_t k : llvm::seq(total))
+      each.push_back(extract(pieces[k / width], k % width));
+    value = pack(each);
+  }
+  return backwards ? reverse(value) : value;
+}
+
+void Emitter::write(Value value, Access access) {
+  IndexExpr lane = findLane(access.address);
+  lane = lane ? lane : findLane(access.conditions);
+  if (!simplify(access.conditions))
+    return;
+  value = broadcast(value, countLanes(lane));
+  if (reverseIfBackwards(access, lane))
+    value = reverse(value);
+  int64_t width = getPieceWidth(access, lane);
+  for (int64_t first = 0; first < countLanes(lane); first += width) {
+    auto [buffer, address, conditions] = getPiece(access, lane, first, width);
+    if (simplify(conditions))
+      create<kernel::WriteOp>(slice(value, first, width), buffer,
+                              indices.emit(address), test(conditions),
+                              getAlignment(buffer, address));
+  }
+}
+
+bool Emitter::isWholeVector(Access access) {
+  IndexExpr lane = findLane(access.address);
+  int64_t bytes = countLanes(lane) * getElementBytes(access.buffer);
+  return bytes == 16 && simplify(access.conditions) &&
+         getPieceWidth(access, lane) == countLanes(lane);
+}
+
+void Emitter::copyAsync(Access source, Value scratch, IndexExpr address) {
+  IndexExpr lane = findLane(address);
+  create<kernel::CopyAsyncOp>(
+      source.buffer, indices.emit(source.address - lane), scratch,
+      indices.emit(address - lane, builder.getI32Type()),
+      test(source.conditions));
+}
+
+} // namespace frit

@@ -1,0 +1,150 @@
+// The vocabulary in which schedules write a `kernel.entry`.
+//
+// Positions stay index expressions until an access needs them. The block, the
+// thread, each loop's step and the lane of a vector are ranges like any other,
+// so the algebra decides which accesses are contiguous, which are aligned and
+// which bounds checks can fail.
+
+#ifndef FRIT_PASSES_SCHEDULE_EMITTER_H
+#define FRIT_PASSES_SCHEDULE_EMITTER_H
+
+#include "dialects/kernel/KernelOps.h"
+#include "passes/schedule/IndexEmitter.h"
+
+#include "llvm/ADT/ScopeExit.h"
+
+namespace frit {
+
+using Values = llvm::SmallVector<mlir::Value>;
+
+/// Expressions of which none is negative where something applies.
+using Conditions = llvm::SmallVector<IndexExpr, 4>;
+
+/// Some elements of a buffer: one for each value of the lane that occurs in the
+/// address or the conditions, or else just one.
+struct Access {
+  mlir::Value buffer;
+  IndexExpr address;
+  Conditions conditions = {};
+};
+
+class Emitter {
+public:
+  Emitter(kernel::EntryOp entry, IndexAlgebra &algebra, const Target &target,
+          bool assumeNarrow);
+
+  mlir::OpBuilder builder;
+  mlir::Location loc;
+  IndexAlgebra &algebra;
+  const Target &target;
+  IndexEmitter indices;
+
+  template <typename OpTy, typename... Operands>
+  OpTy create(Operands &&...operands) {
+    return OpTy::create(builder, loc, std::forward<Operands>(operands)...);
+  }
+
+  //===--------------------------------------------------------------------===//
+  // Who is at work
+  //===--------------------------------------------------------------------===//
+
+  /// Sets the size of the launch. Returns the numbers of the block and thread.
+  std::pair<IndexExpr, IndexExpr> launch(IndexExpr blocks, int64_t threads);
+  IndexExpr getBlocks() const { return blocks; }
+
+  /// On a CPU: launches blocks that each take enough of `count` tasks, of about
+  /// `work` elements each, to be worth handing to a thread.
+  void forEachTask(IndexExpr count, IndexExpr work,
+                   llvm::function_ref<void(IndexExpr)> body);
+
+  /// The lane of a vector of `width` elements; the constant 0 for a scalar.
+  IndexExpr getLane(int64_t width);
+  /// The lane that occurs in `exprs`, or null.
+  IndexExpr findLane(llvm::ArrayRef<IndexExpr> exprs) const;
+
+  //===--------------------------------------------------------------------===//
+  // Control
+  //===--------------------------------------------------------------------===//
+
+  using LoopBody = llvm::function_ref<Values(IndexExpr step, Values carried)>;
+
+  /// A loop of no steps, or of one, leaves no trace in the IR.
+  Values loop(IndexExpr count, Values carried, LoopBody body);
+  void loop(IndexExpr count, llvm::function_ref<void(IndexExpr)> body);
+  void loop(int64_t count, llvm::function_ref<void(IndexExpr)> body) {
+    loop(algebra.getConstant(count), body);
+  }
+
+  /// `then` may take the condition for granted.
+  void branch(IndexExpr condition, llvm::function_ref<void()> then,
+              llvm::function_ref<void()> otherwise);
+
+  /// Drops the checks that `condition` implies, while the result lives.
+  [[nodiscard]] auto assume(IndexExpr condition) {
+    assumptions.push_back(condition);
+    return llvm::scope_exit([this] { assumptions.pop_back(); });
+  }
+
+  //===--------------------------------------------------------------------===//
+  // Values
+  //===--------------------------------------------------------------------===//
+
+  mlir::Value constant(mlir::TypedAttr value, int64_t width = 1);
+  mlir::Value zero(mlir::Type element, int64_t width = 1);
+  /// A scalar, or a vector if `expr` has a lane.
+  mlir::Value index(IndexExpr expr, mlir::Type element);
+  /// Whether the conditions hold, in each lane if that matters; null for
+  /// always.
+  mlir::Value test(Conditions conditions);
+  /// `value` where the conditions hold, and elsewhere `fill`.
+  mlir::Value selectWhere(const Conditions &conditions, mlir::Value value,
+                          mlir::TypedAttr fill);
+
+  static int64_t getWidth(mlir::Value value);
+  mlir::Value broadcast(mlir::Value value, int64_t width);
+  /// Broadcasts the scalars among `values` to the width of the vectors.
+  void broadcastTogether(llvm::MutableArrayRef<mlir::Value> values);
+  mlir::Value extract(mlir::Value value, int64_t lane);
+  mlir::Value pack(llvm::ArrayRef<mlir::Value> lanes);
+  /// `count` lanes of `value`, from `first` on.
+  mlir::Value slice(mlir::Value value, int64_t first, int64_t count);
+  /// Widens a value exactly, an integer with its sign, or narrows it.
+  mlir::Value convert(mlir::Value value, mlir::Type element);
+  /// `a * b + sum`, fused if the target can.
+  mlir::Value multiplyAdd(mlir::Value a, mlir::Value b, mlir::Value sum);
+
+  //===--------------------------------------------------------------------===//
+  // Memory
+  //===--------------------------------------------------------------------===//
+
+  mlir::Value allocate(mlir::Type element, int64_t size);
+  /// The type in which scratch holds an `element`: one of at least 32 bits.
+  mlir::Type getScratchType(mlir::Type element);
+
+  /// Uses the widest accesses that the target allows there. Lanes that are
+  /// masked read zero.
+  mlir::Value read(Access access);
+  void write(mlir::Value value, Access access);
+  /// Whether `access` is 16 aligned bytes under one mask, as `copyAsync` needs.
+  bool isWholeVector(Access access);
+  void copyAsync(Access source, mlir::Value scratch, IndexExpr address);
+  void barrier(bool subgroup = false) { create<kernel::BarrierOp>(subgroup); }
+
+private:
+  bool simplify(Conditions &conditions);
+  int64_t getAlignment(mlir::Value buffer, IndexExpr address);
+  int64_t getPieceWidth(const Access &access, IndexExpr lane);
+  bool reverseIfBackwards(Access &access, IndexExpr lane);
+  mlir::Value reverse(mlir::Value value);
+  Access getPiece(const Access &access, IndexExpr lane, int64_t first,
+                  int64_t width);
+
+  kernel::EntryOp entry;
+  IndexExpr blocks;
+  llvm::SmallDenseMap<int64_t, IndexExpr> lanes;
+  Conditions assumptions;
+};
+
+} // namespace frit
+
+#endif // FRIT_PASSES_SCHEDULE_EMITTER_H

@@ -1,0 +1,228 @@
+// Computes a formula's nodes at the points that a schedule picks.
+
+#include "passes/schedule/Evaluator.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/IR/IRMapping.h"
+
+using namespace mlir;
+
+namespace frit {
+
+Point Point::with(IndexExpr range, IndexExpr value) const {
+  Point point = *this;
+  point.values[range] = value;
+  return point;
+}
+
+Point Point::with(ArrayRef<IndexExpr> ranges, IndexExpr position) const {
+  Point point = *this;
+  for (auto [range, value] : llvm::zip_equal(
+           ranges,
+           position.getAlgebra().unflatten(position, getExtents(ranges))))
+    point.values[range] = value;
+  return point;
+}
+
+Conditions Point::getBounds(ArrayRef<IndexExpr> ranges) const {
+  return llvm::map_to_vector<4>(ranges, [&](IndexExpr range) {
+    return getExtent(range) - 1 - values.at(range);
+  });
+}
+
+//===----------------------------------------------------------------------===//
+// What is known
+//===----------------------------------------------------------------------===//
+
+IndexExpr Evaluator::findLane(const Node *node, const Point &point) {
+  for (IndexExpr range : node->ranges)
+    if (IndexExpr lane = emitter.findLane(point[range]))
+      return lane;
+  return {};
+}
+
+Evaluator::Key Evaluator::getKey(const Node *node, const Point &point,
+                                 int64_t lane) {
+  return {node->id,
+          llvm::map_to_vector<4>(
+              node->ranges, [&](IndexExpr r) { return point[r].getAge(); }),
+          lane != kAllLanes && findLane(node, point) ? lane : kAllLanes};
+}
+
+void Evaluator::define(const Node *node, const Point &point, Value value) {
+  known[getKey(node, point, kAllLanes)] =
+      findLane(node, point) ? value : emitter.extract(value, 0);
+}
+
+Value Evaluator::lookUp(const Node *node, const Point &point, int64_t lane) {
+  auto found = known.find(getKey(node, point, lane));
+  if (found != known.end() && isInScope(found->second, emitter.builder))
+    return found->second;
+  Value all = lane == kAllLanes ? Value() : lookUp(node, point, kAllLanes);
+  return all ? emitter.extract(all, lane) : all;
+}
+
+//===----------------------------------------------------------------------===//
+// Computing
+//===----------------------------------------------------------------------===//
+
+static IndexExpr pickLane(Emitter &emitter, IndexExpr expr, int64_t lane) {
+  IndexExpr variable = lane < 0 ? IndexExpr() : emitter.findLane(expr);
+  return variable ? expr.substitute(variable, emitter.algebra.getConstant(lane))
+                  : expr;
+}
+
+IndexExpr Evaluator::resolve(IndexExpr expr, const Point &point, int64_t lane) {
+  return expr.substitute([&](IndexExpr variable) {
+    if (const Node *clamp = formula.getClamp(variable)) {
+      Value value = evaluate(clamp, point, lane);
+      return clamped.at(value);
+    }
+    return variable.getRanges().empty()
+               ? variable
+               : pickLane(emitter, point[variable], lane);
+  });
+}
+
+/// Where a load or a clamp takes effect.
+Conditions Evaluator::getConditions(const Node *node, const Point &point,
+                                    int64_t lane) {
+  Conditions conditions = point.getBounds(node->ranges);
+  for (IndexExpr &condition : conditions)
+    condition = pickLane(emitter, condition, lane);
+  if (node->mask)
+    for (IndexExpr condition : node->mask->exprs)
+      conditions.push_back(resolve(condition, point, lane));
+  return conditions;
+}
+
+static SmallVector<const Node *> getClamps(const Node *node) {
+  SmallVector<const Node *> clamps;
+  for (const Node *holder : {node, node->mask})
+    if (holder)
+      llvm::copy_if(holder->inputs, std::back_inserter(clamps),
+                    [](auto *input) { return input->kind == Node::Clamp; });
+  return clamps;
+}
+
+std::optional<Access> Evaluator::getAccess(const Node *node,
+                                           const Point &point) {
+  if (node->kind != Node::Load || !getClamps(node).empty())
+    return std::nullopt;
+  return Access{arguments.lookup(node->source),
+                resolve(node->exprs[0], point, kAllLanes),
+                getConditions(node, point, kAllLanes)};
+}
+
+Value Evaluator::computeClamp(const Node *node, const Point &point,
+                              int64_t lane) {
+  Emitter &e = emitter;
+  IndexExpr last = max(node->exprs[0] - 1, 0);
+  Value value = evaluate(node->operands[0], point, lane);
+  Type type = e.indices.getType(last);
+  if (value.getType().isInteger(64))
+    type = value.getType();
+  value = e.convert(value, type);
+  Value inside = e.create<arith::MinSIOp>(
+      e.create<arith::MaxSIOp>(value, e.zero(type)), e.index(last, type));
+
+  Value fault =
+      e.create<arith::CmpIOp>(arith::CmpIPredicate::ne, value, inside);
+  if (Value active = e.test(getConditions(node, point, lane)))
+    fault = e.create<arith::AndIOp>(fault, active);
+  Type word = e.builder.getI32Type();
+  e.create<kernel::WriteOp>(
+      e.constant(e.builder.getIntegerAttr(word, node->number)),
+      arguments.lookup(node->source), e.zero(word), fault, /*align=*/4);
+
+  IndexExpr range = clamped[inside] = e.algebra.makeRange(node->exprs[0]);
+  if (range != 0)
+    e.indices.bind(range, inside);
+  return inside;
+}
+
+Value Evaluator::compute(const Node *node, const Point &point, int64_t lane) {
+  assert(!node->isReduction() && "the schedule defines reductions");
+  if (node->kind == Node::Argument)
+    return arguments.lookup(node->source);
+  if (node->kind == Node::Clamp)
+    return computeClamp(node, point, lane);
+  if (node->kind == Node::Scalar) {
+    Values operands = llvm::map_to_vector(node->operands, [&](auto *input) {
+      return lookUp(input, point, lane);
+    });
+    emitter.broadcastTogether(operands);
+    return node->createOp(emitter.builder, operands);
+  }
+
+  // An index from data that differs between lanes is taken lane by lane.
+  if (lane == kAllLanes && llvm::any_of(getClamps(node), [&](auto *c) {
+        return findLane(c, point);
+      })) {
+    Values each;
+    for (int64_t k : llvm::seq(*getExtent(findLane(node, point)).getConstant()))
+      each.push_back(compute(node, point, k));
+    return emitter.pack(each);
+  }
+  Conditions exprs = llvm::map_to_vector<4>(
+      node->exprs, [&](IndexExpr expr) { return resolve(expr, point, lane); });
+  if (node->kind == Node::Index)
+    return emitter.index(exprs[0], node->type);
+  if (node->kind == Node::Load)
+    return emitter.read({arguments.lookup(node->source), exprs[0],
+                         getConditions(node, point, lane)});
+  Value holds = emitter.test(exprs);
+  return holds ? holds : emitter.constant(emitter.builder.getBoolAttr(true));
+}
+
+Value Evaluator::evaluate(const Node *root, const Point &point, int64_t lane) {
+  // The flag says that the node's operands have been evaluated.
+  SmallVector<std::pair<const Node *, bool>> stack = {{root, false}};
+  while (!stack.empty()) {
+    auto [node, ready] = stack.pop_back_val();
+    if (ready) {
+      Value value = compute(node, point, lane);
+      known[getKey(node, point, lane)] = value;
+    } else if (!lookUp(node, point, lane)) {
+      stack.emplace_back(node, true);
+      if (node->kind == Node::Scalar)
+        for (const Node *operand : llvm::reverse(node->operands))
+          stack.emplace_back(operand, false);
+    }
+  }
+  return lookUp(root, point, lane);
+}
+
+Value Evaluator::evaluate(const Node *node, const Point &point) {
+  return evaluate(node, point, kAllLanes);
+}
+
+void Evaluator::hoist(ArrayRef<const Node *> roots, ArrayRef<IndexExpr> ranges,
+                      const Point &point) {
+  llvm::SmallSetVector<const Node *, 16> found(roots.begin(), roots.end());
+  for (size_t next = 0; next < found.size(); ++next) {
+    const Node *node = found[next];
+    if (!node->dependsOnAny(ranges))
+      evaluate(node, point);
+    else if (node->kind == Node::Scalar)
+      found.insert_range(node->operands);
+  }
+}
+
+void Evaluator::store(ArrayRef<Store> stores, ArrayRef<Point> points,
+                      const Conditions &conditions) {
+  SmallVector<std::pair<Value, Access>> writes;
+  for (const Point &point : points) {
+    for (const Store &store : stores) {
+      Access access = {arguments.lookup(store.target),
+                       resolve(store.address, point, kAllLanes), conditions};
+      access.conditions.append(point.getBounds(formula.rows));
+      access.conditions.append(point.getBounds(store.ranges));
+      writes.emplace_back(evaluate(store.value, point), std::move(access));
+    }
+  }
+  for (auto &[value, access] : writes)
+    emitter.write(value, access);
+}
+
+} // namespace frit

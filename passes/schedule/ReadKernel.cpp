@@ -1,0 +1,207 @@
+// Reads a `kernel.func` into a formula.
+
+#include "passes/schedule/ReadKernel.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+
+using namespace mlir;
+
+namespace frit {
+
+SmallVector<SizeArgument> makeSizeArguments(kernel::FuncOp kernel,
+                                            IndexAlgebra &algebra) {
+  SmallVector<SizeArgument> sizes;
+  for (BlockArgument argument : kernel.getArguments()) {
+    unsigned position = argument.getArgNumber();
+    if (argument.getType().isIndex())
+      sizes.push_back({position, kernel.getArgAttr(position, kernel::kSizeAttr)
+                                     ? algebra.makeSymbol()
+                                     : algebra.makeSymbol({})});
+  }
+  return sizes;
+}
+
+namespace {
+class KernelReader {
+public:
+  explicit KernelReader(Formula &formula)
+      : formula(formula), algebra(formula.getAlgebra()) {}
+
+  LogicalResult read(kernel::FuncOp kernel, ArrayRef<SizeArgument> sizes);
+
+private:
+  /// The loops around an op.
+  enum class Level : uint8_t { Kernel, Row, Store, Reduction };
+
+  IndexExpr convert(AffineExpr expr, ValueRange dims, ValueRange symbols);
+  SmallVector<IndexExpr, 2> readExpressions(Operation *op);
+  LogicalResult readBlock(Block &block, Level level);
+  LogicalResult readLoop(Operation *loop, Level level);
+  LogicalResult readElement(Operation *op, Level level);
+
+  Formula &formula;
+  IndexAlgebra &algebra;
+  DenseMap<Value, IndexExpr> variables;
+  DenseMap<Value, const Node *> nodes;
+  Ranges storeRanges;
+};
+} // namespace
+
+IndexExpr KernelReader::convert(AffineExpr expr, ValueRange dims,
+                                ValueRange symbols) {
+  if (auto constant = dyn_cast<AffineConstantExpr>(expr))
+    return algebra.getConstant(constant.getValue());
+  if (auto dim = dyn_cast<AffineDimExpr>(expr))
+    return variables.at(dims[dim.getPosition()]);
+  if (auto symbol = dyn_cast<AffineSymbolExpr>(expr))
+    return variables.at(symbols[symbol.getPosition()]);
+  auto binary = cast<AffineBinaryOpExpr>(expr);
+  IndexExpr a = convert(binary.getLHS(), dims, symbols);
+  IndexExpr b = convert(binary.getRHS(), dims, symbols);
+  switch (expr.getKind()) {
+  case AffineExprKind::Add:
+    return a + b;
+  case AffineExprKind::Mul:
+    return a * b;
+  case AffineExprKind::Mod:
+    return a % b;
+  case AffineExprKind::FloorDiv:
+    return a / b;
+  default:
+    return ceilDiv(a, b);
+  }
+}
+
+/// The ops that have a map all take its operands last.
+SmallVector<IndexExpr, 2> KernelReader::readExpressions(Operation *op) {
+  AffineMap map = op->getAttrOfType<AffineMapAttr>("map").getValue();
+  ValueRange operands = op->getOperands().take_back(map.getNumInputs());
+  return llvm::map_to_vector<2>(map.getResults(), [&](AffineExpr expr) {
+    return convert(expr, operands, operands.take_back(map.getNumSymbols()));
+  });
+}
+
+LogicalResult KernelReader::readLoop(Operation *loop, Level level) {
+  bool isParallel = isa<kernel::ParallelOp>(loop);
+  bool isRows = isParallel && level == Level::Kernel && !loop->getNextNode();
+  if (!isRows && level != Level::Row && (isParallel || level != Level::Kernel))
+    return loop->emitOpError("must stand directly in the loop over the rows");
+  SmallVector<IndexExpr, 2> extents = readExpressions(loop);
+  for (IndexExpr extent : extents)
+    if (!extent.getRanges().empty() || extent.getInterval().high < 1)
+      return loop->emitOpError(
+          "needs positive extents that depend on no range");
+
+  Index index =
+      isRows ? llvm::map_to_vector<4>(
+                   extents, [&](IndexExpr n) { return algebra.makeRange(n); })
+             : formula.getInnerRanges(extents);
+  Block &body = loop->getRegion(0).front();
+  for (auto [argument, range] : llvm::zip_equal(body.getArguments(), index))
+    variables[argument] = range;
+  if (isParallel) {
+    (isRows ? formula.rows : storeRanges) = keepRanges(index);
+    LogicalResult result = readBlock(body, isRows ? Level::Row : Level::Store);
+    storeRanges.clear();
+    return result;
+  }
+
+  if (failed(readBlock(body, Level::Reduction)))
+    return failure();
+  Node node = {.kind = Node::Contract,
+               .type = loop->getResult(0).getType(),
+               .exprs = llvm::to_vector<2>(keepRanges(index)),
+               .loc = loop->getLoc()};
+  for (Value value : body.back().getOperands())
+    node.operands.push_back(nodes.at(value));
+  if (auto reduce = dyn_cast<kernel::ReduceOp>(loop)) {
+    node.kind = Node::Reduce;
+    node.combiner = reduce.getCombiner();
+  }
+  nodes[loop->getResult(0)] = formula.add(node);
+  return success();
+}
+
+LogicalResult KernelReader::readElement(Operation *op, Level level) {
+  Node node = {.loc = op->getLoc()};
+  if (auto store = dyn_cast<kernel::StoreOp>(op)) {
+    if (level != Level::Row && level != Level::Store)
+      return op->emitOpError("must stand directly in a 'kernel.parallel'");
+    formula.stores.push_back({nodes.at(store.getValue()), store.getBuffer(),
+                              readExpressions(op)[0], storeRanges});
+    return success();
+  }
+  if (auto load = dyn_cast<kernel::LoadOp>(op)) {
+    node.kind = Node::Load;
+    node.source = load.getBuffer();
+    node.mask = nodes.lookup(load.getMask());
+  } else if (auto clamp = dyn_cast<kernel::ClampOp>(op)) {
+    node.kind = Node::Clamp;
+    node.operands = {nodes.at(clamp.getValue())};
+    node.source = clamp.getStatus();
+    node.number = clamp.getCode();
+    node.mask = nodes.lookup(clamp.getMask());
+  } else if (isa<kernel::IndexOp, kernel::MaskOp>(op)) {
+    node.kind = isa<kernel::IndexOp>(op) ? Node::Index : Node::Mask;
+  } else if (isa_and_present<arith::ArithDialect, math::MathDialect>(
+                 op->getDialect()) &&
+             llvm::all_of(op->getOperands(),
+                          [&](Value v) { return nodes.contains(v); }) &&
+             llvm::all_of(op->getResultTypes(),
+                          [](Type type) { return type.isIntOrFloat(); })) {
+    node.name = op->getName();
+    node.attributes = op->getAttrDictionary();
+    node.resultTypes.assign(op->result_type_begin(), op->result_type_end());
+    for (Value operand : op->getOperands())
+      node.operands.push_back(nodes.at(operand));
+  } else {
+    return op->emitOpError("cannot stand in a 'kernel.func', where arith and "
+                           "math ops must be on integers and floats");
+  }
+
+  if (node.kind != Node::Scalar)
+    node.exprs = readExpressions(op);
+  for (OpResult result : op->getResults()) {
+    node.type = result.getType();
+    if (node.kind == Node::Scalar)
+      node.number = result.getResultNumber();
+    const Node *added = formula.add(node);
+    if (added->variable)
+      variables[result] = added->variable;
+    else
+      nodes[result] = added;
+  }
+  return success();
+}
+
+LogicalResult KernelReader::readBlock(Block &block, Level level) {
+  for (Operation &op : block) {
+    if (isa<kernel::YieldOp>(op))
+      continue;
+    if (failed(isa<kernel::ParallelOp, kernel::ReduceOp, kernel::ContractOp>(op)
+                   ? readLoop(&op, level)
+                   : readElement(&op, level)))
+      return failure();
+  }
+  return success();
+}
+
+LogicalResult KernelReader::read(kernel::FuncOp kernel,
+                                 ArrayRef<SizeArgument> sizes) {
+  for (const SizeArgument &size : sizes)
+    variables[kernel.getArgument(size.position)] = size.symbol * size.multiple;
+  for (Value argument : kernel.getArguments())
+    if (argument.getType().isIntOrFloat())
+      nodes[argument] = formula.add({.kind = Node::Argument,
+                                     .type = argument.getType(),
+                                     .source = argument});
+  return readBlock(*kernel.getBody(), Level::Kernel);
+}
+
+LogicalResult readKernel(kernel::FuncOp kernel, ArrayRef<SizeArgument> sizes,
+                         Formula &formula) {
+  return KernelReader(formula).read(kernel, sizes);
+}
+
+} // namespace frit

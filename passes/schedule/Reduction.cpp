@@ -1,0 +1,460 @@
+// The schedule for kernels with loops within their rows.
+//
+// A row is a sequence of passes: one for each set of reductions that can run
+// together, then one for each set of stores. Vector lanes lie along the row,
+// or, "by columns", across neighbouring rows. On a GPU several threads share
+// each pass, and a row that fits their registers is unrolled and so read once.
+// On a CPU, costly values that a later pass needs again wait in scratch.
+
+#include "passes/analysis/SizeAnalysis.h"
+#include "passes/schedule/Accesses.h"
+#include "passes/schedule/Accumulator.h"
+#include "passes/schedule/Schedules.h"
+#include "passes/schedule/Tiles.h"
+
+using namespace mlir;
+
+namespace frit {
+
+namespace {
+struct RowPass {
+  /// The last is the one along which memory is contiguous, if any is.
+  Ranges ranges;
+  SmallVector<const Node *> reductions = {};
+  SmallVector<Store> stores = {};
+  /// The values that the pass leaves in scratch, and those that it finds there.
+  SmallVector<const Node *> kept = {}, reused = {};
+
+  SmallVector<const Node *> getRoots() const {
+    SmallVector<const Node *> roots = getValues(stores);
+    for (const Node *reduction : reductions)
+      llvm::append_range(roots, reduction->operands);
+    return roots;
+  }
+};
+
+class RowScheduler {
+public:
+  RowScheduler(Evaluator &evaluator, bool byColumns);
+  void scheduleOnCpu();
+  void scheduleOnGpu();
+
+private:
+  using Visitor = function_ref<Values(ArrayRef<Point>, Values)>;
+
+  void findPasses();
+  void findValuesToKeep();
+  int64_t countGpuLanes();
+  void runRows(ArrayRef<Point> points);
+  void reduce(const RowPass &pass, ArrayRef<Point> points);
+  Values visit(const RowPass &pass, ArrayRef<Point> points, IndexExpr first,
+               IndexExpr count, Values carried, Visitor visitor);
+  ArrayRef<IndexExpr> getSwept(const RowPass &pass) const;
+
+  Evaluator &evaluator;
+  Emitter &e;
+  Formula &formula;
+  bool byColumns;
+  Ranges rows;
+  std::vector<RowPass> passes;
+  SmallVector<Store> rowStores;
+  /// How a pass is shared out, and the lanes of the values in it.
+  RunLayout layout;
+  int64_t width = 1;
+  /// Independent sums per thread, which hide the latency of adding.
+  int64_t slots = 1;
+  std::optional<ThreadMerger> threadMerger;
+  /// The distance between the threads that share a row.
+  int64_t threadStride = 1;
+  llvm::SmallMapVector<const Node *, Value, 2> keptIn;
+  bool keeping = false;
+};
+} // namespace
+
+/// Moves the range along which `roots` read the most to the end.
+static double putContiguousLast(Ranges &ranges, ArrayRef<const Node *> roots) {
+  double most = 0;
+  IndexExpr best;
+  for (IndexExpr range : llvm::reverse(ranges)) {
+    if (double bytes = countContiguousBytes(roots, range); bytes > most) {
+      most = bytes;
+      best = range;
+    }
+  }
+  if (best) {
+    llvm::erase(ranges, best);
+    ranges.push_back(best);
+  }
+  return most;
+}
+
+bool prefersColumns(const Formula &formula) {
+  SmallVector<const Node *> roots = getValues(formula.stores);
+  double along = 0;
+  for (const Node *reduction : formula.getReductions()) {
+    Ranges ranges(ArrayRef(reduction->exprs));
+    along = std::max(along, putContiguousLast(ranges, roots));
+  }
+  Ranges rows = formula.rows;
+  return putContiguousLast(rows, roots) > along;
+}
+
+//===----------------------------------------------------------------------===//
+// Planning
+//===----------------------------------------------------------------------===//
+
+RowScheduler::RowScheduler(Evaluator &evaluator, bool byColumns)
+    : evaluator(evaluator), e(evaluator.emitter), formula(evaluator.formula),
+      byColumns(byColumns && !formula.rows.empty()), rows(formula.rows) {
+  findPasses();
+  SmallVector<const Node *> roots = getValues(formula.stores);
+  if (byColumns)
+    putContiguousLast(rows, roots);
+  for (RowPass &pass : passes)
+    putContiguousLast(pass.ranges, roots);
+}
+
+void RowScheduler::findPasses() {
+  // A reduction runs after those on which it depends.
+  DenseMap<const Node *, size_t> earliest;
+  auto findPass = [&](ArrayRef<IndexExpr> ranges, size_t first) {
+    while (first < passes.size() && ArrayRef(passes[first].ranges) != ranges)
+      ++first;
+    if (first == passes.size())
+      passes.push_back({Ranges(ranges)});
+    return first;
+  };
+  for (const Node *node : formula.getNodes()) {
+    size_t first = 0;
+    for (const Node *input : node->inputs)
+      first = std::max(first, earliest.lookup(input));
+    if (node->isReduction()) {
+      first = findPass(node->exprs, first);
+      passes[first++].reductions.push_back(node);
+    }
+    earliest[node] = first;
+  }
+  size_t afterReductions = passes.size();
+  for (const Store &store : formula.stores) {
+    if (store.ranges.empty())
+      rowStores.push_back(store);
+    else
+      passes[findPass(store.ranges, afterReductions)].stores.push_back(store);
+  }
+}
+
+void RowScheduler::findValuesToKeep() {
+  constexpr int64_t kWorthKeeping = 12;
+  constexpr size_t kMaxKept = 2;
+  // The pass that first computes each value, and what that takes.
+  DenseMap<const Node *, RowPass *> computedIn;
+  DenseMap<const Node *, int64_t> costs;
+  for (const Node *node : formula.getNodes()) {
+    int64_t cost = node->name ? getArithmeticCost(*node->name) : 0;
+    for (const Node *operand : node->operands)
+      if (operand->ranges.size() == node->ranges.size() && !node->isReduction())
+        cost = std::min(cost + costs.lookup(operand), kWorthKeeping);
+    costs[node] = cost;
+  }
+  for (RowPass &pass : passes) {
+    if (pass.ranges.size() != 1)
+      continue;
+    SetVector<const Node *> needed;
+    needed.insert_range(pass.getRoots());
+    for (size_t next = 0; next < needed.size(); ++next) {
+      const Node *node = needed[next];
+      if (node->kind != Node::Scalar || !node->dependsOn(pass.ranges[0]))
+        continue;
+      RowPass *first = computedIn.try_emplace(node, &pass).first->second;
+      if (first == &pass || costs[node] < kWorthKeeping ||
+          !isa<FloatType>(node->type) ||
+          (keptIn.size() == kMaxKept && !keptIn.contains(node))) {
+        needed.insert_range(node->operands);
+        continue;
+      }
+      if (keptIn.try_emplace(node).second)
+        first->kept.push_back(node);
+      pass.reused.push_back(node);
+    }
+  }
+}
+
+//===----------------------------------------------------------------------===//
+// A row
+//===----------------------------------------------------------------------===//
+
+/// The ranges that are shared out as one run. A CPU loops over the others.
+ArrayRef<IndexExpr> RowScheduler::getSwept(const RowPass &pass) const {
+  return ArrayRef(pass.ranges)
+      .take_back(e.target.isGpu() ? pass.ranges.size() : 1);
+}
+
+/// Visits `count` positions of the pass's run. The visitor gets, for each
+/// position of a step, each of the rows.
+Values RowScheduler::visit(const RowPass &pass, ArrayRef<Point> points,
+                           IndexExpr first, IndexExpr count, Values carried,
+                           Visitor visitor) {
+  ArrayRef<IndexExpr> swept = getSwept(pass);
+  ArrayRef<IndexExpr> outer = ArrayRef(pass.ranges).drop_back(swept.size());
+  auto step = [&](IndexExpr run, ArrayRef<IndexExpr> positions, Values values) {
+    SmallVector<Point> elements;
+    for (IndexExpr position : positions) {
+      for (const Point &row : points) {
+        const Point &at =
+            elements.emplace_back(row.with(outer, run).with(swept, position));
+        if (!keeping)
+          continue;
+        for (const Node *node : pass.reused)
+          evaluator.define(node, at, e.read({keptIn[node], position}));
+        for (const Node *node : pass.kept)
+          e.write(evaluator.evaluate(node, at), {keptIn[node], position});
+      }
+    }
+    return visitor(elements, std::move(values));
+  };
+  return e.loop(
+      e.algebra.countPoints(outer), carried, [&](IndexExpr run, Values start) {
+        return sweep(e, layout, first, count, e.algebra.countPoints(swept),
+                     std::move(start),
+                     [&](ArrayRef<IndexExpr> positions, Values values) {
+                       return step(run, positions, std::move(values));
+                     });
+      });
+}
+
+void RowScheduler::reduce(const RowPass &pass, ArrayRef<Point> points) {
+  SmallVector<Accumulator> accumulators;
+  for (const Node *reduction : pass.reductions)
+    accumulators.emplace_back(evaluator, reduction);
+
+  // The carried values are, for each slot and each row, each reduction's state.
+  size_t copies = slots * points.size(), perCopy = 0;
+  for (Accumulator &accumulator : accumulators)
+    perCopy += accumulator.getStateSize();
+  auto forEachState = [&](size_t copy, auto action) {
+    size_t at = copy * perCopy;
+    for (Accumulator &accumulator : accumulators) {
+      action(accumulator, [&](Values &values) {
+        return MutableArrayRef(values).slice(at, accumulator.getStateSize());
+      });
+      at += accumulator.getStateSize();
+    }
+  };
+  Values identities;
+  for (size_t copy = 0; copy < copies; ++copy)
+    for (Accumulator &accumulator : accumulators)
+      identities.append(accumulator.start(width));
+  auto accumulate = [&](IndexExpr first, IndexExpr count) {
+    return visit(pass, points, first, count, identities,
+                 [&](ArrayRef<Point> elements, Values values) {
+                   for (auto [k, point] : llvm::enumerate(elements))
+                     forEachState(k % copies, [&](Accumulator &a, auto state) {
+                       llvm::copy(a.add(state(values), point),
+                                  state(values).begin());
+                     });
+                   return values;
+                 });
+  };
+
+  // A long sum is added up in blocks, to bound its rounding error.
+  constexpr int64_t kStepsPerBlock = 128;
+  int64_t block =
+      kStepsPerBlock * layout.width * layout.unroll * layout.threads;
+  IndexExpr length = e.algebra.countPoints(getSwept(pass));
+  Values values;
+  if (length.getInterval().high <= 2 * block ||
+      llvm::none_of(accumulators, std::mem_fn(&Accumulator::rounds))) {
+    values = accumulate(e.algebra.getConstant(0), length);
+  } else {
+    values = e.loop(
+        ceilDiv(length, block), identities, [&](IndexExpr i, Values sums) {
+          Values part = accumulate(i * block, min(length - i * block, block));
+          for (size_t copy = 0; copy < copies; ++copy)
+            forEachState(copy, [&](Accumulator &a, auto state) {
+              llvm::copy(a.merge(state(sums), state(part)),
+                         state(sums).begin());
+            });
+          return sums;
+        });
+  }
+
+  for (auto [row, point] : llvm::enumerate(points)) {
+    DenseMap<Accumulator *, Values> totals;
+    for (int64_t slot : llvm::seq(slots))
+      forEachState(slot * points.size() + row, [&](Accumulator &a, auto state) {
+        totals[&a] =
+            slot ? a.merge(totals[&a], state(values)) : Values(state(values));
+      });
+    for (Accumulator &accumulator : accumulators) {
+      Values total = totals[&accumulator];
+      if (!byColumns)
+        total = accumulator.mergeLanes(total);
+      if (threadMerger)
+        total = threadMerger->merge(accumulator, total, threadStride,
+                                    layout.threads);
+      evaluator.define(accumulator.getNode(), point, accumulator.finish(total));
+    }
+  }
+}
+
+void RowScheduler::runRows(ArrayRef<Point> points) {
+  for (const RowPass &pass : passes) {
+    for (const Point &point : points)
+      evaluator.hoist(pass.getRoots(), pass.ranges, point);
+    if (!pass.reductions.empty()) {
+      reduce(pass, points);
+      continue;
+    }
+    visit(pass, points, e.algebra.getConstant(0),
+          e.algebra.countPoints(getSwept(pass)), {},
+          [&](ArrayRef<Point> elements, const Values &) {
+            evaluator.store(pass.stores, elements);
+            return Values();
+          });
+  }
+  Conditions isFirstThread;
+  if (layout.thread)
+    isFirstThread.push_back(-layout.thread);
+  evaluator.store(rowStores, points, isFirstThread);
+}
+
+//===----------------------------------------------------------------------===//
+// Sharing out the rows
+//===----------------------------------------------------------------------===//
+
+void RowScheduler::scheduleOnCpu() {
+  IndexExpr work = e.algebra.getConstant(0), longest = work;
+  int64_t states = 1;
+  for (const RowPass &pass : passes) {
+    work = work + e.algebra.countPoints(pass.ranges);
+    longest = max(longest, e.algebra.countPoints(getSwept(pass)));
+    states = std::max(states, std::ssize(pass.reductions));
+  }
+  int64_t registers = std::max<int64_t>(
+      llvm::bit_floor<uint64_t>(e.target.vectorRegisters / 2 / states), 1);
+
+  if (byColumns) {
+    // A task is a strip of vectors, as wide as the registers allow.
+    ArrayRef<IndexExpr> outer = ArrayRef(rows).drop_back();
+    IndexExpr columns = getExtent(rows.back());
+    width = fitPowerOfTwo(columns, 2, getCpuLanes(e.target));
+    int64_t vectors = fitPowerOfTwo(ceilDiv(columns, width), 1,
+                                    passes.size() == 1 ? registers : 2);
+    IndexExpr strips = ceilDiv(columns, vectors * width);
+    return e.forEachTask(
+        e.algebra.countPoints(outer) * strips, work * (vectors * width),
+        [&](IndexExpr task) {
+          SmallVector<Point> points;
+          for (int64_t k : llvm::seq(vectors))
+            points.push_back(
+                Point()
+                    .with(outer, task / strips)
+                    .with(rows.back(), (task % strips * vectors + k) * width +
+                                           e.getLane(width)));
+          runRows(points);
+        });
+  }
+
+  width = layout.width = fitPowerOfTwo(longest, 2, getCpuLanes(e.target));
+  slots = layout.unroll =
+      fitPowerOfTwo(longest / (4 * width), 1, std::min<int64_t>(registers, 4));
+  findValuesToKeep();
+  int64_t bytes = 0;
+  for (const Node *node : keptIn.keys())
+    bytes += kernel::getByteSize(node->type);
+  int64_t capacity =
+      std::min(e.target.scratchBytes / std::max<int64_t>(bytes, 1) - 256,
+               longest.getInterval().high);
+  e.forEachTask(e.algebra.countPoints(rows), work, [&](IndexExpr task) {
+    auto run = [&] { runRows(Point().with(rows, task)); };
+    if (keptIn.empty())
+      return run();
+    auto runKeeping = [&] {
+      for (auto &[node, buffer] : keptIn)
+        buffer = e.allocate(node->type, capacity + width);
+      keeping = true;
+      run();
+      keeping = false;
+    };
+    e.branch(capacity - longest, runKeeping, run);
+  });
+}
+
+int64_t RowScheduler::countGpuLanes() {
+  int64_t bytes = e.target.vectorBytes, lanes = 1;
+  if (byColumns)
+    return countLanes(getValues(formula.stores), formula.stores, rows.back(),
+                      bytes);
+  for (const RowPass &pass : passes)
+    if (!pass.ranges.empty())
+      lanes = std::max(lanes, countLanes(pass.getRoots(), pass.stores,
+                                         pass.ranges.back(), bytes));
+  for (const RowPass &pass : passes)
+    while (pass.ranges.empty()
+               ? lanes > 1
+               : !getExtent(pass.ranges.back()).isMultipleOf(lanes))
+      lanes /= 2;
+  return lanes;
+}
+
+void RowScheduler::scheduleOnGpu() {
+  constexpr int64_t kBlock = 256, kWidestRow = 512, kInFlight = 4;
+  constexpr int64_t kMostInRegisters = 64;
+  const Target &target = e.target;
+  auto most = int64_t(llvm::bit_floor<uint64_t>(
+      std::min(target.maxThreads, target.scratchBytes / 32)));
+  IndexExpr longest = e.algebra.getConstant(1);
+  for (const RowPass &pass : passes)
+    if (IndexExpr n = e.algebra.countPoints(pass.ranges);
+        estimate(n) > estimate(longest))
+      longest = n;
+  width = countGpuLanes();
+  layout.width = byColumns ? 1 : width;
+  // The rows, or by columns the vectors of rows; and the steps in each.
+  IndexExpr units = e.algebra.countPoints(rows) / (byColumns ? width : 1);
+  IndexExpr steps = ceilDiv(longest, layout.width);
+
+  // A thread keeps a few loads in flight, unless threads would then be too few.
+  auto isIdle = [&](int64_t perUnit) {
+    return units.getConstant() && estimate(units) * double(perUnit) <
+                                      double(target.processors * 2 * kBlock);
+  };
+  int64_t sharing = fitPowerOfTwo(ceilDiv(steps, kInFlight), 1,
+                                  std::min(most, byColumns ? 8 : kWidestRow));
+  if (!byColumns)
+    sharing =
+        std::max(sharing, fitPowerOfTwo(steps, 1, std::min<int64_t>(most, 8)));
+  while (isIdle(sharing) &&
+         (double(sharing) < estimate(steps) || !steps.getConstant()) &&
+         sharing < std::min(most, byColumns ? kBlock / 4 : kWidestRow))
+    sharing *= 2;
+  int64_t threads = std::max(
+      {sharing, target.subgroupSize,
+       fitPowerOfTwo(units * sharing, 1,
+                     std::min(most, byColumns ? kBlock : kBlock / 2))});
+  if (rows.empty())
+    sharing = threads;
+  int64_t unitsPerBlock = threads / sharing;
+
+  int64_t perThread = ceilDiv(steps, sharing).getInterval().high;
+  bool fits = perThread <= kMostInRegisters / std::max<int64_t>(width, 4);
+  layout.unroll = fits ? perThread : kInFlight;
+  layout.threads = sharing;
+
+  auto [block, thread] = e.launch(ceilDiv(units, unitsPerBlock), threads);
+  layout.thread = byColumns ? thread / unitsPerBlock : thread % sharing;
+  threadStride = byColumns ? unitsPerBlock : 1;
+  threadMerger.emplace(e, thread, threads);
+  IndexExpr unit = block * unitsPerBlock +
+                   (byColumns ? thread % unitsPerBlock : thread / sharing);
+  runRows(
+      Point().with(rows, byColumns ? unit * width + e.getLane(width) : unit));
+}
+
+void scheduleReduction(Evaluator &evaluator, bool byColumns) {
+  RowScheduler scheduler(evaluator, byColumns);
+  evaluator.emitter.target.isGpu() ? scheduler.scheduleOnGpu()
+                                   : scheduler.scheduleOnCpu();
+}
+
+} // namespace frit

@@ -1,0 +1,282 @@
+// Gives each kernel its schedule, and turns calls into launches.
+
+#include "passes/analysis/HostSizes.h"
+#include "passes/schedule/Accesses.h"
+#include "passes/schedule/Passes.h"
+#include "passes/schedule/ReadKernel.h"
+#include "passes/schedule/Schedules.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/IR/Dominance.h"
+#include "mlir/IR/IRMapping.h"
+#include "mlir/Transforms/CSE.h"
+
+using namespace mlir;
+
+namespace frit {
+
+#define GEN_PASS_DEF_SCHEDULEPASS
+#include "passes/schedule/Passes.h.inc"
+
+/// Sizes that are multiples of this allow the widest accesses.
+static constexpr int64_t kAligned = 8;
+static constexpr int64_t kMaxNarrow = std::numeric_limits<int32_t>::max();
+
+namespace {
+/// An entry for a kernel, and what the host must know to launch it.
+struct Variant {
+  kernel::EntryOp entry;
+  std::unique_ptr<IndexAlgebra> algebra;
+  SmallVector<SizeArgument> sizes;
+  IndexExpr blocks;
+  /// Expressions that must not pass `kMaxNarrow`.
+  SmallVector<IndexExpr> bounds;
+
+  bool assumesMultiples() const {
+    return llvm::any_of(sizes, [](auto &size) { return size.multiple != 1; });
+  }
+};
+
+class Scheduler {
+public:
+  Scheduler(ModuleOp module, Target target, StringRef force)
+      : symbols(module), target(std::move(target)), force(force) {}
+
+  LogicalResult schedule(kernel::FuncOp kernel);
+  void launch(kernel::ProgramOp program);
+
+private:
+  FailureOr<Variant> makeVariant(kernel::FuncOp kernel, bool optimistic);
+  kernel::EntryOp createEntry(kernel::FuncOp kernel, const Formula &formula);
+  StringRef applySchedule(Evaluator &evaluator);
+  void launch(kernel::CallOp call, OpBuilder &prologue);
+
+  SymbolTable symbols;
+  Target target;
+  StringRef force;
+  /// The first variant whose assumptions hold is launched.
+  llvm::StringMap<SmallVector<Variant, 2>> variants;
+};
+} // namespace
+
+//===----------------------------------------------------------------------===//
+// Kernels
+//===----------------------------------------------------------------------===//
+
+StringRef Scheduler::applySchedule(Evaluator &evaluator) {
+  const Formula &formula = evaluator.formula;
+  bool hasLoops = !formula.getReductions().empty() ||
+                  llvm::any_of(formula.stores, [](auto &store) {
+                    return !store.ranges.empty();
+                  });
+  if (!hasLoops) {
+    if (force != "map" && scheduleTranspose(evaluator, force == "transpose"))
+      return "transpose";
+    scheduleMap(evaluator);
+    return "map";
+  }
+  bool forced = force == "rows" || force == "columns";
+  if (!forced && scheduleContraction(evaluator))
+    return "contraction";
+  bool byColumns = !formula.rows.empty() &&
+                   (forced ? force == "columns" : prefersColumns(formula));
+  scheduleReduction(evaluator, byColumns);
+  return byColumns ? "columns" : "rows";
+}
+
+kernel::EntryOp Scheduler::createEntry(kernel::FuncOp kernel,
+                                       const Formula &formula) {
+  OpBuilder builder(kernel.getContext());
+  auto entry = kernel::EntryOp::create(
+      builder, kernel.getLoc(), kernel.getName(), kernel.getFunctionType(),
+      /*sym_visibility=*/nullptr, kernel.getArgAttrsAttr(),
+      /*res_attrs=*/nullptr,
+      /*threads=*/1, /*scratch_bytes=*/nullptr, kernel.getReportAttr());
+  entry.addEntryBlock();
+  auto markWritten = [&](Value buffer) {
+    entry.setArgAttr(cast<BlockArgument>(buffer).getArgNumber(),
+                     kernel::EntryOp::kWritten, builder.getUnitAttr());
+  };
+  for (const Store &store : formula.stores)
+    markWritten(store.target);
+  for (const Node *node : formula.getNodes())
+    if (node->kind == Node::Clamp)
+      markWritten(node->source);
+  symbols.insert(entry, kernel->getIterator());
+  return entry;
+}
+
+/// An optimistic variant takes run-time sizes to be aligned and not huge.
+FailureOr<Variant> Scheduler::makeVariant(kernel::FuncOp kernel,
+                                          bool optimistic) {
+  Variant variant;
+  IndexAlgebra &algebra = *(variant.algebra = std::make_unique<IndexAlgebra>());
+  variant.sizes = makeSizeArguments(kernel, algebra);
+  std::optional<Formula> formula;
+  auto read = [&] {
+    formula.emplace(algebra, kernel.getContext());
+    if (failed(readKernel(kernel, variant.sizes, *formula)))
+      return failure();
+    normalizeLoops(*formula);
+    return success();
+  };
+  if (failed(read()))
+    return failure();
+  if (optimistic) {
+    SmallVector<IndexExpr> aligning = findAligningSymbols(*formula, kAligned);
+    for (SizeArgument &size : variant.sizes)
+      if (llvm::is_contained(aligning, size.symbol))
+        size.multiple = kAligned;
+    if (variant.assumesMultiples() && failed(read()))
+      return failure();
+  }
+
+  kernel::EntryOp entry = variant.entry = createEntry(kernel, *formula);
+  Emitter emitter(entry, algebra, target, /*assumeNarrow=*/optimistic);
+  for (auto [position, symbol, multiple] : variant.sizes) {
+    Type type = emitter.indices.getType(symbol * multiple);
+    Value size =
+        emitter.create<arith::IndexCastOp>(type, entry.getArgument(position));
+    if (multiple != 1)
+      size = emitter.create<arith::ShRSIOp>(
+          size,
+          emitter.index(algebra.getConstant(llvm::Log2_64(multiple)), type));
+    emitter.indices.bind(symbol, size);
+  }
+  IRMapping arguments;
+  arguments.map(kernel.getArguments(), entry.getArguments());
+  Evaluator evaluator(emitter, *formula, arguments);
+  StringRef name = applySchedule(evaluator);
+  variant.blocks = emitter.getBlocks();
+  variant.bounds.assign(emitter.indices.getAssumedBounds());
+
+  if (algebra.hasOverflowed())
+    return emitError(kernel.getLoc(), "this kernel's indices overflow 64 bits");
+  for (IndexExpr bound : variant.bounds)
+    if (bound.getInterval().low > kMaxNarrow)
+      return emitError(kernel.getLoc(), "this kernel's indices need 64 bits, "
+                                        "and the target has int64=false");
+  if (kernel::ReportAttr report = kernel.getReportAttr())
+    entry.setReportAttr(kernel::ReportAttr::get(
+        report.getContext(), report.getSources(), report.getFormula(),
+        report.getBytes(), report.getBoundary(),
+        emitter.builder.getStringAttr(name)));
+  IRRewriter rewriter(kernel.getContext());
+  DominanceInfo dominance;
+  eliminateCommonSubExpressions(rewriter, dominance, entry);
+  return variant;
+}
+
+LogicalResult Scheduler::schedule(kernel::FuncOp kernel) {
+  // The first entry takes over the kernel's name.
+  symbols.remove(kernel);
+  SmallVector<Variant, 2> &own = variants[kernel.getName()];
+  for (bool optimistic : {target.isGpu(), false}) {
+    FailureOr<Variant> variant = makeVariant(kernel, optimistic);
+    if (failed(variant))
+      return failure();
+    own.push_back(std::move(*variant));
+    if (!own.back().assumesMultiples() &&
+        (own.back().bounds.empty() || !target.int64))
+      break;
+  }
+  kernel.erase();
+  return success();
+}
+
+//===----------------------------------------------------------------------===//
+// Launches
+//===----------------------------------------------------------------------===//
+
+void Scheduler::launch(kernel::CallOp call, OpBuilder &prologue) {
+  Location loc = call.getLoc();
+  OpBuilder builder(call);
+  ArrayRef<Variant> candidates = variants.at(call.getCallee());
+  for (const Variant &variant : candidates) {
+    auto constant = [&](int64_t value) -> Value {
+      return arith::ConstantIndexOp::create(prologue, loc, value);
+    };
+    HostSizes write(prologue, loc, [&](IndexExpr symbol) -> Value {
+      const SizeArgument *size = llvm::find_if(
+          variant.sizes, [&](auto &other) { return other.symbol == symbol; });
+      return prologue.createOrFold<arith::FloorDivSIOp>(
+          loc, call.getOperand(size->position), constant(size->multiple));
+    });
+    Value holds;
+    auto require = [&](arith::CmpIPredicate predicate, Value a, Value b) {
+      Value test = arith::CmpIOp::create(prologue, loc, predicate, a, b);
+      holds = holds ? arith::AndIOp::create(prologue, loc, holds, test) : test;
+    };
+    for (auto [position, symbol, multiple] : variant.sizes)
+      if (multiple != 1)
+        require(arith::CmpIPredicate::eq, call.getOperand(position),
+                write(symbol * multiple));
+    for (IndexExpr bound : variant.bounds)
+      require(arith::CmpIPredicate::sle, write(bound), constant(kMaxNarrow));
+
+    scf::IfOp guard;
+    if (&variant != &candidates.back()) {
+      guard = scf::IfOp::create(builder, loc, holds, /*withElseRegion=*/true);
+      builder.setInsertionPoint(guard.thenYield());
+    } else if (holds) {
+      kernel::CheckOp::create(
+          prologue, loc, holds,
+          "the tensors of kernel " + call.getCallee().str() +
+              " need 64-bit indices, which the target lacks",
+          ValueRange());
+    }
+    kernel::EntryOp entry = variant.entry;
+    kernel::LaunchOp::create(builder, loc, entry.getName(),
+                             write(variant.blocks), call.getArguments());
+    if (guard)
+      builder.setInsertionPoint(guard.elseYield());
+  }
+}
+
+void Scheduler::launch(kernel::ProgramOp program) {
+  SmallVector<kernel::CallOp> calls;
+  program.walk([&](kernel::CallOp call) { calls.push_back(call); });
+  if (calls.empty())
+    return;
+  // Sizes and checks go before the first launch.
+  OpBuilder prologue(program.getBody()->findAncestorOpInBlock(*calls.front()));
+  auto marker = arith::ConstantIndexOp::create(prologue, program.getLoc(), 0);
+  prologue.setInsertionPoint(marker);
+  for (kernel::CallOp call : calls) {
+    launch(call, prologue);
+    call.erase();
+  }
+  IRRewriter rewriter(program.getContext());
+  DominanceInfo dominance;
+  eliminateCommonSubExpressions(rewriter, dominance, program);
+}
+
+namespace {
+struct SchedulePass : impl::SchedulePassBase<SchedulePass> {
+  using Base::Base;
+
+  void runOnOperation() override {
+    ModuleOp module = getOperation();
+    if (!llvm::is_contained({"", "map", "transpose", "rows", "columns"},
+                            StringRef(force))) {
+      emitError(module.getLoc(), "unknown schedule '")
+          << force << "': expected map, transpose, rows or columns";
+      return signalPassFailure();
+    }
+    FailureOr<Target> target = Target::lookUp(module);
+    if (failed(target))
+      return signalPassFailure();
+    Scheduler scheduler(module, *target, force);
+    for (auto kernel : llvm::to_vector(module.getOps<kernel::FuncOp>()))
+      if (failed(scheduler.schedule(kernel)))
+        return signalPassFailure();
+    for (auto program : module.getOps<kernel::ProgramOp>())
+      scheduler.launch(program);
+  }
+};
+} // namespace
+
+} // namespace frit

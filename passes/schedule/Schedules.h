@@ -1,0 +1,31 @@
+// The schedules: one for each kind of kernel.
+//
+// Each launches the entry that the evaluator's emitter is writing, and performs
+// the formula's stores in it. A function that returns a bool does nothing, and
+// says so, if the kernel is not of its kind; `forced` waives the conditions
+// that are only about speed.
+
+#ifndef FRIT_PASSES_SCHEDULE_SCHEDULES_H
+#define FRIT_PASSES_SCHEDULE_SCHEDULES_H
+
+#include "passes/schedule/Evaluator.h"
+
+namespace frit {
+
+/// For a kernel with no loops within its rows.
+void scheduleMap(Evaluator &evaluator);
+
+/// For a map that reads along another range than it writes.
+bool scheduleTranspose(Evaluator &evaluator, bool forced);
+
+/// Whether a kernel with loops within its rows is best served with vector lanes
+/// across its rows, and not along them.
+bool prefersColumns(const Formula &formula);
+void scheduleReduction(Evaluator &evaluator, bool byColumns);
+
+/// For one contraction with an epilogue, unless an operand is a mere vector.
+bool scheduleContraction(Evaluator &evaluator);
+
+} // namespace frit
+
+#endif // FRIT_PASSES_SCHEDULE_SCHEDULES_H

@@ -1,0 +1,118 @@
+// The operations on runs and tiles that schedules share.
+
+#include "passes/schedule/Tiles.h"
+
+#include "passes/analysis/SizeAnalysis.h"
+
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+
+using namespace mlir;
+
+namespace frit {
+
+int64_t fitPowerOfTwo(IndexExpr extent, int64_t low, int64_t high) {
+  int64_t size = low;
+  while (size * 2 <= high && double(size) < estimate(extent))
+    size *= 2;
+  return size;
+}
+
+Values sweep(Emitter &e, const RunLayout &layout, IndexExpr first,
+             IndexExpr count, IndexExpr end, Values carried, SweepBody body) {
+  int64_t stride = layout.width * layout.threads, step = stride * layout.unroll;
+  IndexExpr own = e.getLane(layout.width);
+  if (layout.thread)
+    own = own + layout.thread * layout.width;
+  auto visit = [&](IndexExpr start, int64_t vectors, Values values) {
+    SmallVector<IndexExpr> positions;
+    for (int64_t k : llvm::seq(vectors))
+      positions.push_back(start + k * stride + own);
+    return body(positions, std::move(values));
+  };
+
+  IndexExpr whole = count / step, rest = count % step;
+  carried = e.loop(whole, carried, [&](IndexExpr i, Values values) {
+    auto inside = e.assume(end - (first + (i + 1) * step));
+    return visit(first + i * step, layout.unroll, std::move(values));
+  });
+  first = first + whole * step;
+  if (std::optional<int64_t> known = rest.getConstant())
+    return *known ? visit(first, llvm::divideCeil(*known, stride), carried)
+                  : carried;
+  return e.loop(ceilDiv(rest, stride), carried,
+                [&](IndexExpr i, Values values) {
+                  return visit(first + i * stride, 1, std::move(values));
+                });
+}
+
+IndexExpr TileSide::countValid() const {
+  return min(first.getAlgebra().countPoints(ranges) - first, size);
+}
+
+/// Turns a square of vectors: each round interleaves the first half of them
+/// with the second.
+static void transposeInRegisters(Emitter &e, Values &vectors) {
+  int64_t width = std::ssize(vectors), half = width / 2;
+  for (int64_t done = 1; done < width; done *= 2) {
+    Values next;
+    for (int64_t k : llvm::seq(width)) {
+      SmallVector<int64_t> mask;
+      for (int64_t lane : llvm::seq(width))
+        mask.push_back(k % 2 * half + lane / 2 + lane % 2 * width);
+      next.push_back(e.create<vector::ShuffleOp>(vectors[k / 2],
+                                                 vectors[k / 2 + half], mask));
+    }
+    vectors = std::move(next);
+  }
+}
+
+void packTile(Evaluator &evaluator, const Node *node, const Point &point,
+              const TileSide &rows, const TileSide &columns, bool transpose,
+              Value scratch, TileAddress address) {
+  Emitter &e = evaluator.emitter;
+  Type type = cast<kernel::BufferType>(scratch.getType()).getElementType();
+  int64_t width = getCpuLanes(e.target);
+  IndexExpr lane = e.getLane(width);
+  auto compute = [&](IndexExpr row, IndexExpr column) {
+    Point at = columns.place(rows.place(point, row), column);
+    return e.broadcast(e.convert(evaluator.evaluate(node, at), type), width);
+  };
+  IndexExpr vectors = ceilDiv(columns.countValid(), width);
+  if (!transpose) {
+    e.loop(rows.countValid(), [&](IndexExpr row) {
+      auto inside =
+          e.assume(e.algebra.countPoints(rows.ranges) - 1 - rows.first - row);
+      e.loop(vectors, [&](IndexExpr k) {
+        IndexExpr column = k * width + lane;
+        e.write(compute(row, column), {scratch, address(row, column)});
+      });
+    });
+    return;
+  }
+  e.loop(vectors, [&](IndexExpr j) {
+    e.loop(ceilDiv(rows.countValid(), width), [&](IndexExpr i) {
+      Values square;
+      for (int64_t k : llvm::seq(width))
+        square.push_back(compute(i * width + lane, j * width + k));
+      transposeInRegisters(e, square);
+      for (int64_t k : llvm::seq(width))
+        e.write(square[k], {scratch, address(i * width + k, j * width + lane)});
+    });
+  });
+}
+
+SmallVector<TileShare> shareTile(Emitter &e, int64_t rows, int64_t columns,
+                                 int64_t width, IndexExpr thread,
+                                 int64_t threads) {
+  int64_t perRow = columns / width, vectors = rows * perRow;
+  SmallVector<TileShare> shares;
+  for (int64_t first = 0; first < vectors; first += threads) {
+    IndexExpr vector = first + thread;
+    shares.push_back({vector / perRow,
+                      vector % perRow * width + e.getLane(width),
+                      vectors - 1 - vector});
+  }
+  return shares;
+}
+
+} // namespace frit

@@ -1,0 +1,75 @@
+// The operations on runs and tiles that schedules share.
+
+#ifndef FRIT_PASSES_SCHEDULE_TILES_H
+#define FRIT_PASSES_SCHEDULE_TILES_H
+
+#include "passes/schedule/Evaluator.h"
+
+namespace frit {
+
+/// The lanes of a CPU's vectors.
+inline int64_t getCpuLanes(const Target &target) {
+  return target.vectorBytes / 4;
+}
+
+/// How `threads` threads share a run of elements: a step takes `unroll` vectors
+/// of `width` lanes from each, and neighbouring threads take neighbouring
+/// vectors.
+struct RunLayout {
+  int64_t width = 1;
+  int64_t unroll = 1;
+  int64_t threads = 1;
+  /// Null stands for 0.
+  IndexExpr thread = {};
+};
+
+using SweepBody =
+    llvm::function_ref<Values(llvm::ArrayRef<IndexExpr> positions, Values)>;
+
+/// Visits the `count` positions from `first` on: in whole steps, and then in
+/// steps that may pass `end`, which is where the run's range ends. The body
+/// gets a thread's positions in one step, and passes on the carried values.
+Values sweep(Emitter &emitter, const RunLayout &layout, IndexExpr first,
+             IndexExpr count, IndexExpr end, Values carried, SweepBody body);
+
+/// One side of a tile: `size` row-major positions of `ranges`, from `first` on.
+struct TileSide {
+  Ranges ranges;
+  IndexExpr first;
+  int64_t size;
+
+  /// How many of the positions exist.
+  IndexExpr countValid() const;
+  Point place(const Point &point, IndexExpr offset) const {
+    return point.with(ranges, first + offset);
+  }
+};
+
+/// Where scratch holds the element of a tile at two offsets.
+using TileAddress = llvm::function_ref<IndexExpr(IndexExpr, IndexExpr)>;
+
+/// On a CPU: writes the values of `node` over a tile to scratch, in which
+/// elements are contiguous along the columns. If `transpose`, they are computed
+/// with lanes along the rows and turned in registers; the sides must then hold
+/// whole vectors.
+void packTile(Evaluator &evaluator, const Node *node, const Point &point,
+              const TileSide &rows, const TileSide &columns, bool transpose,
+              mlir::Value scratch, TileAddress address);
+
+/// On a GPU: the offsets, within a tile, of the vectors that one of `threads`
+/// takes. Lanes and neighbouring threads lie along the columns.
+struct TileShare {
+  IndexExpr row, column;
+  /// Not negative if the vector exists.
+  IndexExpr exists;
+};
+llvm::SmallVector<TileShare> shareTile(Emitter &emitter, int64_t rows,
+                                       int64_t columns, int64_t width,
+                                       IndexExpr thread, int64_t threads);
+
+/// The least power of two from `low` to `high` that covers a typical `extent`.
+int64_t fitPowerOfTwo(IndexExpr extent, int64_t low, int64_t high);
+
+} // namespace frit
+
+#endif // FRIT_PASSES_SCHEDULE_TILES_H

@@ -1,0 +1,185 @@
+// The schedule for a map that reads along one range and writes along another.
+//
+// A block takes a tile of those two ranges. The loads that run the other way go
+// through scratch, and the map then finds their values there.
+
+#include "passes/analysis/SizeAnalysis.h"
+#include "passes/schedule/Accesses.h"
+#include "passes/schedule/Schedules.h"
+#include "passes/schedule/Tiles.h"
+
+using namespace mlir;
+
+namespace frit {
+
+namespace {
+/// Writes run along the tile's columns, and the staged loads along its rows.
+class Transposer {
+public:
+  Transposer(Evaluator &evaluator, IndexExpr across,
+             ArrayRef<const Node *> loads)
+      : evaluator(evaluator), e(evaluator.emitter), formula(evaluator.formula),
+        rows{{across}, {}, 0}, columns{{formula.rows.back()}, {}, 0},
+        loads(loads) {}
+
+  void schedule();
+
+private:
+  void chooseTile();
+  void runOnCpu();
+  void runOnGpu(IndexExpr thread);
+  Point restore(IndexExpr row, IndexExpr column);
+
+  Evaluator &evaluator;
+  Emitter &e;
+  const Formula &formula;
+  TileSide rows, columns;
+  SmallVector<const Node *> loads;
+  Values scratch;
+  int64_t threads = 1, pitch = 0;
+  Point origin;
+};
+} // namespace
+
+void Transposer::chooseTile() {
+  constexpr int64_t kSide = 64;
+  int64_t least = e.target.isGpu() ? 8 : getCpuLanes(e.target);
+  rows.size = fitPowerOfTwo(getExtent(rows.ranges[0]), least, kSide);
+  columns.size = fitPowerOfTwo(getExtent(columns.ranges[0]), least, kSide);
+  int64_t bytes = 0;
+  for (const Node *load : loads)
+    bytes += kernel::getByteSize(e.getScratchType(load->type));
+  // On a GPU an odd pitch spreads a column over the banks.
+  auto getPitch = [&] { return columns.size + e.target.isGpu(); };
+  while (rows.size * getPitch() * bytes + 256 > e.target.scratchBytes &&
+         std::max(rows.size, columns.size) > least)
+    (rows.size > columns.size ? rows.size : columns.size) /= 2;
+  pitch = getPitch();
+  if (e.target.isGpu())
+    threads = std::min<int64_t>(
+        {256, int64_t(llvm::bit_floor<uint64_t>(e.target.maxThreads)),
+         rows.size * columns.size});
+}
+
+/// The point at these offsets, with the staged loads defined at it.
+Point Transposer::restore(IndexExpr row, IndexExpr column) {
+  Point point = columns.place(rows.place(origin, row), column);
+  for (auto [load, buffer] : llvm::zip_equal(loads, scratch))
+    evaluator.define(
+        load, point,
+        e.convert(e.read({buffer, row * pitch + column}), load->type));
+  return point;
+}
+
+void Transposer::runOnCpu() {
+  for (auto [load, buffer] : llvm::zip_equal(loads, scratch))
+    packTile(
+        evaluator, load, origin, rows, columns, /*transpose=*/true, buffer,
+        [&](IndexExpr row, IndexExpr column) { return row * pitch + column; });
+  int64_t width = getCpuLanes(e.target);
+  e.loop(rows.countValid(), [&](IndexExpr row) {
+    e.loop(ceilDiv(columns.countValid(), width), [&](IndexExpr k) {
+      evaluator.store(formula.stores,
+                      restore(row, k * width + e.getLane(width)));
+    });
+  });
+}
+
+void Transposer::runOnGpu(IndexExpr thread) {
+  int64_t most = rows.size * columns.size / threads;
+  for (auto [load, buffer] : llvm::zip_equal(loads, scratch)) {
+    auto share = [&](int64_t width) {
+      return shareTile(e, columns.size, rows.size, width, thread, threads);
+    };
+    auto place = [&](const TileShare &vector) {
+      return columns.place(rows.place(origin, vector.column), vector.row);
+    };
+    // Lanes that cannot be read together are better spread over threads.
+    int64_t width = std::min(
+        most, countLanes(load, {}, rows.ranges[0], e.target.vectorBytes));
+    if (!e.isWholeVector(*evaluator.getAccess(load, place(share(width)[0]))))
+      width = 1;
+    SmallVector<TileShare> vectors = share(width);
+    Values values;
+    for (const TileShare &vector : vectors)
+      values.push_back(evaluator.evaluate(load, place(vector)));
+    for (auto [vector, value] : llvm::zip_equal(vectors, values))
+      e.write(e.convert(value, e.getScratchType(load->type)),
+              {buffer, vector.column * pitch + vector.row});
+  }
+  e.barrier();
+
+  int64_t width =
+      std::min(most, countLanes(getValues(formula.stores), formula.stores,
+                                columns.ranges[0], e.target.vectorBytes));
+  SmallVector<Point> points;
+  for (const TileShare &vector :
+       shareTile(e, rows.size, columns.size, width, thread, threads))
+    points.push_back(restore(vector.row, vector.column));
+  evaluator.store(formula.stores, points);
+}
+
+void Transposer::schedule() {
+  chooseTile();
+  for (const Node *load : loads)
+    scratch.push_back(
+        e.allocate(e.getScratchType(load->type), rows.size * pitch));
+  Ranges others(ArrayRef(formula.rows).drop_back());
+  llvm::erase(others, rows.ranges[0]);
+  Shape tiles = {e.algebra.countPoints(others),
+                 ceilDiv(getExtent(rows.ranges[0]), rows.size),
+                 ceilDiv(getExtent(columns.ranges[0]), columns.size)};
+  auto moveTo = [&](IndexExpr tile) {
+    Index at = e.algebra.unflatten(tile, tiles);
+    origin = Point().with(others, at[0]);
+    rows.first = at[1] * rows.size;
+    columns.first = at[2] * columns.size;
+  };
+  IndexExpr count = e.algebra.getProduct(tiles);
+  if (e.target.isGpu()) {
+    auto [block, thread] = e.launch(count, threads);
+    moveTo(block);
+    return runOnGpu(thread);
+  }
+  e.forEachTask(count, e.algebra.getConstant(rows.size * columns.size),
+                [&](IndexExpr tile) {
+                  moveTo(tile);
+                  runOnCpu();
+                });
+}
+
+bool scheduleTranspose(Evaluator &evaluator, bool forced) {
+  constexpr size_t kMaxLoads = 4;
+  constexpr double kShortest = 8;
+  const Formula &formula = evaluator.formula;
+  if (formula.rows.size() < 2)
+    return false;
+  auto isLong = [&](IndexExpr range) {
+    return forced || estimate(getExtent(range)) >= kShortest;
+  };
+  IndexExpr along = formula.rows.back();
+  SmallVector<const Node *> best;
+  IndexExpr across;
+  for (IndexExpr range : ArrayRef(formula.rows).drop_back()) {
+    SmallVector<const Node *> loads;
+    for (const Node *node : formula.getNodes())
+      if (node->kind == Node::Load && loads.size() < kMaxLoads &&
+          isContiguous(node->exprs[0], range) &&
+          node->exprs[0].dependsOn(along) &&
+          !isContiguous(node->exprs[0], along) &&
+          llvm::none_of(Formula::collect(node), [](const Node *input) {
+            return input->kind == Node::Clamp;
+          }))
+        loads.push_back(node);
+    if (isLong(range) && isLong(along) && loads.size() > best.size()) {
+      best = loads;
+      across = range;
+    }
+  }
+  if (best.empty())
+    return false;
+  Transposer(evaluator, across, best).schedule();
+  return true;
+}
+
+} // namespace frit
