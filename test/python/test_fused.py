@@ -55,7 +55,7 @@ def test_activations_at_large_arguments_and_the_infinities(dtype, target):
 def test_softmax_of_infinities_and_nan(target):
     inf = math.inf
     x = torch.tensor([[0, -inf, 0], [-inf] * 3, [0, inf, 1], [0, math.nan, 1], [3e38, -3e38, 0]])
-    y = run(trace(lambda x: fused("softmax {} axis 1", x), "5x3xf32"), target, x)
+    (y,) = run(trace(lambda x: fused("softmax {} axis 1", x), "5x3xf32"), target, x)
     torch.testing.assert_close(y, x.softmax(1), equal_nan=True)
 
 
@@ -69,7 +69,7 @@ def test_a_row_with_no_key_gives_zero(target):
         "3x1xf32",
         "3x1xi1",
     )
-    y = run(text, target, q.clone(), k.clone(), v.clone(), bias, mask)
+    (y,) = run(text, target, q.clone(), k.clone(), v.clone(), bias, mask)
     assert (y[:, :, :2] == 0).all()
     torch.testing.assert_close(y[:, :, 2], fused_cases.attention(q, k, v)[:, :, 2])
 
