@@ -7,7 +7,7 @@ import re
 
 import pytest
 
-from harness import run_tool
+from harness import ROOT, run_tool
 
 TENSOR = "tensor<2x300xf32>"
 
@@ -143,3 +143,12 @@ def test_bench_counts_the_bytes_of_arguments_and_results(target):
     said = run_tool("frit-run", "-", "--bench", f"--target={target}", source=source).stdout
     microseconds, speed = map(float, re.match(r"@f: (\S+) us, (\S+) GB/s on .", said).groups())
     assert speed == pytest.approx(2 * 4 * 600_000 / microseconds / 1e3, rel=0.02, abs=0.06)
+
+
+@pytest.mark.parametrize("spec", ["cpu", "cuda:sm_80", "vulkan:minimal"])
+def test_frit_compile_writes_the_module_that_the_api_does(spec):
+    import frit
+
+    path = ROOT / "examples/softmax.mlir"
+    written = run_tool("frit-compile", path, f"--target={spec}", "-o", "-", binary=True).stdout
+    assert written == bytes(frit.compile(path, spec))

@@ -11,9 +11,6 @@ set_source_files_properties(Tool.cpp PROPERTIES
 # makes a small executable that calls it. So the compiler exists once on disk.
 function(frit_thin_tool name main)
   frit_library(${name}-code ${ARGN})
-  if(NOT TARGET frit)
-    return()
-  endif()
   target_link_libraries(frit PRIVATE ${name}-code)
   target_link_options(frit PRIVATE LINKER:--undefined=${main})
 

@@ -2,7 +2,6 @@
 
 #include "tools/support/Tool.h"
 
-#include "llvm/Support/CommandLine.h"
 #include "llvm/Support/Signals.h"
 
 #include <new>
@@ -26,9 +25,11 @@ Tool::Tool(const char *name) {
   cl::SetVersionPrinter(
       [](raw_ostream &stream) { stream << toolName << " " FRIT_VERSION "\n"; });
   auto &options = cl::getRegisteredOptions();
-  for (auto &[key, option] : to_vector(options))
+  for (auto &[key, option] : options)
     if (!is_contained({"h", "help", "version"}, key))
-      options.erase(key);
+      foreign.emplace_back(key, option);
+  for (auto &[key, option] : foreign)
+    options.erase(key);
   options["help"]->setDescription("Show this text");
   options["version"]->setDescription("Show the version");
 }
@@ -37,6 +38,8 @@ int Tool::run(int argc, char **argv, StringRef overview,
               function_ref<Error()> body) {
   if (!cl::ParseCommandLineOptions(argc, argv, overview, &errs()))
     return 1;
+  // The code generator looks some of them up by name.
+  cl::getRegisteredOptions().insert_range(foreign);
   Error error = body();
   if (!error)
     return 0;

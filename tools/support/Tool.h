@@ -3,6 +3,7 @@
 #ifndef FRIT_TOOLS_SUPPORT_TOOL_H
 #define FRIT_TOOLS_SUPPORT_TOOL_H
 
+#include "llvm/Support/CommandLine.h"
 #include "llvm/Support/Error.h"
 
 namespace frit::tools {
@@ -17,7 +18,7 @@ public:
 };
 
 /// One run of a tool. Options that exist before it, which are LLVM's own, are
-/// dropped, so a tool declares its options after it.
+/// kept off the command line, so a tool declares its options after it.
 class Tool {
 public:
   explicit Tool(const char *name);
@@ -26,6 +27,9 @@ public:
   /// exit status.
   int run(int argc, char **argv, llvm::StringRef overview,
           llvm::function_ref<llvm::Error()> body);
+
+private:
+  llvm::SmallVector<std::pair<llvm::StringRef, llvm::cl::Option *>> foreign;
 };
 
 /// Prints `error` to standard error.

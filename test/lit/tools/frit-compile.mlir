@@ -38,7 +38,7 @@
 // RUN: echo "func.func @" | not frit-compile - -o %t.mlir 2>&1 | FileCheck %s --check-prefix=SYNTAX
 // RUN: not frit-compile %t.mlir -o %t.mlir 2>&1 | FileCheck %s --check-prefix=SELF
 // RUN: diff %s %t.mlir
-// SYNTAX: <stdin>:1:11: error:
+// SYNTAX: <stdin>:1:12: error: @ identifier expected
 // SELF: error: cannot write '{{.*}}.mlir': it is the program being read
 
 func.func @main(%x: tensor<4x64xf32>) -> tensor<4x64xf32> {
