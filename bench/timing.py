@@ -88,8 +88,14 @@ def race(samplers: Mapping[Name, Sampler]) -> dict[Name, float]:
 
 @functools.cache
 def copy_bandwidth(device: str) -> float:
-    """Bytes read and written in a second, by a copy larger than any cache."""
+    """Bytes read and written in a second, by the fastest of several copies larger than any cache.
+
+    A graph's memcpy node, for one, is a fifth slower than a kernel.
+    """
     source = torch.ones(1 << (28 if device == "cuda" else 26), device=device)
     copy = torch.empty_like(source)
-    seconds = race({"copy": on_device(lambda: copy.copy_(source), device)})["copy"]
-    return 2 * source.nbytes / seconds
+    ways = {
+        "memcpy": per_call(lambda: copy.copy_(source), device),
+        "kernel": on_device(lambda: torch.neg(source, out=copy), device),
+    }
+    return 2 * source.nbytes / min(race(ways).values())
