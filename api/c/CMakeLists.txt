@@ -12,6 +12,3 @@ set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 target_link_options(frit PRIVATE
   LINKER:--version-script=${exports} LINKER:-z,defs LINKER:-z,nodelete)
 set_target_properties(frit PROPERTIES LINK_DEPENDS ${exports} DEFINE_SYMBOL "")
-
-set(CMAKE_CXX_LINKER_WRAPPER_FLAG -Wl,)
-set(CMAKE_CXX_LINKER_WRAPPER_FLAG_SEP ,)

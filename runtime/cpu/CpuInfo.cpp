@@ -17,7 +17,7 @@ namespace {
 enum Register : uint8_t { EAX, EBX, ECX, EDX };
 
 /// The bits of XCR0 that a feature needs.
-enum State : uint32_t { Any = 0, Ymm = 0x6, Zmm = 0xe6, Apx = 1 << 19 };
+enum State : uint32_t { Any = 0, Ymm = 0x6, Zmm = 0xe6 };
 
 struct Feature {
   std::string_view name;
@@ -58,12 +58,6 @@ constexpr Feature kFeatures[] = {
     {"avx512fp16", 7, 0, EDX, bit_AVX512FP16, Zmm},
     {"avxvnni", 7, 1, EAX, bit_AVXVNNI, Ymm},
     {"avx512bf16", 7, 1, EAX, bit_AVX512BF16, Zmm},
-    {"avxifma", 7, 1, EAX, bit_AVXIFMA, Ymm},
-    {"avxvnniint8", 7, 1, EDX, bit_AVXVNNIINT8, Ymm},
-    {"avxneconvert", 7, 1, EDX, bit_AVXNECONVERT, Ymm},
-    {"avxvnniint16", 7, 1, EDX, bit_AVXVNNIINT16, Ymm},
-    {"avx10.1", 7, 1, EDX, bit_AVX10, Zmm},
-    {"egpr", 7, 1, EDX, bit_APXF, Apx},
     {"lzcnt", kExtended, 0, ECX, bit_LZCNT, Any},
     {"sse4a", kExtended, 0, ECX, bit_SSE4a, Any},
     {"xop", kExtended, 0, ECX, bit_XOP, Ymm},

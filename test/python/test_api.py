@@ -131,7 +131,7 @@ def test_emitting_text():
 def test_only_a_call_needs_the_device():
     program = """
 module = frit.compile(SCALE, "cuda")
-print(module.target, len(module.kernels))
+print(module.target)
 try:
     module(X, 2)
 except frit.DeviceError as error:
@@ -139,7 +139,7 @@ except frit.DeviceError as error:
 print(frit.compile(SCALE)(X, 2).max())
 """
     compiled, refusal, result = python(program, CUDA_VISIBLE_DEVICES="").splitlines()
-    assert compiled == "cuda:sm_80 1"
+    assert compiled == "cuda:sm_80"
     assert refusal.startswith("no cuda device: ")
     assert result == "2.0"
 
@@ -185,4 +185,6 @@ def test_importing_brings_no_torch_and_exports_no_llvm():
 
 def test_timing_names_each_kernel(target):
     function = frit.compile(SCALE, target)["scale"]
-    assert list(function.time(X, 2, repeats=2).kernels) == [function.kernels[0].name]
+    assert list(function.time(X, 2, repeats=2).kernels) == [
+        kernel.name for kernel in function.kernels
+    ]

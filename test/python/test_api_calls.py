@@ -223,7 +223,8 @@ def test_declared_layouts(target):
     np.testing.assert_array_equal(y, x[::-1])
     assert f(torch.from_numpy(x)).data_ptr() % 256 == 0
 
-    padded = np.full((4, 5), -1, np.float32)
+    memory = np.full(100, -1, np.float32)
+    padded = memory[-memory.ctypes.data % 256 // 4 :][:20].reshape(4, 5)
     f(x, out=padded.T[:3])
     np.testing.assert_array_equal(padded.T[:3], x[::-1])
     assert (padded.T[3:] == -1).all()
@@ -277,7 +278,7 @@ def test_an_index_out_of_range_is_reported_once(target):
         target,
     )
     x, out = np.float32([1, 2, 3]), np.zeros(2, np.float32)
-    with pytest.raises(frit.IndexRangeError, match=r"view\.gather"):
+    with pytest.raises(frit.IndexRangeError, match="at <source>:2:19 has an index outside 0 to 2"):
         f(x, np.int32([0, 3]), out=out)
     assert out.tolist() == [1, 3]
     assert f(x, np.int32([2, 0])).tolist() == [3, 1]

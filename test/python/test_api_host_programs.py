@@ -2,9 +2,10 @@
 
 import operator
 
-import frit
 import numpy as np
 import pytest
+
+import frit
 
 PROGRAM = """
 kernel.entry private @add(%value: index, %y: !kernel.buffer<i32> {kernel.written})

@@ -3,7 +3,7 @@
 import numbers
 import struct
 from array import array
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -33,46 +33,51 @@ def _encode_scalar(value: Any, dtype: str) -> tuple[int, int]:
     return VALUE_REAL, _BITS.unpack(_REAL.pack(float(value)))[0]
 
 
+def _refuse(value: object) -> NoReturn:
+    raise BufferError(f"expected a tensor, found {type(value).__name__}")
+
+
 class Call:
     """Collects the arguments and then the results, and keeps all it has borrowed alive."""
 
-    __slots__ = ("_name", "_num_arguments", "_owners", "_staging", "_stream", "_words")
+    __slots__ = ("_name", "_num_arguments", "_owners", "_packed", "_staging", "_stream", "_words")
 
     def __init__(self, name: str, stream: int, staging: Staging | None) -> None:
         self._name = name
         self._stream = stream
         self._staging = staging
-        self._words = array("q")
+        self._words: list[int] = []
         self._owners: list[object] = []
         self._num_arguments = 0
 
-    def _borrow(self, value: Any, written: bool, defined: bool) -> int:
-        kind = KINDS[type(value)]
-        if kind is None:
-            raise BufferError(f"expected a tensor, found {type(value).__name__}")
-        address, owner = kind.borrow(value, self._stream, written)
-        self._owners.append(owner)
-        if self._staging:
-            return self._staging.stage(address, defined=defined, written=written)
-        return address
-
     def add_arguments(self, parameters: tuple[Parameter, ...], values: tuple[Any, ...]) -> None:
-        extend = self._words.extend
-        for parameter, value in zip(parameters, values, strict=False):
-            try:
+        # This loop is most of a call's time on the host, so it calls as little as it can.
+        words, owners, stream, staging = self._words, self._owners, self._stream, self._staging
+        try:
+            for parameter, value in zip(parameters, values, strict=False):
                 if parameter.shape is None:
-                    extend(_encode_scalar(value, parameter.dtype))
-                else:
-                    extend((VALUE_TENSOR, self._borrow(value, parameter.donated, True)))
-            except _REFUSALS as why:
-                raise self._blame("argument", parameter, why) from None
+                    words += _encode_scalar(value, parameter.dtype)
+                    continue
+                kind = KINDS[type(value)] or _refuse(value)
+                address, owner = kind.borrow(value, stream, parameter.donated)
+                owners.append(owner)
+                if staging:
+                    address = staging.stage(address, defined=True, written=parameter.donated)
+                words += VALUE_TENSOR, address
+        except _REFUSALS as why:
+            raise self._blame("argument", parameter, why) from None
         self._num_arguments = len(values)
 
     def add_result(self, parameter: Parameter, value: Any, defined: bool) -> None:
         try:
-            self._words.append(self._borrow(value, True, defined))
+            kind = KINDS[type(value)] or _refuse(value)
+            address, owner = kind.borrow(value, self._stream, True)
+            self._owners.append(owner)
+            if self._staging:
+                address = self._staging.stage(address, defined=defined, written=True)
         except _REFUSALS as why:
             raise self._blame("result", parameter, why) from None
+        self._words.append(address)
 
     def _blame(self, role: str, parameter: Parameter, why: Exception) -> Exception:
         if isinstance(why, Error):
@@ -80,8 +85,9 @@ class Call:
         return ArgumentError(f"{self._name}: {role} '{parameter.name}': {why}")
 
     def pack(self, function: int) -> bytes:
-        """The FritCall, valid until more is added."""
-        address, length = self._words.buffer_info()
+        """The FritCall, valid until the next is packed."""
+        self._packed = array("q", self._words)
+        address, length = self._packed.buffer_info()
         count = self._num_arguments
         results = address + 16 * count
         return _CALL.pack(function, address, count, results, length - 2 * count, self._stream, 0, 0)

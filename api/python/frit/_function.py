@@ -12,7 +12,7 @@ from frit._dlpack import CUDA, HOST, Location
 from frit._errors import ArgumentError
 from frit._instances import Instances
 from frit._kinds import KINDS, NUMPY, Kind, Layout
-from frit._library import FunctionInfo, check, decode, lib
+from frit._library import INDEX_OUT_OF_RANGE, OK, FunctionInfo, check, decode, lib
 from frit._signature import Parameter, read_kernel, read_parameter
 from frit._staging import Staging
 from frit._tensor import TENSOR
@@ -113,10 +113,11 @@ class Function:
                 results[i] = kind.allocate(layouts[i], home, stream)
             call.add_result(parameter, results[i], defined)
 
-        check(action(instance, call.pack(self._index)))
-        if staging:
+        status = action(instance, call.pack(self._index))
+        if staging and status in (OK, INDEX_OUT_OF_RANGE):
             staging.finish()
-            check(lib.fritSynchronize(instance, stream))
+            status = status or lib.fritSynchronize(instance, stream)
+        check(status)
         return kind.adopt(results, like)
 
     def _place(

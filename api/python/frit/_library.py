@@ -16,12 +16,13 @@ API_VERSION = 1
 BACKENDS = ("cpu", "cuda", "vulkan")
 DYNAMIC = -(2**63)
 VALUE_TENSOR, VALUE_INTEGER, VALUE_REAL = range(3)
+OK, INVALID_ARGUMENT, INVALID_MODULE, INDEX_OUT_OF_RANGE, COMPILE_ERROR = 0, 1, 2, 6, 7
 
 _ERRORS: dict[int, type[_errors.Error]] = {
-    1: _errors.ArgumentError,
-    2: _errors.ModuleError,
-    6: _errors.IndexRangeError,
-    7: _errors.CompileError,
+    INVALID_ARGUMENT: _errors.ArgumentError,
+    INVALID_MODULE: _errors.ModuleError,
+    INDEX_OUT_OF_RANGE: _errors.IndexRangeError,
+    COMPILE_ERROR: _errors.CompileError,
 }
 
 
