@@ -25,4 +25,4 @@ list(TRANSFORM skipped REPLACE ".+" "--wrap=\\0 --defsym=__wrap_\\0=skipForLld\n
 string(JOIN "" flags ${skipped})
 file(CONFIGURE OUTPUT skipped.rsp CONTENT "${flags}")
 target_link_options(FritCodegen INTERFACE
-  LINKER:--undefined=skipForLld LINKER:@${CMAKE_CURRENT_BINARY_DIR}/skipped.rsp)
+  LINKER:--undefined=skipForLld -Wl,@${CMAKE_CURRENT_BINARY_DIR}/skipped.rsp)

@@ -26,9 +26,13 @@ using namespace frit::formula;
 constexpr int kHalfShift = 13;
 constexpr int kHalfRebias = 112;
 
-/// Shifts right by `count`, rounding to nearest even.
+/// Adds what makes dropping the low `count` bits round to nearest even.
+static Val addRounding(Val bits, int count) {
+  return bits + ((1 << (count - 1)) - 1) + (bits >> count & 1);
+}
+
 static Val dropBits(Val bits, int count) {
-  return (bits + ((1 << (count - 1)) - 1) + (bits >> count & 1)) >> count;
+  return addRounding(bits, count) >> count;
 }
 
 static Val encodeBf16(Val x) {
@@ -64,6 +68,29 @@ static bool lacksInstruction(const Emitter &emitter, Type narrow) {
          !(target.isGpu() ? target.float16 : emitter.hasFma());
 }
 
+/// Rounds to bf16 and back without leaving f32, as between two widened ops.
+static Val expandRoundTrip(Operation *op, ArrayRef<Val> operands) {
+  Val narrow = operands.front();
+  Emitter &emitter = narrow.getEmitter();
+  auto truncation = narrow.get().getDefiningOp<arith::TruncFOp>();
+  if (!isa<arith::ExtFOp>(op) || !truncation ||
+      !narrow.getElementType().isBF16() ||
+      !lacksInstruction(emitter, narrow.getElementType()) ||
+      !getElementTypeOrSelf(op->getResult(0)).isF32() ||
+      truncation.getIn().getType() != op->getResult(0).getType())
+    return {};
+  Val x(emitter, truncation.getIn());
+  Val rounded = fromBits(addRounding(toBits(x), 16) & 0xffff0000);
+  // A GPU is short of integer units. This fma restores a NaN, and changes
+  // nothing else but a subnormal that these users would flush too.
+  if (emitter.target.isGpu() &&
+      llvm::all_of(op->getUsers(),
+                   llvm::IsaPred<arith::AddFOp, arith::SubFOp, arith::MulFOp,
+                                 arith::DivFOp, math::FmaOp>))
+    return fma(x, 0x1p-40, rounded);
+  return select(isNaN(x), kNaN, rounded);
+}
+
 static Val expandCast(Operation *op, ArrayRef<Val> operands) {
   Val x = operands.front();
   Emitter &emitter = x.getEmitter();
@@ -84,6 +111,12 @@ static Val expandCast(Operation *op, ArrayRef<Val> operands) {
 namespace {
 struct ExpandCastsPass : frit::impl::ExpandCastsPassBase<ExpandCastsPass> {
   void runOnOperation() override {
+    if (failed(rewriteEntries(getOperation(), expandRoundTrip)))
+      return signalPassFailure();
+    getOperation().walk([](arith::TruncFOp op) {
+      if (op->use_empty())
+        op.erase();
+    });
     if (failed(rewriteEntries(getOperation(), expandCast)))
       signalPassFailure();
   }

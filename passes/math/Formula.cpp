@@ -192,11 +192,19 @@ Val foldLanes(Val x, function_ref<Val(Val, Val)> combine) {
   if (!type)
     return x;
   Emitter &emitter = x.getEmitter();
+  // LLVM knows this tree, and has one instruction for that of a mask.
+  int64_t lanes = type.getNumElements();
+  for (; !x.getTarget().isGpu() && lanes % 2 == 0; lanes /= 2) {
+    auto upper = llvm::to_vector(
+        llvm::seq<int64_t>(lanes / 2, lanes / 2 + type.getNumElements()));
+    x = combine(x, {emitter, vector::ShuffleOp::create(emitter, x.get(),
+                                                       x.get(), upper)});
+  }
   auto getLane = [&](int64_t lane) {
     return Val(emitter, vector::ExtractOp::create(emitter, x.get(), lane));
   };
   Val result = getLane(0);
-  for (int64_t lane = 1; lane < type.getNumElements(); ++lane)
+  for (int64_t lane = 1; lane < lanes; ++lane)
     result = combine(result, getLane(lane));
   return result;
 }

@@ -136,7 +136,7 @@ Val fma(Operand a, Operand b, Operand c);
 /// By Horner's rule. The constant coefficient comes first.
 Val polynomial(Val x, llvm::ArrayRef<double> coefficients);
 
-/// Combines the lanes of a vector, in order. A scalar is its own result.
+/// Combines the lanes of a vector, in any order. A scalar is its own result.
 Val foldLanes(Val x, llvm::function_ref<Val(Val, Val)> combine);
 /// A scalar in all lanes of a value shaped like `shape`.
 Val spread(Val scalar, Val shape);

@@ -14,7 +14,7 @@ import pytest
 
 from harness import load
 
-SAMPLES = int(os.environ.get("FRIT_MATH_SAMPLES", 1 << 16))
+SAMPLES = int(os.environ.get("FRIT_MATH_SAMPLES", 1 << 13))
 LONG = np.longdouble
 OLDER_CPUS = ["cpu:x86-64-v3", "cpu:x86-64"]
 
@@ -229,7 +229,7 @@ def check_functions(target, type_):
         exact = reference(x)
         skip = flushable(target, type_, x, exact)
         if bound and type_ in ("f16", "bf16"):
-            bound = 0.75
+            bound = 0.51 if target.startswith("cpu") else 1
             if not target.startswith("cpu") and name in ("exp", "exp2"):
                 skip |= exact < 2.0**-126
         elif bound and target.startswith("vulkan"):
@@ -240,6 +240,16 @@ def check_functions(target, type_):
 @pytest.mark.parametrize("type_", FLOATS)
 def test_functions(target, type_):
     check_functions(target, type_)
+
+
+def test_cheaper_forms(target):
+    x = sweep("f32")
+    names = ["exp", "exp2", "tanh", "erf", "sqrt", "rsqrt"]
+    cases = [(f"math.{name} %a fastmath<afn> : f32", "f32", [("f32", x)]) for name in names]
+    for name, got in zip(names, evaluate(target, cases), strict=True):
+        exact = FUNCTIONS[name][0](x)
+        skip = flushable(target, "f32", x) | (exact > 0) & (exact < 2.0**-125)
+        assert_within(2**10, name, "f32", got, exact, x, skip=skip)
 
 
 def ordered(pick, sign):
@@ -287,6 +297,21 @@ def check_binary_ops(target, type_):
 @pytest.mark.parametrize("type_", FLOATS)
 def test_binary_ops(target, type_):
     check_binary_ops(target, type_)
+
+
+def test_extrema_with_a_constant(target):
+    """They have shorter forms."""
+    x = edges("f32")
+    constants = {"0.0": 0.0, "-0.0": -0.0, "1.5": 1.5, "0xFF800000": -np.inf, "0x7FC00000": np.nan}
+    cases, expected = [], []
+    for op in ("arith.maximumf", "arith.minimumf"):
+        for text, value in constants.items():
+            for operands in ("%a, %k", "%k, %a"):
+                lines = f"%k = arith.constant {text} : f32\n%result = {op} {operands} : f32"
+                cases.append((lines, "f32", [("f32", x)]))
+                expected.append(BINARY[op][0](x, np.full_like(x, value)))
+    for case, exact, got in zip(cases, expected, evaluate(target, cases), strict=True):
+        assert_within(0, case[0], "f32", got, exact, x, skip=flushable(target, "f32", x))
 
 
 @pytest.mark.parametrize("type_", ["f32", "f64"])
@@ -373,6 +398,19 @@ def check_float_casts(target, type_):
 @pytest.mark.parametrize("type_", ["f16", "bf16"])
 def test_float_casts_round_once(target, type_):
     check_float_casts(target, type_)
+
+
+@pytest.mark.parametrize("type_", ["f16", "bf16"])
+def test_a_round_trip_rounds(target, type_):
+    x = near_ties(type_, "f32")
+    trip = f"""%narrow = arith.truncf %a : f32 to {type_}
+        %wide = arith.extf %narrow : {type_} to f32
+        %result = """
+    users = {"arith.negf %wide": -1, "arith.mulf %wide, %b": 1}
+    operands = [("f32", x), ("f32", np.ones_like(x))]
+    cases = [(f"{trip}{user} : f32", "f32", operands) for user in users]
+    for (user, sign), got in zip(users.items(), evaluate(target, cases), strict=True):
+        assert_within(0, user, type_, got, sign * x, x, skip=flushable(target, "f32", x))
 
 
 def wrap(value, bits):

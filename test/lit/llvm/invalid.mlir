@@ -41,9 +41,9 @@ module attributes {kernel.target = "cpu"} {
 
 // -----
 
-module attributes {kernel.target = "cpu,scratch_bytes=64"} {
-  // expected-error @below {{the kernel needs 128 bytes of scratch, but the target has 64}}
+module attributes {kernel.target = "cpu,scratch_bytes=4096"} {
+  // expected-error @below {{the kernel needs 4160 bytes of scratch, but the target has 4096}}
   kernel.entry @greedy() attributes {threads = 1} {
-    %0 = kernel.scratch 17 : <f32, scratch>
+    %0 = kernel.scratch 1025 : <f32, scratch>
   }
 }
