@@ -82,10 +82,13 @@ static Scalar castToInteger(Scalar x, Type to, bool isSigned) {
 static MaybeScalar castFloat(Scalar x, Type from, Type to) {
   if (!isNarrow(from) && !isNarrow(to))
     return convert(x, to);
-  if (x.shader->target.float16 && from.isF16() && to.isF32())
+  const Target &target = x.shader->target;
+  if (from.isBF16() && to.isF32())
+    return bitcast(x << 16, to);
+  if (from.isF16() && to.isF32() && target.float16)
     return unpackHalf(x);
-  if (x.shader->target.float16 && from.isF32() && to.isF16())
-    return packHalf(x);
+  if (from.isF32() && (to.isF16() ? target.float16 : target.bfloat16))
+    return packHalf(x, to);
   return std::nullopt;
 }
 
@@ -230,7 +233,7 @@ static Scalar compare(arith::CmpFPredicate predicate, Scalar a, Scalar b) {
   case ONE:
     return (a < b) | (a > b);
   case UNO:
-    return isNan(a) | isNan(b);
+    return a.value == b.value ? isNan(a) : isNan(a) | isNan(b);
   case AlwaysTrue:
     return !compare(AlwaysFalse, a, b);
   case UEQ:

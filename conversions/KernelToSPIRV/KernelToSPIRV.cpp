@@ -96,6 +96,8 @@ private:
   EntryOp entry;
   Shader shader;
   DenseMap<Value, Scalars> lanes;
+  /// A copy writes these as they came, and so need not wait for them sooner.
+  DenseMap<Value, Scalars> wordsRead;
   DenseMap<Value, Memory> memories;
   Scalar firstBlock;
   /// Set once an error has been emitted. No further op is converted.
@@ -315,15 +317,22 @@ void EntryConverter::convert(ScratchOp op) {
 }
 
 void EntryConverter::convert(ReadOp op) {
-  set(op, getMemory(op.getBuffer())
-              .read(getAddress(op.getAddress()), countLanes(op.getType()),
-                    getMask(op.getMask())));
+  Memory &memory = getMemory(op.getBuffer());
+  Scalars words =
+      memory.read(getAddress(op.getAddress()), getAccessBytes(op.getType()),
+                  getMask(op.getMask()));
+  wordsRead[op] = words;
+  set(op, memory.unpack(words, countLanes(op.getType())));
 }
 
 void EntryConverter::convert(WriteOp op) {
-  getMemory(op.getBuffer())
-      .write(getAddress(op.getAddress()), getAll(op.getValue()),
-             getMask(op.getMask()));
+  Memory &memory = getMemory(op.getBuffer());
+  Value value = op.getValue();
+  Scalars words = wordsRead.lookup(value);
+  if (words.empty())
+    words = memory.pack(getAll(value));
+  memory.write(getAddress(op.getAddress()), words,
+               getAccessBytes(value.getType()), getMask(op.getMask()));
 }
 
 void EntryConverter::convert(BarrierOp op) { shader.barrier(op.getSubgroup()); }

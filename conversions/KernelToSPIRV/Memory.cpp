@@ -117,15 +117,17 @@ SmallVector<Value, 2> Memory::locate(Address at, int64_t bytes) {
 }
 
 //===----------------------------------------------------------------------===//
-// Words. Fewer than four bytes are the low ones of a word.
+// Words
 //===----------------------------------------------------------------------===//
 
 Scalars Memory::readWords(Address at, int64_t bytes) {
   SmallVector<Value, 2> pointers = locate(at, bytes);
   if (bytes < kWordBytes) {
     Scalar loaded = shader->load(pointers.front());
-    return {hasUnit(bytes) ? convert(loaded, shader->getWordsType(1))
-                           : loaded >> getByteInUnit(at, kWordBytes) * 8};
+    if (hasUnit(bytes))
+      return {convert(loaded, shader->getWordsType(1))};
+    Scalar shift = getByteInUnit(at, kWordBytes) * 8;
+    return {(loaded >> shift) & ((1u << 8 * bytes) - 1)};
   }
   Scalars words;
   for (Value pointer : pointers)
@@ -160,7 +162,8 @@ Scalars Memory::unpack(ArrayRef<Scalar> words, int64_t lanes) {
       continue;
     }
     Scalar value = shift ? words[first] >> shift : words[first];
-    result.push_back(shift + bits == 32 ? value : value & ((1u << bits) - 1));
+    bool highest = shift + bits == 32 || lane + 1 == lanes;
+    result.push_back(highest ? value : value & ((1u << bits) - 1));
   }
   return result;
 }
@@ -178,13 +181,12 @@ Scalars Memory::pack(ArrayRef<Scalar> lanes) {
 }
 
 //===----------------------------------------------------------------------===//
-// Elements and fragments
+// Masks and fragments
 //===----------------------------------------------------------------------===//
 
-Scalars Memory::read(Address at, int64_t lanes, std::optional<Scalar> mask) {
-  int64_t bytes = lanes * elementBytes;
+Scalars Memory::read(Address at, int64_t bytes, std::optional<Scalar> mask) {
   if (!mask)
-    return unpack(readWords(at, bytes), lanes);
+    return readWords(at, bytes);
   Scalars zeros(llvm::divideCeil(bytes, kWordBytes), shader->word(0));
   Type type = shader->getWordsType(zeros.size());
   Value result = shader->makeVariable(type);
@@ -192,13 +194,12 @@ Scalars Memory::read(Address at, int64_t lanes, std::optional<Scalar> mask) {
   shader->branch(*mask, [&] {
     shader->store(result, fromWords(readWords(at, bytes), type));
   });
-  return unpack(toWords(shader->load(result)), lanes);
+  return toWords(shader->load(result));
 }
 
-void Memory::write(Address at, ArrayRef<Scalar> lanes,
+void Memory::write(Address at, ArrayRef<Scalar> words, int64_t bytes,
                    std::optional<Scalar> mask) {
-  Scalars words = pack(lanes);
-  auto store = [&] { writeWords(at, words, lanes.size() * elementBytes); };
+  auto store = [&] { writeWords(at, words, bytes); };
   if (mask)
     shader->branch(*mask, store);
   else

@@ -35,10 +35,15 @@ public:
                      bool written);
   static Memory allocate(Shader &shader, kernel::ScratchOp scratch);
 
-  /// Gives zeros where the mask is false.
-  Scalars read(Address at, int64_t lanes, std::optional<Scalar> mask);
-  void write(Address at, llvm::ArrayRef<Scalar> lanes,
+  /// Moves `bytes` bytes as words; fewer than four are the low ones of a word.
+  /// A read gives zeros where the mask is false.
+  Scalars read(Address at, int64_t bytes, std::optional<Scalar> mask);
+  void write(Address at, llvm::ArrayRef<Scalar> words, int64_t bytes,
              std::optional<Scalar> mask);
+
+  /// Between words and the elements in them.
+  Scalars unpack(llvm::ArrayRef<Scalar> words, int64_t lanes);
+  Scalars pack(llvm::ArrayRef<Scalar> lanes);
 
   Scalar readFragment(Address at, kernel::FragmentType type, uint32_t stride,
                       bool transposed);
@@ -55,8 +60,6 @@ private:
 
   Scalars readWords(Address at, int64_t bytes);
   void writeWords(Address at, llvm::ArrayRef<Scalar> words, int64_t bytes);
-  Scalars unpack(llvm::ArrayRef<Scalar> words, int64_t lanes);
-  Scalars pack(llvm::ArrayRef<Scalar> lanes);
 
   Shader *shader;
   mlir::Type element;

@@ -213,12 +213,12 @@ Scalar unpackHalf(Scalar word) {
   return convert(extract(pair, 0), types.getF32Type());
 }
 
-Scalar packHalf(Scalar x) {
-  Builder &types = x.shader->builder;
-  Scalar half = convert(x, types.getF16Type());
-  Scalar pair = emit<CompositeConstructOp>(VectorType::get(2, half.getType()),
-                                           {half, Operand(0).beside(half)});
-  return bitcast(pair, types.getI32Type());
+Scalar packHalf(Scalar x, Type type) {
+  // Devices convert a pair at least as fast as one.
+  Scalar pair = emit<CompositeConstructOp>(VectorType::get(2, x.getType()),
+                                           {x, Operand(0).beside(x)});
+  Scalar halves = precise(emit<FConvertOp>(VectorType::get(2, type), pair));
+  return bitcast(halves, x.shader->builder.getI32Type());
 }
 
 } // namespace frit::shader

@@ -98,9 +98,10 @@ Scalar bitcast(Scalar x, mlir::Type type);
 Scalars toWords(Scalar x);
 Scalar fromWords(llvm::ArrayRef<Scalar> words, mlir::Type type);
 
-/// The device's own conversions between f32 and an f16's bits in a word.
+/// The device's own conversions between f32 and a word that holds the bits of a
+/// 16-bit float: from f16, and to f16 or bf16.
 Scalar unpackHalf(Scalar word);
-Scalar packHalf(Scalar x);
+Scalar packHalf(Scalar x, mlir::Type type);
 
 } // namespace frit::shader
 

@@ -45,6 +45,7 @@ static constexpr FlagField kFlags[] = {
     {"async_copy", &Target::asyncCopy}, {"int64", &Target::int64},
     {"float64", &Target::float64},      {"float16", &Target::float16},
     {"storage8", &Target::storage8},    {"storage16", &Target::storage16},
+    {"bfloat16", &Target::bfloat16},
 };
 
 static constexpr StringLiteral kKinds[] = {"cpu", "cuda", "vulkan"};

@@ -1,7 +1,7 @@
 //===- ExpandCasts.cpp - 16-bit conversions by integer ops ----------------===//
 //
-// Only CUDA has instructions for bf16. Those for f16 need level 3 of x86-64, or
-// an optional feature of Vulkan.
+// A CPU has no instructions for bf16, and needs level 3 of x86-64 for f16. On
+// Vulkan both are optional features.
 //
 //===----------------------------------------------------------------------===//
 
@@ -62,7 +62,7 @@ static Val decodeF16(Val bits) {
 static bool lacksInstruction(const Emitter &emitter, Type narrow) {
   const Target &target = emitter.target;
   if (narrow.isBF16())
-    return target.kind != Target::Cuda;
+    return target.kind == Target::Vulkan ? !target.bfloat16 : !target.isGpu();
   // On a CPU, F16C and FMA come with the same level.
   return narrow.isF16() &&
          !(target.isGpu() ? target.float16 : emitter.hasFma());

@@ -2,7 +2,7 @@
 
 #include "runtime/vulkan/Adapter.h"
 
-#include "runtime/vulkan/CooperativeMatrix.h"
+#include "runtime/vulkan/Extensions.h"
 
 #include <algorithm>
 #include <bit>
@@ -10,6 +10,7 @@
 namespace frit::runtime::vulkan {
 
 constexpr uint32_t kNeverCore = UINT32_MAX;
+constexpr uint32_t kNvidia = 0x10de;
 
 /// Puts `link` into the chain that starts at `head`.
 template <typename Head, typename Link>
@@ -32,6 +33,7 @@ struct Adapter::Features {
   VkPhysicalDeviceSubgroupSizeControlFeatures subgroups{
       VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_SIZE_CONTROL_FEATURES};
   matrix::Features matrices;
+  bfloat::Features bfloats;
   /// Those that are not part of the device's version of Vulkan.
   std::vector<const char *> extensions;
 };
@@ -65,6 +67,7 @@ void Adapter::queryFeatures(Features &features) const {
   use(VK_EXT_SUBGROUP_SIZE_CONTROL_EXTENSION_NAME, VK_API_VERSION_1_3,
       features.subgroups);
   use(matrix::kExtension, kNeverCore, features.matrices);
+  use(bfloat::kExtension, kNeverCore, features.bfloats);
   vkGetPhysicalDeviceFeatures2(physical, &features.core);
 
   // Robust access, among the rest, would slow every kernel.
@@ -131,6 +134,9 @@ void Adapter::readAbilities(VkInstance instance) {
   float64 = features.core.features.shaderFloat64 &&
             floats.shaderSignedZeroInfNanPreserveFloat64 &&
             floats.shaderRoundingModeRTEFloat64;
+  // Vulkan lets a conversion to bf16 truncate, and does not say whether it
+  // does. A vendor belongs here only while the rounding tests pass on it.
+  bfloat16 = features.bfloats.type && properties.vendorID == kNvidia;
 
   choosesSubgroupSize =
       features.subgroups.subgroupSizeControl &&
@@ -190,7 +196,7 @@ uint32_t Adapter::getMaxThreads(uint32_t size) const {
 }
 
 std::string Adapter::getTarget() const {
-  constexpr uint32_t kNvidia = 0x10de, kUsefulBuffers = 256;
+  constexpr uint32_t kUsefulBuffers = 256;
   const VkPhysicalDeviceLimits &limits = properties.limits;
   std::ostringstream spec;
   spec.imbue(std::locale::classic());
@@ -206,7 +212,8 @@ std::string Adapter::getTarget() const {
        << ",push_constant_bytes=" << limits.maxPushConstantsSize
        << ",matrix_f16=" << matrixF16 << ",int64=" << int64
        << ",float64=" << float64 << ",float16=" << float16
-       << ",storage8=" << storage8 << ",storage16=" << storage16;
+       << ",bfloat16=" << bfloat16 << ",storage8=" << storage8
+       << ",storage16=" << storage16;
   return spec.str();
 }
 
@@ -215,10 +222,10 @@ bool Adapter::meets(std::string_view requirement) const {
     if (requirement == "subgroup_size=" + std::to_string(size))
       return true;
   const std::pair<std::string_view, bool> flags[] = {
-      {"int64", int64},         {"float64", float64},
-      {"float16", float16},     {"storage8", storage8},
-      {"storage16", storage16}, {"float_controls", floatControls},
-      {"matrix_f16", matrixF16}};
+      {"int64", int64},          {"float64", float64},
+      {"float16", float16},      {"storage8", storage8},
+      {"storage16", storage16},  {"float_controls", floatControls},
+      {"matrix_f16", matrixF16}, {"bfloat16", bfloat16}};
   return std::ranges::count(flags, std::pair(requirement, true)) > 0;
 }
 

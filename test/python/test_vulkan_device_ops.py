@@ -13,7 +13,9 @@ DTYPES = {"i8": np.int8, "f16": np.float16, "i32": np.int32, "f32": np.float32, 
 def program(body, dtype, size, blocks=1):
     """One launch of `body`, which reads %x and writes %y, and has its thread's number in %t."""
     tensor, buffer = f"tensor<{size}x{dtype}>", f"!kernel.buffer<{dtype}>"
+    # The tools, which spirv-val is reached through, want a function to compile.
     return f"""
+      func.func @unused(%x: tensor<f32>) -> tensor<f32> {{ return %x : tensor<f32> }}
       kernel.entry @body(%x: {buffer}, %y: {buffer} {{kernel.written}})
           attributes {{threads = {THREADS}}} {{
         %t = kernel.thread_id

@@ -13,7 +13,7 @@ kernel.entry @exact(%a: f32, %b: f32) attributes {threads = 1} {
 
 // CHECK-LABEL: spirv.module @half
 // CHECK-SAME: Float16
-// CHECK: spirv.FConvert {{.*}} {no_contraction} : f32 to f16
+// CHECK: spirv.FConvert {{.*}} {no_contraction} : vector<2xf32> to vector<2xf16>
 // CHECK: "RoundingModeRTE", 16
 kernel.entry @half(%a: f32) attributes {threads = 1} {
   %0 = arith.truncf %a : f32 to f16

@@ -6,7 +6,7 @@
 // CHECK: bind(0, 0) : !spirv.ptr<!spirv.struct<(!spirv.rtarray<vector<4xi32>, stride=16> [0, NonWritable])>, StorageBuffer>
 // CHECK: bind(0, 1) : !spirv.ptr<!spirv.struct<(!spirv.rtarray<vector<4xi32>, stride=16> [0])>, StorageBuffer>
 // CHECK: spirv.Load "StorageBuffer" {{.*}} : vector<4xi32>
-// CHECK-NOT: "StorageBuffer"
+// CHECK-NOT: {{"StorageBuffer"|BitwiseOr}}
 // CHECK: spirv.Store "StorageBuffer" {{.*}} : vector<4xi32>
 // CHECK-NOT: "StorageBuffer"
 kernel.entry @wide(%x: !kernel.buffer<bf16>, %y: !kernel.buffer<bf16> {kernel.written}, %i: i32)

@@ -1,12 +1,12 @@
-//===- CooperativeMatrix.h - VK_KHR_cooperative_matrix ----------*- C++ -*-===//
+//===- Extensions.h - Recent extensions of Vulkan ---------------*- C++ -*-===//
 //
-// The part of the extension that Frit uses. Vulkan's headers have it only from
-// 1.3.255, which is later than some distributions'.
+// The parts that Frit uses of extensions that are newer than some
+// distributions' Vulkan headers.
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef FRIT_RUNTIME_VULKAN_COOPERATIVEMATRIX_H
-#define FRIT_RUNTIME_VULKAN_COOPERATIVEMATRIX_H
+#ifndef FRIT_RUNTIME_VULKAN_EXTENSIONS_H
+#define FRIT_RUNTIME_VULKAN_EXTENSIONS_H
 
 #include <volk.h>
 
@@ -41,4 +41,19 @@ using ListShapes = VkResult(VKAPI_PTR *)(VkPhysicalDevice, uint32_t *, Shape *);
 
 } // namespace frit::runtime::vulkan::matrix
 
-#endif // FRIT_RUNTIME_VULKAN_COOPERATIVEMATRIX_H
+namespace frit::runtime::vulkan::bfloat {
+
+constexpr const char *kExtension = "VK_KHR_shader_bfloat16";
+
+/// VkPhysicalDeviceShaderBfloat16FeaturesKHR
+struct Features {
+  VkStructureType sType = VkStructureType(1000141000);
+  void *pNext = nullptr;
+  VkBool32 type = VK_FALSE;
+  VkBool32 dotProduct = VK_FALSE;
+  VkBool32 cooperativeMatrix = VK_FALSE;
+};
+
+} // namespace frit::runtime::vulkan::bfloat
+
+#endif // FRIT_RUNTIME_VULKAN_EXTENSIONS_H

@@ -1,0 +1,94 @@
+"""The compiler works round a Vulkan device's limits, or names them."""
+
+import functools
+import operator
+
+import pytest
+
+from bench.builder import trace
+from harness import ROOT, check, emit, module, outputs, run_tool, validate_spirv
+
+TINY = "max_buffers=4,max_groups=8"
+
+
+def softmax(x):
+    e = (x - x.max(1, keep=True)).exp()
+    return e / e.sum(1, keep=True)
+
+
+def add_all(*tensors):
+    return functools.reduce(operator.add, tensors)
+
+
+def schedules(dtype):
+    """One program for each kind of kernel."""
+    return {
+        f"map {dtype}": (lambda a, b: (a * b).tanh(), f"33x129x{dtype}", f"129x{dtype}"),
+        f"transpose {dtype}": (lambda x: x + x.T, f"70x70x{dtype}"),
+        f"rows {dtype}": (softmax, f"19x300x{dtype}"),
+        f"run-time rows {dtype}": (softmax, f"?x?x{dtype}"),
+        f"columns {dtype}": (lambda x: x.sum(0), f"300x70x{dtype}"),
+        f"everything {dtype}": (lambda x: x.sum(0), f"100003x{dtype}"),
+        f"product {dtype}": (operator.matmul, f"128x64x{dtype}", f"64x128x{dtype}"),
+        f"odd product {dtype}": (operator.matmul, f"67x45x{dtype}", f"45x131x{dtype}"),
+        f"one row {dtype}": (operator.matmul, f"1x300x{dtype}", f"300x70x{dtype}"),
+    }
+
+
+@pytest.mark.parametrize("spec", ["vulkan:minimal", "vulkan:desktop", f"vulkan,{TINY}"])
+def test_every_schedule_runs_under_a_profile(vulkan, spec):
+    check(module(schedules("f32") | schedules("f16")), spec)
+
+
+@pytest.mark.parametrize("profile", ["minimal", "desktop", "nvidia"])
+def test_the_examples_without_scans_are_valid_spirv(profile):
+    for example in sorted((ROOT / "examples").glob("*.mlir")):
+        if example.stem not in ("selective_scan", "gated_delta_net"):
+            validate_spirv(example.read_text(), f"vulkan:{profile}")
+
+
+def test_f16_products_use_cooperative_matrices_where_there_are_some():
+    text = module(schedules("f16"))
+    assert "CooperativeMatrixMulAdd" in emit(text, "vulkan:nvidia", "asm")
+    assert "CooperativeMatrix" not in emit(text, "vulkan:nvidia,matrix_f16=false", "asm")
+    validate_spirv(text, "vulkan:nvidia")
+
+
+def test_native_bf16_is_valid_spirv():
+    text = module(schedules("bf16"))
+    assert "BFloat16TypeKHR" in emit(text, "vulkan:nvidia,bfloat16=true", "asm")
+    validate_spirv(text, "vulkan:nvidia,bfloat16=true")
+
+
+def test_four_bindings(vulkan):
+    programs = {
+        "many inputs": (add_all, *["5x37xf32"] * 9),
+        "many outputs": (lambda x: [x * k for k in range(2, 9)], "5x37xf32"),
+        "many operands": (lambda *xs: softmax(add_all(*xs)), *["5x37xf32"] * 6),
+    }
+    check(module(programs), f"{vulkan},{TINY}")
+    for name in ["residual_layer_norm", "transformer_layer"]:
+        check((ROOT / f"examples/{name}.mlir").read_text(), f"{vulkan},{TINY}")
+
+
+@pytest.mark.parametrize("rows", [1, 8, 9, 64, 65, 511, 512, 513, 1100])
+def test_eight_groups_an_axis_change_no_bit(vulkan, rows):
+    text = trace(softmax, f"{rows}x1024xf32")
+    assert outputs(text, f"{vulkan},max_groups=8") == outputs(text, vulkan)
+
+
+def test_seventy_thousand_rows(vulkan):
+    programs = {
+        "rows": (softmax, "70000x40xf32"),
+        "columns": (lambda x: x.sum(0), "70000x3xf32"),
+        "batches": (operator.matmul, "70000x2x3xf32", "70000x3x2xf32"),
+    }
+    check(module(programs), vulkan)
+
+
+@pytest.mark.parametrize(("dtype", "key"), [("i64", "int64"), ("f64", "float64")])
+def test_a_missing_type_is_named(dtype, key):
+    text = trace(lambda x: x + x, f"8x{dtype}")
+    flags = ["-", "--target=vulkan:minimal", "--emit=asm"]
+    said = run_tool("frit-compile", *flags, source=text, status=1).stderr
+    assert f"'{dtype}' needs a Vulkan target with {key}=true" in said
