@@ -84,7 +84,7 @@ private:
   Point origin;
 };
 
-/// Each subgroup holds a quarter of the tile, as fragments.
+/// Each subgroup holds a part of the tile, as fragments.
 class MatrixUnitProduct final : public GpuProduct {
 public:
   using GpuProduct::GpuProduct;
@@ -97,10 +97,16 @@ private:
   Values readFragments(const Operand &operand, IndexExpr stage, int64_t k);
   IndexExpr getSubgroup() const { return thread / e.target.subgroupSize; }
   IndexExpr getCorner(const Operand &operand) const {
-    return (&operand == &lhs ? getSubgroup() / 2 : getSubgroup() % 2) *
-           (operand.side.size / 2);
+    return (&operand == &lhs ? getSubgroup() / across
+                             : getSubgroup() % across) *
+           getPart(operand);
+  }
+  int64_t getPart(const Operand &operand) const {
+    return operand.side.size / (&operand == &lhs ? 2 : across);
   }
 
+  /// The subgroups stand in two rows of this many.
+  int64_t across = 2;
   /// The columns that pass through scratch at once on their way out.
   int64_t stripWidth = 0;
 };
@@ -292,17 +298,35 @@ void GpuProduct::schedule() {
 //===----------------------------------------------------------------------===//
 
 void MatrixUnitProduct::chooseLayout() {
+  constexpr int64_t kSide = 128, kRoomyScratch = 200 * 1024;
+  const Target &target = e.target;
   staged = lhs.factor.node->type;
-  threads = 4 * e.target.subgroupSize;
-  chooseTile(2 * kFragment, 2 * kFragment, 128);
-  depth.size = fitPowerOfTwo(e.algebra.countPoints(depth.ranges), kFragment,
-                             lhs.side.size + rhs.side.size > 128 ? 32 : 64);
   lhs.depthInnermost = lhs.factor.alongDepth;
   rhs.depthInnermost = rhs.factor.alongDepth;
-  stripWidth = rhs.side.size / 2;
-  auto getStripBytes = [&] { return 4 * kFragment * (stripWidth + 8) * 4; };
+  chooseTile(2 * kFragment, 2 * kFragment, kSide);
+  IndexExpr k = e.algebra.countPoints(depth.ranges);
+  depth.size = fitPowerOfTwo(k, kFragment,
+                             lhs.side.size + rhs.side.size > kSide ? 32 : 64);
+
+  // A large, deep product is bound by the cache's bandwidth. A tile twice as
+  // wide reads a quarter less, though its processor has no room for a second.
+  IndexExpr n = e.algebra.countPoints(rhs.side.ranges);
+  IndexExpr results = e.algebra.countPoints(evaluator.formula.rows);
+  if (target.scratchBytes >= kRoomyScratch && lhs.side.size == kSide &&
+      n.isMultipleOf(2 * kSide) && estimate(k) >= 4 * kSide &&
+      estimate(results) >= double(4 * kSide * kSide * target.processors)) {
+    rhs.side.size = 2 * kSide;
+    depth.size = 64;
+    across = 4;
+  }
+  threads = 2 * across * target.subgroupSize;
+
+  stripWidth = getPart(rhs);
+  auto getStripBytes = [&] {
+    return 2 * across * kFragment * (stripWidth + 8) * 4;
+  };
   while (stripWidth > kFragment &&
-         2 * layOutStage() + getStripBytes() + 256 > e.target.scratchBytes)
+         2 * layOutStage() + getStripBytes() + 256 > target.scratchBytes)
     stripWidth /= 2;
   reserved = getStripBytes();
 }
@@ -310,7 +334,7 @@ void MatrixUnitProduct::chooseLayout() {
 Values MatrixUnitProduct::startSums() {
   auto type = kernel::FragmentType::get(
       e.builder.getContext(), kernel::FragmentRole::Sum, product.node->type);
-  return Values(lhs.side.size * rhs.side.size / (4 * kFragment * kFragment),
+  return Values(getPart(lhs) * getPart(rhs) / (kFragment * kFragment),
                 e.create<kernel::FragmentZeroOp>(type));
 }
 
@@ -321,8 +345,7 @@ Values MatrixUnitProduct::readFragments(const Operand &operand, IndexExpr stage,
       e.builder.getContext(),
       isLhs ? kernel::FragmentRole::Lhs : kernel::FragmentRole::Rhs, staged);
   Values fragments;
-  for (int64_t offset = 0; offset < operand.side.size / 2;
-       offset += kFragment) {
+  for (int64_t offset = 0; offset < getPart(operand); offset += kFragment) {
     IndexExpr address = operand.getAddress(stage, getCorner(operand) + offset,
                                            e.algebra.getConstant(k));
     fragments.push_back(e.create<kernel::FragmentReadOp>(
@@ -351,13 +374,14 @@ Values MatrixUnitProduct::multiply(IndexExpr stage, Values sums) {
 /// scratch, a strip at a time, and come out in vectors along the columns.
 void MatrixUnitProduct::finish(const Values &sums) {
   int64_t lanes = e.target.subgroupSize, pitch = stripWidth + 8;
-  Value scratch = e.allocate(product.node->type, 4 * kFragment * pitch);
+  Value scratch =
+      e.allocate(product.node->type, 2 * across * kFragment * pitch);
   IndexExpr base = getSubgroup() * (kFragment * pitch);
   int64_t width = std::min(countStoreLanes(), kFragment * stripWidth / lanes);
   int64_t perRow = stripWidth / width;
   const Value *sum = sums.begin();
-  for (int64_t top = 0; top < lhs.side.size / 2; top += kFragment) {
-    for (int64_t left = 0; left < rhs.side.size / 2; left += stripWidth) {
+  for (int64_t top = 0; top < getPart(lhs); top += kFragment) {
+    for (int64_t left = 0; left < getPart(rhs); left += stripWidth) {
       e.barrier(/*subgroup=*/true);
       for (int64_t column = 0; column < stripWidth; column += kFragment)
         e.create<kernel::FragmentWriteOp>(

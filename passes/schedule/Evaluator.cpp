@@ -4,6 +4,7 @@
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/IR/IRMapping.h"
+#include "mlir/IR/Matchers.h"
 
 using namespace mlir;
 
@@ -141,12 +142,25 @@ Value Evaluator::computeClamp(const Node *node, const Point &point,
   return inside;
 }
 
+/// The operand that `node` takes, if it is a select whose mask is settled.
+const Node *Evaluator::findChosen(const Node *node, const Point &point,
+                                  int64_t lane) {
+  if (!node->is<arith::SelectOp>() || node->operands[0]->kind != Node::Mask)
+    return nullptr;
+  Value holds = evaluate(node->operands[0], point, lane);
+  return matchPattern(holds, m_One())    ? node->operands[1]
+         : matchPattern(holds, m_Zero()) ? node->operands[2]
+                                         : nullptr;
+}
+
 Value Evaluator::compute(const Node *node, const Point &point, int64_t lane) {
   assert(!node->isReduction() && "the schedule defines reductions");
   if (node->kind == Node::Argument)
     return arguments.lookup(node->source);
   if (node->kind == Node::Clamp)
     return computeClamp(node, point, lane);
+  if (const Node *chosen = findChosen(node, point, lane))
+    return lookUp(chosen, point, lane);
   if (node->kind == Node::Scalar) {
     Values operands = llvm::map_to_vector(node->operands, [&](auto *input) {
       return lookUp(input, point, lane);
@@ -185,7 +199,9 @@ Value Evaluator::evaluate(const Node *root, const Point &point, int64_t lane) {
       known[getKey(node, point, lane)] = value;
     } else if (!lookUp(node, point, lane)) {
       stack.emplace_back(node, true);
-      if (node->kind == Node::Scalar)
+      if (const Node *chosen = findChosen(node, point, lane))
+        stack.emplace_back(chosen, false);
+      else if (node->kind == Node::Scalar)
         for (const Node *operand : llvm::reverse(node->operands))
           stack.emplace_back(operand, false);
     }

@@ -68,6 +68,7 @@ private:
   Key getKey(const Node *node, const Point &point, int64_t lane);
   mlir::Value lookUp(const Node *node, const Point &point, int64_t lane);
   mlir::Value evaluate(const Node *node, const Point &point, int64_t lane);
+  const Node *findChosen(const Node *node, const Point &point, int64_t lane);
   mlir::Value compute(const Node *node, const Point &point, int64_t lane);
   mlir::Value computeClamp(const Node *node, const Point &point, int64_t lane);
   IndexExpr resolve(IndexExpr expr, const Point &point, int64_t lane);

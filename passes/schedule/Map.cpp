@@ -5,9 +5,48 @@
 #include "passes/schedule/Schedules.h"
 #include "passes/schedule/Tiles.h"
 
+#include <numeric>
+
 using namespace mlir;
 
 namespace frit {
+
+/// The number of equal parts of the innermost range, if masks on it alone
+/// change only between a few such parts, as those of a concatenation do; or
+/// else 1. Visiting all parts at once settles the masks and shares the parts'
+/// loads.
+static int64_t countParts(const Formula &formula) {
+  constexpr int64_t kMaxParts = 4, kShortest = 8;
+  IndexExpr range = formula.rows.back();
+  std::optional<int64_t> extent = getExtent(range).getConstant();
+  if (!extent)
+    return 1;
+  int64_t length = *extent;
+  for (const Node *node : formula.getNodes()) {
+    if (node->kind != Node::Mask)
+      continue;
+    for (IndexExpr condition : node->exprs) {
+      if (std::optional<int64_t> start = (range - condition).getConstant())
+        length = std::gcd(length, *start);
+      else if (std::optional<int64_t> end =
+                   (condition + range + 1).getConstant())
+        length = std::gcd(length, *end);
+    }
+  }
+  return length % kShortest == 0 && *extent / length <= kMaxParts
+             ? *extent / length
+             : 1;
+}
+
+/// `point`, at `position` in each of the `parts` of `range`.
+static SmallVector<Point> placeInParts(const Point &point, IndexExpr range,
+                                       int64_t parts, IndexExpr position) {
+  SmallVector<Point> points;
+  for (int64_t part : llvm::seq(parts))
+    points.push_back(
+        point.with(range, getExtent(range) / parts * part + position));
+  return points;
+}
 
 /// A task is a piece of one run of the innermost range.
 static void scheduleOnCpu(Evaluator &evaluator) {
@@ -15,49 +54,59 @@ static void scheduleOnCpu(Evaluator &evaluator) {
   Emitter &e = evaluator.emitter;
   const Formula &formula = evaluator.formula;
   ArrayRef<IndexExpr> outer = ArrayRef(formula.rows).drop_back();
-  IndexExpr inner = formula.rows.back(), length = getExtent(inner);
-  IndexExpr pieces = ceilDiv(length, kPiece);
+  IndexExpr inner = formula.rows.back();
+  int64_t parts = countParts(formula);
+  IndexExpr length = getExtent(inner) / parts, pieces = ceilDiv(length, kPiece);
   RunLayout layout = {fitPowerOfTwo(length, 2, getCpuLanes(e.target))};
+  while (parts > 1 && !length.isMultipleOf(layout.width))
+    layout.width /= 2;
 
-  e.forEachTask(
-      e.algebra.countPoints(outer) * pieces, min(length, kPiece),
-      [&](IndexExpr task) {
-        Point run = Point().with(outer, task / pieces);
-        auto inside =
-            e.assume(outer.empty() ? length : run.getBounds(outer[0])[0]);
-        evaluator.hoist(getValues(formula.stores), inner, run);
-        IndexExpr first = task % pieces * kPiece;
-        sweep(e, layout, first, min(length - first, kPiece), length, {},
-              [&](ArrayRef<IndexExpr> positions, const Values &) {
-                evaluator.store(formula.stores, run.with(inner, positions[0]));
-                return Values();
-              });
-      });
+  auto runTask = [&](IndexExpr task) {
+    Point run = Point().with(outer, task / pieces);
+    auto inside = e.assume(outer.empty() ? length : run.getBounds(outer[0])[0]);
+    evaluator.hoist(getValues(formula.stores), inner, run);
+    IndexExpr first = task % pieces * kPiece;
+    sweep(e, layout, first, min(length - first, kPiece), length, {},
+          [&](ArrayRef<IndexExpr> positions, const Values &) {
+            evaluator.store(formula.stores,
+                            placeInParts(run, inner, parts, positions[0]));
+            return Values();
+          });
+  };
+  e.forEachTask(e.algebra.countPoints(outer) * pieces,
+                min(length, kPiece) * parts, runTask);
 }
 
 /// A thread takes a few vectors of the flattened ranges, a block's width apart.
 static void scheduleOnGpu(Evaluator &evaluator) {
   Emitter &e = evaluator.emitter;
   const Formula &formula = evaluator.formula;
-  IndexExpr count = e.algebra.countPoints(formula.rows);
-  int64_t width =
-      countLanes(getValues(formula.stores), formula.stores, formula.rows.back(),
-                 e.target.vectorBytes, /*hasTail=*/formula.rows.size() == 1);
+  ArrayRef<IndexExpr> outer = ArrayRef(formula.rows).drop_back();
+  IndexExpr inner = formula.rows.back();
+  int64_t parts = outer.empty() ? 1 : countParts(formula);
+  IndexExpr length = getExtent(inner) / parts;
+  IndexExpr count = e.algebra.countPoints(outer) * length;
+  int64_t width = countLanes(getValues(formula.stores), formula.stores, inner,
+                             e.target.vectorBytes, /*hasTail=*/outer.empty());
   int64_t threads =
       llvm::bit_floor<uint64_t>(std::min<int64_t>(e.target.maxThreads, 256));
   // More loads in flight pay once there are blocks enough for every processor.
   bool isLarge =
       !count.getConstant() ||
       estimate(count) >= double(16 * e.target.processors * threads * width);
-  int64_t unroll = !isLarge ? 1 : width > 2 ? 2 : 4;
+  int64_t unroll = !isLarge || parts > 1 ? 1 : width > 2 ? 2 : 4;
   int64_t perBlock = threads * unroll * width;
 
   auto [block, thread] = e.launch(ceilDiv(count, perBlock), threads);
   SmallVector<Point> points;
-  for (int64_t k : llvm::seq(unroll))
-    points.push_back(Point().with(
-        formula.rows,
-        block * perBlock + (k * threads + thread) * width + e.getLane(width)));
+  for (int64_t k : llvm::seq(unroll)) {
+    IndexExpr position =
+        block * perBlock + (k * threads + thread) * width + e.getLane(width);
+    points.append(outer.empty()
+                      ? placeInParts(Point(), inner, 1, position)
+                      : placeInParts(Point().with(outer, position / length),
+                                     inner, parts, position % length));
+  }
   auto store = [&] { evaluator.store(formula.stores, points); };
   if (count.isMultipleOf(width))
     return store();
