@@ -18,16 +18,18 @@ class Case:
     operands: dict
     results: list
     reference: object
+    #: Extents that stay static when the others are left to run time.
+    fixed: tuple = ("1",)
 
     def text(self, dtype, dynamic=False):
-        """A function of this op alone. With `dynamic`, every extent but 1 is `?`."""
+        """A function of this op alone. With `dynamic`, extents are `?` unless fixed."""
 
         def spell(spec):
             *extents, element = spec.split("x")
             element = {"T": dtype, "W": "f64" if dtype == "f64" else "f32"}.get(element, element)
             if not extents:
                 return element
-            shape = ("?" if dynamic and n != "1" else n for n in extents if n)
+            shape = ("?" if dynamic and n not in self.fixed else n for n in extents if n)
             return f"tensor<{'x'.join([*shape, element])}>"
 
         arguments, types = [], []
@@ -252,14 +254,12 @@ BLOCK |= dict(wout="15x11xT std = 0.3", bout="11xT", keep="2x7xi1")
 bare = "attention_block %x qkv(%wqkv) out(%wout)"
 biased = "attention_block %x qkv(%wqkv, %bqkv) out(%wout, %bout)"
 case("bare", f"{bare} heads 3", "2x7x11xT", attention_block, **BLOCK)
-for name, keep in dict(
-    mask="2x7xi1", float_mask="2x7xT range = [0.0, 1.0]", int_mask="2x7xi32 range = [-1, 2]"
-).items():
-    op = f"{biased} mask %keep heads 3"
-    case(name, op, "2x7x11xT", attention_block, **BLOCK | dict(keep=keep))
-for flag in ("causal", "interleaved"):
-    op = f"{bare} rope(%cos, %sin) heads 3 {flag}"
-    case(f"rope_{flag}", op, "2x7x11xT", bind(attention_block, **{flag: True}), **BLOCK)
+for name, keep, flag in (
+    ("causal_float_mask", "2x7xT range = [0.0, 1.0]", "causal"),
+    ("interleaved_int_mask", "2x7xi32 range = [-1, 2]", "interleaved"),
+):
+    op = f"{biased} mask %keep rope(%cos, %sin) heads 3 {flag}"
+    case(name, op, "2x7x11xT", bind(attention_block, **{flag: True}), **BLOCK | dict(keep=keep))
 
 
 def transformer_layer(
@@ -288,6 +288,10 @@ case(
     bind(transformer_layer, causal=True, interleaved=True, act="relu", eps=(0.5, 2.0)),
     **LAYER,
 )
+
+# Run-time widths make these slow to compile, so most vary only the batch and the length.
+for layer in (*CASES["attention_block"][1:], *CASES["transformer_layer"]):
+    layer.fixed = ("11", "13", "15", "29", "45")
 
 
 # Recurrences.

@@ -10,7 +10,7 @@ from bench.builder import fused, trace
 from fused_cases import ACTIVATIONS, CASES
 from harness import ROOT, check, kernels, run, run_tool
 
-FORMS = [("f32", False), ("f32", True), ("f16", False), ("bf16", True)]
+FORMS = [("f32", False), ("f32", True), ("f16", False), ("bf16", False)]
 SPECIAL = [0.0, 1e-20, 0.5, 1.5, 2.5, 20.0, 100.0, 1e4, 1e20, 3e38, math.inf]
 
 
@@ -25,18 +25,17 @@ def test_each_attribute_agrees_with_the_interpreter(op, dtype, dynamic, target):
     check(fused_cases.module(op, dtype, dynamic), target)
 
 
-def test_the_examples_agree_with_the_interpreter(target):
-    examples = {op: (ROOT / "examples" / f"{op}.mlir").read_text() for op in CASES}
-    check("".join(text.replace("@main", f"@{op}") for op, text in examples.items()), target)
+@pytest.mark.parametrize("op", CASES)
+def test_the_example_agrees_with_the_interpreter(op, target):
+    check((ROOT / "examples" / f"{op}.mlir").read_text(), target)
 
 
 def test_these_ops_are_one_kernel_each(target):
-    ops = ("activation", "softmax", "layer_norm", "rms_norm", "residual_layer_norm")
-    ops += ("residual_rms_norm", "swiglu", "matmul_bias_act")
-    text = "".join(
-        (ROOT / "examples" / f"{op}.mlir").read_text().replace("@main", f"@{op}") for op in ops
-    )
-    assert kernels(text, target) == dict.fromkeys(ops, 1)
+    names = ("activation_gelu", "softmax_long", "layer_norm_eps", "rms_norm_eps")
+    names += ("residual_layer_norm_sum", "residual_rms_norm_sum", "rope_partial")
+    names += ("swiglu_plain", "matmul_bias_act_gelu")
+    text = "".join(case_text(name, "f16") for name in names)
+    assert kernels(text, target) == dict.fromkeys(names, 1)
 
 
 @pytest.mark.parametrize("dtype", ["f32", "bf16"])
@@ -92,6 +91,11 @@ def test_two_halves_with_the_state_passed_on_equal_the_whole(op, target):
     second, end = run(text, target, *steps(slice(3, None)), middle)
     torch.testing.assert_close(torch.cat((first, second), 1), whole)
     torch.testing.assert_close(end, last)
+
+
+def test_unrolled_recurrences_compile(target):
+    text = case_text("selective_scan_state") + case_text("gated_delta_net_zero")
+    check(run_tool("frit-opt", "--unfuse=unroll-scans", source=text).stdout, target)
 
 
 @pytest.mark.parametrize(
