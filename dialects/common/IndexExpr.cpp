@@ -156,9 +156,13 @@ IndexExpr IndexAlgebra::makeSymbol(Interval interval) {
 }
 
 IndexExpr IndexAlgebra::makeRange(IndexExpr extent) {
-  int64_t high = extent.getInterval().high;
-  if (high <= 1)
-    return getConstant(0);
+  // An extent that is 0 or 1 at run time still needs its loop.
+  bool needsNoLoop = extent == 1 || extent.getInterval().high < 1;
+  return needsNoLoop ? getConstant(0) : makeDistinctRange(extent);
+}
+
+IndexExpr IndexAlgebra::makeDistinctRange(IndexExpr extent) {
+  int64_t high = std::max<int64_t>(extent.getInterval().high, 1);
   return tables->makeAtom(Atom::Range, {0, high == kInfinity ? high : high - 1},
                           {}, extent);
 }
@@ -439,6 +443,10 @@ static std::string describe(const Atom *atom,
     return getName ? getName(atom->expr)
                    : (atom->kind == Atom::Symbol ? "n" : "i") +
                          std::to_string(atom->age);
+  // Operands are shared, so their text could double with each level.
+  constexpr int64_t kMaxSize = 256;
+  if (atom->expr.getSize() > kMaxSize)
+    return "(...)";
   auto operand = [&](IndexExpr expr) {
     bool simple = expr.getAtom() || expr.getConstant();
     return simple ? expr.str(getName) : "(" + expr.str(getName) + ")";

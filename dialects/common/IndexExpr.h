@@ -138,6 +138,9 @@ public:
   /// A new variable with values from 0 to `extent` - 1; or the constant 0, if
   /// there is no other value.
   IndexExpr makeRange(IndexExpr extent);
+  /// The same, but a variable whatever the extent, so that what depends on it
+  /// can be told from what does not.
+  IndexExpr makeDistinctRange(IndexExpr extent);
   /// The normal form of a sum of terms.
   IndexExpr getSum(llvm::ArrayRef<Term> terms);
   IndexExpr getProduct(llvm::ArrayRef<IndexExpr> factors);
