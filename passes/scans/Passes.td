@@ -1,0 +1,29 @@
+// The passes that reshape scans before fusion.
+
+include "mlir/Pass/PassBase.td"
+
+def SinkIntoScansPass : Pass<"sink-into-scans", "::mlir::func::FuncOp"> {
+  let summary = "Moves the maps that follow a scan into its body";
+  let description = [{
+    A `pw.map` that is the only reader of a stacked output of an `axis.scan`
+    runs on each step's slice instead, so that output is never stored. The map's
+    other inputs become inputs of the scan. No bit of any result changes.
+  }];
+}
+
+def SplitScansPass : Pass<"split-scans", "::mlir::func::FuncOp"> {
+  let summary = "Gives cumulative sums, products, maxima and minima a parallel form";
+  let description = [{
+    Applies to an `axis.scan` of maps whose one state is combined, at each step,
+    with a function of the slices, and has too few elements to fill the target.
+    It becomes a reduction of fixed chunks, a short scan of their totals, and a
+    scan of all chunks at once. The chunks depend on the sizes and the target
+    alone, so the result has the same bits on every run.
+  }];
+  let options = [
+    Option<"threshold", "threshold", "int64_t", "4096",
+           "The fewest steps for which a split pays">,
+  ];
+  let dependentDialects = ["::frit::pw::PwDialect", "::frit::view::ViewDialect",
+                           "::mlir::tensor::TensorDialect"];
+}

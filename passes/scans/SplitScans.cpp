@@ -1,0 +1,310 @@
+// Gives a cumulative scan, state = combine(state, term(slices)), a parallel
+// form. With the axis cut into chunks,
+//
+//   totals  = reduce(term(inputs)) within each chunk
+//   starts  = the state before each chunk, by a short scan of the totals
+//   outputs = the original scan, on all chunks at once, from their starts
+//
+// The body is made of maps, which run as well on tensors with one axis more.
+
+#include "passes/scans/Passes.h"
+
+#include "dialects/axis/AxisOps.h"
+#include "dialects/common/Verify.h"
+#include "dialects/kernel/Target.h"
+#include "dialects/pw/PwOps.h"
+#include "dialects/view/ViewOps.h"
+#include "passes/analysis/SizeAnalysis.h"
+
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/IR/IRMapping.h"
+#include "mlir/IR/TypeUtilities.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+#include <cmath>
+
+using namespace mlir;
+
+namespace frit {
+
+#define GEN_PASS_DEF_SPLITSCANSPASS
+#include "passes/scans/Passes.h.inc"
+
+//===----------------------------------------------------------------------===//
+// Which scans to split
+//===----------------------------------------------------------------------===//
+
+/// The combiner that `op` applies, if its steps may be regrouped.
+static std::optional<Combiner> getCombiner(Operation *op) {
+  Type type = op->getResult(0).getType();
+  if (type.isInteger(1)) {
+    if (isa<arith::OrIOp, arith::AndIOp>(op))
+      return isa<arith::OrIOp>(op) ? Combiner::Any : Combiner::All;
+    return std::nullopt;
+  }
+  // What a 16-bit state loses at each step is part of the program's meaning.
+  if (isa<arith::AddFOp, arith::MulFOp>(op) && getAccumulatorType(type) != type)
+    return std::nullopt;
+  return TypeSwitch<Operation *, std::optional<Combiner>>(op)
+      .Case<arith::AddFOp, arith::AddIOp>([](auto) { return Combiner::Sum; })
+      .Case<arith::MulFOp, arith::MulIOp>(
+          [](auto) { return Combiner::Product; })
+      .Case<arith::MaximumFOp, arith::MaxSIOp>(
+          [](auto) { return Combiner::Max; })
+      .Case<arith::MinimumFOp, arith::MinSIOp>(
+          [](auto) { return Combiner::Min; })
+      .Case([](arith::MaxUIOp) { return Combiner::UMax; })
+      .Case([](arith::MinUIOp) { return Combiner::UMin; })
+      .Default(std::nullopt);
+}
+
+/// Whether the tensors in `body` are all its arguments, or maps of those.
+static bool holdsOnlyMaps(Block &body) {
+  auto isScalarOrOwn = [&](Value value) {
+    return !isa<TensorType>(value.getType()) || value.getParentBlock() == &body;
+  };
+  return llvm::all_of(body, [&](Operation &op) {
+    if (isa<pw::MapOp, axis::YieldOp>(op))
+      return op.getNumOperands() > 0 &&
+             llvm::all_of(op.getOperands(), isScalarOrOwn);
+    return op.getNumRegions() == 0 &&
+           llvm::none_of(op.getOperandTypes(), llvm::IsaPred<TensorType>) &&
+           llvm::none_of(op.getResultTypes(), llvm::IsaPred<TensorType>);
+  });
+}
+
+/// Adds to `values` all that the ops of `block` compute from them.
+static void addDependents(Block &block, DenseSet<Value> &values) {
+  for (Operation &op : block)
+    if (llvm::any_of(op.getOperands(),
+                     [&](Value v) { return values.contains(v); }))
+      values.insert_range(op.getResults());
+}
+
+/// The combiner of `scan`, if it is cumulative.
+static std::optional<Combiner> matchCumulative(axis::ScanOp scan) {
+  if (scan.getInits().size() != 1 || !holdsOnlyMaps(*scan.getBody()))
+    return std::nullopt;
+  Value state = scan.getStates().front(), next = scan.getNextStates().front();
+  auto map = next.getDefiningOp<pw::MapOp>();
+  if (!map)
+    return std::nullopt;
+
+  DenseSet<Value> stateful = {state}, stateElements;
+  addDependents(*scan.getBody(), stateful);
+  bool readsSlice = false;
+  for (auto [input, element] :
+       llvm::zip_equal(map.getInputs(), map.getBody()->getArguments())) {
+    if (input == state)
+      stateElements.insert(element);
+    if (stateful.contains(input))
+      stateful.insert(element);
+    else
+      readsSlice = true;
+  }
+  addDependents(*map.getBody(), stateful);
+
+  Operation *op = map.getYieldedValues()[cast<OpResult>(next).getResultNumber()]
+                      .getDefiningOp();
+  if (!readsSlice || !op || op->getNumOperands() != 2)
+    return std::nullopt;
+  for (unsigned side : {0, 1})
+    if (stateElements.contains(op->getOperand(side)) &&
+        !stateful.contains(op->getOperand(1 - side)))
+      return getCombiner(op);
+  return std::nullopt;
+}
+
+/// The number of chunks to split `scan` into, which is 1 for none.
+static int64_t countChunks(axis::ScanOp scan, SizeAnalysis &sizes,
+                           const Target &target, int64_t threshold) {
+  std::optional<int64_t> states =
+      sizes.countElements(scan.getInits().front()).getConstant();
+  if (!states || *states == 0)
+    return 1;
+  // A split reads the inputs twice, so it must gain several times over.
+  constexpr int64_t kLeastGain = 4;
+  int64_t lanes =
+      target.processors * (target.isGpu() ? 256 : target.vectorBytes / 4);
+  int64_t wanted = lanes / *states;
+  if (wanted < kLeastGain)
+    return 1;
+
+  constexpr int64_t kAssumedLength = 1 << 16;
+  std::optional<int64_t> known =
+      sizes.getShape(scan.getInputs().front())[scan.getAxis()].getConstant();
+  if (known && *known < threshold)
+    return 1;
+  // The two scans take chunks + length / chunks steps in all.
+  auto fewestSteps =
+      static_cast<int64_t>(std::sqrt(known.value_or(kAssumedLength)));
+  return llvm::bit_floor<uint64_t>(std::min(wanted, fewestSteps));
+}
+
+//===----------------------------------------------------------------------===//
+// The rewrite
+//===----------------------------------------------------------------------===//
+
+namespace {
+class Splitter {
+public:
+  Splitter(axis::ScanOp scan, Combiner combiner, int64_t chunks);
+  void run();
+
+private:
+  Value padAndCut(Value tensor, TypedAttr fill);
+  Value joinAndCrop(Value tensor);
+  SmallVector<Value> applyBody(ValueRange slices, Value state);
+  Value computeTotals();
+
+  axis::ScanOp scan;
+  Combiner combiner;
+  int64_t chunks;
+  int64_t axis;
+  OpBuilder b;
+  Location loc;
+  /// The steps of the scan, of a chunk, of all chunks, and those added for
+  /// that.
+  OpFoldResult length, each, padded, excess;
+};
+} // namespace
+
+Splitter::Splitter(axis::ScanOp scan, Combiner combiner, int64_t chunks)
+    : scan(scan), combiner(combiner), chunks(chunks), axis(scan.getAxis()),
+      b(scan), loc(scan.getLoc()) {
+  Value count = arith::ConstantIndexOp::create(b, loc, chunks);
+  Value steps =
+      b.createOrFold<tensor::DimOp>(loc, scan.getInputs().front(), axis);
+  Value part = b.createOrFold<arith::CeilDivSIOp>(loc, steps, count);
+  Value whole = b.createOrFold<arith::MulIOp>(loc, part, count);
+  length = getAsOpFoldResult(steps);
+  each = getAsOpFoldResult(part);
+  padded = getAsOpFoldResult(whole);
+  excess = getAsOpFoldResult(b.createOrFold<arith::SubIOp>(loc, whole, steps));
+}
+
+/// Makes two axes, chunk and step, of the scanned one.
+Value Splitter::padAndCut(Value tensor, TypedAttr fill) {
+  SmallVector<OpFoldResult> shape = tensor::getMixedSizes(b, loc, tensor);
+  shape[axis] = length;
+  // This checks the length, as the scan did.
+  if (!isEqualConstantIntOrValue(length,
+                                 b.getIndexAttr(getStaticShape(tensor)[axis])))
+    tensor = view::ReshapeOp::create(b, loc, tensor, shape);
+
+  SmallVector<OpFoldResult> low(shape.size(), b.getIndexAttr(0)), high = low;
+  (scan.getReverse() ? low : high)[axis] = excess;
+  tensor = b.createOrFold<view::PadOp>(loc, tensor, low, high,
+                                       arith::ConstantOp::create(b, loc, fill));
+  shape[axis] = each;
+  shape.insert(shape.begin() + axis, b.getIndexAttr(chunks));
+  return view::ReshapeOp::create(b, loc, tensor, shape);
+}
+
+/// Undoes `padAndCut`.
+Value Splitter::joinAndCrop(Value tensor) {
+  SmallVector<OpFoldResult> shape = tensor::getMixedSizes(b, loc, tensor);
+  shape.erase(shape.begin() + axis);
+  shape[axis] = padded;
+  tensor = view::ReshapeOp::create(b, loc, tensor, shape);
+  OpFoldResult start = scan.getReverse() ? excess : b.getIndexAttr(0);
+  return b.createOrFold<view::NarrowOp>(loc, tensor, axis, start, length);
+}
+
+/// Copies the body, for arguments that have an axis more where the scanned one
+/// was. Returns what it yields.
+SmallVector<Value> Splitter::applyBody(ValueRange slices, Value state) {
+  IRMapping mapping;
+  mapping.map(scan.getInputSlices(), slices);
+  mapping.map(scan.getStates().front(), state);
+  int64_t extent = getStaticShape(state)[axis];
+  for (Operation &op : scan.getBody()->without_terminator())
+    for (Value result : b.clone(op, mapping)->getResults())
+      if (auto type = dyn_cast<RankedTensorType>(result.getType()))
+        result.setType(RankedTensorType(
+            RankedTensorType::Builder(type).insertDim(extent, axis)));
+  return llvm::map_to_vector(
+      scan.getBody()->getTerminator()->getOperands(),
+      [&](Value value) { return mapping.lookup(value); });
+}
+
+/// The terms are the next states that follow from the combiner's identity.
+Value Splitter::computeTotals() {
+  Value init = scan.getInits().front();
+  TypedAttr identity = getIdentity(combiner, getElementTypeOrSelf(init));
+  auto fill = [&](OpBuilder &inner, Location, ValueRange) {
+    return SmallVector<Value>{arith::ConstantOp::create(inner, loc, identity)};
+  };
+  Value neutral =
+      pw::MapOp::create(b, loc, ArrayRef<int64_t>(), ValueRange(), fill)
+          .getResult(0);
+  SmallVector<OpFoldResult> shape = tensor::getMixedSizes(b, loc, init);
+  shape.insert(shape.begin() + axis, length);
+  neutral = view::ExpandOp::create(b, loc, neutral, shape);
+
+  Value terms =
+      padAndCut(applyBody(scan.getInputs(), neutral).back(), identity);
+  return axis::ReduceOp::create(b, loc, combiner, terms, axis + 1).getResult(0);
+}
+
+void Splitter::run() {
+  auto accumulate = [&](OpBuilder &, Location, ValueRange total,
+                        ValueRange state) {
+    auto add = [&](OpBuilder &, Location, ValueRange x) {
+      return SmallVector<Value>{combine(b, loc, combiner, x[0], x[1])};
+    };
+    Value next =
+        pw::MapOp::create(b, loc, {state[0], total[0]}, add).getResult(0);
+    return SmallVector<Value>{state[0], next};
+  };
+  auto starts = axis::ScanOp::create(b, loc, computeTotals(), scan.getInits(),
+                                     axis, scan.getReverse(), accumulate);
+  auto replace = [](Value old, Value result) {
+    result.setType(old.getType());
+    old.replaceAllUsesWith(result);
+  };
+  replace(scan.getFinalStates().front(), starts.getFinalStates().front());
+
+  if (!scan.getOutputs().empty()) {
+    // The added steps come last, so what they read changes no output.
+    auto inputs = llvm::map_to_vector(scan.getInputs(), [&](Value input) {
+      return padAndCut(input, b.getZeroAttr(getElementTypeOrSelf(input)));
+    });
+    auto step = [&](OpBuilder &, Location, ValueRange slices,
+                    ValueRange state) { return applyBody(slices, state[0]); };
+    auto within = axis::ScanOp::create(b, loc, inputs, starts.getOutputs(),
+                                       axis + 1, scan.getReverse(), step);
+    for (auto [old, output] :
+         llvm::zip_equal(scan.getOutputs(), within.getOutputs()))
+      replace(old, joinAndCrop(output));
+  }
+  scan.erase();
+}
+
+namespace {
+struct SplitScansPass : impl::SplitScansPassBase<SplitScansPass> {
+  using Base::Base;
+
+  void runOnOperation() override {
+    func::FuncOp function = getOperation();
+    if (function.isExternal() || function.getOps<axis::ScanOp>().empty())
+      return;
+    FailureOr<Target> target = Target::lookUpOrDefault(function);
+    std::unique_ptr<SizeAnalysis> sizes =
+        succeeded(target) ? SizeAnalysis::run(function) : nullptr;
+    if (!sizes)
+      return signalPassFailure();
+
+    SmallVector<std::tuple<axis::ScanOp, Combiner, int64_t>> splits;
+    for (auto scan : function.getOps<axis::ScanOp>())
+      if (std::optional<Combiner> combiner = matchCumulative(scan))
+        if (int64_t chunks = countChunks(scan, *sizes, *target, threshold);
+            chunks > 1)
+          splits.emplace_back(scan, *combiner, chunks);
+    for (auto [scan, combiner, chunks] : splits)
+      Splitter(scan, combiner, chunks).run();
+  }
+};
+} // namespace
+
+} // namespace frit
