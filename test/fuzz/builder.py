@@ -34,8 +34,12 @@ class Op:
         return f"{listed(self.results)} = {self.text}"
 
 
+def attributed(type_: str, attributes: Sequence[str]) -> str:
+    return f"{type_} {{{listed(attributes)}}}" if attributes else type_
+
+
 def declare(name: str, type_: str, attributes: Sequence[str]) -> str:
-    return f"{name}: {type_}" + (f" {{{listed(attributes)}}}" if attributes else "")
+    return f"{name}: {attributed(type_, attributes)}"
 
 
 def region(lines: Sequence[object]) -> str:
@@ -51,6 +55,8 @@ class Builder:
         self.extents = extents
         self.elements = elements
         self.arguments: dict[str, str] = {}
+        # The type and attributes of a tensor, should it be returned.
+        self.result_types: dict[str, str] = {}
         self.ops: list[Op] = []
         self.tensors: list[Tensor] = []
         self.exact_only = False
@@ -134,14 +140,21 @@ class Builder:
 
     def argument(self, element: str, shape: Shape, facts: Facts | None = None) -> Tensor:
         tensor = self.new_tensor(element, shape, facts or Facts())
-        attributes = tensor.seed_attributes()
-        if self.chance(0.1) and shape and count(shape):
-            attributes.append(f"frit.layout = strided<[{listed(self.strides(shape))}]>")
+        attributes = tensor.seed_attributes() + self.layout(tensor)
         if self.chance(0.1):
-            attributes.append(f"frit.align = {max(width(element) // 8, 1)}")
+            attributes.append("frit.donated")
         self.arguments[tensor.name] = declare(tensor.name, tensor.type, attributes)
         self.tensors.append(tensor)
         return tensor
+
+    def layout(self, tensor: Tensor) -> list[str]:
+        """Attributes that sometimes make an argument or a result strided or misaligned."""
+        attributes = []
+        if self.chance(0.1) and tensor.shape and count(tensor.shape):
+            attributes.append(f"frit.layout = strided<[{listed(self.strides(tensor.shape))}]>")
+        if self.chance(0.1):
+            attributes.append(f"frit.align = {max(width(tensor.element) // 8, 1)}")
+        return attributes
 
     def strides(self, shape: Shape) -> list[str]:
         """The strides of a tensor whose axes lie in any order, perhaps with gaps."""
@@ -168,6 +181,10 @@ class Builder:
     def emit(self, results: Sequence[Tensor], text: str) -> None:
         self.ops.append(Op(tuple(result.name for result in results), text))
         self.tensors.extend(results)
+        for result in results:
+            # Only a result with static sizes may have a layout.
+            if all(extent.static for extent in result.shape):
+                self.result_types[result.name] = attributed(result.type, self.layout(result))
 
     def emit_typed(self, head: str, operands: Sequence[Tensor], result: Tensor) -> Tensor:
         self.emit([result], f"{head} : ({types(operands)}) -> {result.type}")

@@ -14,7 +14,7 @@ from .values import TYPES, Extent, Tensor, listed, types
 
 # Around the vector widths and tile sizes, where remainders and masks begin.
 EXTENTS = (1, 1, 2, 2, 3, 3, 4, 4, 5, 6, 7, 8, 8, 12, 16, 16, 17, 31, 32, 33, 64, 65, 128, 257)
-RARE_EXTENTS = (0, 0, 1024, 1500, 4099)
+RARE_EXTENTS = (0, 0, 0, 1024, 1500, 4099)
 NAME = re.compile(r"%\w+")
 
 
@@ -32,13 +32,20 @@ class Function:
     arguments: list[str]
     ops: list[Op]
     results: list[Tensor]
+    result_types: list[str]
     # The tensors that the ops define.
     tensors: list[Tensor]
+
+    @property
+    def has_fixed_bits(self) -> bool:
+        """Whether only one answer is right. The order of a sum may decide the sign of a zero."""
+        combines = any(re.search(r"axis\.(reduce|contract|scatter)", op.text) for op in self.ops)
+        return not combines and not any(result.facts.ulps for result in self.results)
 
     def text(self, name: str) -> str:
         arguments = "".join(f"\n    {argument}," for argument in self.arguments).rstrip(",")
         last = f"return {listed(self.results)} : {types(self.results)}"
-        signature = f"({arguments}) -> ({types(self.results)})"
+        signature = f"({arguments}) -> ({listed(self.result_types)})"
         return f"func.func @{name}{signature} {region([*self.ops, last])}\n"
 
 
@@ -64,7 +71,7 @@ class Recipe:
         dynamic = source.choice((0, 0, 0.4, 1))
         extents = [
             Extent(
-                source.choice(RARE_EXTENTS if source.random() < 0.06 else EXTENTS),
+                source.choice(RARE_EXTENTS if source.random() < 0.1 else EXTENTS),
                 source.random() >= dynamic,
             )
             for _ in range(3)
@@ -110,6 +117,6 @@ def prune(b: Builder, results: list[Tensor], cuts: dict[str, Tensor]) -> Functio
             live.update(NAME.findall(text))
             ops.insert(0, Op(op.results, text))
     defined = [t for t in b.tensors if t.name in live and t.name not in arguments]
-    return Function(
-        [text for name, text in arguments.items() if name in live], ops, results, defined
-    )
+    declarations = [text for name, text in arguments.items() if name in live]
+    result_types = [b.result_types.get(t.name, t.type) for t in results]
+    return Function(declarations, ops, results, result_types, defined)

@@ -5,8 +5,8 @@ A rule draws its operands and attributes, and emits an op whose sizes are right 
 
 from collections.abc import Callable, Sequence
 
-from .builder import Builder, region, require
-from .scalars import literal, make_index, make_whole, outer_scalar, random_map
+from .builder import Builder, Op, region, require
+from .scalars import Map, literal, make_index, make_whole, outer_scalar, random_map
 from .values import (
     FLOATS,
     INTEGERS,
@@ -347,17 +347,56 @@ def scan(b: Builder) -> None:
         output = b.choose((next_state, next_state, state))
         if state.rank > slices[0].rank:
             output = reduce_over(b, output, [0])
-    last = f"axis.yield {output}, {next_state} : {types((output, next_state))}"
+    emit_scan(b, axis, [*inputs, init], [*slices, state], body, [output, next_state])
 
-    shape = (*output.shape[:axis], x.shape[axis], *output.shape[axis:])
+
+def cumulative(b: Builder) -> None:
+    """A running sum, maximum or the like, which has a parallel form, and a map of its output."""
+    x = b.pick(rank=1, exact=True)
+    require(x.element not in ("f16", "bf16"))
+    axis = max(range(x.rank), key=lambda k: x.shape[k].value)
+    init = b.like(replaced(x.shape, axis), x.element, exact=True)
+    ops: tuple[str, ...] = ("addi", "addi", "muli", "maxsi", "minsi", "maxui", "minui")
+    if x.element in FLOATS:
+        ops = ("addf", "addf", "mulf", "maximumf", "minimumf")
+        x, init = make_whole(b, x, 1), make_whole(b, init, 1)
+    op = b.choose(("andi", "ori", "xori") if x.element == "i1" else ops)
+    slice_ = b.new_tensor(x.element, replaced(x.shape, axis), Facts())
+    state = b.new_tensor(x.element, init.shape, Facts())
+
+    with b.nested([]) as body:
+        step = Map(b, [state, slice_])
+        (next_state,) = step.finish(
+            [step.apply(f"arith.{op}", *b.random.sample(step.arguments, 2))]
+        )
+        output = b.choose((next_state, next_state, state))
+        if b.chance(0.3):
+            output = random_map(b, [output, slice_])[-1]
+    stacked = emit_scan(b, axis, [x, init], [slice_, state], body, [output, next_state])
+    if b.chance(0.5):
+        random_map(b, [stacked, b.like(stacked.shape)])
+
+
+def emit_scan(
+    b: Builder,
+    axis: int,
+    operands: Sequence[Tensor],
+    arguments: Sequence[Tensor],
+    body: Sequence[Op],
+    yielded: Sequence[Tensor],
+) -> Tensor:
+    """Emits a scan with one output, which it returns, and one state, the last of each list."""
+    output, init = yielded[0], operands[-1]
+    shape = (*output.shape[:axis], operands[0].shape[axis], *output.shape[axis:])
     results = [
         b.new_tensor(output.element, shape, Facts()),
         b.new_tensor(init.element, init.shape, Facts()),
     ]
-    bindings = listed(f"{s} = {t}" for s, t in zip(slices, inputs, strict=True))
-    head = f"axis.scan {b.choose(('', 'reverse '))}axis {axis} ({bindings}) init ({state} = {init})"
-    signature = f"({types([*inputs, init])}) -> ({types(results)})"
-    b.emit(results, f"{head} : {signature} {region([*body, last])}")
+    *inputs, state = (f"{a} = {t}" for a, t in zip(arguments, operands, strict=True))
+    head = f"axis.scan {b.choose(('', 'reverse '))}axis {axis} ({listed(inputs)}) init ({state})"
+    last = f"axis.yield {listed(yielded)} : {types(yielded)}"
+    b.emit(results, f"{head} : ({types(operands)}) -> ({types(results)}) {region([*body, last])}")
+    return results[0]
 
 
 # Each rule by name, with its weight.
@@ -368,7 +407,7 @@ RULES: dict[str, tuple[Callable[[Builder], None], int]] = {
         4: [reduce, contract, reshape],
         3: [normalize, permute, narrow, pad],
         2: [expand, flip, concat, gather, mix_transposed],
-        1: [iota, constant, stack, window, update, scatter, scan],
+        1: [iota, constant, stack, window, update, scatter, scan, cumulative],
     }.items()
     for rule in rules
 }

@@ -39,6 +39,10 @@ class Runner:
         """The failures by name. One process checks all, unless it ends without their verdicts."""
         stdout, trouble = self.run("".join(r.function.text(name) for name, r in recipes.items()))
         verdicts = {name: word + rest for name, word, rest in VERDICT.findall(stdout)}
+        for name, verdict in verdicts.items():
+            is_near = verdict.startswith("ok") and "identical" not in verdict
+            if is_near and recipes[name].function.has_fixed_bits:
+                verdicts[name] = f"MISMATCH in the last bits of exact ops, though {verdict}"
         failures = {n: Failure.of(v) for n, v in verdicts.items() if not v.startswith("ok")}
         unknown = [name for name in recipes if name not in verdicts]
         if trouble and not failures and not unknown:
