@@ -97,6 +97,41 @@ def Kernel_ContractOp : Kernel_RangeOp<"contract", (ins)> {
   let results = (outs Kernel_Scalar:$result);
 }
 
+def Kernel_StateOp : Kernel_RangeOp<"state", (ins)> {
+  let summary = "A row's own buffer, for a `kernel.scan` to carry";
+  let description = [{
+    The body yields the first value of each element. The buffer is addressed by
+    the row-major position in ranges of these extents, and in no other way.
+  }];
+  let results = (outs Res<Kernel_Buffer, "", [MemAlloc]>:$result);
+}
+
+def Kernel_ScanOp : Kernel_RangeOp<"scan", (ins), [NoTerminator]> {
+  let summary = "Runs a row's loops once for each step of one range, in order";
+  let description = [{
+    Within a step, a load from a `kernel.state` gives what the step before it
+    stored. Only stores of the final states follow the scan.
+
+    ```mlir
+    kernel.func @cumsum(%x: !kernel.buffer<f32>, %y: !kernel.buffer<f32>) {
+      %zero = arith.constant 0.0 : f32
+      kernel.parallel (%i < 4) {
+        %sum = kernel.state () -> !kernel.buffer<f32, scratch> {
+          kernel.yield %zero : f32
+        }
+        kernel.scan (%t < 100) {
+          %0 = kernel.load %sum[0] : <f32, scratch>
+          %1 = kernel.load %x[%t * 4 + %i] : <f32>
+          %2 = arith.addf %0, %1 : f32
+          kernel.store %2, %y[%t * 4 + %i] : <f32>
+          kernel.store %2, %sum[0] : <f32, scratch>
+        }
+      }
+    }
+    ```
+  }];
+}
+
 // An op that evaluates index expressions, written as an affine map in place.
 class Kernel_IndexingOp<string mnemonic, dag own, list<Trait> traits = []>
     : Kernel_Op<mnemonic, traits> {
@@ -138,14 +173,19 @@ def Kernel_LoadOp : Kernel_IndexingOp<"load",
 }
 
 def Kernel_StoreOp : Kernel_IndexingOp<"store",
-    (ins Kernel_Scalar:$value, Arg<Kernel_Buffer, "", [MemWrite]>:$buffer),
+    (ins Kernel_Scalar:$value,
+         Arg<Kernel_Buffer, "", [MemRead, MemWrite]>:$buffer,
+         OptionalAttr<Combiner>:$combiner),
     [TypesMatchWith<"value is an element", "buffer", "value",
      "::llvm::cast<BufferType>($_self).getElementType()">]> {
   let summary = "Writes one element";
-  let description = "No two points of a kernel write the same address.";
+  let description = [{
+    With a combiner, the value is combined with the element that is there. Two
+    points write the same address only in different steps of a `kernel.scan`.
+  }];
   let assemblyFormat = [{
-    $value `,` $buffer `` custom<Expressions>($map, $mapOperands) attr-dict
-    `:` type($buffer)
+    ($combiner^)? $value `,` $buffer `` custom<Expressions>($map, $mapOperands)
+    attr-dict `:` type($buffer)
   }];
 }
 

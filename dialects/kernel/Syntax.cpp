@@ -114,6 +114,18 @@ ParseResult ParallelOp::parse(OpAsmParser &parser, OperationState &state) {
 
 void ParallelOp::print(OpAsmPrinter &printer) { printRanges(printer, *this); }
 
+ParseResult ScanOp::parse(OpAsmParser &parser, OperationState &state) {
+  return parseRanges(parser, state, /*hasResult=*/false);
+}
+
+void ScanOp::print(OpAsmPrinter &printer) { printRanges(printer, *this); }
+
+ParseResult StateOp::parse(OpAsmParser &parser, OperationState &state) {
+  return parseRanges(parser, state, /*hasResult=*/true);
+}
+
+void StateOp::print(OpAsmPrinter &printer) { printRanges(printer, *this); }
+
 ParseResult ContractOp::parse(OpAsmParser &parser, OperationState &state) {
   return parseRanges(parser, state, /*hasResult=*/true);
 }

@@ -66,6 +66,22 @@ static LogicalResult verifyRanges(OpTy op) {
 
 LogicalResult ParallelOp::verify() { return verifyRanges(*this); }
 
+LogicalResult ScanOp::verify() {
+  if (getBody()->getNumArguments() != 1)
+    return emitOpError("needs one range, found ")
+           << getBody()->getNumArguments();
+  return verifyRanges(*this);
+}
+
+LogicalResult StateOp::verify() {
+  YieldOp yield = getYield(getBody());
+  if (!yield || yield.getNumOperands() != 1 ||
+      getType() != BufferType::get(yield.getOperand(0).getType(), true))
+    return emitOpError(
+        "must yield one element of the scratch buffer that it gives");
+  return verifyRanges(*this);
+}
+
 LogicalResult ReduceOp::verify() {
   YieldOp yield = getYield(getBody());
   if (!yield || yield.getNumOperands() != 1 ||

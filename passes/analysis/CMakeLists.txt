@@ -1,4 +1,4 @@
 frit_library(FritAnalysis
   SOURCES ElementWalk.cpp Formula.cpp GroupFormula.cpp HostSizes.cpp
-          SizeAnalysis.cpp
-  LINK FritAxis FritKernel FritPw MLIRFuncDialect MLIRTensorDialect)
+          NestBuilder.cpp ScanFormula.cpp SizeAnalysis.cpp
+  LINK FritAxis FritKernel FritPw FritView MLIRFuncDialect MLIRTensorDialect)

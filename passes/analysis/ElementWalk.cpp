@@ -2,7 +2,6 @@
 
 #include "passes/analysis/ElementWalk.h"
 
-#include "dialects/axis/AxisOps.h"
 #include "dialects/kernel/KernelOps.h"
 #include "dialects/pw/PwOps.h"
 
@@ -86,6 +85,9 @@ const Node *ElementWalk::tryToBuild(const Demand &demand) {
     return buildScalar(value);
   if (TypedAttr splat = getSplatValue(value))
     return formula.getConstant(splat, value.getLoc());
+  if (auto scan = dyn_cast<axis::ScanOp>(value.getParentBlock()->getParentOp());
+      scan && isa<BlockArgument>(value) && inGroup(scan))
+    return buildScanArgument(scan, demand);
   Operation *op = value.getDefiningOp();
   if (!op || !inGroup(op))
     return buildLoad(demand);
@@ -148,6 +150,17 @@ const Node *ElementWalk::toStorage(const Node *value, Location loc) {
   return convert(value, kernel::getStorageType(value->type), loc, true);
 }
 
+const Node *ElementWalk::fromStorage(const Node *value, Type type,
+                                     Location loc) {
+  if (value->type == type)
+    return value;
+  NamedAttribute notEqual = {
+      "predicate", arith::CmpIPredicateAttr::get(type.getContext(),
+                                                 arith::CmpIPredicate::ne)};
+  return formula.apply<arith::CmpIOp>(
+      loc, type, {value, getZero(value->type, loc)}, notEqual);
+}
+
 const Node *ElementWalk::applyOp(OpResult result,
                                  ArrayRef<const Node *> operands) {
   Operation *op = result.getOwner();
@@ -201,20 +214,39 @@ const Node *ElementWalk::buildLoad(const Demand &demand) {
   if (sizes.countElements(demand.value) == 0)
     return getZero(type, loc);
   Type stored = kernel::getStorageType(type);
-  const Node *load =
+  return fromStorage(
       formula.add({.kind = Node::Load,
                    .type = stored,
                    .exprs = {sizes.getAddress(demand.value, demand.index)},
                    .source = demand.value,
                    .mask = demand.mask,
-                   .loc = loc});
-  if (stored == type)
-    return load;
-  NamedAttribute notEqual = {
-      "predicate", arith::CmpIPredicateAttr::get(type.getContext(),
-                                                 arith::CmpIPredicate::ne)};
-  return formula.apply<arith::CmpIOp>(loc, type, {load, getZero(stored, loc)},
-                                      notEqual);
+                   .loc = loc}),
+      type, loc);
+}
+
+Index ElementWalk::placeAtStep(axis::ScanOp scan, ArrayRef<IndexExpr> index) {
+  IndexExpr step = formula.time;
+  Index placed(index);
+  placed.insert(placed.begin() + scan.getAxis(),
+                scan.getReverse() ? getExtent(step) - 1 - step : step);
+  return placed;
+}
+
+const Node *ElementWalk::buildScanArgument(axis::ScanOp scan,
+                                           const Demand &demand) {
+  unsigned number = cast<BlockArgument>(demand.value).getArgNumber();
+  if (number < scan.getInputs().size())
+    return need(scan.getInputs()[number], placeAtStep(scan, demand.index),
+                demand.mask);
+  Type type = getElementTypeOrSelf(demand.value);
+  IndexExpr position =
+      getAlgebra().flatten(demand.index, getShape(demand.value));
+  return fromStorage(formula.add({.kind = Node::State,
+                                  .type = kernel::getStorageType(type),
+                                  .exprs = {position, formula.time},
+                                  .number = number,
+                                  .loc = scan.getLoc()}),
+                     type, scan.getLoc());
 }
 
 const Node *ElementWalk::buildMap(Operation *op, const Demand &demand) {
@@ -253,19 +285,29 @@ const Node *ElementWalk::buildIota(Operation *op, const Demand &demand) {
   return convert(getIndexValue(coordinate, integer), type, op->getLoc());
 }
 
+IndexExpr ElementWalk::clamp(const Node *value, IndexExpr limit,
+                             const Node *mask, Location loc) {
+  return formula
+      .add({.kind = Node::Clamp,
+            .type = IndexType::get(loc.getContext()),
+            .operands = {value},
+            .exprs = {limit},
+            .mask = mask,
+            .loc = loc})
+      ->variable;
+}
+
+IndexExpr ElementWalk::getIndex(Value indices, ArrayRef<IndexExpr> index,
+                                IndexExpr limit, Location loc) {
+  const Node *value = getElement(indices, index);
+  return value ? clamp(value, limit, /*mask=*/nullptr, loc) : IndexExpr();
+}
+
 IndexExpr ElementWalk::readIndex(Value indices, ArrayRef<IndexExpr> index,
                                  IndexExpr limit) {
   const Node *value = need(indices, index, current->mask);
-  if (!value)
-    return getAlgebra().getConstant(0);
-  return formula
-      .add({.kind = Node::Clamp,
-            .type = IndexType::get(indices.getContext()),
-            .operands = {value},
-            .exprs = {limit},
-            .mask = current->mask,
-            .loc = current->value.getLoc()})
-      ->variable;
+  return value ? clamp(value, limit, current->mask, current->value.getLoc())
+               : getAlgebra().getConstant(0);
 }
 
 const Node *ElementWalk::buildView(Operation *op, const Demand &demand) {

@@ -4,6 +4,7 @@
 #ifndef FRIT_PASSES_ANALYSIS_ELEMENTWALK_H
 #define FRIT_PASSES_ANALYSIS_ELEMENTWALK_H
 
+#include "dialects/axis/AxisOps.h"
 #include "passes/analysis/Formula.h"
 #include "passes/analysis/SizeAnalysis.h"
 
@@ -48,6 +49,17 @@ public:
 
   /// `value` as an element of a buffer.
   const Node *toStorage(const Node *value, mlir::Location loc);
+  const Node *fromStorage(const Node *value, mlir::Type type,
+                          mlir::Location loc);
+
+  /// The element of the integer tensor `indices`, as an index below `limit`.
+  /// Null if the walk has been refused.
+  IndexExpr getIndex(mlir::Value indices, llvm::ArrayRef<IndexExpr> index,
+                     IndexExpr limit, mlir::Location loc);
+
+  /// The index of the step that the formula's time stands for, in a tensor that
+  /// `scan` takes or gives a slice of at `index`.
+  Index placeAtStep(axis::ScanOp scan, llvm::ArrayRef<IndexExpr> index);
 
 private:
   /// The node for an element if it is known. If not, it becomes pending, the
@@ -57,6 +69,9 @@ private:
   const Node *tryToBuild(const Demand &demand);
   const Node *buildScalar(mlir::Value scalar);
   const Node *buildLoad(const Demand &demand);
+  const Node *buildScanArgument(axis::ScanOp scan, const Demand &demand);
+  IndexExpr clamp(const Node *value, IndexExpr limit, const Node *mask,
+                  mlir::Location loc);
   const Node *buildMap(mlir::Operation *op, const Demand &demand);
   const Node *buildIota(mlir::Operation *op, const Demand &demand);
   const Node *buildView(mlir::Operation *op, const Demand &demand);

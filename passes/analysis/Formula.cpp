@@ -67,11 +67,7 @@ void Formula::link(Node &node) {
   node.ranges.assign(ranges.begin(), ranges.end());
 
   if (node.kind == Node::Clamp) {
-    // The variable must occur in addresses even if it can only be 0, or the
-    // clamp would be dropped with the fault that it reports.
-    IndexExpr limit = node.exprs[0];
-    node.variable = algebra.makeRange(
-        limit.getInterval().high < 2 ? algebra.getConstant(2) : limit);
+    node.variable = algebra.makeDistinctRange(node.exprs[0]);
     clamps[node.variable] = &node;
   }
 }
@@ -117,9 +113,21 @@ std::vector<const Node *> Formula::collect(ArrayRef<const Node *> roots) {
   return sorted;
 }
 
+SmallVector<const Node *, 2> Formula::getInputs(const Store &store) const {
+  SmallVector<const Node *, 2> inputs = {store.value};
+  for (const Atom *range : store.address.getRanges())
+    if (const Node *clamp = getClamp(range->expr))
+      inputs.push_back(clamp);
+  return inputs;
+}
+
 std::vector<const Node *> Formula::getNodes() const {
-  return collect(llvm::map_to_vector(
-      stores, [](const Store &store) { return store.value; }));
+  SmallVector<const Node *> roots;
+  for (const Store &store : stores)
+    roots.append(getInputs(store));
+  for (const Carry &carry : carries)
+    roots.append({carry.state, carry.initial, carry.next});
+  return collect(roots);
 }
 
 SmallVector<const Node *> Formula::getReductions() const {
@@ -156,6 +164,11 @@ void Formula::substitute(const DenseMap<IndexExpr, IndexExpr> &replacements) {
     store.value = rewritten.at(store.value);
     rewrite(store.address);
     rewriteLoop(store.ranges);
+  }
+  for (Carry &carry : carries) {
+    for (const Node **node : {&carry.state, &carry.initial, &carry.next})
+      *node = rewritten.at(*node);
+    rewriteLoop(carry.ranges);
   }
 }
 

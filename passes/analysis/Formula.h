@@ -31,6 +31,8 @@ struct Node {
     Clamp,    ///< `operands[0]`, held below `exprs[0]`; faults are `number`.
     Reduce,   ///< `operands[0]`, combined over the ranges `exprs`.
     Contract, ///< The sum of `operands[0] * operands[1]` over `exprs`.
+    State,    ///< State `number` as a step finds it; `exprs` say what it varies
+              ///< with.
   };
 
   Kind kind = Scalar;
@@ -71,11 +73,23 @@ struct Node {
   mlir::Value createOp(mlir::OpBuilder &builder, mlir::ValueRange values) const;
 };
 
-/// Writes `value` at each point of the kernel's rows and of its own `ranges`.
+/// Writes `value` at each point of the kernel's rows and of its own `ranges`,
+/// and at each step if the kernel has steps.
 struct Store {
   const Node *value;
   mlir::Value target;
   IndexExpr address;
+  Ranges ranges;
+  /// How the value joins the one that is there, if it does not replace it.
+  std::optional<Combiner> combiner = {};
+  /// Whether it happens once, after the last step.
+  bool isFinal = false;
+};
+
+/// A value, for each row and each point of `ranges`, that one step hands on to
+/// the next.
+struct Carry {
+  const Node *state, *initial, *next;
   Ranges ranges;
 };
 
@@ -87,6 +101,9 @@ public:
   /// The ranges of the outermost loop. Each reduction has one result a row.
   Ranges rows;
   llvm::SmallVector<Store, 2> stores;
+  /// The range along which each row takes steps in order, or null.
+  IndexExpr time;
+  llvm::SmallVector<Carry, 1> carries;
 
   /// The one node that equals `node`.
   const Node *add(Node node);
@@ -119,6 +136,8 @@ public:
   static std::vector<const Node *> collect(llvm::ArrayRef<const Node *> roots);
   std::vector<const Node *> getNodes() const;
   llvm::SmallVector<const Node *> getReductions() const;
+  /// The value of `store`, and the clamps in its address.
+  llvm::SmallVector<const Node *, 2> getInputs(const Store &store) const;
 
   /// Replaces symbols and ranges throughout. A range that becomes a constant
   /// leaves its loop.

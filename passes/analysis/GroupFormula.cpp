@@ -1,305 +1,119 @@
 // Turns a group of primitives into the formula of one kernel.
-//
-// The largest output lends the kernel its ranges. They are refined until the
-// walk from that output is as plain as it can be:
-//
-//   - a range that is only ever taken apart, as i / 64 and i % 64, becomes two;
-//   - the ranges on which the reductions depend are the rows, and the others
-//     move into a loop within the row, which reductions of their extents share.
-//
-// Any other output is stored where the walk computes it anyway, or else at the
-// same row-major position as the largest output, or as the row.
 
 #include "passes/analysis/GroupFormula.h"
 
-#include "dialects/axis/AxisOps.h"
+#include "dialects/view/ViewOps.h"
+#include "passes/analysis/NestBuilder.h"
 
 using namespace mlir;
 
 namespace frit {
 
-static Ranges getRanges(ArrayRef<IndexExpr> index) {
-  llvm::SmallSetVector<IndexExpr, 4> ranges;
-  for (IndexExpr coordinate : index)
-    for (const Atom *atom : coordinate.getRanges())
-      ranges.insert(atom->expr);
-  return Ranges(ranges.getArrayRef());
+bool writesInPlace(Operation *op) {
+  return isa<axis::ScatterOp>(op) ||
+         (isa<view::UpdateOp>(op) && op->hasAttr(kInPlaceAttr));
 }
 
-static bool containsAll(ArrayRef<IndexExpr> ranges, ArrayRef<IndexExpr> some) {
-  return llvm::all_of(
-      some, [&](IndexExpr range) { return llvm::is_contained(ranges, range); });
-}
-
-static Ranges without(ArrayRef<IndexExpr> ranges, ArrayRef<IndexExpr> some) {
-  return llvm::filter_to_vector<4>(ranges, [&](IndexExpr range) {
-    return !llvm::is_contained(some, range);
-  });
-}
-
-namespace {
-class NestBuilder {
-public:
-  NestBuilder(const GroupSpec &group, SizeAnalysis &sizes)
-      : group(group), sizes(sizes), algebra(sizes.getAlgebra()) {}
-
-  GroupFormula build();
-
-private:
-  using Demand = ElementWalk::Demand;
-
-  LogicalResult walkSinks();
-  bool splitRanges();
-  bool moveRangesIntoRows();
-  void replaceRanges(const DenseMap<IndexExpr, IndexExpr> &replacements);
-  LogicalResult checkReductions();
-  LogicalResult checkComputedOnce();
-  LogicalResult addStores();
-  Ranges findRows() const;
-  bool visitsEachElementOnce(const Demand &demand);
-  LogicalResult refuse(const Twine &reason) {
-    refusal = reason.str();
-    return failure();
-  }
-
-  const GroupSpec &group;
-  SizeAnalysis &sizes;
-  IndexAlgebra &algebra;
-  /// The sinks, largest first.
-  SmallVector<Value> sinks;
-  /// The ranges of the first sink, outermost first, and its index in them.
-  Ranges domain;
+/// The kernel ranges over the slice, and stores it at an offset.
+static bool addStore(view::UpdateOp update, Value target, Formula &formula,
+                     ElementWalk &walk, SizeAnalysis &sizes) {
+  Shape shape = sizes.getShape(update.getSlice());
   Index index;
-  std::unique_ptr<Formula> formula;
-  std::optional<ElementWalk> walk;
-  DenseMap<Value, SmallVector<const Demand *, 1>> demandsOf;
-  std::string refusal;
-};
-} // namespace
+  for (IndexExpr extent : shape)
+    index.push_back(sizes.getAlgebra().makeRange(extent));
+  formula.rows = keepRanges(index);
+  const Node *value = walk.getElement(update.getSlice(), index);
 
-/// Whether `demand` is for an element of a reduction that has a loop.
-static bool isReduction(const ElementWalk::Demand &demand,
-                        const GroupSpec &group, SizeAnalysis &sizes) {
-  Operation *op = demand.value.getDefiningOp();
-  if (!isa_and_present<axis::ReduceOp, axis::ContractOp>(op) ||
-      !group.contains(op))
+  int64_t axis = update.getAxis();
+  IndexExpr starts = sizes.getShape(target)[axis] - shape[axis] + 1;
+  IndexExpr start =
+      update.hasDataStart()
+          ? walk.getIndex(update.getStart(), {}, starts, update.getLoc())
+          : sizes.getSize(update.getMixedStart());
+  if (!value || !start)
     return false;
-  auto reduce = dyn_cast<axis::ReduceOp>(op);
-  Shape shape = sizes.getShape(op->getOperand(0));
-  IndexExpr count = sizes.getAlgebra().getConstant(1);
-  for (int64_t axis : reduce ? reduce.getAxes()
-                             : cast<axis::ContractOp>(op).getLhsContracted())
-    count = count * shape[axis];
-  return count != 0 && count != 1;
+  index[axis] = index[axis] + start;
+  formula.stores.push_back({walk.toStorage(value, update.getLoc()),
+                            target,
+                            sizes.getAddress(target, index),
+                            {}});
+  return true;
 }
 
-Ranges NestBuilder::findRows() const {
-  for (const Demand &demand : walk->getDemands())
-    if (isReduction(demand, group, sizes))
-      return without(domain, without(domain, getRanges(demand.index)));
-  return domain;
-}
-
-LogicalResult NestBuilder::walkSinks() {
-  walk.emplace(*formula, sizes, group.contains, group.limits);
-  for (Value sink : sinks) {
-    Shape shape = sizes.getShape(sink);
-    Index at = index;
-    if (shape != sizes.getShape(sinks.front())) {
-      IndexExpr count = algebra.getProduct(shape);
-      Ranges over = count == algebra.countPoints(domain) ? domain : findRows();
-      if (count != algebra.countPoints(over))
-        return refuse("its outputs would have unrelated shapes");
-      at = algebra.unflatten(algebra.flatten(over), shape);
-    }
-    if (!walk->getElement(sink, at))
-      return refuse(walk->getRefusal());
+/// The axes that keep their index are the rows. The kernel takes steps along
+/// the others, since only there can two updates meet.
+static bool addStore(axis::ScatterOp scatter, Value target, Formula &formula,
+                     ElementWalk &walk, SizeAnalysis &sizes) {
+  IndexAlgebra &algebra = sizes.getAlgebra();
+  Shape shape = sizes.getShape(scatter.getUpdates()), indexed;
+  Index index(shape.size());
+  for (auto [axis, extent] : llvm::enumerate(shape)) {
+    if (llvm::is_contained(scatter.getAxes(), axis))
+      indexed.push_back(extent);
+    else if ((index[axis] = algebra.makeRange(extent)) != 0)
+      formula.rows.push_back(index[axis]);
   }
-  return success();
-}
+  formula.time = algebra.makeDistinctRange(algebra.getProduct(indexed));
+  Index step = algebra.unflatten(formula.time, indexed);
+  for (IndexExpr &coordinate : llvm::reverse(index))
+    if (!coordinate)
+      coordinate = step.pop_back_val();
 
-void NestBuilder::replaceRanges(
-    const DenseMap<IndexExpr, IndexExpr> &replacements) {
-  for (IndexExpr &coordinate : index)
-    coordinate = coordinate.substitute(
-        [&](IndexExpr range) { return replacements.lookup(range); });
-}
-
-bool NestBuilder::splitRanges() {
-  DenseMap<IndexExpr, IndexExpr> periods;
-  auto findPeriods = [&](const Atom *atom) {
-    if (atom->kind != Atom::Quotient && atom->kind != Atom::Remainder)
-      return;
-    for (IndexExpr range : domain) {
-      std::optional<IndexExpr> stride = atom->lhs.getStride(range);
-      if (stride && stride->isNegative())
-        stride = -*stride;
-      if (!stride || !atom->rhs.isMultipleOf(*stride))
-        continue;
-      IndexExpr period = atom->rhs / *stride, extent = getExtent(range);
-      if (period != 1 && period != extent && extent.isMultipleOf(period))
-        periods.try_emplace(range, period);
-    }
-  };
-  for (const Demand &demand : walk->getDemands()) {
-    if (!demand.node || demand.index.empty())
-      continue;
-    Operation *op = demand.value.getDefiningOp();
-    if (!op || !group.contains(op))
-      sizes.getAddress(demand.value, demand.index).walk(findPeriods);
-    else if (!isa<ViewOpInterface>(op))
-      for (IndexExpr coordinate : demand.index)
-        coordinate.walk(findPeriods);
-  }
-
-  DenseMap<IndexExpr, IndexExpr> replacements;
-  Ranges refined;
-  for (IndexExpr range : domain) {
-    IndexExpr period = periods.lookup(range);
-    if (!period) {
-      refined.push_back(range);
-      continue;
-    }
-    IndexExpr outer = algebra.makeRange(getExtent(range) / period);
-    IndexExpr inner = algebra.makeRange(period);
-    refined.append({outer, inner});
-    replacements[range] = outer * period + inner;
-  }
-  domain = keepRanges(refined);
-  replaceRanges(replacements);
-  return !replacements.empty();
-}
-
-bool NestBuilder::moveRangesIntoRows() {
-  Ranges inner = without(domain, findRows());
-  DenseMap<IndexExpr, IndexExpr> replacements;
-  for (auto [range, shared] :
-       llvm::zip_equal(inner, formula->getInnerRanges(getExtents(inner)))) {
-    replacements[range] = shared;
-    llvm::replace(domain, range, shared);
-  }
-  replaceRanges(replacements);
-  return !inner.empty();
-}
-
-/// Whether the demand's ranges include the rows, and number the elements of its
-/// tensor as the digits of one number do.
-bool NestBuilder::visitsEachElementOnce(const Demand &demand) {
-  Ranges digits = getRanges(demand.index);
-  if (demand.mask || !containsAll(digits, formula->rows) ||
-      llvm::any_of(digits, [&](IndexExpr r) { return formula->getClamp(r); }))
+  const Node *value = walk.getElement(scatter.getUpdates(), index);
+  Index place = index;
+  for (auto [axis, indices] :
+       llvm::zip_equal(scatter.getAxes(), scatter.getIndices()))
+    place[axis] = walk.getIndex(indices, index, sizes.getShape(target)[axis],
+                                scatter.getLoc());
+  if (!walk.getRefusal().empty())
     return false;
-  Shape shape = sizes.getShape(demand.value);
-  IndexExpr position = algebra.flatten(demand.index, shape);
-  IndexExpr weight = algebra.getConstant(1);
-  while (!digits.empty()) {
-    auto *next = llvm::find_if(digits, [&](IndexExpr digit) {
-      std::optional<IndexExpr> stride = position.getStride(digit);
-      return stride == weight || stride == -weight;
-    });
-    if (next == digits.end())
-      return false;
-    weight = weight * getExtent(*next);
-    digits.erase(next);
-  }
-  return weight == algebra.getProduct(shape);
+  formula.stores.push_back({walk.toStorage(value, scatter.getLoc()),
+                            target,
+                            sizes.getAddress(target, place),
+                            {},
+                            scatter.getCombiner()});
+  return true;
 }
 
-LogicalResult NestBuilder::checkReductions() {
-  for (const Demand &demand : walk->getDemands())
-    if (isReduction(demand, group, sizes) && !visitsEachElementOnce(demand))
-      return refuse("a reduction would not have exactly one result a row");
-  return success();
-}
-
-LogicalResult NestBuilder::checkComputedOnce() {
-  for (Value value : group.computedOnce) {
-    SmallVector<Ranges> loops;
-    for (const Demand *demand : demandsOf.lookup(value)) {
-      Ranges loop = without(getRanges(demand->index), formula->rows);
-      bool again = llvm::any_of(loops, [&](const Ranges &other) {
-        return containsAll(loop, other) && containsAll(other, loop);
-      });
-      if (again || !visitsEachElementOnce(*demand))
-        return refuse("elements would be computed more than once, or in part");
-      loops.push_back(loop);
-    }
-  }
-  return success();
-}
-
-LogicalResult NestBuilder::addStores() {
-  for (const GroupOutput &output : group.outputs) {
-    if (sizes.countElements(output.value) == 0)
-      continue;
-    auto demands = demandsOf.lookup(output.value);
-    const auto *demand = llvm::find_if(demands, [&](const Demand *candidate) {
-      return output.isSink || visitsEachElementOnce(*candidate);
-    });
-    if (demand == demands.end())
-      return refuse("a value that must be stored is not computed just once");
-    ArrayRef<IndexExpr> at = (*demand)->index;
-    Ranges inner = without(getRanges(at), formula->rows);
-    // Keep the order of the loop that the ranges come from.
-    llvm::sort(inner, [](IndexExpr a, IndexExpr b) {
-      return a.getAge() < b.getAge();
-    });
-    formula->stores.push_back(
-        {walk->toStorage((*demand)->node, output.value.getLoc()), output.target,
-         sizes.getAddress(output.target, at), inner});
-  }
-
-  SmallVector<const Node *> reductions = formula->getReductions();
-  if (llvm::none_of(reductions,
-                    [](auto *node) { return node->kind == Node::Contract; }))
-    return success();
-  if (reductions.size() > 1)
-    return refuse("a contraction would share a kernel with a reduction");
-  for (const Store &store : formula->stores)
-    if (!store.ranges.empty())
-      return refuse("a contraction's result would be broadcast");
-  return success();
-}
-
-GroupFormula NestBuilder::build() {
-  formula = std::make_unique<Formula>(algebra,
-                                      group.outputs.front().value.getContext());
-  for (const GroupOutput &output : llvm::reverse(group.outputs))
-    if (output.isSink && sizes.countElements(output.value) != 0)
-      sinks.push_back(output.value);
-  if (sinks.empty()) {
-    if (failed(addStores()))
-      return {nullptr, refusal};
-    return {std::move(formula), ""};
-  }
-  std::iter_swap(sinks.begin(), llvm::max_element(sinks, [&](Value a, Value b) {
-                   return estimate(sizes.countElements(a)) <
-                          estimate(sizes.countElements(b));
-                 }));
-  for (IndexExpr extent : sizes.getShape(sinks.front()))
-    index.push_back(algebra.makeRange(extent));
-  domain = keepRanges(index);
-
-  constexpr int kMaxSplits = 4;
-  LogicalResult walked = walkSinks();
-  for (int round = 0; round < kMaxSplits && splitRanges(); ++round)
-    walked = walkSinks();
-  formula->rows = findRows();
-  if (succeeded(walked) && moveRangesIntoRows())
-    walked = walkSinks();
-  for (const Demand &demand : walk->getDemands())
-    demandsOf[demand.value].push_back(&demand);
-
-  if (failed(walked) || failed(checkReductions()) ||
-      failed(checkComputedOnce()) || failed(addStores()))
-    return {nullptr, refusal};
-  if (algebra.hasOverflowed())
-    return {nullptr, "its index arithmetic would overflow 64 bits"};
+static GroupFormula buildInPlace(Operation *op, const GroupSpec &group,
+                                 SizeAnalysis &sizes) {
+  auto formula =
+      std::make_unique<Formula>(sizes.getAlgebra(), op->getContext());
+  ElementWalk walk(*formula, sizes, group.contains, group.limits);
+  Value target = group.outputs.front().target;
+  auto update = dyn_cast<view::UpdateOp>(op);
+  auto scatter = dyn_cast<axis::ScatterOp>(op);
+  if (sizes.countElements(update ? update.getSlice() : scatter.getUpdates()) !=
+          0 &&
+      !(update ? addStore(update, target, *formula, walk, sizes)
+               : addStore(scatter, target, *formula, walk, sizes)))
+    return {nullptr, walk.getRefusal()};
+  if (!formula->getReductions().empty())
+    return {nullptr, "a reduction would lead to a write in place"};
   return {std::move(formula), ""};
 }
 
-GroupFormula buildFormula(const GroupSpec &group, SizeAnalysis &sizes) {
+static GroupFormula dispatch(const GroupSpec &group, SizeAnalysis &sizes) {
+  Operation *last = group.outputs.back().value.getDefiningOp();
+  if (last && group.contains(last) &&
+      (isa<axis::ScanOp>(last) || writesInPlace(last))) {
+    for (const GroupOutput &output : group.outputs)
+      if (output.value.getDefiningOp() != last)
+        return {
+            nullptr,
+            "a scan, or a write in place, must give all of a kernel's results"};
+    auto scan = dyn_cast<axis::ScanOp>(last);
+    return scan ? buildScanFormula(scan, group, sizes)
+                : buildInPlace(last, group, sizes);
+  }
   return NestBuilder(group, sizes).build();
+}
+
+GroupFormula buildFormula(const GroupSpec &group, SizeAnalysis &sizes) {
+  GroupFormula result = dispatch(group, sizes);
+  if (sizes.getAlgebra().hasOverflowed())
+    return {nullptr, "its index arithmetic would overflow 64 bits"};
+  return result;
 }
 
 } // namespace frit

@@ -33,6 +33,13 @@ struct GroupFormula {
   std::string refusal;
 };
 
+/// Marks a `view.update` that writes into the memory of its destination.
+constexpr llvm::StringLiteral kInPlaceAttr = "kernel.in_place";
+
+/// Whether `op` changes only some elements of its first operand, and in that
+/// operand's own memory. Such an op, like a scan, ends its group.
+bool writesInPlace(mlir::Operation *op);
+
 /// The formula has a store for each output that is not known to be empty.
 GroupFormula buildFormula(const GroupSpec &group, SizeAnalysis &sizes);
 

@@ -3,7 +3,6 @@
 #include "passes/analysis/SizeAnalysis.h"
 
 #include "dialects/axis/AxisOps.h"
-#include "dialects/kernel/KernelOps.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -173,7 +172,21 @@ void SizeAnalysis::visit(Operation *op) {
       sizes[op->getResult(0)] = size;
   } else if (llvm::any_of(op->getResultTypes(), llvm::IsaPred<TensorType>)) {
     visitTensorOp(op);
+  } else if (auto check = dyn_cast<kernel::CheckOp>(op)) {
+    visitCheck(check);
   }
+}
+
+void SizeAnalysis::visitCheck(kernel::CheckOp check) {
+  auto test = check.getCondition().getDefiningOp<arith::CmpIOp>();
+  if (test && test.getPredicate() == arith::CmpIPredicate::eq)
+    requireEqual(getSize(test.getLhs()), getSize(test.getRhs()),
+                 check.getMessage());
+  else if (test && test.getPredicate() == arith::CmpIPredicate::sle)
+    requireAtMost(getSize(test.getLhs()), getSize(test.getRhs()),
+                  check.getMessage());
+  else
+    refuse() << "must compare two sizes by 'eq' or 'sle'";
 }
 
 void SizeAnalysis::visitTensorOp(Operation *op) {
@@ -311,8 +324,14 @@ Shape SizeAnalysis::getStrides(Value tensor) {
   return rowMajor;
 }
 
+void SizeAnalysis::setLayout(Value tensor, Shape tensorStrides,
+                             IndexExpr offset) {
+  strides[tensor] = std::move(tensorStrides);
+  offsets[tensor] = offset;
+}
+
 IndexExpr SizeAnalysis::getAddress(Value tensor, ArrayRef<IndexExpr> index) {
-  IndexExpr address = algebra.getConstant(0);
+  IndexExpr address = offsets.lookup_or(tensor, algebra.getConstant(0));
   for (auto [coordinate, stride] : llvm::zip_equal(index, getStrides(tensor)))
     address = address + coordinate * stride;
   return address;
@@ -324,6 +343,8 @@ std::string SizeAnalysis::describe(IndexExpr expr) const {
     auto argument = dyn_cast_if_present<BlockArgument>(source.value);
     if (!argument)
       return "?";
+    if (source.kind == Source::Step)
+      return "step";
     const std::string &name = signature.arguments[argument.getArgNumber()].name;
     if (source.kind == Source::Scalar)
       return name;

@@ -4,6 +4,7 @@
 #define FRIT_PASSES_ANALYSIS_SIZEANALYSIS_H
 
 #include "dialects/common/Interfaces.h"
+#include "dialects/kernel/KernelOps.h"
 #include "dialects/kernel/Signature.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -18,7 +19,8 @@ class SizeAnalysis final : public SizeContext {
 public:
   /// Where the host finds the value of a symbol.
   struct Source {
-    enum Kind : uint8_t { Scalar, Extent, Stride };
+    /// The `value` of a step is the first argument of a scan's body.
+    enum Kind : uint8_t { Scalar, Extent, Stride, Step };
     Kind kind = Scalar;
     mlir::Value value;
     int64_t axis = 0;
@@ -47,6 +49,10 @@ public:
   /// The strides of the memory that holds `tensor`.
   Shape getStrides(mlir::Value tensor);
   IndexExpr getAddress(mlir::Value tensor, llvm::ArrayRef<IndexExpr> index);
+  /// Says that `tensor` starts `offset` elements into its buffer, with these
+  /// strides.
+  void setLayout(mlir::Value tensor, Shape tensorStrides, IndexExpr offset);
+  IndexExpr makeSymbol(Source source, bool isSigned = false);
 
   const Signature &getSignature() const { return signature; }
   const Source &getSource(IndexExpr symbol) const { return sources.at(symbol); }
@@ -62,12 +68,12 @@ private:
   void visitArguments(mlir::func::FuncOp function);
   void visit(mlir::Operation *op);
   void visitTensorOp(mlir::Operation *op);
+  void visitCheck(kernel::CheckOp check);
   IndexExpr evaluate(mlir::Operation *op);
   IndexExpr divide(mlir::Operation *op, IndexExpr a, IndexExpr b);
   void setShape(mlir::Value tensor, Shape shape);
   Shape makeShape(mlir::Value tensor);
   Shape makeStrides(mlir::Value tensor, llvm::ArrayRef<int64_t> layout);
-  IndexExpr makeSymbol(Source source, bool isSigned = false);
   bool tryToBind(IndexExpr symbol, IndexExpr value);
   IndexExpr resolve(IndexExpr expr);
   mlir::InFlightDiagnostic refuse();
@@ -75,7 +81,7 @@ private:
   IndexAlgebra algebra;
   Signature signature;
   llvm::DenseMap<mlir::Value, Shape> shapes, strides;
-  llvm::DenseMap<mlir::Value, IndexExpr> sizes;
+  llvm::DenseMap<mlir::Value, IndexExpr> sizes, offsets;
   llvm::DenseMap<IndexExpr, Source> sources;
   /// The symbols that are known to equal something else.
   llvm::DenseMap<IndexExpr, IndexExpr> bindings;

@@ -2,5 +2,5 @@ frit_passes(Fusion)
 
 frit_library(FritFusion
   SOURCES CostModel.cpp FuseByClass.cpp Merge.cpp Partition.cpp Prepare.cpp
-          SplitReductions.cpp
+          SplitReductions.cpp Storage.cpp
   LINK FritAnalysis FritView MLIRAnalysis MLIRPass MLIRTransformUtils)

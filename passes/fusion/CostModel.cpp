@@ -53,6 +53,15 @@ void CostModel::account(Operation *op) {
 }
 
 double CostModel::countReads(OpOperand &operand) {
+  if (auto scan = dyn_cast<axis::ScanOp>(operand.getOwner())) {
+    // Each element of the largest state may read the operand's slice.
+    double slice =
+        countElements(scan.getBody()->getArgument(operand.getOperandNumber()));
+    double reads = 1;
+    for (Value state : scan.getStates())
+      reads = std::max(reads, countElements(state) / std::max(slice, 1.0));
+    return reads;
+  }
   auto contract = dyn_cast<axis::ContractOp>(operand.getOwner());
   if (!contract)
     return 1;
@@ -103,8 +112,17 @@ std::string CostModel::findFault(const Formula &formula) const {
   if (accumulators > kMaxReductions)
     return "the kernel would have too many reductions";
 
+  // A row's states stay in registers, or on a CPU close to them.
+  int64_t room =
+      target.isGpu() ? 32 * std::min<int64_t>(target.maxThreads, 128) : 4096;
+  for (const Carry &carry : formula.carries)
+    if ((room -= std::min(algebra.countPoints(carry.ranges).getInterval().high,
+                          room + 1)) < 0)
+      return "a slice of its state is not known to fit on chip";
+
   constexpr double kLongRow = 65536;
-  if (estimate(algebra.countPoints(formula.rows)) < double(target.processors))
+  if (!formula.time &&
+      estimate(algebra.countPoints(formula.rows)) < double(target.processors))
     for (const Store &store : formula.stores)
       if (estimate(algebra.countPoints(store.ranges)) >= kLongRow)
         return "a few long rows would leave most of the device idle";

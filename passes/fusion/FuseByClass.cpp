@@ -109,16 +109,31 @@ static void rewrite(Block &block, Plan &plan,
 LogicalResult fuseByClass(func::FuncOp function,
                           const FuseByClassPassOptions &options) {
   FailureOr<Target> target = Target::lookUpOrDefault(function);
-  if (failed(target) || failed(prepareForFusion(function, target->maxBuffers)))
+  if (failed(target) ||
+      failed(prepareForFusion(function, target->maxBuffers)) ||
+      failed(planScans(function, *target, options.merge)))
     return failure();
   std::unique_ptr<SizeAnalysis> sizes = SizeAnalysis::run(function);
   if (!sizes)
     return failure();
   CostModel costs(*sizes, *target);
-  Plan plan = partition(function.front(), costs, options.merge);
-  if (options.merge)
-    mergeGroups(plan, *sizes, costs);
-  rewrite(function.front(), plan, options);
+  // All blocks are planned before any changes, as the sizes are those of the
+  // old ops.
+  std::deque<std::pair<Block *, Plan>> plans;
+  auto planBlock = [&](Block &block) {
+    Plan &plan =
+        plans.emplace_back(&block, partition(block, costs, options.merge))
+            .second;
+    if (options.merge)
+      mergeGroups(plan, *sizes, costs);
+  };
+  function.walk([&](axis::ScanOp scan) {
+    if (scan->hasAttr(kHostLoopAttr))
+      planBlock(*scan.getBody());
+  });
+  planBlock(function.front());
+  for (auto &[block, plan] : plans)
+    rewrite(*block, plan, options);
   return success();
 }
 

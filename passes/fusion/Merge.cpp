@@ -149,6 +149,11 @@ std::string Merger::tryToMerge(Group *other, Group *group, bool asSiblings) {
   if (llvm::any_of(other->roots, isEmpty) ||
       llvm::any_of(group->roots, isEmpty))
     return "one of them is empty";
+  for (Group *each : {other, group})
+    if (Operation *root = each->ops.front();
+        isa<axis::ScanOp>(root) || writesInPlace(root))
+      return "a scan, or a write in place, takes only the maps and views "
+             "before it";
   auto [early, late] = std::minmax(
       other, group, [](Group *a, Group *b) { return a->order < b->order; });
   std::optional<Groups> before = findBetween(late, early);

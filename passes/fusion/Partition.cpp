@@ -10,6 +10,8 @@
 #include "dialects/axis/AxisOps.h"
 #include "dialects/pw/PwOps.h"
 
+#include "passes/analysis/GroupFormula.h"
+
 #include "mlir/Transforms/RegionUtils.h"
 
 using namespace mlir;
@@ -18,7 +20,8 @@ namespace frit {
 
 bool isFusible(Operation *op) {
   return isa<ViewOpInterface, pw::MapOp, pw::IotaOp, axis::ReduceOp,
-             axis::ContractOp>(op);
+             axis::ContractOp, axis::ScatterOp>(op) ||
+         (isa<axis::ScanOp>(op) && !op->hasAttr(kHostLoopAttr));
 }
 
 namespace {
@@ -27,6 +30,8 @@ struct Way {
   unsigned path;
   int64_t viewDepth;
   double evaluations;
+  /// Whether the group needs the value in memory.
+  bool needsMemory = false;
 };
 
 class Partitioner {
@@ -53,7 +58,7 @@ private:
 /// The tensors that `op`, or an op in it, takes from outside it.
 static SetVector<Value> getTensorsRead(Operation *op) {
   SetVector<Value> values(op->operand_begin(), op->operand_end());
-  if (!isFusible(op))
+  if (!isa<pw::MapOp>(op))
     getUsedValuesDefinedAbove(op->getRegions(), values);
   values.remove_if(
       [](Value value) { return !isa<TensorType>(value.getType()); });
@@ -61,8 +66,25 @@ static SetVector<Value> getTensorsRead(Operation *op) {
 }
 
 static int64_t getWork(Operation *op) {
-  return 1 +
-         (op->getNumRegions() ? llvm::range_size(op->getRegion(0).front()) : 0);
+  int64_t work = 0;
+  op->walk([&](Operation *) { ++work; });
+  return work;
+}
+
+/// Whether `op` may take an index from data, and so need the status word.
+static bool takesIndices(Operation *op) {
+  auto isIndices = [](Type type) {
+    return isa<TensorType>(type) && getElementTypeOrSelf(type).isInteger();
+  };
+  return op
+      ->walk([&](Operation *inner) {
+        return isa<ViewOpInterface, axis::ScatterOp>(inner) &&
+                       llvm::any_of(llvm::drop_begin(inner->getOperandTypes()),
+                                    isIndices)
+                   ? WalkResult::interrupt()
+                   : WalkResult::advance();
+      })
+      .wasInterrupted();
 }
 
 SmallVector<Way> Partitioner::collectWays(Operation *op) {
@@ -79,15 +101,6 @@ bool Partitioner::fits(Operation *op, Group &group, size_t copies) {
     buffers -= group.inputs.contains(result);
   for (Value operand : getTensorsRead(op))
     buffers += !isSplat(operand) && !group.inputs.contains(operand);
-  // Any view may take an index from data, and then needs the status word.
-  auto takesIndices = [](Operation *member) {
-    return isa<ViewOpInterface>(member) &&
-           llvm::any_of(llvm::drop_begin(member->getOperandTypes()),
-                        [](Type t) {
-                          return isa<TensorType>(t) &&
-                                 getElementTypeOrSelf(t).isInteger();
-                        });
-  };
   int64_t limit = costs.getTarget().maxBuffers;
   if (buffers == limit)
     buffers += takesIndices(op) || llvm::any_of(group.ops, takesIndices);
@@ -97,13 +110,14 @@ bool Partitioner::fits(Operation *op, Group &group, size_t copies) {
 
 bool Partitioner::shouldJoin(Operation *op, ArrayRef<Way> ways) {
   OpClass opClass = cast<PrimitiveOpInterface>(op).getOpClass();
-  if (!merge || (opClass != OpClass::Map && opClass != OpClass::View) ||
+  if (!merge || writesInPlace(op) ||
+      (opClass != OpClass::Map && opClass != OpClass::View) ||
       costs.countElements(op->getResult(0)) == 0)
     return false;
   llvm::SmallMapVector<Group *, size_t, 4> copies;
   double evaluations = 0;
   for (const Way &way : ways) {
-    if (way.group->opaque ||
+    if (way.needsMemory ||
         (opClass == OpClass::View && way.viewDepth >= CostModel::kMaxViewDepth))
       return false;
     copies[way.group] += 1;
@@ -140,14 +154,21 @@ void Partitioner::join(Operation *op, const Way &way) {
   work[&group] += getWork(op);
   for (Value result : op->getResults())
     group.inputs.remove(result);
-  for (Value tensor : getTensorsRead(op)) {
+  auto needMemory = [&](Value tensor) {
+    waysOf[tensor].push_back({&group, ~0u, 0, 0, /*needsMemory=*/true});
+  };
+  for (Value tensor : getTensorsRead(op))
     if (!isSplat(tensor))
       group.inputs.insert(tensor);
-    if (group.opaque)
-      waysOf[tensor].push_back(way);
-  }
-  if (group.opaque)
+  if (op->getNumRegions() != 0 && !isa<pw::MapOp>(op))
+    visitUsedValuesDefinedAbove(
+        op->getRegions(), [&](OpOperand *use) { needMemory(use->get()); });
+  if (group.opaque) {
+    llvm::for_each(op->getOperands(), needMemory);
     return;
+  }
+  if (writesInPlace(op))
+    needMemory(op->getOperand(0));
 
   OpClass opClass = cast<PrimitiveOpInterface>(op).getOpClass();
   for (OpOperand &operand : op->getOpOperands()) {
@@ -158,7 +179,7 @@ void Partitioner::join(Operation *op, const Way &way) {
       next.path = paths.try_emplace({way.path, &operand}, paths.size() + 1)
                       .first->second;
     double elements = costs.countElements(operand.get());
-    if (opClass == OpClass::View) {
+    if (opClass == OpClass::View && !writesInPlace(op)) {
       next.viewDepth += 1;
       // An operand that is one of several is read in its share of the result.
       if (op->getNumOperands() > 1 && getTensorsRead(op).size() > 1)

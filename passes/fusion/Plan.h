@@ -45,6 +45,9 @@ Plan partition(mlir::Block &block, CostModel &costs, bool merge);
 
 void mergeGroups(Plan &plan, SizeAnalysis &sizes, CostModel &costs);
 
+/// Marks a scan whose steps the host runs, with the reason.
+constexpr llvm::StringLiteral kHostLoopAttr = "kernel.host_loop";
+
 /// Whether `op` can be part of a kernel's formula.
 bool isFusible(mlir::Operation *op);
 
@@ -53,6 +56,19 @@ bool isFusible(mlir::Operation *op);
 /// and no op with more operands and results than a kernel can have buffers.
 mlir::LogicalResult prepareForFusion(mlir::func::FuncOp function,
                                      int64_t maxBuffers);
+
+/// Decides which scans in `function` are loops of the host's, and gives each
+/// value that such a loop hands on a tensor of its own.
+mlir::LogicalResult planScans(mlir::func::FuncOp function, const Target &target,
+                              bool merge);
+
+/// Lets each update whose destination is dead or donated write in place, and
+/// gives each other scatter a copy to write to.
+void planWritesInPlace(mlir::func::FuncOp function, const Signature &signature);
+
+/// A new tensor with the elements of `tensor`.
+mlir::Value copyTensor(mlir::OpBuilder &builder, mlir::Location loc,
+                       mlir::Value tensor);
 
 } // namespace frit
 

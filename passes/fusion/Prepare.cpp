@@ -15,9 +15,12 @@ using namespace mlir;
 namespace frit {
 
 static void eraseDeadOps(Block &block) {
-  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(block)))
+  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(block))) {
     if (isOpTriviallyDead(&op))
       op.erase();
+    else if (auto scan = dyn_cast<axis::ScanOp>(op))
+      eraseDeadOps(*scan.getBody());
+  }
 }
 
 static void replace(Operation *op, ValueRange values) {
@@ -29,51 +32,82 @@ static void replace(Operation *op, ValueRange values) {
   op->erase();
 }
 
-static Value copy(OpBuilder &builder, Location loc, Value tensor) {
+Value copyTensor(OpBuilder &builder, Location loc, Value tensor) {
   auto identity = [](OpBuilder &, Location, ValueRange elements) {
     return llvm::to_vector(elements);
   };
   return pw::MapOp::create(builder, loc, tensor, identity).getResult(0);
 }
 
-/// Writes the extents of intermediate values in terms of the arguments.
-static LogicalResult resolveSizes(func::FuncOp function) {
+/// Writes sizes in terms of the arguments, at the start of a function.
+namespace {
+class ArgumentSizes {
+public:
+  ArgumentSizes(func::FuncOp function, SizeAnalysis &sizes)
+      : builder(OpBuilder::atBlockBegin(&function.front())), sizes(sizes),
+        write(builder, function.getLoc(),
+              [this](IndexExpr symbol) { return writeSymbol(symbol); }) {}
+
+  /// Null if `size` depends on more than the arguments.
+  Value operator()(IndexExpr size) {
+    bool known = true;
+    size.walk([&](const Atom *atom) {
+      known &= !atom->isVariable() ||
+               isa<BlockArgument>(sizes.getSource(atom->expr).value);
+    });
+    return known ? write(size) : Value();
+  }
+
+  OpBuilder builder;
+
+private:
+  Value writeSymbol(IndexExpr symbol) {
+    auto [kind, value, axis] = sizes.getSource(symbol);
+    if (kind == SizeAnalysis::Source::Extent)
+      return tensor::DimOp::create(builder, value.getLoc(), value, axis);
+    if (value.getType().isIndex())
+      return value;
+    return arith::IndexCastOp::create(builder, value.getLoc(),
+                                      builder.getIndexType(), value);
+  }
+
+  SizeAnalysis &sizes;
+  HostSizes write;
+};
+} // namespace
+
+static bool isTooWide(Operation *op, size_t maxBuffers) {
+  if (isa<axis::ReduceOp>(op))
+    return op->getNumResults() > 1;
+  return isa<pw::MapOp, view::ConcatOp, view::StackOp>(op) &&
+         op->getNumOperands() + op->getNumResults() > maxBuffers;
+}
+
+/// Replaces the extents of intermediate values, and spells out what the ops
+/// that are about to be split require of their operands.
+static void resolveSizes(func::FuncOp function, SizeAnalysis &sizes,
+                         size_t maxBuffers) {
   SmallVector<tensor::DimOp> dims;
   function.walk([&](tensor::DimOp dim) {
     if (!llvm::is_contained(function.getArguments(), dim.getSource()))
       dims.push_back(dim);
   });
-  if (dims.empty())
-    return success();
-  std::unique_ptr<SizeAnalysis> sizes = SizeAnalysis::run(function);
-  if (!sizes)
-    return failure();
-
-  auto builder = OpBuilder::atBlockBegin(&function.front());
-  Location loc = function.getLoc();
-  HostSizes write(builder, loc, [&](IndexExpr symbol) -> Value {
-    const SizeAnalysis::Source &source = sizes->getSource(symbol);
-    if (source.kind == SizeAnalysis::Source::Extent)
-      return tensor::DimOp::create(builder, loc, source.value, source.axis);
-    if (source.value.getType().isIndex())
-      return source.value;
-    return arith::IndexCastOp::create(builder, loc, builder.getIndexType(),
-                                      source.value);
-  });
-  for (tensor::DimOp dim : dims) {
-    IndexExpr size = sizes->getSizeAsDefined(dim);
-    bool known = true;
-    size.walk([&](const Atom *atom) {
-      known &= !atom->isVariable() ||
-               isa<BlockArgument>(sizes->getSource(atom->expr).value);
-    });
-    if (known)
-      dim.replaceAllUsesWith(write(size));
+  ArgumentSizes write(function, sizes);
+  for (const auto &[lhs, rhs, equal, op, what] : sizes.getRequirements()) {
+    if (!equal || !isTooWide(op, maxBuffers))
+      continue;
+    if (Value a = write(lhs), b = write(rhs); a && b) {
+      Location loc = NameLoc::get(op->getName().getIdentifier(), op->getLoc());
+      kernel::CheckOp::create(write.builder, loc,
+                              arith::CmpIOp::create(write.builder, loc,
+                                                    arith::CmpIPredicate::eq, a,
+                                                    b),
+                              what, ValueRange());
+    }
   }
   for (tensor::DimOp dim : dims)
-    if (dim.use_empty())
-      dim.erase();
-  return success();
+    if (Value size = write(sizes.getSizeAsDefined(dim)))
+      dim.replaceAllUsesWith(size);
 }
 
 static void separateResults(func::FuncOp function) {
@@ -84,7 +118,7 @@ static void separateResults(func::FuncOp function) {
     Operation *producer = result.get().getDefiningOp();
     if (!producer || producer->hasTrait<OpTrait::ConstantLike>() ||
         !seen.insert(result.get()).second)
-      result.set(copy(builder, terminator->getLoc(), result.get()));
+      result.set(copyTensor(builder, terminator->getLoc(), result.get()));
   }
 }
 
@@ -170,15 +204,13 @@ static bool canSplit(pw::MapOp map) {
 
 static void splitWideOp(Operation *op, size_t maxBuffers) {
   OpBuilder builder(op);
-  bool wide = op->getNumOperands() + op->getNumResults() > maxBuffers;
-  if (auto reduce = dyn_cast<axis::ReduceOp>(op);
-      reduce && op->getNumResults() > 1)
+  if (auto reduce = dyn_cast<axis::ReduceOp>(op))
     split(builder, reduce);
-  else if (auto map = dyn_cast<pw::MapOp>(op); map && wide && canSplit(map))
+  else if (auto map = dyn_cast<pw::MapOp>(op); map && canSplit(map))
     split(builder, map);
-  else if (auto stack = dyn_cast<view::StackOp>(op); stack && wide)
+  else if (auto stack = dyn_cast<view::StackOp>(op))
     split(builder, stack, maxBuffers - 1);
-  else if (auto concat = dyn_cast<view::ConcatOp>(op); concat && wide)
+  else if (auto concat = dyn_cast<view::ConcatOp>(op))
     replace(op, concatenate(builder, op->getLoc(), concat.getInputs(),
                             concat.getAxis(), maxBuffers - 1));
 }
@@ -189,21 +221,26 @@ static void replaceCast(tensor::CastOp cast) {
       !isa<RankedTensorType>(cast.getType()))
     return;
   OpBuilder builder(cast);
-  replace(cast, copy(builder, cast.getLoc(), cast.getSource()));
+  replace(cast, copyTensor(builder, cast.getLoc(), cast.getSource()));
 }
 
 LogicalResult prepareForFusion(func::FuncOp function, int64_t maxBuffers) {
   // The analysis refuses what is wrong even where the result is not used.
-  if (!SizeAnalysis::run(function) || failed(resolveSizes(function)))
+  std::unique_ptr<SizeAnalysis> sizes = SizeAnalysis::run(function);
+  if (!sizes)
     return failure();
-  for (Operation &op : llvm::make_early_inc_range(function.front())) {
+  resolveSizes(function, *sizes, maxBuffers);
+  function.walk([&](Operation *op) {
+    if (op->getParentOfType<kernel::RegionOp>())
+      return;
     if (auto cast = dyn_cast<tensor::CastOp>(op))
       replaceCast(cast);
-    else
-      splitWideOp(&op, maxBuffers);
-  }
+    else if (isTooWide(op, maxBuffers))
+      splitWideOp(op, maxBuffers);
+  });
   separateResults(function);
   eraseDeadOps(function.front());
+  planWritesInPlace(function, sizes->getSignature());
   return success();
 }
 

@@ -15,5 +15,6 @@ def RangeifyPass : Pass<"rangeify", "::mlir::ModuleOp"> {
   }];
   let dependentDialects = ["::frit::kernel::KernelDialect",
                            "::frit::pw::PwDialect", "::frit::view::ViewDialect",
+                           "::mlir::scf::SCFDialect",
                            "::mlir::tensor::TensorDialect"];
 }

@@ -34,7 +34,8 @@ static kernel::BufferType getBufferType(Value tensor) {
 //===----------------------------------------------------------------------===//
 
 const Parameter *ProgramWriter::getParameter(Value value) {
-  if (auto argument = dyn_cast<BlockArgument>(value))
+  if (auto argument = dyn_cast<BlockArgument>(value);
+      argument && argument.getOwner() == &function.front())
     return &sizes.getSignature().arguments[argument.getArgNumber()];
   auto found = resultPositions.find(value);
   return found == resultPositions.end()
@@ -137,13 +138,21 @@ Value ProgramWriter::createResult(Value tensor, unsigned position,
 Value ProgramWriter::getBuffer(Value tensor) {
   if (Value buffer = buffers.lookup(tensor))
     return buffer;
+  if (Value host = hosts.lookup(tensor)) {
+    Value buffer = getBuffer(host);
+    return buffers[tensor] = buffer;
+  }
+  Value donor = buffers.lookup(donors.lookup(tensor));
   if (auto found = resultPositions.find(tensor); found != resultPositions.end())
-    return createResult(tensor, found->second, /*donor=*/{});
+    return createResult(tensor, found->second, donor);
+  if (donor)
+    return buffers[tensor] = donor;
   Location loc = tensor.getLoc();
   if (ElementsAttr elements; matchPattern(tensor, m_Constant(&elements)))
     return buffers[tensor] = kernel::ConstantOp::create(
                prologue, loc, getBufferType(tensor), elements);
-  Value size = writeSize(sizes.countElements(tensor));
+  Value size =
+      writeSize(capacities.lookup_or(tensor, sizes.countElements(tensor)));
   return buffers[tensor] = kernel::AllocOp::create(prologue, loc,
                                                    getBufferType(tensor), size);
 }
@@ -163,7 +172,9 @@ Value ProgramWriter::getStatus() {
 Value ProgramWriter::findDonor(kernel::RegionOp region, const Formula &formula,
                                const Store &store) {
   const Parameter *result = getParameter(store.target);
-  if (!result || !formula.getReductions().empty())
+  if (!result || formula.time || !formula.getReductions().empty() ||
+      buffers.contains(store.target) || donors.contains(store.target) ||
+      llvm::is_contained(llvm::make_second_range(hosts), store.target))
     return {};
   std::vector<const Node *> nodes = formula.getNodes();
   for (auto [argument, parameter] : llvm::zip_equal(
@@ -209,10 +220,11 @@ KernelArguments ProgramWriter::collectArguments(kernel::RegionOp region,
     }
   }
   SetVector<Value> tensors;
-  for (Operation &op : *region.getBody())
-    for (Value operand : op.getOperands())
+  region.walk<WalkOrder::PreOrder>([&](Operation *op) {
+    for (Value operand : op->getOperands())
       if (loaded.contains(operand))
         tensors.insert(operand);
+  });
   for (const Store &store : formula.stores) {
     Value donor = findDonor(region, formula, store);
     tensors.insert(donor ? donor : store.target);
@@ -263,7 +275,7 @@ kernel::FuncOp ProgramWriter::addKernel(kernel::FuncOp kernel) {
 
 LogicalResult ProgramWriter::writeRegion(kernel::RegionOp region) {
   constexpr int64_t kMaxWork = 1 << 22, kMaxIndexSize = 1 << 14;
-  auto contains = [&](Operation *op) { return op->getParentOp() == region; };
+  auto contains = [&](Operation *op) { return region->isProperAncestor(op); };
   GroupSpec group = {contains, {}, {}, {kMaxWork, kMaxIndexSize, target.int64}};
   Operation *yield = region.getBody()->getTerminator();
   for (auto [value, result] :
@@ -293,7 +305,7 @@ LogicalResult ProgramWriter::writeRegion(kernel::RegionOp region) {
            << operands.size() << " buffers, and the target's max_buffers is "
            << target.maxBuffers;
   for (IndexExpr size : arguments.sizes)
-    operands.push_back(writeSize(size));
+    operands.push_back(writeSizeOfStep(size));
   for (Value scalar : arguments.scalars)
     operands.push_back(buffers.at(scalar));
 
@@ -301,7 +313,10 @@ LogicalResult ProgramWriter::writeRegion(kernel::RegionOp region) {
   kernel.setReportAttr(makeReport(region, *formula, sizes,
                                   [&](Value value) { return getName(value); }));
   // A CPU reads vectors from any address.
-  for (auto [position, tensor] : llvm::enumerate(arguments.tensors)) {
+  for (size_t position : llvm::seq(arguments.tensors.size())) {
+    Value tensor = arguments.tensors[position];
+    while (hosts.contains(tensor))
+      tensor = hosts.at(tensor);
     const Parameter *parameter = getParameter(tensor);
     if (target.isGpu())
       kernel.setArgAttr(position, kernel::kAlignAttr,
@@ -313,14 +328,18 @@ LogicalResult ProgramWriter::writeRegion(kernel::RegionOp region) {
   return success();
 }
 
-LogicalResult ProgramWriter::writeOp(Operation *op) {
-  if (auto region = dyn_cast<kernel::RegionOp>(op))
-    return writeRegion(region);
+LogicalResult ProgramWriter::checkOp(Operation *op) {
+  if (auto scan = dyn_cast<axis::ScanOp>(op))
+    return success(llvm::all_of(*scan.getBody(), [&](Operation &inner) {
+      return succeeded(checkOp(&inner));
+    }));
   // Sizes and scalars are computed where they are used.
   bool touchesTensors =
       llvm::any_of(op->getResultTypes(), llvm::IsaPred<TensorType>) ||
       llvm::any_of(op->getOperandTypes(), llvm::IsaPred<TensorType>);
-  if (isa<func::ReturnOp, tensor::DimOp>(op) || (isPure(op) && !touchesTensors))
+  if (isa<kernel::RegionOp, kernel::CheckOp, axis::YieldOp, func::ReturnOp,
+          tensor::DimOp>(op) ||
+      (isMemoryEffectFree(op) && !touchesTensors))
     return success();
   if (ElementsAttr elements; matchPattern(op, m_Constant(&elements)))
     return success();
@@ -331,18 +350,35 @@ LogicalResult ProgramWriter::writeOp(Operation *op) {
   return error << ": expected an op of the fused, pw, view or axis dialect";
 }
 
+LogicalResult ProgramWriter::writeBlock(Block &block) {
+  for (Operation &op : block) {
+    if (auto region = dyn_cast<kernel::RegionOp>(op);
+        region && failed(writeRegion(region)))
+      return failure();
+    if (auto scan = dyn_cast<axis::ScanOp>(op); scan && failed(writeLoop(scan)))
+      return failure();
+  }
+  return success();
+}
+
 LogicalResult ProgramWriter::write() {
   createProgram();
   for (Operation &op : function.front())
-    if (!isa<kernel::RegionOp>(op) && failed(writeOp(&op)))
+    if (failed(checkOp(&op)))
       return failure();
   for (const SizeAnalysis::Requirement &requirement : sizes.getRequirements())
     writeCheck(requirement);
-  for (auto region : function.getOps<kernel::RegionOp>()) {
-    if (failed(writeOp(region))) {
-      callBlock.clear();
-      return failure();
-    }
+  function.walk<WalkOrder::PreOrder>([&](Operation *op) {
+    if (auto scan = dyn_cast<axis::ScanOp>(op))
+      layOutLoop(scan);
+    auto region = dyn_cast<kernel::RegionOp>(op);
+    if (region)
+      shareMemory(region);
+    return region ? WalkResult::skip() : WalkResult::advance();
+  });
+  if (failed(writeBlock(function.front()))) {
+    callBlock.clear();
+    return failure();
   }
   for (Value result : function.front().getTerminator()->getOperands())
     getBuffer(result);

@@ -3,6 +3,7 @@
 #ifndef FRIT_PASSES_RANGEIFY_PROGRAMWRITER_H
 #define FRIT_PASSES_RANGEIFY_PROGRAMWRITER_H
 
+#include "dialects/axis/AxisOps.h"
 #include "dialects/kernel/Target.h"
 #include "passes/analysis/HostSizes.h"
 #include "passes/analysis/SizeAnalysis.h"
@@ -22,7 +23,12 @@ private:
   void createProgram();
   mlir::Value writeSymbol(IndexExpr symbol);
   void writeCheck(const SizeAnalysis::Requirement &requirement);
-  mlir::LogicalResult writeOp(mlir::Operation *op);
+  mlir::LogicalResult checkOp(mlir::Operation *op);
+  void shareMemory(kernel::RegionOp region);
+  void layOutLoop(axis::ScanOp scan);
+  mlir::LogicalResult writeBlock(mlir::Block &block);
+  mlir::LogicalResult writeLoop(axis::ScanOp scan);
+  mlir::Value writeSizeOfStep(IndexExpr size);
   mlir::LogicalResult writeRegion(kernel::RegionOp region);
   KernelArguments collectArguments(kernel::RegionOp region,
                                    const Formula &formula);
@@ -50,6 +56,15 @@ private:
   llvm::DenseMap<mlir::Value, mlir::Value> buffers;
   llvm::DenseMap<mlir::Value, unsigned> resultPositions, temporaries;
   llvm::DenseSet<mlir::Value> givenAway;
+  /// The tensor whose buffer another one lies in.
+  llvm::DenseMap<mlir::Value, mlir::Value> hosts;
+  /// The argument in whose memory each tensor was written in place.
+  llvm::DenseMap<mlir::Value, mlir::Value> donors;
+  /// The elements of each buffer that is larger than its tensor.
+  llvm::DenseMap<mlir::Value, IndexExpr> capacities;
+  /// The symbol for the step of each loop, and the induction variables.
+  llvm::DenseMap<mlir::Operation *, IndexExpr> steps;
+  llvm::DenseMap<IndexExpr, mlir::Value> counters;
   kernel::StatusOp status;
   llvm::SmallVector<mlir::Attribute> faults;
   std::unordered_multimap<size_t, kernel::FuncOp> kernels;

@@ -7,6 +7,7 @@
 #include "passes/fusion/Passes.h"
 #include "passes/rangeify/ProgramWriter.h"
 
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 
 using namespace mlir;

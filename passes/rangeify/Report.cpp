@@ -107,6 +107,8 @@ std::string FormulaPrinter::print(const Node *node) {
     return llvm::join(exprs, " >= 0 and ") + " >= 0";
   case Node::Load:
     return getName(node->source) + "[" + exprs[0] + "]";
+  case Node::State:
+    return "state" + std::to_string(node->number) + "[" + exprs[0] + "]";
   case Node::Clamp:
     return "clamp(" + operands[0] + ")";
   default:
@@ -127,6 +129,8 @@ std::string FormulaPrinter::print() {
       ++uses[operand];
   for (const Store &store : formula.stores)
     ++uses[store.value];
+  for (const Carry &carry : formula.carries)
+    ++uses[carry.next];
 
   SmallVector<std::string> statements;
   for (const Node *node : nodes) {
@@ -139,8 +143,14 @@ std::string FormulaPrinter::print() {
     texts[node] = std::move(text);
   }
   for (const Store &store : formula.stores)
-    statements.push_back(getName(store.target) + "[" + print(store.address) +
-                         "] = " + texts.lookup(store.value));
+    statements.push_back(
+        getName(store.target) + "[" + print(store.address) +
+        (store.combiner ? "] " + stringifyCombiner(*store.combiner).str() + "= "
+                        : "] = ") +
+        texts.lookup(store.value));
+  for (const Carry &carry : formula.carries)
+    statements.push_back(texts.lookup(carry.state) + " <- " +
+                         texts.lookup(carry.next));
   std::string text;
   for (const std::string &statement : statements) {
     if (text.size() > kMaxLength)
@@ -164,8 +174,10 @@ static IndexExpr countBytes(const Formula &formula, SizeAnalysis &sizes) {
     if (node->kind == Node::Load)
       reach(node->source, algebra.countPoints(node->ranges));
   for (const Store &store : formula.stores)
-    reach(store.target, algebra.countPoints(formula.rows) *
-                            algebra.countPoints(store.ranges));
+    reach(
+        store.target,
+        algebra.countPoints(formula.rows) * algebra.countPoints(store.ranges) *
+            (formula.time ? getExtent(formula.time) : algebra.getConstant(1)));
   IndexExpr bytes = algebra.getConstant(0);
   for (auto [tensor, elements] : reached)
     bytes =

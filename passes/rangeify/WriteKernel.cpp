@@ -30,6 +30,10 @@ void KernelArguments::collectScalars(const Formula &formula) {
       collectSizes(getExtent(range), sizes);
   };
   collectExtents(formula.rows);
+  if (formula.time)
+    collectExtents(formula.time);
+  for (const Carry &carry : formula.carries)
+    collectExtents(carry.ranges);
   for (const Store &store : formula.stores) {
     collectExtents(store.ranges);
     collectSizes(store.address, sizes);
@@ -38,7 +42,8 @@ void KernelArguments::collectScalars(const Formula &formula) {
     if (node->isReduction())
       collectExtents(node->exprs);
     for (IndexExpr expr : node->exprs)
-      collectSizes(expr, sizes);
+      if (node->kind != Node::State)
+        collectSizes(expr, sizes);
     if (node->kind == Node::Argument)
       scalars.insert(node->source);
   }
@@ -67,7 +72,10 @@ private:
   Value writeNode(const Node *node);
   void writeLoop(Operation *loop, ArrayRef<IndexExpr> ranges,
                  ArrayRef<const Node *> roots, function_ref<void()> finish);
-  void writeStores(ArrayRef<IndexExpr> ranges);
+  template <typename OpTy, typename... Types>
+  OpTy createLoop(ArrayRef<IndexExpr> ranges, Types... resultTypes);
+  void writeStores(ArrayRef<Store> stores);
+  void writeSteps();
 
   const Formula &formula;
   const KernelArguments &arguments;
@@ -78,6 +86,8 @@ private:
   Value status;
   DenseMap<IndexExpr, Value> variables;
   DenseMap<const Node *, Value> values;
+  /// The buffer of each state, and the address in it.
+  DenseMap<const Node *, std::pair<Value, IndexExpr>> states;
   Ranges scope;
 };
 } // namespace
@@ -188,6 +198,13 @@ Value KernelWriter::writeNode(const Node *node) {
   if (node->kind == Node::Argument)
     return parameters.at(node->source);
 
+  if (node->kind == Node::State) {
+    auto [buffer, address] = states.at(node);
+    auto [map, operands] = apply(address);
+    return kernel::LoadOp::create(builder, at, node->type, buffer, /*mask=*/{},
+                                  map, operands);
+  }
+
   auto [map, operands] =
       apply(node->isReduction() ? ArrayRef(getExtents(node->exprs))
                                 : ArrayRef(node->exprs));
@@ -222,40 +239,79 @@ Value KernelWriter::writeNode(const Node *node) {
   return loop->getResult(0);
 }
 
-/// Writes the stores that have these ranges of their own.
-void KernelWriter::writeStores(ArrayRef<IndexExpr> ranges) {
-  for (const Store &store : formula.stores) {
-    if (ArrayRef(store.ranges) != ranges)
-      continue;
-    auto [map, operands] = apply(store.address);
-    kernel::StoreOp::create(builder, loc, values.at(store.value),
-                            parameters.at(store.target), map, operands);
+template <typename OpTy, typename... Types>
+OpTy KernelWriter::createLoop(ArrayRef<IndexExpr> ranges,
+                              Types... resultTypes) {
+  auto [map, operands] = apply(getExtents(ranges));
+  return OpTy::create(builder, loc, resultTypes..., map, operands);
+}
+
+/// Writes `stores` into the row, with one loop for those that share ranges.
+void KernelWriter::writeStores(ArrayRef<Store> stores) {
+  llvm::SmallMapVector<ArrayRef<IndexExpr>, SmallVector<Store, 2>, 2> loops;
+  loops[{}];
+  for (const Store &store : stores)
+    loops[store.ranges].push_back(store);
+  auto getInputs = [&](ArrayRef<Store> some) {
+    SmallVector<const Node *> inputs;
+    for (const Store &store : some)
+      inputs.append(formula.getInputs(store));
+    return inputs;
+  };
+  writeNodes(getInputs(stores), Ranges(scope));
+  for (auto &loop : loops) {
+    auto finish = [&] {
+      for (const Store &store : loop.second) {
+        auto [map, operands] = apply(store.address);
+        kernel::StoreOp::create(
+            builder, loc, values.at(store.value),
+            parameters.lookup_or(store.target, store.target),
+            store.combiner
+                ? CombinerAttr::get(builder.getContext(), *store.combiner)
+                : nullptr,
+            map, operands);
+      }
+    };
+    if (loop.first.empty())
+      finish();
+    else
+      writeLoop(createLoop<kernel::ParallelOp>(loop.first), loop.first,
+                getInputs(loop.second), finish);
   }
+}
+
+void KernelWriter::writeSteps() {
+  SmallVector<Store> eachStep, final;
+  for (const Store &store : formula.stores)
+    (store.isFinal ? final : eachStep).push_back(store);
+  for (const Carry &carry : formula.carries) {
+    writeNodes(carry.initial, Ranges(scope));
+    auto state = createLoop<kernel::StateOp>(
+        carry.ranges, kernel::BufferType::get(carry.state->type, true));
+    writeLoop(state, carry.ranges, carry.initial, [&] {
+      kernel::YieldOp::create(builder, loc, values.at(carry.initial));
+    });
+    IndexExpr address = formula.getAlgebra().flatten(carry.ranges);
+    states[carry.state] = {state, address};
+    eachStep.push_back({carry.next, state, address, carry.ranges});
+  }
+  for (const Store &store : eachStep)
+    writeNodes(formula.getInputs(store), Ranges(scope));
+  writeLoop(createLoop<kernel::ScanOp>(formula.time), formula.time, {},
+            [&] { writeStores(eachStep); });
+  // The states outlive the steps.
+  scope.push_back(formula.time);
+  writeStores(final);
+  scope.pop_back();
 }
 
 kernel::FuncOp KernelWriter::write() {
   kernel::FuncOp function = createFunction();
-  auto writeParallel = [&](ArrayRef<IndexExpr> ranges,
-                           ArrayRef<const Node *> roots,
-                           function_ref<void()> finish) {
-    auto [map, operands] = apply(getExtents(ranges));
-    writeLoop(kernel::ParallelOp::create(builder, loc, map, operands), ranges,
-              roots, finish);
-  };
-  SmallVector<const Node *> stored;
-  llvm::SmallMapVector<ArrayRef<IndexExpr>, SmallVector<const Node *>, 2> loops;
-  for (const Store &store : formula.stores) {
-    stored.push_back(store.value);
-    if (!store.ranges.empty())
-      loops[store.ranges].push_back(store.value);
-  }
   if (!formula.rows.empty())
-    writeNodes(stored, {});
-  writeParallel(formula.rows, stored, [&] {
-    writeStores({});
-    for (auto &loop : loops)
-      writeParallel(loop.first, loop.second, [&] { writeStores(loop.first); });
-  });
+    for (const Store &store : formula.stores)
+      writeNodes(formula.getInputs(store), {});
+  writeLoop(createLoop<kernel::ParallelOp>(formula.rows), formula.rows, {},
+            [&] { formula.time ? writeSteps() : writeStores(formula.stores); });
   return function;
 }
 

@@ -122,6 +122,8 @@ static bool mergeRanges(Formula &formula) {
     loops.push_back(store.ranges);
     exprs.push_back(store.address);
   }
+  for (const Carry &carry : formula.carries)
+    loops.push_back(carry.ranges);
 
   auto canMerge = [&](IndexExpr outer, IndexExpr inner) {
     auto areNeighbours = [&](ArrayRef<IndexExpr> loop) {

@@ -88,6 +88,19 @@ void Emitter::loop(IndexExpr count, function_ref<void(IndexExpr)> body) {
   });
 }
 
+void Emitter::forEachBit(Value word, function_ref<void(IndexExpr)> body) {
+  IndexExpr count = algebra.makeRange(algebra.getConstant(33));
+  indices.bind(count, create<math::CtPopOp>(word));
+  loop(count, {word}, [&](IndexExpr, const Values &left) {
+    IndexExpr bit = algebra.makeRange(algebra.getConstant(32));
+    indices.bind(bit, create<math::CountTrailingZerosOp>(left[0]));
+    body(bit);
+    Value below =
+        create<arith::SubIOp>(left[0], constant(builder.getI32IntegerAttr(1)));
+    return Values{create<arith::AndIOp>(left[0], below)};
+  });
+}
+
 void Emitter::branch(IndexExpr condition, function_ref<void()> then,
                      function_ref<void()> otherwise) {
   if (condition.isNegative())

@@ -79,6 +79,10 @@ public:
   void branch(IndexExpr condition, llvm::function_ref<void()> then,
               llvm::function_ref<void()> otherwise);
 
+  /// Runs `body` for the position of each set bit of the `i32` `word`, lowest
+  /// first.
+  void forEachBit(mlir::Value word, llvm::function_ref<void(IndexExpr)> body);
+
   /// Drops the checks that `condition` implies, while the result lives.
   [[nodiscard]] auto assume(IndexExpr condition) {
     assumptions.push_back(condition);

@@ -136,9 +136,9 @@ Value Evaluator::computeClamp(const Node *node, const Point &point,
       e.constant(e.builder.getIntegerAttr(word, node->number)),
       arguments.lookup(node->source), e.zero(word), fault, /*align=*/4);
 
-  IndexExpr range = clamped[inside] = e.algebra.makeRange(node->exprs[0]);
-  if (range != 0)
-    e.indices.bind(range, inside);
+  IndexExpr range = clamped[inside] =
+      e.algebra.makeDistinctRange(node->exprs[0]);
+  e.indices.bind(range, inside);
   return inside;
 }
 
@@ -154,7 +154,8 @@ const Node *Evaluator::findChosen(const Node *node, const Point &point,
 }
 
 Value Evaluator::compute(const Node *node, const Point &point, int64_t lane) {
-  assert(!node->isReduction() && "the schedule defines reductions");
+  assert(!node->isReduction() && node->kind != Node::State &&
+         "the schedule defines these");
   if (node->kind == Node::Argument)
     return arguments.lookup(node->source);
   if (node->kind == Node::Clamp)
@@ -227,18 +228,28 @@ void Evaluator::hoist(ArrayRef<const Node *> roots, ArrayRef<IndexExpr> ranges,
 
 void Evaluator::store(ArrayRef<Store> stores, ArrayRef<Point> points,
                       const Conditions &conditions) {
-  SmallVector<std::pair<Value, Access>> writes;
+  SmallVector<std::tuple<const Store *, Value, Access>> writes;
   for (const Point &point : points) {
     for (const Store &store : stores) {
       Access access = {arguments.lookup(store.target),
                        resolve(store.address, point, kAllLanes), conditions};
       access.conditions.append(point.getBounds(formula.rows));
       access.conditions.append(point.getBounds(store.ranges));
-      writes.emplace_back(evaluate(store.value, point), std::move(access));
+      if (formula.time && !store.isFinal)
+        access.conditions.append(point.getBounds(formula.time));
+      writes.emplace_back(&store, evaluate(store.value, point),
+                          std::move(access));
     }
   }
-  for (auto &[value, access] : writes)
+  for (auto &[store, value, access] : writes) {
+    if (store->combiner) {
+      Values both = {emitter.read(access), value};
+      emitter.broadcastTogether(both);
+      value = combine(emitter.builder, emitter.loc, *store->combiner, both[0],
+                      both[1]);
+    }
     emitter.write(value, access);
+  }
 }
 
 } // namespace frit

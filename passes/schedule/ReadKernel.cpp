@@ -39,12 +39,17 @@ private:
   LogicalResult readBlock(Block &block, Level level);
   LogicalResult readLoop(Operation *loop, Level level);
   LogicalResult readElement(Operation *op, Level level);
+  LogicalResult readSteps(kernel::ScanOp scan, Level level);
+  LogicalResult readStateAccess(Operation *op, Value buffer, Level level);
 
   Formula &formula;
   IndexAlgebra &algebra;
   DenseMap<Value, IndexExpr> variables;
   DenseMap<Value, const Node *> nodes;
   Ranges storeRanges;
+  /// The position of each `kernel.state` among the formula's carries.
+  DenseMap<Value, unsigned> states;
+  bool afterSteps = false;
 };
 } // namespace
 
@@ -109,6 +114,15 @@ LogicalResult KernelReader::readLoop(Operation *loop, Level level) {
 
   if (failed(readBlock(body, Level::Reduction)))
     return failure();
+  if (isa<kernel::StateOp>(loop)) {
+    if (level != Level::Row || formula.time)
+      return loop->emitOpError(
+          "must stand in the loop over the rows, before the scan");
+    states[loop->getResult(0)] = formula.carries.size();
+    formula.carries.push_back({nullptr, nodes.at(body.back().getOperand(0)),
+                               nullptr, keepRanges(index)});
+    return success();
+  }
   Node node = {.kind = Node::Contract,
                .type = loop->getResult(0).getType(),
                .exprs = llvm::to_vector<2>(keepRanges(index)),
@@ -123,13 +137,54 @@ LogicalResult KernelReader::readLoop(Operation *loop, Level level) {
   return success();
 }
 
+LogicalResult KernelReader::readSteps(kernel::ScanOp scan, Level level) {
+  IndexExpr count = readExpressions(scan)[0];
+  if (level != Level::Row || formula.time || !formula.stores.empty() ||
+      !count.getRanges().empty())
+    return scan.emitOpError("must be the one scan of its kernel, directly in "
+                            "the loop over the rows, before any store");
+  variables[scan.getBody()->getArgument(0)] = formula.time =
+      algebra.makeDistinctRange(count);
+  for (auto [number, carry] : llvm::enumerate(formula.carries))
+    carry.state = carry.next =
+        formula.add({.kind = Node::State,
+                     .type = carry.initial->type,
+                     .exprs = {algebra.flatten(formula.rows),
+                               algebra.flatten(carry.ranges), formula.time},
+                     .number = unsigned(number)});
+  LogicalResult result = readBlock(*scan.getBody(), Level::Row);
+  afterSteps = true;
+  return result;
+}
+
+LogicalResult KernelReader::readStateAccess(Operation *op, Value buffer,
+                                            Level level) {
+  Carry &carry = formula.carries[states.at(buffer)];
+  auto store = dyn_cast<kernel::StoreOp>(op);
+  if (!formula.time ||
+      readExpressions(op)[0] != algebra.flatten(carry.ranges) ||
+      (store &&
+       (afterSteps || level == Level::Reduction || store.getCombiner())))
+    return op->emitOpError("must address a state by the row-major position in "
+                           "its ranges, and may write it only in the scan");
+  if (store)
+    carry.next = nodes.at(store.getValue());
+  else
+    nodes[op->getResult(0)] = carry.state;
+  return success();
+}
+
 LogicalResult KernelReader::readElement(Operation *op, Level level) {
+  for (Value operand : op->getOperands())
+    if (states.contains(operand) && isa<kernel::LoadOp, kernel::StoreOp>(op))
+      return readStateAccess(op, operand, level);
   Node node = {.loc = op->getLoc()};
   if (auto store = dyn_cast<kernel::StoreOp>(op)) {
     if (level != Level::Row && level != Level::Store)
       return op->emitOpError("must stand directly in a 'kernel.parallel'");
     formula.stores.push_back({nodes.at(store.getValue()), store.getBuffer(),
-                              readExpressions(op)[0], storeRanges});
+                              readExpressions(op)[0], storeRanges,
+                              store.getCombiner(), afterSteps});
     return success();
   }
   if (auto load = dyn_cast<kernel::LoadOp>(op)) {
@@ -179,9 +234,12 @@ LogicalResult KernelReader::readBlock(Block &block, Level level) {
   for (Operation &op : block) {
     if (isa<kernel::YieldOp>(op))
       continue;
-    if (failed(isa<kernel::ParallelOp, kernel::ReduceOp, kernel::ContractOp>(op)
-                   ? readLoop(&op, level)
-                   : readElement(&op, level)))
+    auto scan = dyn_cast<kernel::ScanOp>(op);
+    bool isLoop = isa<kernel::ParallelOp, kernel::ReduceOp, kernel::ContractOp,
+                      kernel::StateOp>(op);
+    if (failed(scan     ? readSteps(scan, level)
+               : isLoop ? readLoop(&op, level)
+                        : readElement(&op, level)))
       return failure();
   }
   return success();
@@ -196,7 +254,11 @@ LogicalResult KernelReader::read(kernel::FuncOp kernel,
       nodes[argument] = formula.add({.kind = Node::Argument,
                                      .type = argument.getType(),
                                      .source = argument});
-  return readBlock(*kernel.getBody(), Level::Kernel);
+  if (failed(readBlock(*kernel.getBody(), Level::Kernel)))
+    return failure();
+  if (!formula.carries.empty() && !formula.time)
+    return kernel.emitOpError("has a state but no scan");
+  return success();
 }
 
 LogicalResult readKernel(kernel::FuncOp kernel, ArrayRef<SizeArgument> sizes,

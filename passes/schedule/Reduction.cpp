@@ -6,70 +6,22 @@
 // each pass, and a row that fits their registers is unrolled and so read once.
 // On a CPU, costly values that a later pass needs again wait in scratch.
 
+#include "passes/schedule/RowScheduler.h"
+
 #include "passes/analysis/SizeAnalysis.h"
 #include "passes/schedule/Accesses.h"
-#include "passes/schedule/Accumulator.h"
 #include "passes/schedule/Schedules.h"
-#include "passes/schedule/Tiles.h"
 
 using namespace mlir;
 
 namespace frit {
 
-namespace {
-struct RowPass {
-  /// The last is the one along which memory is contiguous, if any is.
-  Ranges ranges;
-  SmallVector<const Node *> reductions = {};
-  SmallVector<Store> stores = {};
-  /// The values that the pass leaves in scratch, and those that it finds there.
-  SmallVector<const Node *> kept = {}, reused = {};
-
-  SmallVector<const Node *> getRoots() const {
-    SmallVector<const Node *> roots = getValues(stores);
-    for (const Node *reduction : reductions)
-      llvm::append_range(roots, reduction->operands);
-    return roots;
-  }
-};
-
-class RowScheduler {
-public:
-  RowScheduler(Evaluator &evaluator, bool byColumns);
-  void scheduleOnCpu();
-  void scheduleOnGpu();
-
-private:
-  using Visitor = function_ref<Values(ArrayRef<Point>, Values)>;
-
-  void findPasses();
-  void findValuesToKeep();
-  int64_t countGpuLanes();
-  void runRows(ArrayRef<Point> points);
-  void reduce(const RowPass &pass, ArrayRef<Point> points);
-  Values visit(const RowPass &pass, ArrayRef<Point> points, IndexExpr first,
-               IndexExpr count, Values carried, Visitor visitor);
-  ArrayRef<IndexExpr> getSwept(const RowPass &pass) const;
-
-  Evaluator &evaluator;
-  Emitter &e;
-  Formula &formula;
-  bool byColumns;
-  Ranges rows;
-  std::vector<RowPass> passes;
-  SmallVector<Store> rowStores;
-  /// How a pass is shared out, and the lanes of the values in it.
-  RunLayout layout;
-  int64_t width = 1;
-  /// Independent sums per thread, which hide the latency of adding.
-  int64_t slots = 1;
-  std::optional<ThreadMerger> threadMerger;
-  /// The distance between the threads that share a row.
-  int64_t threadStride = 1;
-  llvm::SmallMapVector<const Node *, Value, 2> keptIn;
-  bool keeping = false;
-};
-} // namespace
+SmallVector<const Node *> RowPass::getRoots() const {
+  SmallVector<const Node *> roots = getValues(stores);
+  for (const Node *reduction : reductions)
+    llvm::append_range(roots, reduction->operands);
+  return roots;
+}
 
 /// Moves the range along which `roots` read the most to the end.
 static double putContiguousLast(Ranges &ranges, ArrayRef<const Node *> roots) {
@@ -107,11 +59,16 @@ RowScheduler::RowScheduler(Evaluator &evaluator, bool byColumns)
     : evaluator(evaluator), e(evaluator.emitter), formula(evaluator.formula),
       byColumns(byColumns && !formula.rows.empty()), rows(formula.rows) {
   findPasses();
-  SmallVector<const Node *> roots = getValues(formula.stores);
   if (byColumns)
-    putContiguousLast(rows, roots);
+    putContiguousLast(rows, getValues(formula.stores));
   for (RowPass &pass : passes)
-    putContiguousLast(pass.ranges, roots);
+    pass.ranges = makePass(pass.ranges).ranges;
+}
+
+RowPass RowScheduler::makePass(ArrayRef<IndexExpr> ranges) const {
+  RowPass pass = {Ranges(ranges)};
+  putContiguousLast(pass.ranges, getValues(formula.stores));
+  return pass;
 }
 
 void RowScheduler::findPasses() {
@@ -136,6 +93,8 @@ void RowScheduler::findPasses() {
   }
   size_t afterReductions = passes.size();
   for (const Store &store : formula.stores) {
+    if (store.isFinal)
+      continue;
     if (store.ranges.empty())
       rowStores.push_back(store);
     else
@@ -183,14 +142,13 @@ void RowScheduler::findValuesToKeep() {
 // A row
 //===----------------------------------------------------------------------===//
 
-/// The ranges that are shared out as one run. A CPU loops over the others.
+/// The ranges that are shared out as one run. A CPU loops over the others,
+/// unless it has to keep states in registers.
 ArrayRef<IndexExpr> RowScheduler::getSwept(const RowPass &pass) const {
   return ArrayRef(pass.ranges)
-      .take_back(e.target.isGpu() ? pass.ranges.size() : 1);
+      .take_back(e.target.isGpu() || formula.time ? pass.ranges.size() : 1);
 }
 
-/// Visits `count` positions of the pass's run. The visitor gets, for each
-/// position of a step, each of the rows.
 Values RowScheduler::visit(const RowPass &pass, ArrayRef<Point> points,
                            IndexExpr first, IndexExpr count, Values carried,
                            Visitor visitor) {
@@ -312,15 +270,48 @@ void RowScheduler::runRows(ArrayRef<Point> points) {
             return Values();
           });
   }
-  Conditions isFirstThread;
-  if (layout.thread)
-    isFirstThread.push_back(-layout.thread);
-  evaluator.store(rowStores, points, isFirstThread);
+  evaluator.store(rowStores, points, isFirstThread());
+}
+
+Conditions RowScheduler::isFirstThread() const {
+  return layout.thread ? Conditions{-layout.thread} : Conditions();
 }
 
 //===----------------------------------------------------------------------===//
 // Sharing out the rows
 //===----------------------------------------------------------------------===//
+
+void RowScheduler::forEachStrip(int64_t vectors, IndexExpr work, RowBody body) {
+  ArrayRef<IndexExpr> outer = ArrayRef(rows).drop_back();
+  IndexExpr strips = ceilDiv(getExtent(rows.back()), vectors * width);
+  auto runStrip = [&](IndexExpr task) {
+    Point corner = Point().with(outer, task / strips);
+    SmallVector<Point> points;
+    for (int64_t k : llvm::seq(vectors))
+      points.push_back(
+          corner.with(rows.back(), (task % strips * vectors + k) * width +
+                                       e.getLane(width)));
+    body(points);
+  };
+  e.forEachTask(e.algebra.countPoints(outer) * strips, work * (vectors * width),
+                runStrip);
+}
+
+Point RowScheduler::launchRows(int64_t threads) {
+  if (rows.empty())
+    layout.threads = threads;
+  int64_t sharing = layout.threads, unitsPerBlock = threads / sharing;
+  int64_t rowsPerUnit = byColumns ? width : 1;
+  auto [block, thread] = e.launch(
+      ceilDiv(e.algebra.countPoints(rows), rowsPerUnit * unitsPerBlock),
+      threads);
+  layout.thread = byColumns ? thread / unitsPerBlock : thread % sharing;
+  threadStride = byColumns ? unitsPerBlock : 1;
+  threadMerger.emplace(e, thread, threads);
+  IndexExpr unit = block * unitsPerBlock +
+                   (byColumns ? thread % unitsPerBlock : thread / sharing);
+  return Point().with(rows, unit * rowsPerUnit + e.getLane(rowsPerUnit));
+}
 
 void RowScheduler::scheduleOnCpu() {
   IndexExpr work = e.algebra.getConstant(0), longest = work;
@@ -334,25 +325,11 @@ void RowScheduler::scheduleOnCpu() {
       llvm::bit_floor<uint64_t>(e.target.vectorRegisters / 2 / states), 1);
 
   if (byColumns) {
-    // A task is a strip of vectors, as wide as the registers allow.
-    ArrayRef<IndexExpr> outer = ArrayRef(rows).drop_back();
     IndexExpr columns = getExtent(rows.back());
     width = fitPowerOfTwo(columns, 2, getCpuLanes(e.target));
-    int64_t vectors = fitPowerOfTwo(ceilDiv(columns, width), 1,
-                                    passes.size() == 1 ? registers : 2);
-    IndexExpr strips = ceilDiv(columns, vectors * width);
-    return e.forEachTask(
-        e.algebra.countPoints(outer) * strips, work * (vectors * width),
-        [&](IndexExpr task) {
-          SmallVector<Point> points;
-          for (int64_t k : llvm::seq(vectors))
-            points.push_back(
-                Point()
-                    .with(outer, task / strips)
-                    .with(rows.back(), (task % strips * vectors + k) * width +
-                                           e.getLane(width)));
-          runRows(points);
-        });
+    return forEachStrip(fitPowerOfTwo(ceilDiv(columns, width), 1,
+                                      passes.size() == 1 ? registers : 2),
+                        work, [&](ArrayRef<Point> points) { runRows(points); });
   }
 
   width = layout.width = fitPowerOfTwo(longest, 2, getCpuLanes(e.target));
@@ -432,23 +409,13 @@ void RowScheduler::scheduleOnGpu() {
       {sharing, target.subgroupSize,
        fitPowerOfTwo(units * sharing, 1,
                      std::min(most, byColumns ? kBlock : kBlock / 2))});
-  if (rows.empty())
-    sharing = threads;
-  int64_t unitsPerBlock = threads / sharing;
+  layout.threads = sharing;
+  Point row = launchRows(threads);
 
-  int64_t perThread = ceilDiv(steps, sharing).getInterval().high;
+  int64_t perThread = ceilDiv(steps, layout.threads).getInterval().high;
   bool fits = perThread <= kMostInRegisters / std::max<int64_t>(width, 4);
   layout.unroll = fits ? perThread : kInFlight;
-  layout.threads = sharing;
-
-  auto [block, thread] = e.launch(ceilDiv(units, unitsPerBlock), threads);
-  layout.thread = byColumns ? thread / unitsPerBlock : thread % sharing;
-  threadStride = byColumns ? unitsPerBlock : 1;
-  threadMerger.emplace(e, thread, threads);
-  IndexExpr unit = block * unitsPerBlock +
-                   (byColumns ? thread % unitsPerBlock : thread / sharing);
-  runRows(
-      Point().with(rows, byColumns ? unit * width + e.getLane(width) : unit));
+  runRows(row);
 }
 
 void scheduleReduction(Evaluator &evaluator, bool byColumns) {

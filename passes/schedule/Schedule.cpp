@@ -68,6 +68,14 @@ private:
 
 StringRef Scheduler::applySchedule(Evaluator &evaluator) {
   const Formula &formula = evaluator.formula;
+  bool forced = force == "rows" || force == "columns";
+  if (formula.time) {
+    if (scheduleScatter(evaluator))
+      return "scatter";
+    scheduleScan(evaluator,
+                 forced ? std::optional(force == "columns") : std::nullopt);
+    return "scan";
+  }
   bool hasLoops = !formula.getReductions().empty() ||
                   llvm::any_of(formula.stores, [](auto &store) {
                     return !store.ranges.empty();
@@ -78,7 +86,6 @@ StringRef Scheduler::applySchedule(Evaluator &evaluator) {
     scheduleMap(evaluator);
     return "map";
   }
-  bool forced = force == "rows" || force == "columns";
   if (!forced && scheduleContraction(evaluator))
     return "contraction";
   bool byColumns = !formula.rows.empty() &&
@@ -221,7 +228,7 @@ void Scheduler::launch(kernel::CallOp call, OpBuilder &prologue) {
     if (&variant != &candidates.back()) {
       guard = scf::IfOp::create(builder, loc, holds, /*withElseRegion=*/true);
       builder.setInsertionPoint(guard.thenYield());
-    } else if (holds) {
+    } else if (holds && isa<kernel::ProgramOp>(call->getParentOp())) {
       kernel::CheckOp::create(
           prologue, loc, holds,
           "the tensors of kernel " + call.getCallee().str() +
@@ -246,7 +253,9 @@ void Scheduler::launch(kernel::ProgramOp program) {
   auto marker = arith::ConstantIndexOp::create(prologue, program.getLoc(), 0);
   prologue.setInsertionPoint(marker);
   for (kernel::CallOp call : calls) {
-    launch(call, prologue);
+    // In a loop, sizes may change with the step.
+    OpBuilder here(call);
+    launch(call, call->getParentOp() == program ? prologue : here);
     call.erase();
   }
   IRRewriter rewriter(program.getContext());

@@ -23,6 +23,12 @@ bool scheduleTranspose(Evaluator &evaluator, bool forced);
 bool prefersColumns(const Formula &formula);
 void scheduleReduction(Evaluator &evaluator, bool byColumns);
 
+/// For a kernel whose rows take steps and carry states.
+void scheduleScan(Evaluator &evaluator, std::optional<bool> byColumns);
+
+/// For a kernel whose steps write at indices from data.
+bool scheduleScatter(Evaluator &evaluator);
+
 /// For one contraction with an epilogue, unless an operand is a mere vector.
 bool scheduleContraction(Evaluator &evaluator);
 

@@ -1,0 +1,79 @@
+// The passes over a row, which the reduction and scan schedules share.
+
+#ifndef FRIT_PASSES_SCHEDULE_ROWSCHEDULER_H
+#define FRIT_PASSES_SCHEDULE_ROWSCHEDULER_H
+
+#include "passes/schedule/Accumulator.h"
+#include "passes/schedule/Tiles.h"
+
+namespace frit {
+
+struct RowPass {
+  /// The last is the one along which memory is contiguous, if any is.
+  Ranges ranges;
+  llvm::SmallVector<const Node *> reductions = {};
+  llvm::SmallVector<Store, 1> stores = {};
+  /// The values that the pass leaves in scratch, and those that it finds there.
+  llvm::SmallVector<const Node *> kept = {}, reused = {};
+
+  llvm::SmallVector<const Node *> getRoots() const;
+};
+
+class RowScheduler {
+public:
+  RowScheduler(Evaluator &evaluator, bool byColumns);
+  void scheduleOnCpu();
+  void scheduleOnGpu();
+
+protected:
+  using Visitor = llvm::function_ref<Values(llvm::ArrayRef<Point>, Values)>;
+  using RowBody = llvm::function_ref<void(llvm::ArrayRef<Point>)>;
+
+  /// Runs the passes, and the stores that are one to a row, at these rows.
+  void runRows(llvm::ArrayRef<Point> points);
+  /// Visits `count` positions of the pass's run. The visitor gets, for each
+  /// position of a step, each of the rows.
+  Values visit(const RowPass &pass, llvm::ArrayRef<Point> points,
+               IndexExpr first, IndexExpr count, Values carried,
+               Visitor visitor);
+  /// A pass over `ranges`, in the order that all such passes have.
+  RowPass makePass(llvm::ArrayRef<IndexExpr> ranges) const;
+  /// What must hold for one thread of each row to act.
+  Conditions isFirstThread() const;
+  int64_t countGpuLanes();
+
+  /// On a CPU, by columns: a task is a strip of `vectors` vectors of rows.
+  void forEachStrip(int64_t vectors, IndexExpr work, RowBody body);
+  /// On a GPU: launches blocks of `threads`, `layout.threads` to a row, and
+  /// returns this thread's row.
+  Point launchRows(int64_t threads);
+
+  Evaluator &evaluator;
+  Emitter &e;
+  Formula &formula;
+  bool byColumns;
+  Ranges rows;
+  std::vector<RowPass> passes;
+  /// How a pass is shared out, and the lanes of the values in it.
+  RunLayout layout;
+  int64_t width = 1;
+  /// Independent sums per thread, which hide the latency of adding.
+  int64_t slots = 1;
+
+private:
+  void findPasses();
+  void findValuesToKeep();
+  void reduce(const RowPass &pass, llvm::ArrayRef<Point> points);
+  llvm::ArrayRef<IndexExpr> getSwept(const RowPass &pass) const;
+
+  llvm::SmallVector<Store, 1> rowStores;
+  std::optional<ThreadMerger> threadMerger;
+  /// The distance between the threads that share a row.
+  int64_t threadStride = 1;
+  llvm::SmallMapVector<const Node *, mlir::Value, 2> keptIn;
+  bool keeping = false;
+};
+
+} // namespace frit
+
+#endif // FRIT_PASSES_SCHEDULE_ROWSCHEDULER_H
