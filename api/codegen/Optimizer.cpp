@@ -8,6 +8,7 @@
 
 #include "api/codegen/Optimizer.h"
 
+#include "llvm/Analysis/VectorUtils.h"
 #include "llvm/IR/IRBuilder.h"
 #include "llvm/IR/InstIterator.h"
 #include "llvm/IR/PatternMatch.h"
@@ -64,6 +65,32 @@ static void fenceBitMerges(Function &function) {
   }
 }
 
+/// LLVM 22 makes a masked store of one lane a scalar store. If it has folded a
+/// truncation into it by then, that stores the wide element, and so writes past
+/// the narrow one. This gets there first.
+static void scalarizeOneLaneStores(Function &function) {
+  using namespace PatternMatch;
+  for (Instruction &store : make_early_inc_range(instructions(function))) {
+    Value *vector = nullptr, *address = nullptr;
+    Constant *mask = nullptr;
+    if (!match(&store, m_Intrinsic<Intrinsic::masked_store>(m_Value(vector),
+                                                            m_Value(address),
+                                                            m_Constant(mask))))
+      continue;
+    auto *type = cast<FixedVectorType>(vector->getType());
+    APInt lanes = possiblyDemandedEltsInMask(mask);
+    if (!lanes.isPowerOf2())
+      continue;
+    IRBuilder<> builder(&store);
+    unsigned lane = lanes.logBase2();
+    builder.CreateAlignedStore(
+        builder.CreateExtractElement(vector, lane),
+        builder.CreateConstGEP1_32(type->getElementType(), address, lane),
+        Align());
+    store.eraseFromParent();
+  }
+}
+
 void frit::optimize(Module &module, TargetMachine &machine) {
   LoopAnalysisManager loops;
   FunctionAnalysisManager functions;
@@ -80,7 +107,9 @@ void frit::optimize(Module &module, TargetMachine &machine) {
     if (function.isDeclaration())
       continue;
     passes.run(function, functions);
-    if (machine.getTargetCPU() == "x86-64-v4")
+    if (machine.getTargetCPU() == "x86-64-v4") {
       fenceBitMerges(function);
+      scalarizeOneLaneStores(function);
+    }
   }
 }
