@@ -286,7 +286,10 @@ const Node *ElementWalk::buildIota(Operation *op, const Demand &demand) {
 }
 
 IndexExpr ElementWalk::clamp(const Node *value, IndexExpr limit,
-                             const Node *mask, Location loc) {
+                             const Node *mask, Operation *user) {
+  Location loc = user->getLoc();
+  if (!isa<NameLoc>(loc))
+    loc = NameLoc::get(user->getName().getIdentifier(), loc);
   return formula
       .add({.kind = Node::Clamp,
             .type = IndexType::get(loc.getContext()),
@@ -298,15 +301,16 @@ IndexExpr ElementWalk::clamp(const Node *value, IndexExpr limit,
 }
 
 IndexExpr ElementWalk::getIndex(Value indices, ArrayRef<IndexExpr> index,
-                                IndexExpr limit, Location loc) {
+                                IndexExpr limit, Operation *user) {
   const Node *value = getElement(indices, index);
-  return value ? clamp(value, limit, /*mask=*/nullptr, loc) : IndexExpr();
+  return value ? clamp(value, limit, /*mask=*/nullptr, user) : IndexExpr();
 }
 
 IndexExpr ElementWalk::readIndex(Value indices, ArrayRef<IndexExpr> index,
                                  IndexExpr limit) {
   const Node *value = need(indices, index, current->mask);
-  return value ? clamp(value, limit, current->mask, current->value.getLoc())
+  return value ? clamp(value, limit, current->mask,
+                       current->value.getDefiningOp())
                : getAlgebra().getConstant(0);
 }
 

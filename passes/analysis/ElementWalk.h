@@ -55,7 +55,7 @@ public:
   /// The element of the integer tensor `indices`, as an index below `limit`.
   /// Null if the walk has been refused.
   IndexExpr getIndex(mlir::Value indices, llvm::ArrayRef<IndexExpr> index,
-                     IndexExpr limit, mlir::Location loc);
+                     IndexExpr limit, mlir::Operation *user);
 
   /// The index of the step that the formula's time stands for, in a tensor that
   /// `scan` takes or gives a slice of at `index`.
@@ -71,7 +71,7 @@ private:
   const Node *buildLoad(const Demand &demand);
   const Node *buildScanArgument(axis::ScanOp scan, const Demand &demand);
   IndexExpr clamp(const Node *value, IndexExpr limit, const Node *mask,
-                  mlir::Location loc);
+                  mlir::Operation *user);
   const Node *buildMap(mlir::Operation *op, const Demand &demand);
   const Node *buildIota(mlir::Operation *op, const Demand &demand);
   const Node *buildView(mlir::Operation *op, const Demand &demand);

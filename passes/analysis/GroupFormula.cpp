@@ -26,10 +26,9 @@ static bool addStore(view::UpdateOp update, Value target, Formula &formula,
 
   int64_t axis = update.getAxis();
   IndexExpr starts = sizes.getShape(target)[axis] - shape[axis] + 1;
-  IndexExpr start =
-      update.hasDataStart()
-          ? walk.getIndex(update.getStart(), {}, starts, update.getLoc())
-          : sizes.getSize(update.getMixedStart());
+  IndexExpr start = update.hasDataStart()
+                        ? walk.getIndex(update.getStart(), {}, starts, update)
+                        : sizes.getSize(update.getMixedStart());
   if (!value || !start)
     return false;
   index[axis] = index[axis] + start;
@@ -63,8 +62,8 @@ static bool addStore(axis::ScatterOp scatter, Value target, Formula &formula,
   Index place = index;
   for (auto [axis, indices] :
        llvm::zip_equal(scatter.getAxes(), scatter.getIndices()))
-    place[axis] = walk.getIndex(indices, index, sizes.getShape(target)[axis],
-                                scatter.getLoc());
+    place[axis] =
+        walk.getIndex(indices, index, sizes.getShape(target)[axis], scatter);
   if (!walk.getRefusal().empty())
     return false;
   formula.stores.push_back({walk.toStorage(value, scatter.getLoc()),

@@ -91,14 +91,29 @@ bool CostModel::isWorthRecomputing(Operation *op, double evaluations,
   return recomputed <= stored;
 }
 
+int64_t CostModel::getMaxScalars() const {
+  // CUDA allows 4 KiB of parameters. Vulkan needs a word of its own.
+  constexpr int64_t kMostElsewhere = 192;
+  return target.kind == Target::Vulkan ? (target.pushConstantBytes - 8) / 8
+                                       : kMostElsewhere;
+}
+
 std::string CostModel::findFault(const Formula &formula) const {
   IndexAlgebra &algebra = formula.getAlgebra();
   llvm::SmallDenseSet<Value, 16> inputs;
+  llvm::SmallDenseSet<const void *, 16> scalars;
   bool hasStatus = false;
   int64_t accumulators = 0;
   for (const Node *node : formula.getNodes()) {
     if (node->kind == Node::Load)
       inputs.insert(node->source);
+    if (node->kind == Node::Argument)
+      scalars.insert(node);
+    for (IndexExpr expr : node->exprs)
+      expr.walk([&](const Atom *atom) {
+        if (atom->kind == Atom::Symbol)
+          scalars.insert(atom);
+      });
     hasStatus |= node->kind == Node::Clamp;
     accumulators += node->isReduction();
   }
@@ -107,6 +122,9 @@ std::string CostModel::findFault(const Formula &formula) const {
     return "the kernel would need " + std::to_string(buffers) +
            " buffers, and the target allows " +
            std::to_string(target.maxBuffers);
+
+  if (std::ssize(scalars) > getMaxScalars())
+    return "the kernel would take too many scalars and sizes";
 
   constexpr int64_t kMaxReductions = 8;
   if (accumulators > kMaxReductions)

@@ -36,6 +36,9 @@ public:
   bool isWorthRecomputing(mlir::Operation *op, double evaluations,
                           size_t kernels);
 
+  /// The most scalars and sizes that one kernel may take.
+  int64_t getMaxScalars() const;
+
   /// Why `formula` is a poor kernel, or one past the target's limits; or empty.
   std::string findFault(const Formula &formula) const;
 

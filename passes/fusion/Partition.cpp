@@ -12,6 +12,7 @@
 
 #include "passes/analysis/GroupFormula.h"
 
+#include "mlir/IR/Matchers.h"
 #include "mlir/Transforms/RegionUtils.h"
 
 using namespace mlir;
@@ -41,6 +42,7 @@ public:
 
 private:
   SmallVector<Way> collectWays(Operation *op);
+  SetVector<Value> getInputs(Operation *op) const;
   bool shouldJoin(Operation *op, ArrayRef<Way> ways);
   bool fits(Operation *op, Group &group, size_t copies);
   Group &startGroup(Operation *op);
@@ -52,16 +54,38 @@ private:
   DenseMap<Value, SmallVector<Way, 1>> waysOf;
   DenseMap<std::pair<unsigned, OpOperand *>, unsigned> paths;
   DenseMap<Group *, int64_t> work;
+  DenseMap<Group *, DenseSet<Value>> scalars;
+  /// The scalars that come, by ops that stay in place, from computed tensors.
+  DenseSet<Value> lateScalars;
 };
 } // namespace
 
-/// The tensors that `op`, or an op in it, takes from outside it.
-static SetVector<Value> getTensorsRead(Operation *op) {
+/// The values that `op`, or an op in it, takes from outside it.
+static SetVector<Value> getValuesRead(Operation *op) {
   SetVector<Value> values(op->operand_begin(), op->operand_end());
-  if (!isa<pw::MapOp>(op))
-    getUsedValuesDefinedAbove(op->getRegions(), values);
-  values.remove_if(
-      [](Value value) { return !isa<TensorType>(value.getType()); });
+  getUsedValuesDefinedAbove(op->getRegions(), values);
+  return values;
+}
+
+static bool isTensor(Value value) { return isa<TensorType>(value.getType()); }
+
+static size_t countTensorOperands(Operation *op) {
+  return llvm::count_if(op->getOperands(), isTensor);
+}
+
+/// The scalars that a kernel takes from the host on behalf of `op`.
+static SmallVector<Value> getScalarsRead(Operation *op) {
+  return llvm::filter_to_vector(getValuesRead(op), [](Value value) {
+    return !isTensor(value) && !matchPattern(value, m_Constant());
+  });
+}
+
+/// The values read by `op` that have to wait for some group.
+SetVector<Value> Partitioner::getInputs(Operation *op) const {
+  SetVector<Value> values = getValuesRead(op);
+  values.remove_if([&](Value value) {
+    return isTensor(value) ? isSplat(value) : !lateScalars.contains(value);
+  });
   return values;
 }
 
@@ -99,8 +123,13 @@ bool Partitioner::fits(Operation *op, Group &group, size_t copies) {
   int64_t buffers = int64_t(group.inputs.size() + group.roots.size());
   for (Value result : op->getResults())
     buffers -= group.inputs.contains(result);
-  for (Value operand : getTensorsRead(op))
-    buffers += !isSplat(operand) && !group.inputs.contains(operand);
+  for (Value input : getInputs(op))
+    buffers += !group.inputs.contains(input);
+  // Half of the room for scalars is left to sizes.
+  size_t taken = scalars[&group].size() + getScalarsRead(op).size();
+  if (taken > scalars[&group].size() &&
+      int64_t(taken) > costs.getMaxScalars() / 2)
+    return false;
   int64_t limit = costs.getTarget().maxBuffers;
   if (buffers == limit)
     buffers += takesIndices(op) || llvm::any_of(group.ops, takesIndices);
@@ -130,7 +159,7 @@ bool Partitioner::shouldJoin(Operation *op, ArrayRef<Way> ways) {
   if (opClass == OpClass::View)
     return ways.size() <= CostModel::kMaxCopies * CostModel::kMaxCopies &&
            (ways.size() <= CostModel::kMaxCopies ||
-            getTensorsRead(op).size() == 1);
+            countTensorOperands(op) == 1);
   return ways.size() <= CostModel::kMaxCopies &&
          costs.isWorthRecomputing(op, evaluations, copies.size());
 }
@@ -140,7 +169,7 @@ Group &Partitioner::startGroup(Operation *op) {
   group.opaque = !isFusible(op);
   group.order = -std::ssize(plan.groups);
   for (Value result : op->getResults()) {
-    if (isa<TensorType>(result.getType()) && !waysOf[result].empty()) {
+    if (!waysOf[result].empty()) {
       group.roots.push_back(result);
       plan.writers[result] = &group;
     }
@@ -157,9 +186,12 @@ void Partitioner::join(Operation *op, const Way &way) {
   auto needMemory = [&](Value tensor) {
     waysOf[tensor].push_back({&group, ~0u, 0, 0, /*needsMemory=*/true});
   };
-  for (Value tensor : getTensorsRead(op))
-    if (!isSplat(tensor))
-      group.inputs.insert(tensor);
+  scalars[&group].insert_range(getScalarsRead(op));
+  for (Value input : getInputs(op)) {
+    group.inputs.insert(input);
+    if (!isTensor(input))
+      needMemory(input);
+  }
   if (op->getNumRegions() != 0 && !isa<pw::MapOp>(op))
     visitUsedValuesDefinedAbove(
         op->getRegions(), [&](OpOperand *use) { needMemory(use->get()); });
@@ -182,7 +214,7 @@ void Partitioner::join(Operation *op, const Way &way) {
     if (opClass == OpClass::View && !writesInPlace(op)) {
       next.viewDepth += 1;
       // An operand that is one of several is read in its share of the result.
-      if (op->getNumOperands() > 1 && getTensorsRead(op).size() > 1)
+      if (countTensorOperands(op) > 1)
         next.evaluations *=
             std::min(elements / costs.countElements(op->getResult(0)), 1.0);
     } else if (opClass != OpClass::Map) {
@@ -193,13 +225,21 @@ void Partitioner::join(Operation *op, const Way &way) {
 }
 
 Plan Partitioner::run(Block &block) {
-  for (Operation &op : block)
+  // An op that stays in place has to be ordered only if it waits for another.
+  auto waits = [&](Operation *op) {
+    return llvm::any_of(getInputs(op),
+                        [](Value value) { return isa<OpResult>(value); });
+  };
+  for (Operation &op : block) {
     if (isFusible(&op))
       costs.account(&op);
+    else if (waits(&op))
+      lateScalars.insert_range(op.getResults());
+  }
 
   for (Operation &op : llvm::reverse(block)) {
     if (!isFusible(&op)) {
-      if (!getTensorsRead(&op).empty())
+      if (waits(&op))
         join(&op, {&startGroup(&op), 0, 0, 0});
     } else if (SmallVector<Way> ways = collectWays(&op);
                shouldJoin(&op, ways)) {

@@ -9,14 +9,47 @@ using namespace mlir;
 
 namespace frit {
 
-/// A part of an expression that varies with no range is left to the host.
+namespace {
+/// A term of an expression, as the kernel computes it: `weight` times the atoms
+/// that vary with a range.
+struct Product {
+  SmallVector<const Atom *, 2> varying;
+  IndexExpr weight;
+  /// Whether the host computes the weight as a whole, and not just its atoms.
+  bool isFromHost() const { return weight.getTerms().size() > 3; }
+};
+} // namespace
+
+static SmallVector<Product> getProducts(IndexExpr expr) {
+  SmallVector<Product> products;
+  for (Term term : expr.getTerms()) {
+    auto varies = [](const Atom *atom) {
+      return !atom->expr.getRanges().empty();
+    };
+    auto varying = llvm::filter_to_vector<2>(term.factors, varies);
+    llvm::erase_if(term.factors, varies);
+    IndexExpr weight = expr.getAlgebra().getSum(term);
+    Product *same =
+        llvm::find_if(products, [&](auto &p) { return p.varying == varying; });
+    if (same == products.end())
+      products.push_back({varying, weight});
+    else
+      same->weight = same->weight + weight;
+  }
+  return products;
+}
+
 static void collectSizes(IndexExpr expr,
                          llvm::SmallSetVector<IndexExpr, 4> &sizes) {
-  for (const Term &term : expr.getTerms()) {
-    for (const Atom *atom : term.factors) {
-      if (atom->expr.getRanges().empty()) {
-        sizes.insert(atom->expr);
-      } else if (!atom->isVariable()) {
+  for (const Product &product : getProducts(expr)) {
+    if (product.isFromHost())
+      sizes.insert(product.weight);
+    else
+      for (const Term &term : product.weight.getTerms())
+        for (const Atom *atom : term.factors)
+          sizes.insert(atom->expr);
+    for (const Atom *atom : product.varying) {
+      if (!atom->isVariable()) {
         collectSizes(atom->lhs, sizes);
         collectSizes(atom->rhs, sizes);
       }
@@ -124,24 +157,37 @@ Application KernelWriter::apply(ArrayRef<IndexExpr> exprs) {
   auto number = [](auto &known, Value value) {
     return known.try_emplace(value, known.size()).first->second;
   };
+  auto convertWeight = [&](const Product &product) {
+    auto getSymbol = [&](IndexExpr size) {
+      return builder.getAffineSymbolExpr(number(symbols, variables.at(size)));
+    };
+    if (product.isFromHost())
+      return getSymbol(product.weight);
+    AffineExpr sum = builder.getAffineConstantExpr(0);
+    for (const Term &term : product.weight.getTerms()) {
+      AffineExpr factors = builder.getAffineConstantExpr(1);
+      for (const Atom *atom : term.factors)
+        factors = factors * getSymbol(atom->expr);
+      sum = sum + factors * term.coefficient;
+    }
+    return sum;
+  };
   auto convert = [&](auto &self, IndexExpr expr) -> AffineExpr {
     AffineExpr sum = builder.getAffineConstantExpr(0);
-    for (const Term &term : expr.getTerms()) {
-      AffineExpr product = builder.getAffineConstantExpr(1);
-      for (const Atom *atom : term.factors) {
-        Value value = variables.lookup(atom->expr);
-        if (atom->kind == Atom::Range)
-          product = product * builder.getAffineDimExpr(number(dims, value));
-        else if (value)
-          product =
-              product * builder.getAffineSymbolExpr(number(symbols, value));
-        else if (AffineExpr lhs = self(self, atom->lhs);
-                 atom->kind == Atom::Quotient)
-          product = product * lhs.floorDiv(self(self, atom->rhs));
-        else
-          product = product * (lhs % self(self, atom->rhs));
+    for (const Product &product : getProducts(expr)) {
+      AffineExpr factors = builder.getAffineConstantExpr(1);
+      for (const Atom *atom : product.varying) {
+        assert(atom->kind != Atom::Minimum && "only sizes have minima");
+        if (atom->kind == Atom::Range) {
+          factors = factors * builder.getAffineDimExpr(
+                                  number(dims, variables.at(atom->expr)));
+          continue;
+        }
+        AffineExpr lhs = self(self, atom->lhs), rhs = self(self, atom->rhs);
+        factors = factors * (atom->kind == Atom::Quotient ? lhs.floorDiv(rhs)
+                                                          : lhs % rhs);
       }
-      sum = sum + product * term.coefficient;
+      sum = sum + factors * convertWeight(product);
     }
     return sum;
   };

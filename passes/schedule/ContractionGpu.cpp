@@ -278,8 +278,11 @@ void GpuProduct::schedule() {
     for (const auto &[value, access] : writes)
       e.write(value, access);
   };
-  for (int64_t slab : llvm::seq(stages - 1))
-    deposit(fetch(e.algebra.getConstant(slab)));
+  auto fillPipeline = [&] {
+    for (int64_t slab : llvm::seq(stages - 1))
+      deposit(fetch(e.algebra.getConstant(slab)));
+  };
+  e.branch(e.algebra.countPoints(depth.ranges) - 1, fillPipeline, [] {});
   finish(e.loop(slabs, startSums(), [&](IndexExpr slab, Values sums) {
     if (async)
       e.create<kernel::AwaitCopiesOp>(stages - 2);

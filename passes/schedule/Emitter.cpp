@@ -74,7 +74,8 @@ Values Emitter::loop(IndexExpr count, Values carried, LoopBody body) {
   OpBuilder::InsertionGuard guard(builder);
   loop.getBody()->clear();
   builder.setInsertionPointToEnd(loop.getBody());
-  IndexExpr step = algebra.makeRange(count);
+  IndexExpr step = count.getInterval().high == 1 ? algebra.getConstant(0)
+                                                 : algebra.makeRange(count);
   if (step != 0)
     indices.bind(step, loop.getInductionVar());
   create<scf::YieldOp>(body(step, Values(loop.getRegionIterArgs())));

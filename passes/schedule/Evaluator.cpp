@@ -85,18 +85,6 @@ IndexExpr Evaluator::resolve(IndexExpr expr, const Point &point, int64_t lane) {
   });
 }
 
-/// Where a load or a clamp takes effect.
-Conditions Evaluator::getConditions(const Node *node, const Point &point,
-                                    int64_t lane) {
-  Conditions conditions = point.getBounds(node->ranges);
-  for (IndexExpr &condition : conditions)
-    condition = pickLane(emitter, condition, lane);
-  if (node->mask)
-    for (IndexExpr condition : node->mask->exprs)
-      conditions.push_back(resolve(condition, point, lane));
-  return conditions;
-}
-
 static SmallVector<const Node *> getClamps(const Node *node) {
   SmallVector<const Node *> clamps;
   for (const Node *holder : {node, node->mask})
@@ -104,6 +92,23 @@ static SmallVector<const Node *> getClamps(const Node *node) {
       llvm::copy_if(holder->inputs, std::back_inserter(clamps),
                     [](auto *input) { return input->kind == Node::Clamp; });
   return clamps;
+}
+
+/// Where a load or a clamp takes effect.
+Conditions Evaluator::getConditions(const Node *node, const Point &point,
+                                    int64_t lane) {
+  Conditions conditions = point.getBounds(node->ranges);
+  // No index is valid for an empty axis.
+  for (const Node *clamp : getClamps(node))
+    conditions.push_back(clamp->exprs[0] - 1);
+  if (node->kind == Node::Clamp)
+    conditions.push_back(node->exprs[0] - 1);
+  for (IndexExpr &condition : conditions)
+    condition = pickLane(emitter, condition, lane);
+  if (node->mask)
+    for (IndexExpr condition : node->mask->exprs)
+      conditions.push_back(resolve(condition, point, lane));
+  return conditions;
 }
 
 std::optional<Access> Evaluator::getAccess(const Node *node,

@@ -156,7 +156,7 @@ FailureOr<Variant> Scheduler::makeVariant(kernel::FuncOp kernel,
   IRMapping arguments;
   arguments.map(kernel.getArguments(), entry.getArguments());
   Evaluator evaluator(emitter, *formula, arguments);
-  StringRef name = applySchedule(evaluator);
+  std::string name = applySchedule(evaluator).str();
   variant.blocks = emitter.getBlocks();
   variant.bounds.assign(emitter.indices.getAssumedBounds());
 
@@ -166,6 +166,10 @@ FailureOr<Variant> Scheduler::makeVariant(kernel::FuncOp kernel,
     if (bound.getInterval().low > kMaxNarrow)
       return emitError(kernel.getLoc(), "this kernel's indices need 64 bits, "
                                         "and the target has int64=false");
+  if (variant.assumesMultiples())
+    name += " (the variant for sizes that are multiples of 8)";
+  else if (optimistic && target.int64 && !variant.bounds.empty())
+    name += " (the variant for 32-bit indices)";
   if (kernel::ReportAttr report = kernel.getReportAttr())
     entry.setReportAttr(kernel::ReportAttr::get(
         report.getContext(), report.getSources(), report.getFormula(),
@@ -248,14 +252,19 @@ void Scheduler::launch(kernel::ProgramOp program) {
   program.walk([&](kernel::CallOp call) { calls.push_back(call); });
   if (calls.empty())
     return;
-  // Sizes and checks go before the first launch.
-  OpBuilder prologue(program.getBody()->findAncestorOpInBlock(*calls.front()));
-  auto marker = arith::ConstantIndexOp::create(prologue, program.getLoc(), 0);
-  prologue.setInsertionPoint(marker);
+  // Sizes and checks go before the first launch; but in a loop, where sizes may
+  // change with the step, before the launch that needs them.
+  auto markPlace = [](Operation *before) {
+    OpBuilder builder(before);
+    return OpBuilder(
+        arith::ConstantIndexOp::create(builder, before->getLoc(), 0));
+  };
+  OpBuilder prologue =
+      markPlace(program.getBody()->findAncestorOpInBlock(*calls.front()));
   for (kernel::CallOp call : calls) {
-    // In a loop, sizes may change with the step.
-    OpBuilder here(call);
-    launch(call, call->getParentOp() == program ? prologue : here);
+    OpBuilder sizes =
+        call->getParentOp() == program ? prologue : markPlace(call);
+    launch(call, sizes);
     call.erase();
   }
   IRRewriter rewriter(program.getContext());
