@@ -79,3 +79,15 @@ func.func @an_extent_does_not_need_its_tensor(%x: tensor<?xf32>) -> tensor<2x?xf
   %y = view.expand %f to [2, %n] : tensor<?xf32> -> tensor<2x?xf32>
   return %y : tensor<2x?xf32>
 }
+
+// CHECK-LABEL: @a_long_crop_is_not_taken_for_empty
+// CHECK: kernel.region
+func.func @a_long_crop_is_not_taken_for_empty(%x: tensor<?xf32>, %c: f32) -> tensor<?xf32> {
+  %t = view.pad %x low [-6000] high [0] fill %c : tensor<?xf32> -> tensor<?xf32>
+  %f = view.flip %t axes [0] : tensor<?xf32>
+  %y = pw.map (%a = %t, %b = %f) : (tensor<?xf32>, tensor<?xf32>) -> tensor<?xf32> {
+    %0 = arith.addf %a, %b : f32
+    pw.yield %0 : f32
+  }
+  return %y : tensor<?xf32>
+}
