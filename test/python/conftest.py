@@ -1,6 +1,7 @@
 """Points the tests at a build, and gives them the devices to run on."""
 
 import os
+import re
 import sys
 
 import pytest
@@ -17,7 +18,7 @@ build.enable_validation_layer()
 
 
 def pytest_addoption(parser):
-    parser.addoption("--targets", help="back ends to run on, comma-separated; each must be there")
+    parser.addoption("--targets", help="target specs to run on, separated by commas")
 
 
 def pytest_generate_tests(metafunc):
@@ -27,7 +28,7 @@ def pytest_generate_tests(metafunc):
         for mark in metafunc.definition.iter_markers("parametrize")
     ):
         chosen = metafunc.config.getoption("targets")
-        targets = chosen.split(",") if chosen else build.devices()
+        targets = re.split(",(?=cpu|cuda|vulkan)", chosen) if chosen else build.devices()
         metafunc.parametrize("target", targets)
 
 

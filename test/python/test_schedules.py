@@ -1,0 +1,44 @@
+"""Any schedule that is forced, and any instruction set, gives right results."""
+
+from pathlib import Path
+
+import pytest
+
+from bench import programs as workloads
+from harness import check, module
+
+PROGRAMS = module(
+    {
+        "map": (workloads.long_chain, *["5x67xbf16"] * 3),
+        "casts": (lambda x: (x * 3).to("f16").to("f32").to("i32"), "131xf32"),
+        "movement": (workloads.movement_chain, *["2x41x41xf32"] * 2),
+        "byte_transpose": (lambda x: x.T, "40x67xi8"),
+        "softmax": (workloads.softmax, "9x301xf16"),
+        "run_time_softmax": (workloads.softmax, "?x?xf32 {seed.shape = [5, 301]}"),
+        "columns": (lambda x: (x.sum(0), x.reduce("argmax", 0)), "301x37xf32"),
+        "total": (lambda x: x.sum(), "37x301xf32"),
+        "matmul": (workloads.matmul_bias_gelu, "37x45xf32", "45x51xf32", "51xf32"),
+        "matrix_vector": (lambda a, b: a @ b.T, "1x200xbf16", "37x200xbf16"),
+    }
+)
+
+# A feature that each level of x86-64 adds, as Linux names it.
+LEVELS = {"x86-64": "sse2", "x86-64-v2": "sse4_2", "x86-64-v3": "avx2", "x86-64-v4": "avx512vl"}
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        *(f"schedule={kind}" for kind in ("map", "transpose", "rows", "columns")),
+        "split-threshold=16",
+    ],
+)
+def test_forced(target, options):
+    check(PROGRAMS, target, options=options)
+
+
+@pytest.mark.parametrize("level", LEVELS)
+def test_levels_of_x86(level):
+    if LEVELS[level] not in Path("/proc/cpuinfo").read_text().split():
+        pytest.skip(f"this processor is below {level}")
+    check(PROGRAMS, f"cpu:{level}")
