@@ -11,8 +11,8 @@ foreach(binary IN LISTS binaries)
                   COMMAND_ERROR_IS_FATAL ANY)
 endforeach()
 
-file(GLOB package ${source}/api/python/frit/*.py ${source}/api/python/frit/py.typed)
-file(COPY ${package} DESTINATION ${TREE}/python/frit)
+file(COPY ${source}/api/python/frit DESTINATION ${TREE}/python
+     PATTERN __pycache__ EXCLUDE)
 file(CREATE_LINK ../../lib/libfrit.so ${TREE}/python/frit/libfrit.so SYMBOLIC)
 file(COPY ${source}/api/c/frit.h DESTINATION ${TREE}/include/api/c)
 file(COPY ${source}/runtime/frit_runtime.h DESTINATION ${TREE}/include/runtime)
