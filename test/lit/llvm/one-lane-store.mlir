@@ -1,6 +1,6 @@
 // A masked store of one truncated lane must not reach the X86 back end, which
 // would write the wide element.
-// RUN: frit-compile %s --target=cpu:x86-64-v4 --emit=llvm | FileCheck %s --implicit-check-not=masked.store
+// RUN: frit-compile %s --target=cpu:x86-64-v4 --emit=llvm | FileCheck %s --implicit-check-not="call void @llvm.masked.store"
 // RUN: frit-run %s --check
 
 // CHECK: store i16
