@@ -7,7 +7,7 @@ if(stale)
   file(REMOVE ${stale})
 endif()
 
-file(GLOB sources CONFIGURE_DEPENDS frit/*.py frit/py.typed)
+file(GLOB sources CONFIGURE_DEPENDS frit/*.py frit/py.typed frit/torch)
 foreach(source IN LISTS sources)
   cmake_path(GET source FILENAME name)
   file(CREATE_LINK ${source} ${package}/${name} SYMBOLIC)

@@ -12,6 +12,7 @@ from typing import Any
 from frit import _errors
 from frit._dlpack import DLDataType, DLDevice
 
+PATH = Path(__file__).absolute().with_name("libfrit.so")
 API_VERSION = 1
 BACKENDS = ("cpu", "cuda", "vulkan")
 DYNAMIC = -(2**63)
@@ -124,13 +125,12 @@ _PROTOTYPES: dict[str, tuple[Any, ...]] = {
 
 
 def _open() -> ctypes.CDLL:
-    path = Path(__file__).absolute().with_name("libfrit.so")
     try:
-        library = ctypes.CDLL(str(path))
+        library = ctypes.CDLL(str(PATH))
     except OSError as failure:
         raise ImportError(f"cannot load Frit's library: {failure}") from None
     if (version := library.fritApiVersion()) != API_VERSION:
-        raise ImportError(f"{path}: expected API version {API_VERSION}, found {version}")
+        raise ImportError(f"{PATH}: expected API version {API_VERSION}, found {version}")
     for name, (result, *arguments) in _PROTOTYPES.items():
         function = getattr(library, name)
         function.restype, function.argtypes = result, arguments

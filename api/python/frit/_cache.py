@@ -1,0 +1,111 @@
+"""A cache of compiled modules on disk, shared by all of a user's processes.
+
+An entry is a file named by its key, which holds the key and then the module.
+Entries appear by a rename, so a reader sees a whole one or none, and no lock is
+needed. Reading one renews its time; the stalest go when the folder is too full.
+"""
+
+import contextlib
+import functools
+import hashlib
+import os
+import re
+import secrets
+import warnings
+from pathlib import Path
+
+from frit._device import Device
+from frit._errors import ArgumentError, ModuleError
+from frit._library import PATH
+from frit._module import Module, compile
+
+_DEFAULT_BYTES = 1 << 30
+#: Entries, and what a writer that was killed left of one. Other files are never removed.
+_OURS = re.compile(r"[0-9a-f]{64}\.(entry|[0-9a-f]{16}\.partial)")
+
+
+def _get_folder() -> Path:
+    if chosen := os.environ.get("FRIT_CACHE_DIR"):
+        return Path(chosen)
+    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "frit")
+
+
+def _get_limit() -> int:
+    text = os.environ.get("FRIT_CACHE_BYTES") or str(_DEFAULT_BYTES)
+    if not text.isdecimal():
+        raise ArgumentError(f"expected a number of bytes in FRIT_CACHE_BYTES, found {text!r}")
+    return int(text)
+
+
+def _identify_build() -> bytes:
+    """Tells builds of the compiler apart. The library's first pages hold its ELF build ID."""
+    with PATH.open("rb") as library:
+        status = os.fstat(library.fileno())
+        head = hashlib.sha256(library.read(1 << 16)).hexdigest()
+    return f"{head} {status.st_size} {status.st_mtime_ns}".encode()
+
+
+# Taken on import: the file may be replaced while this process runs the old one.
+_BUILD = _identify_build()
+
+
+def _read(entry: Path, key: bytes, device: Device) -> Module | None:
+    try:
+        data = entry.read_bytes()
+        module = Module(data[len(key) :], device) if data.startswith(key) else None
+    except (OSError, ModuleError):
+        return None
+    with contextlib.suppress(OSError):
+        os.utime(entry)
+    return module
+
+
+def _write(entry: Path, data: bytes) -> None:
+    entry.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    partial = entry.with_suffix(f".{secrets.token_hex(8)}.partial")
+    try:
+        partial.write_bytes(data)
+        # Another process may have trimmed it away.
+        with contextlib.suppress(FileNotFoundError):
+            partial.replace(entry)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def _trim(folder: Path, limit: int) -> None:
+    files = []
+    for path in folder.iterdir():
+        if _OURS.fullmatch(path.name):
+            with contextlib.suppress(FileNotFoundError):
+                status = path.stat()
+                files.append((status.st_mtime_ns, status.st_size, path))
+    total = 0
+    for _, size, path in sorted(files, reverse=True):
+        total += size
+        if total > limit:
+            path.unlink(missing_ok=True)
+
+
+@functools.cache
+def _warn_once(folder: Path, reason: str | None) -> None:
+    warnings.warn(f"Frit cannot keep its cache in {folder}: {reason}", RuntimeWarning, stacklevel=1)
+
+
+def compile_cached(source: str, device: Device) -> Module:
+    """Compiles `source` for `device`, unless this build of the compiler has done so before."""
+    folder, limit = _get_folder(), _get_limit()
+    if limit == 0:
+        return compile(source, device)
+    key = hashlib.sha256(b"\0".join([_BUILD, device.target.encode(), source.encode()])).digest()
+    entry = folder / f"{key.hex()}.entry"
+    if module := _read(entry, key, device):
+        return module
+    module = compile(source, device)
+    data = key + bytes(module)
+    try:
+        if len(data) <= limit:
+            _write(entry, data)
+            _trim(folder, limit)
+    except OSError as failure:
+        _warn_once(folder, failure.strerror)
+    return module

@@ -1,0 +1,89 @@
+"""The ops that PyTorch rewrites in terms of others as it traces."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor, _decomp
+from torch.utils import _pytree as pytree
+
+from frit.torch._lowerings import LOWERINGS
+
+aten = torch.ops.aten
+
+#: PyTorch has rules for these too, outside its core table.
+_BEYOND_CORE = """
+    _addmm_activation _batch_norm_no_update _batch_norm_with_update
+    _batch_norm_with_update_functional _native_batch_norm_legit _native_batch_norm_legit_functional
+    _native_batch_norm_legit_no_training _upsample_nearest_exact1d _upsample_nearest_exact2d
+    _upsample_nearest_exact3d addmv batch_norm_backward bucketize dist
+    grid_sampler_2d linalg_vector_norm native_batch_norm native_group_norm
+    special_ndtr tril_indices triu_indices upsample_bicubic2d upsample_nearest1d
+    upsample_nearest2d upsample_nearest3d
+"""
+
+
+#: Each has a twin that copies, named with `_copy`.
+_VIEWS = """
+    alias as_strided detach diagonal expand narrow permute select slice split split_with_sizes
+    squeeze t transpose unbind unfold unsqueeze view
+"""
+
+
+def _copy_view(view: Callable[..., Any], *arguments: Any, **named: Any) -> Any:
+    """The gradient of a `scan` is full of these twins, and PyTorch has rules for only some."""
+    copy = functools.partial(torch.clone, memory_format=torch.contiguous_format)
+    return pytree.tree_map(copy, view(*arguments, **named))
+
+
+def _native_dropout(x: Tensor, p: float, train: bool | None) -> tuple[Tensor, Tensor]:
+    if train is False:
+        return x.clone(), torch.ones_like(x, dtype=torch.bool)
+    keep = torch.rand_like(x, dtype=torch.float32) >= p
+    return x * keep * (0.0 if p == 1 else 1 / (1 - p)), keep
+
+
+def _bernoulli(x: Tensor, p: float | Tensor, *, generator: torch.Generator | None = None) -> Any:
+    if generator is not None:
+        return NotImplemented
+    return (torch.rand_like(x, dtype=torch.float32) < p).to(x.dtype)
+
+
+def _masked_scatter(x: Tensor, mask: Tensor, source: Tensor) -> Any:
+    if source.numel() == 0:
+        return NotImplemented
+    x, mask = torch.broadcast_tensors(x, mask)
+    positions = (mask.flatten().cumsum(0) - 1).clamp_min(0)
+    return torch.where(mask, source.flatten()[positions].view(x.shape), x)
+
+
+def _cdist(a: Tensor, b: Tensor, p: float, compute_mode: int | None) -> Tensor:
+    distances: Tensor = torch.linalg.vector_norm(a.unsqueeze(-2) - b.unsqueeze(-3), p, -1)
+    return distances
+
+
+def _addbmm(x: Tensor, a: Tensor, b: Tensor, *, beta: float = 1, alpha: float = 1) -> Tensor:
+    return torch.addmm(x, a.transpose(0, 1).flatten(1), b.flatten(0, 1), beta=beta, alpha=alpha)
+
+
+@functools.cache
+def get_decompositions() -> dict[Any, Callable[..., Any]]:
+    table = _decomp._core_aten_decompositions_post_autograd()
+    table |= _decomp.get_decompositions([getattr(aten, name) for name in _BEYOND_CORE.split()])
+    table |= {
+        aten._cdist_forward.default: _cdist,
+        aten.masked_scatter.default: _masked_scatter,
+        aten.addbmm.default: _addbmm,
+        aten.bernoulli.Tensor: _bernoulli,
+        aten.bernoulli.p: _bernoulli,
+        aten.native_dropout.default: _native_dropout,
+    }
+    for name in _VIEWS.split():
+        view, twin = getattr(aten, name), getattr(aten, f"{name}_copy")
+        for overload in twin.overloads():
+            if not overload.endswith("out"):
+                table[getattr(twin, overload)] = functools.partial(_copy_view, view)
+    # This rule returns the weights in place of the log-sum-exp that the op's gradient reads.
+    del table[aten._scaled_dot_product_flash_attention_for_cpu.default]
+    return {op: rule for op, rule in table.items() if op not in LOWERINGS}

@@ -1,0 +1,140 @@
+"""Translates nodes of an ATen graph into the ops of one function. It optimises nothing."""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import fx
+from torch.utils import _pytree as pytree
+
+from frit.torch._errors import UnsupportedError
+from frit.torch._ir import ops
+from frit.torch._ir.builder import Builder, Parameter
+from frit.torch._ir.types import known, settle, spell_type
+from frit.torch._ir.value import Value
+from frit.torch._lowerings import LOWERINGS
+from frit.torch._lowerings.registry import Result
+
+_SCALARS = {torch.SymFloat: torch.float64, torch.SymBool: torch.bool}
+
+
+def get_example(node: fx.Node) -> Any:
+    """What tracing knows of the node's value: fake tensors and symbolic numbers."""
+    if node.op == "get_attr":
+        return operator.attrgetter(str(node.target))(node.graph.owning_module)
+    return node.meta.get("val")
+
+
+def get_tensors(node: fx.Node) -> list[torch.Tensor]:
+    example = get_example(node)
+    found = example if isinstance(example, list | tuple) else [example]
+    return [each for each in found if isinstance(each, torch.Tensor)]
+
+
+def get_static_strides(tensor: torch.Tensor) -> tuple[int | None, ...]:
+    return tuple(each if isinstance(each, int) else None for each in map(settle, tensor.stride()))
+
+
+def _bind(node: fx.Node) -> list[Any]:
+    """The node's arguments in the order of its schema, with the defaults."""
+    if not isinstance(node.target, torch._ops.OpOverload):
+        return list(node.args)
+    rest = node.target._schema.arguments[len(node.args) :]
+    return [*node.args, *(node.kwargs.get(each.name, each.default_value) for each in rest)]
+
+
+def _check(tensor: torch.Tensor) -> None:
+    spell_type(tensor.dtype)
+    if tensor.layout != torch.strided or tensor.is_neg():
+        raise UnsupportedError("Frit takes only plain strided tensors")
+
+
+class Importer:
+    """Holds the Value of each node met so far.
+
+    A node that was not lowered here becomes an argument when it is first read,
+    unless `is_inline` says to lower it then.
+    """
+
+    def __init__(
+        self, builder: Builder, device: torch.device, is_inline: Callable[[fx.Node], bool]
+    ) -> None:
+        self._builder = builder
+        self._device = device
+        self._is_inline = is_inline
+        self._values: dict[fx.Node, Any] = {}
+
+    def read(self, node: fx.Node) -> Any:
+        if node not in self._values:
+            if self._is_inline(node):
+                self.lower(node)
+            else:
+                self._values[node] = self._take(node)
+        return self._values[node]
+
+    def lower(self, node: fx.Node) -> None:
+        """Raises UnsupportedError, with the reason, if Frit cannot compute the node."""
+        lowering = LOWERINGS.get(node.target)
+        if lowering is None and node.target is not operator.getitem:
+            raise UnsupportedError("")
+        arguments = pytree.tree_map_only(fx.Node, self.read, _bind(node))
+        if any(isinstance(each, complex) for each in arguments):
+            raise UnsupportedError("Frit has no complex numbers")
+        for tensor in get_tensors(node):
+            _check(tensor)
+        if lowering is None:
+            self._values[node] = operator.getitem(*arguments)
+            return
+
+        self._builder.location = f"{node.target} %{node.name}"
+        out = Result(self._builder, get_example(node))
+        if out.is_tensor and any(known(size == 0) for size in out.shape):
+            self._values[node] = out.full(0)
+        else:
+            self._values[node] = out.conform(lowering(out, *arguments))
+
+    def _take(self, node: fx.Node) -> Any:
+        builder, example = self._builder, get_example(node)
+        name = builder.make_argument_name()
+        if isinstance(example, fx.GraphModule):
+            return lambda *values: self._inline(example, values)
+        if type(example) in _SCALARS:
+            value = Value(builder, name, _SCALARS[type(example)])
+            builder.add_argument(node, Parameter(name, value.type, value.dtype))
+            return value
+        if isinstance(example, int | float | torch.SymInt):
+            return settle(example)
+        if not isinstance(example, torch.Tensor):
+            raise UnsupportedError(f"Frit takes no {type(example).__name__}")
+
+        _check(example)
+        if example.device == self._device:
+            value = Value(builder, name, example.dtype, example.shape)
+            parameter = Parameter(name, value.type, value.dtype, get_static_strides(example))
+            builder.add_argument(node, parameter, value.shape)
+            return value
+        if not example.is_cpu or example.ndim > 0:
+            raise UnsupportedError(f"it reads {example.device} and writes {self._device}")
+        # Such a tensor stands for a number. It goes by value, and so needs no copy.
+        value = Value(builder, name, example.dtype)
+        builder.add_argument(node, Parameter(name, value.type, value.dtype))
+        return ops.full(builder, [], value, value.dtype)
+
+    def _inline(self, module: fx.GraphModule, values: tuple[Any, ...]) -> list[Any]:
+        """Writes the body of a higher-order op, and returns its outputs."""
+        inner = Importer(self._builder, self._device, lambda _: False)
+        location, graph = self._builder.location, module.graph
+        inner._values.update(zip(graph.find_nodes(op="placeholder"), values, strict=True))
+        for node in graph.nodes:
+            if node.op == "get_attr" and get_tensors(node):
+                raise UnsupportedError("its body holds a constant tensor")
+            if node.op != "call_function" or isinstance(get_example(node), torch.SymInt):
+                continue
+            try:
+                inner.lower(node)
+            except UnsupportedError:
+                raise UnsupportedError(f"its body holds {node.target}") from None
+        self._builder.location = location
+        outputs = pytree.tree_leaves(graph.output_node().args[0])
+        return [None if each is None else inner.read(each) for each in outputs]

@@ -1,0 +1,19 @@
+"""The translation of each ATen op. Importing a module here registers its lowerings."""
+
+from frit.torch._lowerings import (  # noqa: F401
+    attention,
+    convolution,
+    creation,
+    indexing,
+    matrices,
+    normalization,
+    pointwise,
+    pooling,
+    random,
+    reductions,
+    scans,
+    views,
+)
+from frit.torch._lowerings.registry import LOWERINGS
+
+__all__ = ["LOWERINGS"]

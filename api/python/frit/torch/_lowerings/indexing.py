@@ -1,0 +1,181 @@
+"""Ops that read or write at indices that are data."""
+
+import math
+from typing import Any
+
+import torch
+
+from frit.torch._errors import UnsupportedError
+from frit.torch._ir import ops
+from frit.torch._ir.types import Shape, Size, same, widen
+from frit.torch._ir.value import (
+    Operand,
+    Value,
+    apply,
+    broadcast_shapes,
+    expand,
+    is_tensor,
+    maximum,
+    where,
+)
+from frit.torch._lowerings.pointwise import floor_divide
+from frit.torch._lowerings.registry import Result, lowers, wrap
+
+_COMBINERS = {
+    None: "",
+    "add": "sum",
+    "amax": "max",
+    "amin": "min",
+    "mean": "sum",
+    "multiply": "product",
+    "prod": "product",
+    "sum": "sum",
+}
+
+
+def _with_rank(x: Value) -> Value:
+    return x if x.rank else ops.reshape(x, [1])
+
+
+def _crop(x: Value, shape: Shape, but: int | None = None) -> Value:
+    for axis, size in enumerate(shape):
+        x = x if axis == but else ops.narrow(x, axis, 0, size)
+    return x
+
+
+def _from_start(index: Value, extent: Size) -> Value:
+    return apply(lambda i: where(i < 0, i + extent, i), index)
+
+
+def take(x: Value, first: int, indices: list[Value]) -> Value:
+    """Indexes the axes from `first` on. The indices' common shape takes their place."""
+    common, count = broadcast_shapes(*(each.shape for each in indices)), len(indices)
+    before, indexed, after = x.shape[:first], x.shape[first:][:count], x.shape[first + count :]
+    # A gather keeps the rank, so the side with fewer axes gets more.
+    padded = [*common, *[1] * (count - len(common))]
+    source = ops.reshape(x, [*before, *indexed, *[1] * (len(padded) - count), *after])
+    source = expand(source, [*before, *indexed, *padded[count:], *after])
+    shape = [*before, *padded, *after]
+    spread = [expand(ops.align(expand(i, common), first, len(shape)), shape) for i in indices]
+    return ops.reshape(ops.gather(source, dict(enumerate(spread, first))), before + common + after)
+
+
+def put(x: Value, first: int, indices: list[Value], values: Value, combiner: str = "") -> Value:
+    """The transpose of `take`. `values` broadcast to the shape of its result."""
+    common, count = broadcast_shapes(*(each.shape for each in indices)), len(indices)
+    before, after = x.shape[:first], x.shape[first + count :]
+    shape = [*before, math.prod(common), *[1] * (count - 1), *after]
+    full = before + common + after
+    values = ops.reshape(values, values.shape[max(values.rank - len(full), 0) :])
+    values = ops.reshape(expand(values.to(x.dtype), full), shape)
+    if count == 1 and same(shape[first], 1) and not combiner:
+        return ops.update(x, values, first, ops.reshape(indices[0], []))
+    flat = [ops.align(ops.flatten(expand(each, common)), first, x.rank) for each in indices]
+    return ops.scatter(
+        x, dict(enumerate((expand(i, shape) for i in flat), first)), values, combiner
+    )
+
+
+def _arrange(x: Value, indices: list[Value | None]) -> tuple[list[int], int, list[Value]]:
+    """NumPy's rule: an order of the axes in which the indexed ones adjoin, and their first."""
+    given = {axis: each for axis, each in enumerate(indices) if each is not None}
+    if any(not each.dtype.is_signed for each in given.values()):
+        raise UnsupportedError("the number of elements that a mask selects depends on data")
+    wrapped = [_from_start(each, x.shape[axis]) for axis, each in given.items()]
+    if max(given) - min(given) < len(given):
+        return list(range(x.rank)), min(given), wrapped
+    return [*given, *(axis for axis in range(x.rank) if axis not in given)], 0, wrapped
+
+
+@lowers("index.Tensor")
+def _index(out: Result, x: Value, indices: list[Value | None]) -> Value:
+    order, first, wrapped = _arrange(x, indices)
+    return take(ops.permute(x, order), first, wrapped)
+
+
+@lowers("index_put.default")
+def _index_put(
+    out: Result, x: Value, indices: list[Value | None], values: Value, accumulate: bool
+) -> Value:
+    given = [(axis, each) for axis, each in enumerate(indices) if each is not None]
+    axis, mask = given[0]
+    if len(given) == 1 and mask.dtype == torch.bool and same(math.prod(values.shape), 1):
+        value = ops.reshape(values, []).to(x.dtype)
+        return where(ops.align(mask, axis, x.rank), x + value if accumulate else value, x)
+    if x.rank == 0:
+        return x + ops.reduce("sum", values, range(values.rank)) if accumulate else values
+    order, first, wrapped = _arrange(x, indices)
+    result = put(ops.permute(x, order), first, wrapped, values, "sum" if accumulate else "")
+    return ops.permute(result, ops.invert(order))
+
+
+@lowers("index_select.default")
+def _index_select(out: Result, x: Value, axis: int, index: Value) -> Value:
+    return take(_with_rank(x), wrap(axis, x), [index])
+
+
+@lowers("embedding")
+def _embedding(out: Result, table: Value, index: Value, *_: Any) -> Value:
+    return take(table, 0, [index])
+
+
+@lowers("gather.default")
+def _gather(out: Result, x: Value, axis: int, index: Value, sparse_grad: bool) -> Value:
+    axis, index = wrap(axis, x), _with_rank(index)
+    return ops.gather(_crop(_with_rank(x), index.shape, but=axis), {axis: index})
+
+
+@lowers("scatter.src scatter.value scatter.reduce scatter.value_reduce")
+def _scatter(
+    out: Result, x: Value, axis: int, index: Value, source: Operand, reduce: str | None = None
+) -> Value:
+    if any(same(size, 0) for size in index.shape):
+        return x
+    axis, x, index = wrap(axis, x), _with_rank(x), _with_rank(index)
+    if is_tensor(source):
+        updates = _crop(_with_rank(source), index.shape)
+    else:
+        updates = ops.full(x.builder, index.shape, source, x.dtype)
+    # Where the index covers only the start of another axis, that axis is indexed too.
+    indices = {
+        each: index if each == axis else ops.iota(x.builder, index.shape, each)
+        for each in range(x.rank)
+        if each == axis or not same(x.shape[each], index.shape[each])
+    }
+    return ops.scatter(x, indices, updates, _COMBINERS[reduce])
+
+
+@lowers("scatter_add.default")
+def _scatter_add(out: Result, x: Value, axis: int, index: Value, source: Value) -> Value:
+    return _scatter(out, x, axis, index, source, "sum")
+
+
+@lowers("scatter_reduce.two")
+def _scatter_reduce(
+    out: Result, x: Value, axis: int, index: Value, source: Value, reduce: str, include_self: bool
+) -> Value:
+    if not include_self:
+        # Any of the updates is as good as the identity of a maximum or a minimum.
+        identity = {"amax": source, "amin": source, "prod": 1}.get(reduce, 0)
+        x = _scatter(out, x, axis, index, identity)
+    total = _scatter(out, x, axis, index, source, reduce)
+    if reduce != "mean":
+        return total
+    wide = widen(x.dtype)
+    counts = ops.full(x.builder, x.shape, int(include_self), wide)
+    counts = maximum(_scatter(out, counts, axis, index, 1, "sum"), 1)
+    return total.to(wide) / counts if wide.is_floating_point else apply(floor_divide, total, counts)
+
+
+@lowers("index_reduce.default")
+def _index_reduce(
+    out: Result, x: Value, axis: int, index: Value, source: Value, *how: Any
+) -> Value:
+    source = _with_rank(source)
+    index = expand(ops.align(_with_rank(index), wrap(axis, x), source.rank), source.shape)
+    return _scatter_reduce(out, x, axis, index, source, *how)
+
+
+@lowers("put.default")
+def _put(out: Result, x: Value, index: Value, values: Value, accumulate: bool) -> Value:
+    return _index_put(out, ops.flatten(x), [ops.flatten(index)], ops.flatten(values), accumulate)

@@ -1,0 +1,37 @@
+"""Matrix products."""
+
+from typing import Any
+
+from frit.torch._ir import ops
+from frit.torch._ir.types import widen
+from frit.torch._ir.value import Operand, Value, apply, scalar
+from frit.torch._lowerings.registry import Result, is_number, lowers
+
+
+def _multiply(out: Result, a: Value, b: Value) -> Value:
+    """The product, not yet rounded to 16 bits."""
+    batch = [(axis, axis) for axis in range(a.rank - 2)]
+    return ops.contract(a, b, [(a.rank - 1, len(batch))], batch, widen(out.dtype))
+
+
+@lowers("mm bmm _int_mm")
+def _product(out: Result, a: Value, b: Value, *_: Any) -> Value:
+    return _multiply(out, a, b)
+
+
+@lowers("addmm.default baddbmm.default")
+def _add_product(
+    out: Result, addend: Value, a: Value, b: Value, beta: Operand, alpha: Operand
+) -> Value:
+    wide = widen(out.dtype)
+
+    def scale(x: Value, factor: Operand) -> Value:
+        return x if is_number(factor, 1) else x * scalar(x.builder, factor, wide)
+
+    product = _multiply(out, a, b)
+    # PyTorch then ignores the addend, NaN and all.
+    if is_number(beta, 0):
+        return scale(product, alpha)
+    return apply(
+        lambda x, y: (scale(x, alpha) + scale(y.to(wide), beta)).to(out.dtype), product, addend
+    )

@@ -1,0 +1,305 @@
+"""Elementwise ops, under PyTorch's rules of type promotion."""
+
+import functools
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from frit.torch._ir import ops
+from frit.torch._ir.types import HALVES, get_bits, widen
+from frit.torch._ir.value import (
+    Operand,
+    Value,
+    apply_all,
+    bitcast,
+    call,
+    expand,
+    fmax,
+    fmin,
+    is_tensor,
+    maximum,
+    minimum,
+    scalar,
+    where,
+)
+from frit.torch._lowerings.registry import Result, is_number, lowers
+
+Formula = Callable[..., Value]
+
+
+def compute(out: Result, formula: Formula, *operands: Operand) -> Value:
+    """Applies `formula` in the type that PyTorch computes `out` in, and rounds once."""
+    builder, wide = out.builder, widen(out.dtype)
+    # A tensor is first promoted to the result's type. A number keeps its precision.
+    types = [out.dtype if is_tensor(each) and each.rank else wide for each in operands]
+
+    def body(*elements: Operand) -> list[Value]:
+        pairs = zip(elements, types, strict=True)
+        values = [scalar(builder, each, dtype).to(wide) for each, dtype in pairs]
+        builder.approximate = out.dtype in HALVES
+        result = formula(*values).to(out.dtype)
+        builder.approximate = False
+        return [result]
+
+    return expand(apply_all(builder, body, *operands)[0], out.shape)
+
+
+def compute_in(dtype: torch.dtype, out: Result, formula: Formula, *operands: Operand) -> Value:
+    """Applies `formula` to operands that are all converted to `dtype`."""
+
+    def body(*elements: Operand) -> list[Value]:
+        return [formula(*(scalar(out.builder, each, dtype) for each in elements))]
+
+    return expand(apply_all(out.builder, body, *operands)[0], out.shape)
+
+
+def _rank_kind(dtype: torch.dtype) -> int:
+    return 2 if dtype.is_floating_point else int(dtype != torch.bool)
+
+
+def promote(*operands: Operand) -> torch.dtype:
+    """`torch.result_type`: rank-0 tensors, and then numbers, count only if of a higher kind."""
+    tiers: list[list[torch.dtype]] = [[], [], []]
+    for each in operands:
+        if is_tensor(each):
+            tiers[each.rank == 0].append(each.dtype)
+        elif isinstance(each, bool) or getattr(each, "dtype", None) == torch.bool:
+            tiers[2].append(torch.bool)
+        else:
+            is_integer = isinstance(each, int | torch.SymInt)
+            tiers[2].append(torch.int64 if is_integer else torch.get_default_dtype())
+    return max(
+        (functools.reduce(torch.promote_types, tier) for tier in tiers if tier), key=_rank_kind
+    )
+
+
+def define(names: str, formula: Formula) -> None:
+    lowers(names)(lambda out, *operands: compute(out, formula, *operands))
+
+
+def define_exact(names: str, formula: Formula) -> None:
+    """For an op that gives the same bits without being widened."""
+    lowers(names)(lambda out, *operands: compute_in(out.dtype, out, formula, *operands))
+
+
+def define_test(names: str, formula: Formula) -> None:
+    lowers(names)(lambda out, *operands: compute_in(promote(*operands), out, formula, *operands))
+
+
+# Arithmetic
+
+
+def _compute_once(out: Result, formula: Formula, a: Operand, b: Operand) -> Value:
+    """One operation on 16-bit floats is correctly rounded as it is, and a GPU does it in pairs."""
+    if all(is_tensor(each) and each.dtype == out.dtype for each in (a, b)):
+        return compute_in(out.dtype, out, formula, a, b)
+    return compute(out, formula, a, b)
+
+
+def _define_sum(names: str, formula: Formula) -> None:
+    @lowers(names)
+    def lower(out: Result, a: Operand, b: Operand, alpha: Operand = 1) -> Value:
+        if is_number(alpha, 1):
+            return _compute_once(out, formula, a, b)
+        return compute(out, lambda a, b, alpha: formula(a, alpha * b), a, b, alpha)
+
+
+_define_sum("add.Tensor add.Scalar", operator.add)
+_define_sum("sub.Tensor sub.Scalar", operator.sub)
+lowers("mul.Tensor mul.Scalar")(lambda out, a, b: _compute_once(out, operator.mul, a, b))
+
+
+def _needs_fixup(remainder: Value, b: Value) -> Value:
+    """Whether truncating the quotient has rounded it up."""
+    return remainder.ne(0) & ((remainder < 0) ^ (b < 0))
+
+
+def _remainder(a: Value, b: Value) -> Value:
+    remainder = a % b
+    return where(_needs_fixup(remainder, b), remainder + b, remainder)
+
+
+def floor_divide(a: Value, b: Value) -> Value:
+    remainder = a % b
+    down = _needs_fixup(remainder, b).to(a.dtype)
+    if not a.dtype.is_floating_point:
+        return a / b - down
+    # As in Python: flooring a / b itself would be wrong where that rounds up to an integer.
+    near = (a - remainder) / b - down
+    floor = call("floor", near)
+    quotient = where(near - floor > 0.5, floor + 1, floor)
+    return where(b.eq(0), a / b, where(near.eq(0), call("copysign", near, a / b), quotient))
+
+
+def _round_with(function: str) -> Formula:
+    return lambda x: call(function, x) if x.dtype.is_floating_point else x
+
+
+@lowers("div.Tensor div.Scalar div.Tensor_mode div.Scalar_mode")
+def _divide(out: Result, a: Operand, b: Operand, mode: str | None = None) -> Value:
+    if mode is None:
+        return compute(out, operator.truediv, a, b)
+    # A quotient that is about to be cut to an integer must not be approximate.
+    exact = floor_divide if mode == "floor" else lambda a, b: _round_with("trunc")(a / b)
+    return compute_in(widen(out.dtype), out, exact, a, b)
+
+
+def _power(a: Value, b: Value) -> Value:
+    return call("powf" if a.dtype.is_floating_point else "ipowi", a, b)
+
+
+_SIMPLE_POWERS: dict[float, Formula] = {
+    -2: lambda x: 1 / (x * x),
+    -1: lambda x: 1 / x,
+    -0.5: lambda x: call("rsqrt", x),
+    0.5: lambda x: call("sqrt", x),
+    1: lambda x: x,
+    2: lambda x: x * x,
+    3: lambda x: x * x * x,
+}
+
+
+@lowers("pow.Tensor_Scalar pow.Tensor_Tensor pow.Scalar")
+def _pow(out: Result, a: Operand, b: Operand) -> Value:
+    if isinstance(b, int | float) and b in _SIMPLE_POWERS:
+        return compute(out, _SIMPLE_POWERS[b], a)
+    # `ipowi` takes its power as signed.
+    if not out.dtype.is_signed:
+        return compute_in(torch.int64, out, _power, a, b)
+    return compute(out, _power, a, b)
+
+
+def _hypot(a: Value, b: Value) -> Value:
+    large, small = maximum(abs(a), abs(b)), minimum(abs(a), abs(b))
+    ratio = where(large.eq(0), large, small / large)
+    infinite = abs(a).eq(math.inf) | abs(b).eq(math.inf)
+    return where(infinite, math.inf, large * call("sqrt", 1 + ratio * ratio))
+
+
+def _as_integer(x: Value) -> Value:
+    return bitcast(x, getattr(torch, f"int{get_bits(x.dtype)}"))
+
+
+def _signbit(x: Value) -> Value:
+    return (_as_integer(x) if x.dtype.is_floating_point else x) < 0
+
+
+def _nextafter(a: Value, b: Value) -> Value:
+    bits = _as_integer(a)
+    stepped = bitcast(where((a < b) ^ (a < 0), bits + 1, bits - 1), a.dtype)
+    tiniest = call("copysign", bitcast(scalar(a.builder, 1, bits.dtype), a.dtype), b)
+    return where(a.ne(a) | b.ne(b), a + b, where(a.eq(b), b, where(a.eq(0), tiniest, stepped)))
+
+
+def _sign(x: Value) -> Value:
+    return x if x.dtype == torch.bool else (x > 0).to(x.dtype) - (x < 0).to(x.dtype)
+
+
+#: The `math` dialect has these under the same names.
+_FUNCTIONS = """
+    acos acosh asin asinh atan atan2 atanh cos cosh erf erfc exp exp2 expm1 log log10 log1p log2
+    rsqrt sin sinh sqrt tan tanh
+"""
+for _name in _FUNCTIONS.split():
+    define(_name, functools.partial(call, _name))
+for _name in ("ceil", "floor", "trunc"):
+    define(_name, _round_with(_name))
+define("round.default", _round_with("roundeven"))
+define("copysign", functools.partial(call, "copysign"))
+define("fmod", operator.mod)
+define("remainder", _remainder)
+define("reciprocal", lambda x: 1 / x)
+define("hypot", _hypot)
+define("ldexp.Tensor", lambda x, power: x * call("exp2", power))
+define("angle", lambda x: where(x.ne(x), x, (x < 0).to(x.dtype) * math.pi))
+
+define_exact("abs", abs)
+define_exact("neg", operator.neg)
+define_exact("sign", _sign)
+define_exact("nextafter", _nextafter)
+define_exact("maximum", maximum)
+define_exact("minimum", minimum)
+define_exact("fmax", fmax)
+define_exact("fmin", fmin)
+define_exact("bitwise_and", operator.and_)
+define_exact("bitwise_or", operator.or_)
+define_exact("bitwise_xor", operator.xor)
+define_exact("bitwise_not", operator.invert)
+define_exact("bitwise_left_shift __lshift__", operator.lshift)
+define_exact("bitwise_right_shift __rshift__", operator.rshift)
+# These ops' results are booleans, so their operands become booleans too.
+define_exact("logical_and", operator.and_)
+define_exact("logical_or", operator.or_)
+define_exact("logical_xor", operator.xor)
+define_exact("logical_not", operator.invert)
+
+define_test("eq", Value.eq)
+define_test("ne", Value.ne)
+define_test("lt", operator.lt)
+define_test("le", operator.le)
+define_test("gt", operator.gt)
+define_test("ge", operator.ge)
+define_test("isnan", lambda x: x.ne(x))
+define_test("isinf", lambda x: abs(x).eq(math.inf) if x.dtype.is_floating_point else x.ne(x))
+define_test("signbit", _signbit)
+
+
+@lowers("round.decimals")
+def _round_decimals(out: Result, x: Value, decimals: int) -> Value:
+    scale = 10.0 ** abs(decimals)
+
+    def formula(x: Value) -> Value:
+        if decimals < 0:
+            return call("roundeven", x / scale) * scale
+        return call("roundeven", x * scale) / scale
+
+    return compute_in(widen(out.dtype), out, formula, x)
+
+
+@lowers("where.self")
+def _where(out: Result, condition: Value, a: Value, b: Value) -> Value:
+    return where(condition.to(torch.bool), a.to(out.dtype), b.to(out.dtype))
+
+
+@lowers("clamp hardtanh")
+def _clamp(out: Result, x: Value, low: Operand, high: Operand) -> Value:
+    if low is not None:
+        x = compute_in(out.dtype, out, maximum, x, low)
+    return x if high is None else compute_in(out.dtype, out, minimum, x, high)
+
+
+# Activations
+
+
+def _activate(kind: str, out: Result, x: Value) -> Value:
+    x = x.to(out.dtype)
+    return ops.create_unary(f"fused.activation {kind} {x.name}", x, x.shape)
+
+
+lowers("sigmoid")(functools.partial(_activate, "sigmoid"))
+lowers("silu")(functools.partial(_activate, "silu"))
+lowers("gelu")(lambda out, x, form: _activate("gelu_tanh" if form == "tanh" else "gelu", out, x))
+define_exact("relu", lambda x: maximum(x, 0))
+define("leaky_relu", lambda x, slope: where(x > 0, x, x * slope))
+define(
+    "elu", lambda x, alpha, scale, inner: scale * where(x > 0, x, alpha * call("expm1", x * inner))
+)
+
+
+# Copies and casts. A Result converts what a lowering returns.
+
+
+@lowers("clone _to_copy lift_fresh_copy prims::convert_element_type")
+def _copy(out: Result, x: Value, *_: Any) -> Value:
+    return x
+
+
+@lowers("copy.default copy_.default")
+def _overwrite(out: Result, _: Value, source: Operand, non_blocking: bool) -> Value:
+    if not is_tensor(source):
+        return out.full(source)
+    surplus = max(source.rank - len(out.shape), 0)
+    return expand(ops.reshape(source, source.shape[surplus:]), out.shape)

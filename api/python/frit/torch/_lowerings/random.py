@@ -1,0 +1,114 @@
+"""Random tensors, from a counter-based generator.
+
+Each call of each op draws a 64-bit key from PyTorch's generator for the device.
+An element is Threefry-2x32 of its row-major position under that key, so it is
+the same on every target and under every schedule.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from frit.torch._errors import UnsupportedError
+from frit.torch._ir import ops
+from frit.torch._ir.builder import Parameter
+from frit.torch._ir.types import known, widen
+from frit.torch._ir.value import Operand, Value, apply, call, scalar
+from frit.torch._lowerings.registry import Result, lowers
+
+#: The source of an argument that is to be a new key at each call.
+KEY = object()
+_ROTATIONS = ((13, 15, 26, 6), (17, 29, 16, 24))
+_PARITY = 0x1BD11BDA
+_PRECISIONS = {torch.bfloat16: 8, torch.float16: 11, torch.float32: 24, torch.float64: 53}
+
+
+def draw_key(device: torch.device) -> torch.Tensor:
+    """It is drawn on the device, so that each replay of a CUDA graph draws another."""
+    return torch.randint(-(2**31), 2**31, (2,), dtype=torch.int32, device=device)
+
+
+def _threefry(key0: Value, key1: Value, a: Value, b: Value) -> tuple[Value, Value]:
+    """Twenty rounds on two unsigned words."""
+    keys = (key0, key1, key0 ^ key1 ^ _PARITY)
+    a, b = a + key0, b + key1
+    for group in range(1, 6):
+        for distance in _ROTATIONS[(group - 1) % 2]:
+            a = a + b
+            b = (b << distance | b >> (32 - distance)) ^ a
+        a, b = a + keys[group % 3], b + keys[(group + 1) % 3] + group
+    return a, b
+
+
+def _generate(out: Result, shape_words: Callable[..., Value], *operands: Operand) -> Value:
+    """Each element is `shape_words` of two random words, and of `operands`."""
+    builder, count = out.builder, math.prod(out.shape)
+    key = Value(builder, builder.make_argument_name(), torch.int32, [2])
+    builder.add_argument(KEY, Parameter(key.name, key.type, key.dtype, (1,)))
+    counter = torch.uint32 if known(count <= 2**31) else torch.uint64
+    positions = ops.reshape(ops.iota(builder, [count], 0, counter), out.shape)
+
+    def formula(key0: Value, key1: Value, position: Value, *rest: Operand) -> Value:
+        high = position >> 32 if counter == torch.uint64 else 0
+        words = (scalar(builder, each, torch.uint32) for each in (key0, key1, position, high))
+        return shape_words(*_threefry(*words), *rest).to(out.dtype)
+
+    return apply(formula, ops.select(key, 0, 0), ops.select(key, 0, 1), positions, *operands)
+
+
+def _join(a: Value, b: Value) -> Value:
+    return a.to(torch.uint64) << 32 | b.to(torch.uint64)
+
+
+def _to_unit(a: Value, b: Value, dtype: torch.dtype) -> Value:
+    """A float from 0 up to 1, with no more bits than `dtype` holds, so that none rounds to 1."""
+    bits = _PRECISIONS[dtype]
+    top = _join(a, b) >> (64 - bits) if bits > 32 else a >> (32 - bits)
+    return top.to(widen(dtype)) * 2.0**-bits
+
+
+def _to_normal(a: Value, b: Value, dtype: torch.dtype) -> Value:
+    """Box and Muller's transform."""
+    first, second = ((word.to(widen(dtype)) + 0.5) * 2.0**-32 for word in (a, b))
+    return call("sqrt", -2 * call("log", first)) * call("cos", 2 * math.pi * second)
+
+
+def _refuse_generator(generator: Any) -> None:
+    if generator is not None:
+        raise UnsupportedError("it has a generator of its own")
+
+
+@lowers("rand.default rand_like.default")
+def _rand(out: Result, *_: Any) -> Value:
+    return _generate(out, lambda a, b: _to_unit(a, b, out.dtype))
+
+
+@lowers("randn.default randn_like.default")
+def _randn(out: Result, *_: Any) -> Value:
+    return _generate(out, lambda a, b: _to_normal(a, b, out.dtype))
+
+
+@lowers("uniform.default")
+def _uniform(out: Result, _: Value, low: Operand, high: Operand, generator: Any) -> Value:
+    _refuse_generator(generator)
+    low, high = (scalar(out.builder, each, widen(out.dtype)) for each in (low, high))
+    return _generate(out, lambda a, b: low + (high - low) * _to_unit(a, b, out.dtype))
+
+
+@lowers("normal_functional.default")
+def _normal(out: Result, _: Value, mean: Operand, deviation: Operand, generator: Any) -> Value:
+    _refuse_generator(generator)
+    mean, deviation = (scalar(out.builder, each, widen(out.dtype)) for each in (mean, deviation))
+    return _generate(out, lambda a, b: mean + deviation * _to_normal(a, b, out.dtype))
+
+
+@lowers("randint.low")
+def _randint(out: Result, low: Operand, high: Operand, *_: Any) -> Value:
+    return _generate(out, lambda a, b: (_join(a, b) % (high - low)).to(torch.int64) + low)
+
+
+lowers("randint.default")(lambda out, high, *_: _randint(out, 0, high))
+lowers("randint_like.default")(lambda out, like, high, *_: _randint(out, 0, high))
+lowers("randint_like.low_dtype")(lambda out, like, low, high, *_: _randint(out, low, high))

@@ -1,0 +1,96 @@
+"""The table of lowerings, and what they all share.
+
+A lowering takes a Result and then the op's arguments, in the order of its schema.
+Tensors come as Values, and run-time sizes as SymInts. It returns a Value for each
+result, or raises UnsupportedError with the reason.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import torch
+
+from frit.torch._errors import UnsupportedError
+from frit.torch._ir import ops
+from frit.torch._ir.builder import Builder
+from frit.torch._ir.types import Size, settle, spell_number
+from frit.torch._ir.value import Operand, Value
+
+Lowering = TypeVar("Lowering", bound=Callable[..., Any])
+LOWERINGS: dict[Any, Callable[..., Any]] = {}
+
+
+class Result:
+    """What tracing says an op gives: a tensor's shape and type, or several such."""
+
+    def __init__(self, builder: Builder, example: Any) -> None:
+        self.builder = builder
+        self.example = example
+        self.is_tensor = isinstance(example, torch.Tensor)
+
+    def __getitem__(self, position: int) -> "Result":
+        return Result(self.builder, self.example[position])
+
+    @property
+    def shape(self) -> list[Size]:
+        return [settle(size) for size in self.example.shape]
+
+    @property
+    def dtype(self) -> torch.dtype:
+        dtype: torch.dtype = self.example.dtype
+        return dtype
+
+    def full(self, fill: Operand) -> Value:
+        return ops.full(self.builder, self.shape, fill, self.dtype)
+
+    def conform(self, value: Any) -> Any:
+        """Rounds to the traced type, and adds or drops axes of extent 1."""
+        if self.example is None or value is None:
+            return None
+        if self.is_tensor:
+            return ops.reshape(value.to(self.dtype), self.shape)
+        return [self[position].conform(each) for position, each in enumerate(value)]
+
+
+def lowers(names: str) -> Callable[[Lowering], Lowering]:
+    """Registers a lowering for ops like `add.Tensor`, `prims::iota`, or all overloads of `abs`."""
+
+    def register(lowering: Lowering) -> Lowering:
+        for name in names.split():
+            namespace, _, name = name.rpartition("::")
+            base, _, chosen = name.partition(".")
+            packet = getattr(getattr(torch.ops, namespace or "aten"), base)
+            for overload in [chosen] if chosen else packet.overloads():
+                op = getattr(packet, overload)
+                if chosen or _is_functional(op):
+                    LOWERINGS[op] = lowering
+        return lowering
+
+    return register
+
+
+def _is_functional(op: Any) -> bool:
+    """Leaves out the overloads with `out=`, and TorchScript's on numbers and lists."""
+    return not op._schema.is_mutable and torch._C._dispatch_has_kernel(op.name())
+
+
+def wrap(axis: int, x: Value) -> int:
+    """An axis of `x`, which may have been counted from the end."""
+    return axis % max(x.rank, 1)
+
+
+def wrap_all(axes: int | Sequence[int] | None, x: Value) -> list[int]:
+    """The axes that a reduction names. None and the empty list mean all."""
+    if isinstance(axes, int):
+        axes = [axes]
+    return sorted(wrap(axis, x) for axis in axes) if axes and x.rank else list(range(x.rank))
+
+
+def is_number(operand: Operand, number: float) -> bool:
+    return isinstance(operand, int | float) and operand == number
+
+
+def spell_attribute(number: Operand) -> str:
+    if not isinstance(number, int | float):
+        raise UnsupportedError("a setting of it is known only at run time")
+    return spell_number(number, torch.float64).removesuffix(" : f64")

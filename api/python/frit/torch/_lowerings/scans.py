@@ -1,0 +1,105 @@
+"""Cumulative ops, PyTorch's `scan`, and the two named recurrences."""
+
+import functools
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+import frit.torch._recurrences  # noqa: F401
+from frit.torch._ir import ops
+from frit.torch._ir.types import spell_type, widen
+from frit.torch._ir.value import (
+    Value,
+    apply,
+    apply_all,
+    call,
+    join_names,
+    join_types,
+    maximum,
+    minimum,
+    where,
+)
+from frit.torch._lowerings.registry import LOWERINGS, Result, lowers, wrap
+
+
+def _accumulate(
+    combine: Callable[..., Value], identity: float, out: Result, x: Value, axis: int, *_: Any
+) -> Value:
+    axis, x = wrap(axis, x), x.to(out.dtype).to(widen(out.dtype))
+    if x.rank == 0:
+        return x
+
+    def step(now: list[Value], states: list[Value]) -> tuple[list[Value], list[Value]]:
+        total = [apply(combine, states[0], now[0])]
+        return total, total
+
+    start = ops.full(x.builder, ops.replace(x.shape, axis), identity, x.dtype)
+    return ops.scan(step, [x], [start], axis)[0][0]
+
+
+def _log_add_exp(a: Value, b: Value) -> Value:
+    high, low = maximum(a, b), minimum(a, b)
+    return where(abs(high).eq(math.inf), high, high + call("log1p", call("exp", low - high)))
+
+
+lowers("cumsum.default")(functools.partial(_accumulate, operator.add, 0))
+lowers("cumprod.default")(functools.partial(_accumulate, operator.mul, 1))
+lowers("logcumsumexp.default")(functools.partial(_accumulate, _log_add_exp, -math.inf))
+
+
+def _track(beats: Callable[..., Value], out: Result, x: Value, axis: int) -> list[Value]:
+    """The running extreme, and where it was last seen. NaN beats all."""
+    if x.rank == 0 or 0 in [size for size in x.shape if isinstance(size, int)]:
+        return [x, out[1].full(0)]
+    axis = wrap(axis, x)
+
+    def choose(value: Value, index: Value, best: Value, best_index: Value) -> list[Value]:
+        wins = value.ne(value) | beats(value, best)
+        return [where(wins, value, best), where(wins, index, best_index)]
+
+    def step(now: list[Value], states: list[Value]) -> tuple[list[Value], list[Value]]:
+        best = apply_all(x.builder, choose, *now, *states)
+        return best, best
+
+    inputs = [x, ops.iota(x.builder, x.shape, axis)]
+    return ops.scan(step, inputs, [ops.select(each, axis, 0) for each in inputs], axis)[0]
+
+
+lowers("cummax.default")(functools.partial(_track, operator.ge))
+lowers("cummin.default")(functools.partial(_track, operator.le))
+
+
+def _scan(
+    out: Result, body: Callable[..., Any], init: list[Value], xs: list[Value], captured: list[Any]
+) -> list[Value | None]:
+    present: list[bool] = []
+
+    def step(now: list[Value], states: list[Value]) -> tuple[list[Value], list[Value]]:
+        results = body(*states, *now, *captured)
+        present.extend(each is not None for each in results[len(init) :])
+        return [each for each in results[len(init) :] if each is not None], results[: len(init)]
+
+    outputs, states = ops.scan(step, list(xs), list(init), 0)
+    return [*states, *(outputs.pop(0) if each else None for each in present)]
+
+
+LOWERINGS[torch.ops.higher_order.scan] = _scan
+
+
+def _recur(name: str, out: Result, *given: Any) -> list[Value]:
+    *operands, state = given
+    head = f"fused.{name} {join_names(operands)}"
+    if state is not None:
+        head += f" state {state.name}"
+        operands.append(state)
+    types = [(out[i].dtype, out[i].shape) for i in (0, 1)]
+    head += f" : ({join_types(operands)}) -> ({', '.join(spell_type(*each) for each in types)})"
+    names = out.builder.emit_located(head, count=2)
+    return [Value(out.builder, name, *type) for name, type in zip(names, types, strict=True)]
+
+
+for _name in ("selective_scan", "gated_delta_net"):
+    lowers(f"frit::{_name}.default")(functools.partial(_recur, _name))

@@ -1,0 +1,144 @@
+"""Ops that move elements by rules that do not depend on data."""
+
+import itertools
+from typing import Any
+
+import torch
+
+from frit.torch._errors import UnsupportedError
+from frit.torch._ir import ops
+from frit.torch._ir.types import Shape, Size, get_bits, known, same, traced
+from frit.torch._ir.value import Operand, Value, bitcast, expand, where
+from frit.torch._lowerings.registry import Result, lowers, wrap
+
+
+@lowers("view.default _unsafe_view alias detach squeeze.default squeeze.dim squeeze.dims unsqueeze")
+def _reshape(out: Result, x: Value, *_: Any) -> Value:
+    return ops.reshape(x, out.shape)
+
+
+@lowers("view.dtype")
+def _reinterpret(out: Result, x: Value, dtype: torch.dtype) -> Value:
+    if get_bits(dtype) != get_bits(x.dtype):
+        raise UnsupportedError("it changes the size of the elements")
+    return bitcast(x, dtype)
+
+
+@lowers("expand")
+def _expand(out: Result, x: Value, *_: Any) -> Value:
+    return expand(x, out.shape)
+
+
+@lowers("prims::broadcast_in_dim")
+def _broadcast(out: Result, x: Value, shape: Shape, axes: list[int]) -> Value:
+    sizes = dict(zip(axes, x.shape, strict=True))
+    return expand(ops.reshape(x, [sizes.get(axis, 1) for axis in range(len(shape))]), out.shape)
+
+
+@lowers("permute")
+def _permute(out: Result, x: Value, order: list[int]) -> Value:
+    return ops.permute(x, [wrap(axis, x) for axis in order])
+
+
+@lowers("flip prims::rev")
+def _flip(out: Result, x: Value, axes: list[int]) -> Value:
+    return ops.flip(x, [wrap(axis, x) for axis in axes if x.rank])
+
+
+def _from_start(index: Size, extent: Size) -> Size:
+    return index + extent if traced(index < 0) else index
+
+
+def _get_slice_start(start: Size | None, extent: Size) -> Size:
+    start = _from_start(0 if start is None else start, extent)
+    start = start if known(start >= 0) else torch.sym_max(start, 0)
+    return start if known(start <= extent) else torch.sym_min(start, extent)
+
+
+@lowers("slice.Tensor")
+def _slice(out: Result, x: Value, axis: int, start: Size, end: Size, step: Size) -> Value:
+    axis = wrap(axis, x)
+    return ops.narrow(x, axis, _get_slice_start(start, x.shape[axis]), out.shape[axis], step)
+
+
+@lowers("select.int")
+def _select(out: Result, x: Value, axis: int, index: Size) -> Value:
+    axis = wrap(axis, x)
+    return ops.select(x, axis, _from_start(index, x.shape[axis]))
+
+
+@lowers("split_with_sizes")
+def _split(out: Result, x: Value, sizes: Shape, axis: int) -> list[Value]:
+    pairs = zip(itertools.accumulate(sizes, initial=0), sizes, strict=False)
+    return [ops.narrow(x, wrap(axis, x), start, size) for start, size in pairs]
+
+
+@lowers("slice_scatter")
+def _slice_scatter(
+    out: Result, x: Value, part: Value, axis: int, start: Size, end: Size, step: Size
+) -> Value:
+    axis, part = wrap(axis, x), part.to(x.dtype)
+    start, extent = _get_slice_start(start, x.shape[axis]), x.shape[axis]
+    if same(step, 1):
+        return ops.update(x, part, axis, start)
+
+    def spread(y: Value) -> Value:
+        y = ops.dilate(y, axis, step)
+        return ops.pad(y, {axis: (start, extent - start - y.shape[axis])})
+
+    return where(spread(ops.full(x.builder, part.shape, True, torch.bool)), spread(part), x)
+
+
+@lowers("select_scatter")
+def _select_scatter(out: Result, x: Value, part: Value, axis: int, index: Size) -> Value:
+    axis = wrap(axis, x)
+    part = ops.unsqueeze(part.to(x.dtype), axis)
+    return ops.update(x, part, axis, _from_start(index, x.shape[axis]))
+
+
+@lowers("cat.default")
+def _cat(out: Result, parts: list[Value], axis: int) -> Value:
+    # PyTorch skips a tensor of shape [0], whatever the rank of the others.
+    kept = [x.to(out.dtype) for x in parts if not any(same(size, 0) for size in x.shape)]
+    return ops.concat(kept, wrap(axis, kept[0]))
+
+
+@lowers("constant_pad_nd")
+def _pad(out: Result, x: Value, amounts: Shape, fill: Operand) -> Value:
+    pairs = zip(amounts[::2], amounts[1::2], strict=True)
+    return ops.pad(x, dict(zip(reversed(range(x.rank)), pairs, strict=False)), fill)
+
+
+@lowers("repeat")
+def _repeat(out: Result, x: Value, counts: Shape) -> Value:
+    shape = [*[1] * (len(counts) - x.rank), *x.shape]
+    apart = ops.reshape(x, [each for size in shape for each in (1, size)])
+    return expand(apart, [each for pair in zip(counts, shape, strict=True) for each in pair])
+
+
+@lowers("unfold")
+def _unfold(out: Result, x: Value, axis: int, size: Size, step: Size) -> Value:
+    return ops.window(x, wrap(axis, x), size, step) if x.rank else x
+
+
+@lowers("diagonal.default")
+def _diagonal(out: Result, x: Value, offset: int, first: int, second: int) -> Value:
+    pair = [wrap(first, x), wrap(second, x)]
+    x = ops.permute(x, [*(axis for axis in range(x.rank) if axis not in pair), *pair])
+    columns, last = x.shape[-1], x.rank - 2
+    start = offset if offset >= 0 else -offset * columns
+    return ops.narrow(ops.flatten(x, last), last, start, out.shape[-1], columns + 1)
+
+
+@lowers("diagonal_scatter")
+def _diagonal_scatter(
+    out: Result, x: Value, part: Value, offset: int, first: int, second: int
+) -> Value:
+    first, second = wrap(first, x), wrap(second, x)
+    order = [*(axis for axis in range(x.rank) if axis not in (first, second)), first, second]
+    # Each row holds the element of the diagonal that crosses it.
+    low, last = max(-offset, 0), part.rank - 1
+    rows = ops.pad(part.to(x.dtype), {last: (low, x.shape[first] - low - part.shape[last])})
+    rows = ops.permute(ops.unsqueeze(rows, last + 1), ops.invert(order))
+    row, column = (ops.iota(x.builder, x.shape, axis) for axis in (first, second))
+    return where((column - row).eq(offset), rows, x)

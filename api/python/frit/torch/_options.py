@@ -1,0 +1,46 @@
+"""The backend's options, as `torch.compile(..., options={...})` gives them."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, fields
+from typing import Any
+
+import torch
+
+from frit._device import Device, find_device, get_device
+from frit._errors import ArgumentError
+from frit._module import Module
+
+
+@dataclass(frozen=True)
+class Options:
+    #: The device that computes CPU tensors. CUDA tensors are computed where they are.
+    target: str = "cpu"
+    #: Whether an op that Frit lacks is an error.
+    strict: bool = False
+    #: Called with the MLIR text and the module of each program that is about to run first.
+    on_compile: Callable[[str, Module], object] | None = None
+
+    @staticmethod
+    def read(given: Mapping[str, Any]) -> "Options":
+        names = [each.name for each in fields(Options)]
+        for name in given:
+            if name not in names:
+                raise ArgumentError(f"expected options among {names}, found {name!r}")
+        options = Options(**given)
+        if not isinstance(options.strict, bool):
+            raise ArgumentError(f"expected True or False for 'strict', found {options.strict!r}")
+        if options.on_compile is not None and not callable(options.on_compile):
+            raise ArgumentError(
+                f"expected a function for 'on_compile', found {options.on_compile!r}"
+            )
+        find_device(options.target)
+        return options
+
+    def choose_device(self, home: torch.device) -> Device:
+        """The device that computes the tensors that PyTorch keeps on `home`."""
+        chosen = find_device(self.target)
+        if home.type == "cpu":
+            return chosen
+        if chosen.backend == "vulkan":
+            raise ArgumentError(f"the target {self.target!r} takes CPU tensors, found {home}")
+        return get_device("cuda", home.index)

@@ -1,0 +1,229 @@
+"""Splits an ATen graph into compiled programs, and a host graph that calls them.
+
+The nodes are taken in order. Each that Frit can compute joins the open part of
+its device. Any other runs on the host, which first closes the parts it reads.
+
+A view belongs to no part. A program that reads one translates it, and where the
+host needs one it takes it of the real tensor. So outputs alias just as in eager.
+"""
+
+import operator
+import warnings
+from typing import Any
+
+import sympy
+import torch
+from torch import fx
+from torch._ops import HigherOrderOperator, OpOverload
+
+from frit.torch._errors import EagerWarning, UnsupportedError
+from frit.torch._importer import Importer, get_example, get_tensors
+from frit.torch._ir.builder import Builder, Parameter
+from frit.torch._ir.value import Value
+from frit.torch._lowerings.random import KEY, draw_key
+from frit.torch._options import Options
+from frit.torch._program import Program
+from frit.torch._results import commit, export
+from frit.torch._symbols import Symbols
+
+aten = torch.ops.aten
+
+#: Ops that compute no tensor, and are no loss on the host.
+_HOST_OPS = {
+    aten._assert_async,
+    aten._assert_scalar,
+    aten._assert_tensor_metadata,
+    aten._local_scalar_dense,
+    aten.sym_constrain_range,
+    aten.sym_constrain_range_for_size,
+    aten.sym_numel,
+    aten.sym_size,
+    aten.sym_storage_offset,
+    aten.sym_stride,
+}
+
+#: The ops that this process has warned of.
+warned: set[str] = set()
+
+
+def _is_view(node: fx.Node) -> bool:
+    return isinstance(node.target, OpOverload) and node.target.is_view
+
+
+def _is_transfer(node: fx.Node) -> bool:
+    devices = {each.device for n in (node, *node.all_input_nodes) for each in get_tensors(n)}
+    return node.target in (aten._to_copy.default, aten.copy.default) and len(devices) > 1
+
+
+def _belongs_on_host(node: fx.Node) -> bool:
+    if isinstance(node.target, OpOverload):
+        return node.target.overloadpacket in _HOST_OPS or _is_transfer(node)
+    return not isinstance(node.target, HigherOrderOperator)
+
+
+def _name_op(node: fx.Node) -> str:
+    """A higher-order op that only wraps another goes by the name of that."""
+    wrapped = [each for each in node.args if isinstance(each, OpOverload)]
+    return str(wrapped[0] if wrapped else node.target)
+
+
+class _Partitioner:
+    def __init__(self, module: fx.GraphModule, options: Options) -> None:
+        self._module = module
+        self._options = options
+        self._graph = fx.Graph()
+        self._symbols = Symbols(self._graph)
+        #: The host's counterpart of each node that it has.
+        self._on_host: dict[fx.Node, Any] = {}
+        #: The open parts, each an ordered set.
+        self._parts: dict[torch.device, dict[fx.Node, None]] = {}
+        #: Each view that belongs to no part, and the node that holds its elements.
+        self._bases: dict[fx.Node, fx.Node] = {}
+
+    def run(self) -> fx.GraphModule:
+        for node in self._module.graph.nodes:
+            if node.op == "output":
+                self._close(*self._parts)
+                self._graph.output(fx.map_arg(node.args[0], self._fetch))
+            elif node.op != "call_function":
+                self._run_on_host(node)
+            elif node.target is not operator.getitem or not get_tensors(node.all_input_nodes[0]):
+                self._place(node)
+        return fx.GraphModule(self._module, self._graph)
+
+    def _place(self, node: fx.Node) -> None:
+        example = get_example(node)
+        if isinstance(example, torch.SymInt) and self._symbols.can_compute(example.node.expr):
+            return
+        if _belongs_on_host(node):
+            return self._run_on_host(node)
+        with_items = [node, *(user for user in node.users if user.target is operator.getitem)]
+        try:
+            device = self._try_to_lower(node)
+        except UnsupportedError as refusal:
+            # A view that is taken on the host is still free: programs read any strides.
+            if not _is_view(node):
+                self._report(node, str(refusal))
+            return self._run_on_host(node)
+        if _is_view(node):
+            source = node.all_input_nodes[0]
+            self._bases.update(dict.fromkeys(with_items, self._bases.get(source, source)))
+        else:
+            self._close(*(each for each in self._find_parts(node) if each != device))
+            self._parts.setdefault(device, {}).update(dict.fromkeys(with_items))
+
+    def _try_to_lower(self, node: fx.Node) -> torch.device:
+        tensors = get_tensors(node)
+        device = tensors[0].device if tensors else torch.device("cpu")
+        if device.type not in ("cpu", "cuda"):
+            raise UnsupportedError(f"Frit has no device {device}")
+        Importer(Builder(), device, lambda _: False).lower(node)
+        return device
+
+    def _report(self, node: fx.Node, reason: str) -> None:
+        name = _name_op(node)
+        message = f"Frit cannot compile {name}" + (f" here, as {reason}" if reason else "")
+        if self._options.strict:
+            place = (node.stack_trace or "").rstrip()
+            raise UnsupportedError(f"{message}, and the backend is strict\n{place}".rstrip())
+        if name not in warned:
+            warned.add(name)
+            warnings.warn(f"{message}; PyTorch runs it", EagerWarning, stacklevel=1)
+
+    def _find_parts(self, node: fx.Node) -> list[torch.device]:
+        """The open parts that must run before `node`: all, if it may write what they read."""
+        if isinstance(node.target, OpOverload) and node.target._schema.is_mutable:
+            return list(self._parts)
+        read = [self._bases.get(each, each) for each in node.all_input_nodes]
+        return [device for device, part in self._parts.items() if any(n in part for n in read)]
+
+    # The host
+
+    def _define(self, node: fx.Node, counterpart: fx.Node) -> None:
+        self._on_host[node] = counterpart
+        self._symbols.learn(counterpart, get_example(node))
+
+    def _copy(self, node: fx.Node) -> fx.Node:
+        # The operands come first, as fetching one may add nodes.
+        operands = {each: self._fetch(each) for each in node.all_input_nodes}
+        copy = self._graph.node_copy(node, operands.__getitem__)
+        copy.meta = {}
+        return copy
+
+    def _run_on_host(self, node: fx.Node) -> None:
+        self._close(*self._find_parts(node))
+        self._define(node, self._copy(node))
+        if get_tensors(node):
+            for user in node.users:
+                if user.target is operator.getitem:
+                    self._define(user, self._copy(user))
+
+    def _fetch(self, node: fx.Node) -> Any:
+        if node not in self._on_host:
+            self._on_host[node] = (
+                self._copy(node)
+                if node in self._bases
+                else self._symbols.compute_size(get_example(node))
+            )
+        return self._on_host[node]
+
+    # Parts
+
+    def _escapes(self, node: fx.Node, part: dict[fx.Node, None]) -> bool:
+        users = list(node.users)
+        for user in users:
+            if user in self._bases:
+                users += user.users
+            elif user not in part:
+                return True
+        return False
+
+    def _close(self, *devices: torch.device) -> None:
+        for device in devices:
+            self._compile(self._parts.pop(device), device)
+
+    def _compile(self, part: dict[fx.Node, None], device: torch.device) -> None:
+        builder = Builder()
+        importer = Importer(builder, device, self._bases.__contains__)
+        for node in part:
+            importer.lower(node)
+        exported = [
+            node
+            for node in part
+            if node.target is aten.copy_.default
+            or (isinstance(importer.read(node), Value) and self._escapes(node, part))
+        ]
+        if not exported:
+            return
+        plans = [export(node, importer.read(node), self._symbols) for node in exported]
+        results = [plan.result for plan in plans]
+        program = Program(builder.arguments, builder.get_body(), results, device, self._options)
+
+        written = {result.replaces for result in results}
+        arguments = [
+            self._pass(source, parameter, device, i in written)
+            for i, (source, parameter) in enumerate(
+                zip(builder.sources, builder.arguments, strict=True)
+            )
+        ]
+        call = self._graph.call_function(program.__call__, tuple(arguments))
+        for position, (node, plan) in enumerate(zip(exported, plans, strict=True)):
+            result = plan.finish(self._graph.call_function(operator.getitem, (call, position)))
+            if node.target is aten.copy_.default:
+                destination = self._fetch(node.all_input_nodes[0])
+                result = self._graph.call_function(commit, (destination, result))
+            self._define(node, result)
+
+    def _pass(self, source: Any, parameter: Parameter, device: torch.device, written: bool) -> Any:
+        if source is KEY:
+            return self._graph.call_function(draw_key, (device,))
+        if isinstance(source, sympy.Expr):
+            return self._symbols.compute(source)
+        value = self._fetch(source)
+        if parameter.strides is None and get_tensors(source):
+            return self._graph.call_method("item", (value,))
+        return self._graph.call_method("detach", (value,)) if written else value
+
+
+def partition(module: fx.GraphModule, options: Options) -> fx.GraphModule:
+    return _Partitioner(module, options).run()

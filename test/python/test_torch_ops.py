@@ -1,0 +1,330 @@
+"""The lowerings, where PyTorch's rules are easy to get wrong. `./dev opinfo` goes wider."""
+
+import functools
+import itertools
+import math
+
+import pytest
+import torch
+import torch.nn.functional as F
+from torch._higher_order_ops.scan import scan
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.utils.checkpoint import checkpoint
+
+import frit.torch
+from frit.torch._ir.builder import Builder
+from frit.torch._ir.value import Value
+from frit.torch._lowerings.pointwise import promote
+from harness.backend import Compiled, assert_same, check, fresh_backend, home  # noqa: F401
+
+TYPES = [torch.bool, torch.uint8, torch.int8, torch.int64, torch.half, torch.bfloat16, torch.float]
+
+
+def leaf(*shape):
+    return torch.randn(shape, requires_grad=True)
+
+
+# Types
+
+
+def test_promotion_is_pytorchs():
+    tensors = [torch.ones(shape, dtype=dtype) for dtype in TYPES for shape in ((), (2,))]
+    for pair in itertools.product([*tensors, True, 2, 2.5], repeat=2):
+        values = [Value(Builder(), "", x.dtype, x.shape) if torch.is_tensor(x) else x for x in pair]
+        assert promote(*values) == torch.result_type(*pair), pair
+
+
+def test_mixed_types(target):
+    def function(*tensors):
+        pairs = list(itertools.combinations(tensors, 2))
+        return [(a + b, a < b, torch.maximum(a, b)) for a, b in pairs[::2]], [
+            (x * 0.3, x + 100, x / 4, x == 1, x.sum()) for x in tensors
+        ]
+
+    numbers = torch.tensor([0, 1, -1, 3, 100, -128, 127, 200])
+    check(function, *(numbers.to(dtype) for dtype in TYPES), target=target, tolerance=0)
+
+
+def test_signs_and_booleans(target):
+    def function(u, s, m, x):
+        return (
+            (u >> 1, s >> 1, u // 3, s // 3, u % 7, s % -7, ~u, -u, u.abs(), s.sign(), u**2),
+            (u.argmax(), u.float(), u.to(torch.int16), s.to(torch.uint8), u.clamp(10, 210)),
+            (m + m.flip(0), m * m.flip(0), ~m, m > m.flip(0), m.amax(), m.all(), u.any()),
+            (x.bool(), x.nan_to_num().int(), x.sign(), x.signbit(), x.round(), x // 0.1, x % -2),
+        )
+
+    u = torch.tensor([0, 1, 127, 128, 200, 255], dtype=torch.uint8)
+    x = torch.tensor([-0.0, 0.5, 1.0, -2.5, 7.9, math.nan])
+    inputs = u, u.to(torch.int8), u % 2 == 0, x
+    check(function, *inputs, target=target, tolerance=1e-6 if target == "vulkan" else 0)
+
+
+def test_autocast():
+    def function(x, w):
+        with torch.autocast("cpu", torch.bfloat16):
+            y = F.gelu(F.linear(x, w))[None, None]
+            return F.scaled_dot_product_attention(y, y, y).float().softmax(-1)
+
+    check(function, leaf(5, 8), leaf(4, 8), tolerance=5e-2)
+
+
+# Movement
+
+
+def test_views_and_their_gradients(target):
+    def function(x):
+        y = x.clone()
+        y[1, 1::2] = x[0, :2] * 3
+        y.diagonal(-1, 2, 0).mul_(2)
+        views = (
+            x[-1, -3:, 1:99:2],
+            x.unfold(2, 3, 2),
+            x.diagonal(1, 1, 2),
+            x.repeat(2, 1, 1, 2),
+            x.roll(2, 1),
+            F.pad(x, (2, -1, 1, 0), value=4),
+            F.pad(x, (2, 1), "reflect"),
+            torch.stack(x.split([2, 2, 1], 1)[:2], -1),
+        )
+        return y, [each.sin() for each in views]
+
+    check(function, leaf(3, 5, 7), target=target)
+
+
+def test_views_and_windows_of_run_time_sizes():
+    def function(x, w):
+        n = x.shape[2]
+        views = x[:, -1, -3::2], x.diagonal(1, 1, 2), x.unfold(2, n // 2, 2), x.repeat(1, 2, 1)
+        return [each.sin() for each in views], F.conv1d(x, w, stride=2, padding=1)
+
+    compiled = Compiled(function, dynamic=True)
+    for batch, channels, length, taps in ((2, 7, 12, 3), (3, 8, 15, 4)):
+        x, w = torch.randn(batch, channels, length), torch.randn(5, channels, taps)
+        check(function, x, w, compiled=compiled)
+    assert len(compiled.modules) == 1
+
+
+def test_indexing_and_its_gradients(target):
+    def function(x, i, j):
+        return (
+            (x[i], x[:, j], x[i, :, j], x[:, i, j], x[..., i[1]], x.index_select(2, j.abs())),
+            x.gather(1, i.abs()[:, :, None].expand(2, 1, 3)),
+            x.index_put((i, j), x[:2, :3] * 2, accumulate=True),
+            x.index_copy(1, torch.arange(2, device=x.device) * 3, x[:, :2].cos()),
+            x.scatter_add(2, j.abs().expand(2, 2, 3), x.sin()),
+            x.scatter_reduce(2, j.abs().expand(4, 5, 3), x.sin(), "amax", include_self=False),
+            x.masked_fill(x > 0, 2),
+        )
+
+    check(
+        function, leaf(4, 5, 6), torch.tensor([[3], [-1]]), torch.tensor([0, -2, 0]), target=target
+    )
+
+
+def test_cumulative_ops(target):
+    def function(x):
+        return x.cumsum(0), x.cumsum(-1), x.cummax(1), x.logcumsumexp(1), x.detach().cumprod(1)
+
+    check(function, leaf(3, 9), target=target)
+
+
+# Convolution and pooling
+
+
+def test_convolutions_and_their_gradients(target):
+    def function(x, w, b):
+        return (
+            F.conv2d(x, w, b, stride=(2, 1), padding=(1, 3), dilation=(1, 2), groups=2),
+            F.conv_transpose2d(x, w[:4], b[:4], 2, padding=1, output_padding=1, groups=2),
+            F.conv1d(x[..., 0], w[:4, :1, :, 0], stride=3, groups=4),
+        )
+
+    check(function, leaf(2, 4, 7, 8), leaf(6, 2, 3, 2), leaf(6), target=target)
+
+
+def test_pooling_and_its_gradients(target):
+    def function(x):
+        return (
+            F.max_pool2d(x, 3, 2, 1, ceil_mode=True, return_indices=True),
+            F.max_pool2d(torch.full_like(x, -math.inf), 3, 2, 1, 2, return_indices=True),
+            F.avg_pool2d(x, (3, 2), 2, 1, ceil_mode=True),
+            F.avg_pool2d(x, 3, 1, 1, count_include_pad=False),
+            F.adaptive_avg_pool2d(x, (3, 11)),
+            F.adaptive_max_pool2d(x, (4, 3), return_indices=True),
+        )
+
+    check(function, leaf(2, 3, 7, 8), target=target)
+
+
+# Fused ops
+
+
+def test_norms_and_softmax_are_fused_ops(target):
+    def function(x, gamma, beta):
+        return F.layer_norm(x, (4, 5), gamma, beta, 1e-3).softmax(1), x.log_softmax(0)
+
+    source = check(function, leaf(3, 4, 5), leaf(4, 5), leaf(4, 5), target=target).sources[0]
+    assert "fused.layer_norm" in source and "fused.softmax" in source
+
+
+ATTENTION = {
+    "plain": dict,
+    "causal_from_the_first_key": lambda: dict(is_causal=True, scale=0.2),
+    "mask_with_an_empty_row": lambda: dict(attn_mask=torch.ones(5, 7).tril(-1).bool()),
+    "learnt_bias": lambda: dict(attn_mask=leaf(4, 1, 7)),
+}
+
+
+@pytest.mark.parametrize("variant", ATTENTION)
+def test_attention_and_its_gradients(target, variant):
+    settings = ATTENTION[variant]()
+    mask = settings.pop("attn_mask", None)
+
+    def function(q, k, v, mask):
+        return F.scaled_dot_product_attention(q, k, v, mask, enable_gqa=True, **settings)
+
+    inputs = leaf(2, 4, 5, 8), leaf(2, 2, 7, 8), leaf(2, 2, 7, 8), mask
+    assert "fused.attention" in check(function, *inputs, target=target).sources[0]
+
+
+def test_attention_is_caught_inside_other_ops_whatever_kernel_is_asked_for():
+    layer = torch.nn.MultiheadAttention(8, 2)
+
+    def function(x):
+        with sdpa_kernel(SDPBackend.FLASH_ATTENTION):
+            return layer(x, x, x, need_weights=False)[0]
+
+    assert "fused.attention" in check(function, leaf(5, 2, 8)).sources[0]
+
+
+def test_one_of_pytorchs_attention_kernels_stays_with_its_gradient():
+    def function(q):
+        return torch.ops.aten._scaled_dot_product_flash_attention_for_cpu(q * 2, q, q)[0]
+
+    with pytest.warns(frit.torch.EagerWarning, match="flash_attention_for_cpu"):
+        check(function, leaf(1, 2, 5, 8), strict=False)
+
+
+# Random numbers
+
+
+def test_dropout_follows_the_seed(target):
+    compiled = Compiled(lambda x: (F.dropout(x, 0.25), F.dropout(x, 0.25)), target)
+    x = torch.ones(200, 200, device=home(target), requires_grad=True)
+    torch.manual_seed(1)
+    (first, second), (later, _) = compiled(x), compiled(x)
+    torch.manual_seed(1)
+    assert_same(compiled(x), (first, second), 0)
+
+    assert first.unique().tolist() == pytest.approx([0, 4 / 3])
+    assert first.ne(0).float().mean().item() == pytest.approx(0.75, abs=0.01)
+    for other in (second, later, first.t(), first.roll(1)):
+        assert (first * other).ne(0).float().mean().item() == pytest.approx(0.75**2, abs=0.015)
+    assert_same(torch.autograd.grad(first.sum(), x), first, 0)
+
+
+def test_the_generator_is_threefry(target, monkeypatch):
+    """Random123's known answer for a zero key and counter starts with 0x6b200159."""
+    zero = functools.partial(torch.zeros, 2, dtype=torch.int32)
+    monkeypatch.setattr("frit.torch._partition.draw_key", lambda device: zero(device=device))
+    found = Compiled(lambda: torch.rand(1, device=home(target)), target)()
+    assert found.item() == (0x6B200159 >> 8) / 2**24
+
+
+def test_distributions():
+    def function(x):
+        return torch.randn_like(x), torch.randint(-2, 3, x.shape), x.clone().uniform_(2, 4)
+
+    normal, integers, uniform = Compiled(function)(torch.empty(40000))
+    moments = [normal.mean(), normal.var(), normal.pow(4).mean() / 3]
+    assert moments == pytest.approx([0, 1, 1], abs=0.05)
+    assert (integers + 2).bincount().tolist() == pytest.approx([8000] * 5, abs=400)
+    assert [uniform.min(), uniform.mean(), uniform.max()] == pytest.approx([2, 3, 4], abs=0.02)
+
+
+@pytest.mark.filterwarnings("ignore::frit.torch.EagerWarning")
+def test_a_checkpoint_drops_the_same_elements_again():
+    x = torch.ones(300, requires_grad=True)
+    y = Compiled(lambda x: checkpoint(F.dropout, x, use_reentrant=False), strict=False)(x)
+    assert_same(torch.autograd.grad(y.sum(), x), y, 0)
+
+
+def test_attention_with_dropout():
+    q, v = torch.zeros(1, 1, 400, 4), torch.ones(1, 1, 400, 4)
+    y = Compiled(functools.partial(F.scaled_dot_product_attention, dropout_p=0.5))(q, q, v)
+    assert [y.mean(), y.std()] == pytest.approx([1, 0.05], abs=0.01)
+
+
+# Scans
+
+
+@pytest.mark.parametrize("training", [False, True])
+def test_pytorchs_scan(target, training):
+    def function(h, x, w):
+        def step(h, x):
+            h = (h @ w + x).tanh()
+            return h, h.sum(-1)
+
+        return scan(step, h, x, reverse=True)
+
+    inputs = [torch.randn(shape, requires_grad=training) for shape in ((2, 4), (6, 2, 4), (4, 4))]
+    assert "axis.scan" in check(function, *inputs, target=target).sources[0]
+
+
+def selective_scan(x, delta, a, b, c):
+    h, ys = x.new_zeros(len(x), *a.shape), []
+    for t in range(x.shape[1]):
+        step = delta[:, t, :, None]
+        h = (step * a).exp() * h + step * b[:, t, None] * x[:, t, :, None]
+        ys.append((h * c[:, t, None]).sum(-1))
+    return torch.stack(ys, 1), h
+
+
+def gated_delta_net(q, k, v, g, beta):
+    m, ys = q.new_zeros(len(q), *k.shape[2:], v.shape[-1]), []
+    for t in range(q.shape[1]):
+        m = m * g[:, t, :, None, None].exp()
+        error = (v[:, t, :, None] - k[:, t, :, None] @ m) * beta[:, t, :, None, None]
+        m = m + k[:, t, :, :, None] * error
+        ys.append((q[:, t, :, None] @ m)[:, :, 0] * q.shape[-1] ** -0.5)
+    return torch.stack(ys, 1), m
+
+
+RECURRENCES = {
+    selective_scan: [(2, 7, 5), (2, 7, 5), (5, 3), (2, 7, 3), (2, 7, 3)],
+    gated_delta_net: [(2, 7, 3, 4), (2, 7, 3, 4), (2, 7, 3, 5), (2, 7, 3), (2, 7, 3)],
+}
+
+
+def in_halves(function, *inputs):
+    first, second = (
+        [x[:, t] if x.ndim > 2 else x for x in inputs] for t in (slice(3), slice(3, 7))
+    )
+    early, state = function(*first, return_state=True)
+    late, state = function(*second, state=state)
+    return torch.cat([early, late], 1), state
+
+
+@pytest.mark.parametrize("loop", RECURRENCES)
+def test_recurrences(loop, target):
+    inputs = [torch.rand(shape, device=home(target)) - 0.5 for shape in RECURRENCES[loop]]
+    function, expected = getattr(frit.torch, loop.__name__), loop(*inputs)
+    assert_same(function(*inputs), expected[0])
+    assert_same(in_halves(function, *inputs), expected)
+    compiled = Compiled(in_halves, target)
+    assert_same(compiled(function, *inputs), expected)
+    assert compiled.sources[0].count(f"fused.{loop.__name__}") == 2
+
+
+@pytest.mark.parametrize("loop", RECURRENCES)
+def test_gradients_of_recurrences(loop):
+    inputs = [(torch.rand(shape) - 0.5).requires_grad_() for shape in RECURRENCES[loop]]
+    function = functools.partial(getattr(frit.torch, loop.__name__), return_state=True)
+    check(loop, *inputs, compiled=Compiled(function))
+
+
+def test_a_recurrence_checks_its_operands():
+    x, a, b = torch.ones(2, 7, 5), torch.ones(5, 3), torch.ones(2, 7, 3)
+    with pytest.raises(frit.ArgumentError, match=r"'c' of shape \[2, 7, 3\], found \[2, 7, 5\]"):
+        frit.torch.selective_scan(x, x, a, b, x)
