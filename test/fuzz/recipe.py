@@ -39,7 +39,7 @@ class Function:
     @property
     def has_fixed_bits(self) -> bool:
         """Whether only one answer is right. The order of a sum may decide the sign of a zero."""
-        combines = any(re.search(r"axis\.(reduce|contract|scatter)", op.text) for op in self.ops)
+        combines = any(op.text.startswith("axis.") for op in self.ops)
         return not combines and not any(result.facts.ulps for result in self.results)
 
     def text(self, name: str) -> str:
