@@ -1,4 +1,5 @@
 frit_library(FritPipelines
   SOURCES Pipelines.cpp
   LINK FritFused FritFusion FritKernelToLLVM FritKernelToNVVM FritKernelToSPIRV
-       FritMath FritMemory FritRangeify FritSchedule FritUnfuse)
+       FritMath FritMemory FritRangeify FritScans FritSchedule
+       FritUnfuse)

@@ -14,6 +14,7 @@
 #include "passes/math/Passes.h"
 #include "passes/memory/Passes.h"
 #include "passes/rangeify/Passes.h"
+#include "passes/scans/Passes.h"
 #include "passes/schedule/Passes.h"
 #include "passes/unfuse/Passes.h"
 
@@ -45,7 +46,8 @@ struct Options : PassPipelineOptions<Options> {
   Option<int64_t> splitThreshold{
       *this, "split-threshold",
       llvm::cl::init(SplitReductionsPassOptions().threshold),
-      llvm::cl::desc("The `threshold` option of --split-reductions")};
+      llvm::cl::desc("The `threshold` of --split-reductions, and a cap on that "
+                     "of --split-scans")};
   Option<std::string> stopAfter{*this, "stop-after",
                                 llvm::cl::desc("The last pass to run")};
 };
@@ -63,6 +65,9 @@ static LogicalResult addPasses(OpPassManager &passes, const Target &target,
   std::unique_ptr<Pass> stages[] = {
       createSetTargetPass({target.str()}),
       createUnfusePass(),
+      createSinkIntoScansPass(),
+      createSplitScansPass({std::min<int64_t>(
+          options.splitThreshold, SplitScansPassOptions().threshold)}),
       createSplitReductionsPass({options.splitThreshold}),
       createFuseByClassPass({.merge = options.fuse}),
       createRangeifyPass(),
@@ -155,6 +160,7 @@ static void registerPipeline(StringRef kind, StringRef description) {
 
 void registerPasses() {
   registerUnfusePasses();
+  registerScansPasses();
   registerFusionPasses();
   registerRangeifyPasses();
   registerSchedulePasses();

@@ -208,6 +208,22 @@ const Node *ElementWalk::buildScalar(Value scalar) {
 // Maps and views
 //===----------------------------------------------------------------------===//
 
+/// A load whose index varies with no range leaves its loop, and so runs even if
+/// the loop does not. The tensor may then be empty.
+const Node *ElementWalk::getLoadMask(const Demand &demand) {
+  if (!hasEmptyLoop &&
+      !(formula.time && !(getExtent(formula.time) - 1).isNonNegative()))
+    return demand.mask;
+  SmallVector<IndexExpr> conditions;
+  if (demand.mask)
+    conditions.assign(demand.mask->exprs);
+  for (auto [coordinate, extent] :
+       llvm::zip_equal(demand.index, getShape(demand.value)))
+    if (coordinate.getRanges().empty())
+      conditions.append({coordinate, extent - 1 - coordinate});
+  return formula.getMask(conditions);
+}
+
 const Node *ElementWalk::buildLoad(const Demand &demand) {
   Location loc = demand.value.getLoc();
   Type type = getElementTypeOrSelf(demand.value);
@@ -219,7 +235,7 @@ const Node *ElementWalk::buildLoad(const Demand &demand) {
                    .type = stored,
                    .exprs = {sizes.getAddress(demand.value, demand.index)},
                    .source = demand.value,
-                   .mask = demand.mask,
+                   .mask = getLoadMask(demand),
                    .loc = loc}),
       type, loc);
 }
@@ -351,6 +367,11 @@ const Node *ElementWalk::buildView(Operation *op, const Demand &demand) {
 // Reductions and contractions
 //===----------------------------------------------------------------------===//
 
+Index ElementWalk::enterLoop(ArrayRef<IndexExpr> extents) {
+  hasEmptyLoop |= !(getAlgebra().getProduct(extents) - 1).isNonNegative();
+  return formula.getInnerRanges(extents);
+}
+
 static Shape pick(ArrayRef<IndexExpr> shape, ArrayRef<int64_t> axes) {
   return llvm::map_to_vector<4>(axes,
                                 [&](int64_t axis) { return shape[axis]; });
@@ -383,7 +404,7 @@ const Node *ElementWalk::buildReduce(Operation *op, const Demand &demand) {
   if (count == 0)
     return formula.getConstant(getIdentity(combiner, type), loc);
 
-  Index inner = formula.getInnerRanges(extents);
+  Index inner = enterLoop(extents);
   const Node *element =
       need(input, placeOnAxes(reduce.getAxes(), inner, demand.index));
   if (!element)
@@ -412,7 +433,7 @@ const Node *ElementWalk::buildContract(Operation *op, const Demand &demand) {
   if (count == 0)
     return getZero(type, loc);
 
-  Index inner = formula.getInnerRanges(extents);
+  Index inner = enterLoop(extents);
   ArrayRef<IndexExpr> free = demand.index;
   ArrayRef<IndexExpr> batch = free.take_front(contract.getLhsBatch().size());
   free = free.drop_front(batch.size());

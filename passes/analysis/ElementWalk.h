@@ -68,6 +68,8 @@ private:
                    const Node *mask = nullptr);
   const Node *tryToBuild(const Demand &demand);
   const Node *buildScalar(mlir::Value scalar);
+  Index enterLoop(llvm::ArrayRef<IndexExpr> extents);
+  const Node *getLoadMask(const Demand &demand);
   const Node *buildLoad(const Demand &demand);
   const Node *buildScanArgument(axis::ScanOp scan, const Demand &demand);
   IndexExpr clamp(const Node *value, IndexExpr limit, const Node *mask,
@@ -104,6 +106,8 @@ private:
   const Demand *current = nullptr;
   /// Whether the attempt in hand has asked for something that is pending.
   bool waiting = false;
+  /// Whether a loop has been met that may have no steps.
+  bool hasEmptyLoop = false;
   std::string refusal;
 };
 

@@ -14,13 +14,25 @@ using namespace mlir;
 
 namespace frit {
 
-static void eraseDeadOps(Block &block) {
-  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(block))) {
-    if (isOpTriviallyDead(&op))
-      op.erase();
+/// Adds the ops of `block` that no result depends on to `dead`, users first.
+static void findDeadOps(Block &block, SetVector<Operation *> &dead) {
+  for (Operation &op : llvm::reverse(block)) {
+    auto isGone = [&](Operation *user) {
+      return dead.contains(user) ||
+             dead.contains(block.findAncestorOpInBlock(*user));
+    };
+    if (llvm::all_of(op.getUsers(), isGone) && wouldOpBeTriviallyDead(&op))
+      dead.insert(&op);
     else if (auto scan = dyn_cast<axis::ScanOp>(op))
-      eraseDeadOps(*scan.getBody());
+      findDeadOps(*scan.getBody(), dead);
   }
+}
+
+static void eraseDeadOps(Block &block) {
+  SetVector<Operation *> dead;
+  findDeadOps(block, dead);
+  for (Operation *op : dead)
+    op->erase();
 }
 
 static void replace(Operation *op, ValueRange values) {
@@ -84,7 +96,7 @@ static bool isTooWide(Operation *op, size_t maxBuffers) {
 }
 
 /// Replaces the extents of intermediate values, and spells out what the ops
-/// that are about to be split require of their operands.
+/// that are about to be split or erased require of their operands.
 static void resolveSizes(func::FuncOp function, SizeAnalysis &sizes,
                          size_t maxBuffers) {
   SmallVector<tensor::DimOp> dims;
@@ -93,21 +105,26 @@ static void resolveSizes(func::FuncOp function, SizeAnalysis &sizes,
       dims.push_back(dim);
   });
   ArgumentSizes write(function, sizes);
-  for (const auto &[lhs, rhs, equal, op, what] : sizes.getRequirements()) {
-    if (!equal || !isTooWide(op, maxBuffers))
-      continue;
-    if (Value a = write(lhs), b = write(rhs); a && b) {
-      Location loc = NameLoc::get(op->getName().getIdentifier(), op->getLoc());
-      kernel::CheckOp::create(write.builder, loc,
-                              arith::CmpIOp::create(write.builder, loc,
-                                                    arith::CmpIPredicate::eq, a,
-                                                    b),
-                              what, ValueRange());
-    }
-  }
   for (tensor::DimOp dim : dims)
     if (Value size = write(sizes.getSizeAsDefined(dim)))
       dim.replaceAllUsesWith(size);
+
+  SetVector<Operation *> dead;
+  findDeadOps(function.front(), dead);
+  for (const auto &[lhs, rhs, equal, op, what] : sizes.getRequirements()) {
+    if (!dead.contains(op) && !isTooWide(op, maxBuffers))
+      continue;
+    if (Value a = write(lhs), b = write(rhs); a && b) {
+      Location loc = NameLoc::get(op->getName().getIdentifier(), op->getLoc());
+      kernel::CheckOp::create(
+          write.builder, loc,
+          arith::CmpIOp::create(write.builder, loc,
+                                equal ? arith::CmpIPredicate::eq
+                                      : arith::CmpIPredicate::sle,
+                                a, b),
+          what, ValueRange());
+    }
+  }
 }
 
 static void separateResults(func::FuncOp function) {

@@ -6,6 +6,8 @@
 #include "dialects/view/ViewOps.h"
 #include "passes/analysis/GroupFormula.h"
 
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+
 using namespace mlir;
 
 namespace frit {
@@ -106,6 +108,14 @@ LogicalResult planScans(func::FuncOp function, const Target &target,
 // Writes in place
 //===----------------------------------------------------------------------===//
 
+/// The one use of `tensor`'s elements, or null.
+static OpOperand *getOnlyRead(Value tensor) {
+  auto reads = llvm::make_filter_range(tensor.getUses(), [](OpOperand &use) {
+    return !isa<tensor::DimOp>(use.getOwner());
+  });
+  return llvm::hasSingleElement(reads) ? &*reads.begin() : nullptr;
+}
+
 /// The parameter that the last of a chain of writes in place, from `op` on, is
 /// returned as; or null.
 static const Parameter *findResult(Operation *op, const Signature &signature) {
@@ -121,7 +131,7 @@ static const Parameter *findResult(Operation *op, const Signature &signature) {
 /// Whether the memory of `op`'s destination can become its result.
 static bool canOverwrite(Operation *op, const Signature &signature) {
   Value dest = op->getOperand(0);
-  if (!dest.hasOneUse() || dest.getParentBlock() != op->getBlock())
+  if (!getOnlyRead(dest) || dest.getParentBlock() != op->getBlock())
     return false;
   auto argument = dyn_cast<BlockArgument>(dest);
   if (!argument)
@@ -130,9 +140,12 @@ static bool canOverwrite(Operation *op, const Signature &signature) {
     return false;
   const Parameter &donor = signature.arguments[argument.getArgNumber()];
   const Parameter *result = findResult(op, signature);
-  return donor.donated && donor.strides.empty() && donor.alignment == 0 &&
-         (!result || (result->type == donor.type && result->alignment == 0 &&
-                      result->isUnsigned == donor.isUnsigned));
+  constexpr int64_t kWidestAccess = 16;
+  return donor.donated && donor.strides.empty() &&
+         (donor.alignment == 0 || donor.alignment >= kWidestAccess) &&
+         (!result ||
+          (result->type == donor.type && result->alignment <= donor.alignment &&
+           result->isUnsigned == donor.isUnsigned));
 }
 
 void planWritesInPlace(func::FuncOp function, const Signature &signature) {

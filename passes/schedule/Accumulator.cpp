@@ -147,9 +147,11 @@ Values ThreadMerger::exchange(Value value, int64_t stride, int64_t count) {
   for (int64_t start = 0; start < width; start += batch) {
     int64_t size = std::min(batch, width - start);
     Value &buffer = scratch[held];
-    if (buffer)
+    // The last use may have been this one, in the previous turn of a loop.
+    if (buffer ||
+        !isa<kernel::EntryOp>(e.builder.getInsertionBlock()->getParentOp()))
       e.barrier();
-    else
+    if (!buffer)
       buffer = e.allocate(held, threads * batch);
     for (int64_t k : llvm::seq(size))
       e.write(e.convert(e.extract(value, start + k), held),
