@@ -15,9 +15,6 @@ foreach(folder
     api/pipelines api/codegen api/spirv api/compiler api/c api/python
     tools/interpreter tools/support tools/frit-opt tools/frit-compile
     tools/frit-run
-    docs test)
-  file(GLOB present CONFIGURE_DEPENDS ${folder}/CMakeLists.txt)
-  if(present)
-    add_subdirectory(${folder})
-  endif()
+    test)
+  add_subdirectory(${folder})
 endforeach()

@@ -45,8 +45,21 @@ Values sweep(Emitter &e, const RunLayout &layout, IndexExpr first,
                 });
 }
 
-IndexExpr TileSide::countValid() const {
-  return min(first.getAlgebra().countPoints(ranges) - first, size);
+Shape TileSide::getShape() const {
+  Shape shape = getExtents(ranges);
+  shape.back() = ceilDiv(shape.back(), multiple) * multiple;
+  return shape;
+}
+
+IndexExpr TileSide::countAll() const {
+  return ranges[0].getAlgebra().getProduct(getShape());
+}
+
+Point TileSide::place(Point point, IndexExpr offset) const {
+  for (auto [range, value] : llvm::zip_equal(
+           ranges, offset.getAlgebra().unflatten(first + offset, getShape())))
+    point = point.with(range, value);
+  return point;
 }
 
 /// Turns a square of vectors: each round interleaves the first half of them
@@ -80,8 +93,7 @@ void packTile(Evaluator &evaluator, const Node *node, const Point &point,
   IndexExpr vectors = ceilDiv(columns.countValid(), width);
   if (!transpose) {
     e.loop(rows.countValid(), [&](IndexExpr row) {
-      auto inside =
-          e.assume(e.algebra.countPoints(rows.ranges) - 1 - rows.first - row);
+      auto inside = e.assume(rows.countAll() - 1 - rows.first - row);
       e.loop(vectors, [&](IndexExpr k) {
         IndexExpr column = k * width + lane;
         e.write(compute(row, column), {scratch, address(row, column)});

@@ -38,11 +38,18 @@ struct TileSide {
   IndexExpr first;
   int64_t size;
 
-  /// How many of the positions exist.
-  IndexExpr countValid() const;
-  Point place(const Point &point, IndexExpr offset) const {
-    return point.with(ranges, first + offset);
-  }
+  /// The last range counts as if its extent were rounded up to a multiple of
+  /// this, so that no vector spans two of its runs.
+  int64_t multiple = 1;
+
+  /// The positions of all tiles along this side.
+  IndexExpr countAll() const;
+  /// How many of this tile's positions exist.
+  IndexExpr countValid() const { return min(countAll() - first, size); }
+  Point place(Point point, IndexExpr offset) const;
+
+private:
+  Shape getShape() const;
 };
 
 /// Where scratch holds the element of a tile at two offsets.

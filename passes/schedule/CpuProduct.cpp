@@ -65,9 +65,16 @@ static int64_t cutEvenly(IndexExpr extent, int64_t most, int64_t unit) {
 }
 
 void CpuProduct::chooseTiles() {
-  IndexExpr m = e.algebra.countPoints(rows.ranges);
-  IndexExpr n = e.algebra.countPoints(columns.ranges);
-  IndexExpr k = e.algebra.countPoints(depth.ranges);
+  // A few idle lanes at the end of each run cost less than gathering all lanes.
+  for (TileSide *side : {&rows, &columns})
+    if (side->ranges.size() > 1 &&
+        (side == &columns || !product.lhs.alongDepth) &&
+        3 * estimate(getExtent(side->ranges.back())) > double(width))
+      side->multiple = width;
+
+  IndexExpr m = rows.countAll();
+  IndexExpr n = columns.countAll();
+  IndexExpr k = depth.countAll();
   int64_t bytes = kernel::getByteSize(type);
   panelWidth = fitPowerOfTwo(n, width, bytes > 4 ? width : 2 * width);
   panelHeight = cutEvenly(m, e.target.vectorRegisters >= 32 ? 8 : 6, 1);
@@ -148,8 +155,7 @@ void CpuProduct::multiply(IndexExpr row, IndexExpr column) {
 
 void CpuProduct::finish() {
   e.loop(rows.countValid(), [&](IndexExpr row) {
-    auto inside =
-        e.assume(e.algebra.countPoints(rows.ranges) - 1 - rows.first - row);
+    auto inside = e.assume(rows.countAll() - 1 - rows.first - row);
     e.loop(ceilDiv(columns.countValid(), width), [&](IndexExpr j) {
       IndexExpr column = j * width + e.getLane(width);
       Point point = columns.place(rows.place(origin, row), column);
@@ -166,10 +172,10 @@ void CpuProduct::schedule() {
   lhs = e.allocate(type, (rows.size + width) * (depth.size + width));
   rhs = e.allocate(type, depth.size * columns.size);
   sums = e.allocate(type, rows.size * (columns.size + width));
-  IndexExpr k = e.algebra.countPoints(depth.ranges);
+  IndexExpr k = depth.countAll();
   Shape tiles = {e.algebra.countPoints(product.batch),
-                 ceilDiv(e.algebra.countPoints(columns.ranges), columns.size),
-                 ceilDiv(e.algebra.countPoints(rows.ranges), rows.size)};
+                 ceilDiv(columns.countAll(), columns.size),
+                 ceilDiv(rows.countAll(), rows.size)};
   // A multiply-add counts for a fraction of an element of a map.
   IndexExpr work = k * (rows.size * columns.size / 16 + 1);
   e.forEachTask(e.algebra.getProduct(tiles), work, [&](IndexExpr task) {

@@ -1,0 +1,94 @@
+// Multiplies a GPU product's tiles by multiply-adds on each thread's registers.
+
+#include "passes/schedule/GpuProduct.h"
+
+using namespace mlir;
+
+namespace frit {
+
+namespace {
+/// Each thread holds a tile of short vectors, spread over the block's.
+class RegisterProduct final : public GpuProduct {
+public:
+  using GpuProduct::GpuProduct;
+
+private:
+  void chooseLayout() override;
+  Values startSums() override;
+  Values multiply(IndexExpr stage, Values sums) override;
+  void finish(const Values &sums) override;
+  SmallVector<IndexExpr> getVectors(const StagedFactor &operand);
+
+  int64_t threadColumns = 0;
+};
+} // namespace
+
+void RegisterProduct::chooseLayout() {
+  staged = e.getScratchType(product.node->type);
+  threads =
+      llvm::bit_floor<uint64_t>(std::min<int64_t>(e.target.maxThreads, 256));
+  threadColumns = threads >= 128 ? 16 : 4;
+  bool isWide = kernel::getByteSize(staged) > 4 || threads < 256;
+  chooseTile(threads / threadColumns, threadColumns,
+             threadColumns * (isWide ? 4 : 8));
+  depth.size = fitPowerOfTwo(e.algebra.countPoints(depth.ranges), 4, 16);
+}
+
+/// The offsets of this thread's vectors along a side of the tile.
+SmallVector<IndexExpr>
+RegisterProduct::getVectors(const StagedFactor &operand) {
+  bool isLhs = &operand == &lhs;
+  int64_t count = isLhs ? threads / threadColumns : threadColumns;
+  IndexExpr own = isLhs ? thread / threadColumns : thread % threadColumns;
+  int64_t width = std::min<int64_t>(operand.side.size / count, 4);
+  SmallVector<IndexExpr> vectors;
+  for (int64_t first = 0; first < operand.side.size; first += count * width)
+    vectors.push_back(first + own * width + e.getLane(width));
+  return vectors;
+}
+
+Values RegisterProduct::startSums() {
+  int64_t columns = rhs.side.size / threadColumns;
+  int64_t width = std::min<int64_t>(columns, 4);
+  return Values(lhs.side.size * rhs.side.size / threads / width,
+                e.zero(staged, width));
+}
+
+Values RegisterProduct::multiply(IndexExpr stage, Values sums) {
+  auto step = [&](IndexExpr k, Values tile) {
+    auto read = [&](const StagedFactor &operand) {
+      return llvm::map_to_vector(getVectors(operand), [&](IndexExpr offset) {
+        return e.read({operand.scratch, operand.getAddress(stage, offset, k)});
+      });
+    };
+    Values right = read(rhs);
+    Value *sum = tile.begin();
+    for (Value left : read(lhs)) {
+      for (int64_t lane : llvm::seq(Emitter::getWidth(left))) {
+        for (Value b : right) {
+          *sum = e.multiplyAdd(e.extract(left, lane), b, *sum);
+          ++sum;
+        }
+      }
+    }
+    return tile;
+  };
+  return e.loop(e.algebra.getConstant(depth.size), std::move(sums), step);
+}
+
+void RegisterProduct::finish(const Values &sums) {
+  const Value *sum = sums.begin();
+  for (IndexExpr rows : getVectors(lhs)) {
+    IndexExpr lane = e.findLane(rows);
+    for (int64_t k : llvm::seq(lane ? *getExtent(lane).getConstant() : 1))
+      for (IndexExpr column : getVectors(rhs))
+        store(lane ? rows - lane + k : rows, column, *sum++);
+  }
+}
+
+void scheduleOnRegisterTiles(Evaluator &evaluator,
+                             const MatrixProduct &product) {
+  RegisterProduct(evaluator, product).schedule();
+}
+
+} // namespace frit
