@@ -8,6 +8,7 @@ broadcasting becomes `view.expand`. The benchmarks and the tests share this.
 
 from __future__ import annotations
 
+import itertools
 import math
 import re
 import struct
@@ -16,6 +17,7 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 Size: TypeAlias = "int | Scalar"
+TensorType: TypeAlias = "tuple[tuple[Size, ...], str]"
 Operand: TypeAlias = "Tensor | Scalar | float"
 
 BITS = {"i1": 1, "i8": 8, "i16": 16, "i32": 32, "i64": 64}
@@ -47,9 +49,10 @@ class Function:
 
     def __init__(self) -> None:
         self.lines: list[str] = []
+        self.names = (f"%v{i}" for i in itertools.count())
 
     def emit(self, op: str, results: int = 1) -> list[str]:
-        names = [f"%v{len(self.lines)}" + f"_{i}" * (results > 1) for i in range(results)]
+        names = list(itertools.islice(self.names, results))
         self.lines.append(f"  {join(names)} = {op}")
         return names
 
@@ -63,6 +66,12 @@ class Function:
         """Emits `op`, which ends where its result type is due."""
         shape = tuple(shape)
         return Tensor(self, self.emit(f"{op} {tensor_type(shape, dtype)}")[0], shape, dtype)
+
+    def tensors(self, op: str, types: Sequence[TensorType], region: str = "") -> list[Tensor]:
+        """Likewise for several results. A region may follow their types."""
+        op = f"{op} ({join(tensor_type(*each) for each in types)}){region}"
+        names = self.emit(op, len(types))
+        return [Tensor(self, name, *each) for name, each in zip(names, types, strict=True)]
 
 
 def tensor_type(shape: Iterable[Size], dtype: str) -> str:
@@ -262,6 +271,12 @@ class Tensor:
     max = _reduction("max")
     min = _reduction("min")
 
+    def scatter(self, indices: dict[int, Tensor], updates: Tensor, combiner: str = "") -> Tensor:
+        """The transpose of `gather`. With no combiner the last update wins."""
+        types = join(t.type for t in (self, *indices.values(), updates))
+        op = f"axis.scatter {combiner} {self}[{join(indices.values())}] axes [{join(indices)}]"
+        return self.function.tensor(f"{op} with {updates} : ({types}) ->", self.shape, self.dtype)
+
     def __matmul__(self, other: Tensor) -> Tensor:
         """`other` is a matrix, or has the same batch axes."""
         batch = list(range(other.rank - 2))
@@ -313,6 +328,13 @@ def iota(like: Tensor, shape: Sequence[Size], axis: int, dtype: str = "i32") -> 
     return like.function.tensor(f"pw.iota [{join(shape)}] axis {axis} :", shape, dtype)
 
 
+def full(like: Tensor, shape: Sequence[Size], value: float) -> Tensor:
+    """One number everywhere, in the element type of `like`."""
+    number = literal(value, like.dtype).split(" :")[0]
+    point = like.function.tensor(f"arith.constant dense<{number}> :", (), like.dtype)
+    return point.expand(*shape) if shape else point
+
+
 def _joined(op: str, tensors: Sequence[Tensor], axis: int, shape: Iterable[Size]) -> Tensor:
     text = f"view.{op} {join(tensors)} axis {axis} : ({join(t.type for t in tensors)}) ->"
     return tensors[0].function.tensor(text, shape, tensors[0].dtype)
@@ -343,6 +365,45 @@ def contract(
     axes += f"over [{join(over[0])}] x [{join(over[1])}]"
     op = f"axis.contract {lhs}, {rhs} {axes} : ({lhs.type}, {rhs.type}) ->"
     return lhs.function.tensor(op, shape, dtype or lhs.dtype)
+
+
+def scan(
+    step: Callable[..., Sequence[Tensor]],
+    inputs: Sequence[Tensor],
+    states: Sequence[Tensor],
+    axis: int,
+    reverse: bool = False,
+) -> list[Tensor]:
+    """`step` takes the slices and then the states, and gives the outputs and then the states."""
+    function, steps = inputs[0].function, inputs[0].shape[axis]
+    types = [(x.shape[:axis] + x.shape[axis + 1 :], x.dtype) for x in inputs]
+    types += [(state.shape, state.dtype) for state in states]
+    inner = [Tensor(function, next(function.names), *each) for each in types]
+
+    outside, function.lines = function.lines, []
+    yielded = step(*inner)
+    body = [*function.lines, f"  axis.yield {join(yielded)} : {join(y.type for y in yielded)}", "}"]
+    function.lines = outside
+
+    operands, count = [*inputs, *states], len(inputs)
+    bound = [f"{name} = {value}" for name, value in zip(inner, operands, strict=True)]
+    op = f"axis.scan axis {axis}{' reverse' * reverse} ({join(bound[:count])})"
+    op += f" init ({join(bound[count:])}) : ({join(x.type for x in operands)}) ->"
+    outputs = yielded[: len(yielded) - len(states)]
+    stacked = [((*y.shape[:axis], steps, *y.shape[axis:]), y.dtype) for y in outputs]
+    return function.tensors(op, stacked + types[count:], "\n  ".join([" {", *body]))
+
+
+def recurrence(name: str, *operands: Tensor) -> list[Tensor]:
+    """A `fused` recurrence's output and final state. A sixth operand is the initial state."""
+    first, third = operands[0], operands[2]
+    if name == "selective_scan":
+        output, state = first.shape, (first.shape[0], *third.shape)
+    else:
+        output, state = third.shape, (first.shape[0], *first.shape[2:], third.shape[3])
+    op = f"fused.{name} {join(operands[:5])}" + "".join(f" state {h}" for h in operands[5:])
+    types = [(output, first.dtype), (state, "f64" if first.dtype == "f64" else "f32")]
+    return first.function.tensors(f"{op} : ({join(x.type for x in operands)}) ->", types)
 
 
 def fused(syntax: str, *operands: Tensor, shape: Sequence[Size] | None = None) -> Tensor:

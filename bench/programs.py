@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterable
 
 import torch
 
-from bench.builder import Tensor, concat, contract, fused, iota, trace, where
-from bench.workloads import SIZES
+from bench.builder import Tensor, concat, contract, full, fused, iota, recurrence, trace, where
+from bench.workloads import IN_PLACE, SIZES
 
 PROGRAMS: dict[str, Callable[..., Tensor]] = {}
 
@@ -41,7 +41,8 @@ def describe(tensor: torch.Tensor) -> str:
 
 def source(name: str, args: Iterable[torch.Tensor]) -> str:
     """The MLIR of a workload for these arguments."""
-    return trace(PROGRAMS[name], *map(describe, args), name=name)
+    first, *rest = map(describe, args)
+    return trace(PROGRAMS[name], first + " {frit.donated}" * (name in IN_PLACE), *rest, name=name)
 
 
 def program(body: Callable[..., Tensor]) -> Callable[..., Tensor]:
@@ -169,3 +170,41 @@ def llama_decode_layer(x: Tensor, keys: Tensor, values: Tensor, *rest: Tensor) -
     mixed = fused("attention {}, {}, {}", rotate(q, cos, sin), keys, values)
     h = x + linear(mixed.reshape(1, width), out_w)
     return h + linear(swiglu(linear(norm(h, g2), up_gate_w)), down_w)
+
+
+@program
+def selective_scan(*args: Tensor) -> Tensor:
+    return recurrence("selective_scan", *args)[0]
+
+
+@program
+def gated_delta_net(*args: Tensor) -> Tensor:
+    return recurrence("gated_delta_net", *args)[0]
+
+
+@program
+def kv_update_short(cache: Tensor, token: Tensor, position: Tensor) -> Tensor:
+    return cache.update(token, 2, position)
+
+
+PROGRAMS["kv_update_long"] = kv_update_short
+
+
+@program
+def embedding_gradient(gradient: Tensor, ids: Tensor) -> Tensor:
+    tokens, width = extents(gradient)
+    words = next(w for t, w, _ in SIZES["embedding_gradient"].values() if t == tokens)
+    rows = ids.reshape(tokens, 1).expand(tokens, width)
+    return full(gradient, [words, width], 0).scatter({0: rows}, gradient, "sum")
+
+
+@program
+def conv3x3(x: Tensor, w: Tensor) -> Tensor:
+    patches = x.pad([0, 0, 1, 1], [0, 0, 1, 1]).window(2, 3).window(3, 3)
+    return contract(w, patches, over=([1, 2, 3], [1, 4, 5])).permute(1, 0, 2, 3)
+
+
+@program
+def conv3x3_nhwc(x: Tensor, w: Tensor) -> Tensor:
+    patches = x.pad([0, 1, 1, 0], [0, 1, 1, 0]).window(1, 3).window(2, 3)
+    return contract(patches, w, over=([4, 5, 3], [1, 2, 3]))

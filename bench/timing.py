@@ -15,6 +15,8 @@ Name = TypeVar("Name")
 
 ROUNDS = 7
 SAMPLE_SECONDS = {"cpu": 0.04, "cuda": 0.004}
+#: A call this long needs no other before it to warm the caches.
+SLOW_SECONDS = 0.1
 
 
 def keep_freed_memory() -> None:
@@ -42,12 +44,14 @@ def repeats_for(seconds: float, device: str) -> int:
 def per_call(call: Call, device: str) -> Sampler:
     """Samples the time of a call from Python."""
     call()
-    repeats = repeats_for(wall_seconds(call, device), device)
+    seconds = wall_seconds(call, device)
+    repeats = repeats_for(seconds, device)
 
     def sample() -> float:
         if device == "cpu":
             time.sleep(0.02)  # The last contender's threads still spin.
-        call()
+        if seconds < SLOW_SECONDS:
+            call()
         return wall_seconds(call, device, repeats)
 
     return sample

@@ -18,6 +18,8 @@ Rand = Callable[..., Tensor]
 WORKLOADS: dict[str, Builder] = {}
 FAMILY: dict[str, str] = {}
 SIZES: dict[str, dict[str, tuple[int, ...]]] = {}
+#: These write their second argument into their first, which they return.
+IN_PLACE = ("kv_update_short", "kv_update_long")
 
 
 def workload(
@@ -288,3 +290,49 @@ def gated_delta_net(rand: Rand, batch: int, seq: int, heads: int, dim: int) -> P
         rand(*shape), F.normalize(rand(*shape), dim=-1), rand(*shape),
         F.logsigmoid(rand(*shape[:3]) + 3), rand(*shape[:3]).sigmoid(),
     )  # fmt: skip
+
+
+# Writes in place, writes at indices, and convolutions.
+
+
+def kv_update(rand: Rand, batch: int, heads: int, context: int, dim: int) -> Problem:
+    def fn(cache: Tensor, token: Tensor, position: Tensor) -> Tensor:
+        return cache.index_copy_(2, position.view(1), token)
+
+    cache, token = rand(batch, heads, context, dim), rand(batch, heads, 1, dim)
+    return fn, (cache, token, torch.tensor(context // 3))
+
+
+@workload("extra", gpu=(16, 8, 512, 128), cpu=(4, 8, 256, 128), test=(2, 3, 7, 5))
+def kv_update_short(rand: Rand, *size: int) -> Problem:
+    return kv_update(rand, *size)
+
+
+@workload("extra", gpu=(16, 8, 16384, 128), cpu=(4, 8, 8192, 128), test=(2, 3, 224, 5))
+def kv_update_long(rand: Rand, *size: int) -> Problem:
+    return kv_update(rand, *size)
+
+
+@workload("extra", f32=True, gpu=(16384, 32000, 768), cpu=(16384, 32000, 768), test=(37, 11, 5))
+def embedding_gradient(rand: Rand, tokens: int, words: int, width: int) -> Problem:
+    def fn(gradient: Tensor, ids: Tensor) -> Tensor:
+        table: Tensor = torch.ops.aten.embedding_dense_backward(gradient, ids, words, -1, False)
+        return table
+
+    ids = torch.randint(words, (tokens,), generator=torch.Generator().manual_seed(0))
+    return fn, (rand(tokens, width), ids)
+
+
+@workload("extra", gpu=(64, 128, 28), cpu=(8, 128, 28), test=(2, 5, 7))
+def conv3x3(rand: Rand, batch: int, channels: int, side: int) -> Problem:
+    weight = rand(channels, channels, 3, 3, scale=(9 * channels) ** -0.5)
+    return (lambda x, w: F.conv2d(x, w, padding=1)), (rand(batch, channels, side, side), weight)
+
+
+@workload("extra", gpu=(64, 128, 28), cpu=(8, 128, 28), test=(2, 5, 7))
+def conv3x3_nhwc(rand: Rand, batch: int, channels: int, side: int) -> Problem:
+    def fn(x: Tensor, w: Tensor) -> Tensor:
+        return F.conv2d(x.permute(0, 3, 1, 2), w.permute(0, 3, 1, 2), padding=1).permute(0, 2, 3, 1)
+
+    weight = rand(channels, 3, 3, channels, scale=(9 * channels) ** -0.5)
+    return fn, (rand(batch, side, side, channels), weight)
