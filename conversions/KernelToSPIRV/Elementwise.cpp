@@ -271,6 +271,28 @@ static Scalar divide(Scalar a, Scalar b) {
   return dividend / (b * scale);
 }
 
+/// Whether a driver is likely to know `value` when it compiles the kernel.
+static bool isMadeOfConstants(Value value) {
+  constexpr size_t kMaxValues = 64;
+  llvm::SmallSetVector<Value, 8> values;
+  values.insert(value);
+  for (size_t next = 0; next < values.size(); ++next) {
+    Operation *op = values[next].getDefiningOp();
+    if (!op || op->getNumRegions() != 0 || values.size() > kMaxValues ||
+        op->getName().getDialectNamespace() == "kernel")
+      return false;
+    values.insert_range(op->getOperands());
+  }
+  return true;
+}
+
+/// Lavapipe gives no value to a division by a zero that it knows of.
+static Scalar allowZeroDivisor(Scalar quotient, Scalar a, Scalar b) {
+  Scalar infinity = select(signedLess(toWords(b).back(), 0), -kInfinity,
+                           Operand(kInfinity).beside(b));
+  return select(b == 0, a * infinity, quotient);
+}
+
 /// A driver may compute x * rsqrt(x), which fails at both ends.
 static Scalar squareRoot(Scalar x) {
   Scalar atEnd = (x == 0) | (x == kInfinity);
@@ -299,8 +321,13 @@ static MaybeScalar convertFloat(Operation *op, ArrayRef<Scalar> operands) {
       .Case([&](AddFOp) { return a + b; })
       .Case([&](SubFOp) { return a - b; })
       .Case([&](MulFOp) { return a * b; })
-      .Case([&](DivFOp) {
-        return hasFlag(op, FastMathFlags::arcp) ? a / b : divide(a, b);
+      .Case([&](DivFOp division) {
+        Scalar quotient =
+            hasFlag(op, FastMathFlags::arcp) ? a / b : divide(a, b);
+        std::optional<APFloat> known = b.getFloatConstant();
+        return (known ? known->isZero() : isMadeOfConstants(division.getRhs()))
+                   ? allowZeroDivisor(quotient, a, b)
+                   : quotient;
       })
       .Case([&](NegFOp) { return -a; })
       .Case([&](CmpFOp cmp) { return compare(cmp.getPredicate(), a, b); })

@@ -138,3 +138,14 @@ def test_division_and_square_root_over_the_whole_range(vulkan):
     with np.errstate(all="ignore"):
         for got, exact in zip(compiled(a, b), [a / b, np.sqrt(b)], strict=True):
             np.testing.assert_allclose(got, exact, rtol=1e-6)
+
+
+@pytest.mark.parametrize("dtype", ["f32", "f16", "bf16"])
+def test_division_by_a_constant_zero(vulkan, dtype):
+    def body(x):
+        return x / 0.0, x / -0.0
+
+    x = torch.from_numpy(SPECIAL).to(HALVES.get(dtype, torch.float32))
+    results = run(trace(body, f"7x{dtype}"), vulkan, x)
+    for got, expected in zip(results, body(x), strict=True):
+        assert_same_bits(got, expected)
