@@ -1,21 +1,28 @@
 """Checks one workload against PyTorch, and then times it beside its peers."""
 
 import functools
+import importlib.util
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import torch
+from torch._dynamo.exc import BackendCompilerFailed
 
 import frit
+import frit.torch
 from bench import programs, timing
 from bench.report import Row
-from bench.workloads import FAMILY, SIZES, WORKLOADS
+from bench.workloads import FAMILY, IN_PLACE, SIZES, WORKLOADS
 
 
 def _bert_flops(batch: int, seq: int, heads: int, dim: int) -> float:
     return batch * seq * heads * dim * (24 * heads * dim + 4 * seq)
+
+
+def _conv_flops(batch: int, channels: int, side: int) -> float:
+    return 18 * batch * (channels * side) ** 2
 
 
 # Of the matrix products. Attention counts only the scores that its mask keeps.
@@ -26,6 +33,8 @@ FLOPS: dict[str, Callable[..., float]] = {
     "softcap_attention": lambda b, h, s, d: 4 * b * h * s * s * d * 3 / 8,
     "bert_layer": _bert_flops,
     "bert_layer_small": _bert_flops,
+    "conv3x3": _conv_flops,
+    "conv3x3_nhwc": _conv_flops,
 }
 
 
@@ -53,9 +62,9 @@ class Problem:
     def __init__(self, name: str, setting: Setting) -> None:
         self.name, self.setting = name, setting
         self.fn, self.args = WORKLOADS[name](setting.size, setting.device, setting.half)
-        self.source = programs.source(name, self.args)
-        self.eager = self.fn(*self.args)
-        self.bytes = sum(tensor.nbytes for tensor in (*self.args, self.eager))
+        self.eager = self.fn(*self.fresh_args())
+        moved = self.args[1:2] * 2 if name in IN_PLACE else (*self.args, self.eager)
+        self.bytes = sum(tensor.nbytes for tensor in moved)
         # A 16-bit result may be a few times as far from f32's as eager's own is.
         self.reference, self.tolerance = self.eager, 1e-4
         if self.eager.element_size() == 2:
@@ -64,6 +73,14 @@ class Problem:
             )
             own = relative_error(self.eager, self.reference)
             self.tolerance = 3 * max(own, torch.finfo(self.eager.dtype).eps)
+
+    @property
+    def source(self) -> str:
+        return programs.source(self.name, self.args)
+
+    def fresh_args(self) -> tuple[torch.Tensor, ...]:
+        """The arguments, with a copy of one that is written to."""
+        return (self.args[0].clone(), *self.args[1:]) if self.name in IN_PLACE else self.args
 
     def check(self, result: torch.Tensor) -> float:
         found, expected = (result.dtype, result.shape), (self.eager.dtype, self.eager.shape)
@@ -88,11 +105,12 @@ def prepare(problem: Problem, row: Row, options: str, by_kernel: bool) -> dict[s
     row.compile, row.kernels = time.perf_counter() - start, len(function.kernels)
 
     device, on_vulkan = problem.setting.device, row.target.startswith("vulkan")
-    args: Sequence[Any] = problem.args
+    args: Sequence[Any] = problem.fresh_args()
     if on_vulkan:
         args = [frit.Tensor(x.cpu(), "vulkan") for x in args]
     call = functools.partial(function, *args)
     row.error = problem.check(call().torch() if on_vulkan else call())
+    row.workspace = function.workspace_bytes(*args)
 
     if by_kernel:
         alone = function.time(*args).kernels
@@ -105,28 +123,83 @@ def prepare(problem: Problem, row: Row, options: str, by_kernel: bool) -> dict[s
     return {"frit": timing.per_call(call, device)}
 
 
+def _time_first_call(fn: Callable[..., Any], problem: Problem, **backend: Any) -> tuple[Any, float]:
+    call = functools.partial(
+        torch.compile(fn, fullgraph=True, dynamic=False, **backend), *problem.args
+    )
+    return call, timing.wall_seconds(call, problem.setting.device)
+
+
+def prepare_in_torch(problem: Problem, row: Row) -> dict[str, timing.Sampler]:
+    """As `prepare`, but the workload itself goes through `torch.compile`."""
+    fn = getattr(frit.torch, problem.name) if row.family == "scan" else problem.fn
+    modules: list[frit.Module] = []
+    options = {"strict": True, "on_compile": lambda _, module: modules.append(module)}
+    # The first trace of an op sets up what later ones reuse.
+    for _ in range(2):
+        torch.compiler.reset()
+        tracing = _time_first_call(fn, problem, backend="aot_eager")[1]
+    call, first = _time_first_call(fn, problem, backend="frit", options=options)
+    row.compile, row.kernels = first - tracing, sum(len(module.kernels) for module in modules)
+    row.error = problem.check(call())
+
+    device = problem.setting.device
+    if device == "cuda":
+        return {"frit": timing.graph_replay(call), "frit_call": timing.per_call(call, device)}
+    return {"frit": timing.per_call(call, device)}
+
+
+def recurrence_peers(problem: Problem) -> dict[str, timing.Sampler]:
+    """Eager's loop is too long to capture or to trace, so it is timed by the call."""
+    device = problem.setting.device
+    found = {"eager": timing.per_call(functools.partial(problem.fn, *problem.args), device)}
+    if problem.name == "gated_delta_net" and device == "cuda" and importlib.util.find_spec("fla"):
+        from fla.ops.gated_delta_rule import fused_recurrent_gated_delta_rule
+
+        q, k, v, g, beta = problem.args
+        call = functools.partial(fused_recurrent_gated_delta_rule, q, k, v, g=g, beta=beta)
+        problem.check(call()[0])
+        found["fla"] = timing.graph_replay(call)
+    return found
+
+
 def peers(problem: Problem, inductor: bool) -> dict[str, timing.Sampler]:
+    if FAMILY[problem.name] == "scan":
+        return recurrence_peers(problem)
     contenders = {"eager": problem.fn}
     if inductor:
-        torch.compiler.reset()
         contenders["inductor"] = torch.compile(problem.fn, dynamic=False)
     return {
-        name: timing.on_device(functools.partial(fn, *problem.args), problem.setting.device)
+        name: timing.on_device(functools.partial(fn, *problem.fresh_args()), problem.setting.device)
         for name, fn in contenders.items()
     }
 
 
+def get_route(route: str, target: str) -> str:
+    """PyTorch keeps no tensors on Vulkan, so there the backend would be timed on its copies."""
+    return route if target in ("cpu", "cuda") else "mlir"
+
+
 def measure(
-    problem: Problem, targets: Sequence[str], options: str, inductor: bool, by_kernel: bool
+    problem: Problem,
+    targets: Sequence[str],
+    route: str,
+    options: str,
+    inductor: bool,
+    by_kernel: bool,
 ) -> list[Row]:
     """A target that fails is reported in its row, and does not stop the others."""
+    torch.compiler.reset()
     rows = [problem.row(target) for target in targets]
     samplers: dict[tuple[str, str], timing.Sampler] = {}
     for row in rows:
         try:
-            own = prepare(problem, row, options, by_kernel)
+            if get_route(route, row.target) == "torch" and row.family != "extra":
+                own = prepare_in_torch(problem, row)
+            else:
+                own = prepare(problem, row, options, by_kernel)
             samplers |= {(row.target, name): sampler for name, sampler in own.items()}
-        except (frit.Error, Mismatch) as failure:
+        except (frit.Error, BackendCompilerFailed, Mismatch) as failure:
             row.failure = str(failure)
     if samplers:
         samplers |= {("", name): sampler for name, sampler in peers(problem, inductor).items()}

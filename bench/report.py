@@ -16,6 +16,7 @@ class Row:
     failure: str = ""
     error: float = 0.0
     kernels: int = 0
+    workspace: int = 0
     compile: float = 0.0
     floor: float = 0.0
     flops: float = 0.0
@@ -30,11 +31,11 @@ def header(inductor: bool) -> str:
     peers = "".join(f"{peer:>10}{'speedup':>8}" for peer in PEERS[: 1 + inductor])
     return (
         f"{'workload (µs)':<20}{'target':<7}{'type':<5}{'frit':>10}{'floor':>9}{'/floor':>7}{peers}"
-        f"{'TFLOP/s':>9}{'a call':>9}{'kernels':>8}{'compile ms':>11}"
+        f"{'TFLOP/s':>9}{'a call':>9}{'kernels':>8}{'workspace':>12}{'compile ms':>11}"
     )
 
 
-def line(row: Row) -> str:
+def line(row: Row, inductor: bool) -> str:
     text = f"{row.workload:<20}{row.target.split(':')[0].split(',')[0]:<7}{row.dtype:<5}"
     if row.failure:
         return f"{text}FAILED: {row.failure}"
@@ -43,9 +44,14 @@ def line(row: Row) -> str:
     for peer in PEERS:
         if peer in row.times:
             text += f"{row.times[peer] * 1e6:10.1f}{row.times[peer] / frit:8.2f}"
+        elif inductor:
+            text += " " * 18
     text += f"{row.flops / frit / 1e12:9.3g}" if row.flops else " " * 9
     text += f"{row.times['frit_call'] * 1e6:9.1f}" if "frit_call" in row.times else " " * 9
-    text += f"{row.kernels:8}{row.compile * 1e3:11.0f}"
+    text += f"{row.kernels:8}{row.workspace:12}{row.compile * 1e3:11.0f}"
+    if "fla" in row.times:
+        text += f"\n{'  flash-linear-attention':<58}{row.times['fla'] * 1e6:10.1f}"
+        text += f"{row.times['fla'] / frit:8.2f}"
     return text + "".join(f"\n  {t * 1e6:40.1f}  {name}" for name, t in row.kernel_times.items())
 
 
@@ -54,7 +60,7 @@ def summary(rows: Sequence[Row]) -> str:
     groups: dict[tuple[str, str], list[float]] = {}
     for row in rows:
         if not row.failure:
-            best = min(row.times[peer] for peer in PEERS if peer in row.times)
+            best = min(row.times[peer] for peer in [*PEERS, "fla"] if peer in row.times)
             groups.setdefault((row.target, row.family), []).append(best / row.times["frit"])
     return "\n".join(
         f"{target}, {family}: {statistics.geometric_mean(speedups):.2f} times the best peer's speed"

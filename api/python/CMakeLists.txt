@@ -1,4 +1,5 @@
-# Makes the package importable from the build's python/ folder.
+# Makes the package importable from the build's python/ folder, and adds the
+# library to a wheel.
 
 set(package ${PROJECT_BINARY_DIR}/python/frit)
 file(MAKE_DIRECTORY ${package})
@@ -13,3 +14,6 @@ foreach(source IN LISTS sources)
   file(CREATE_LINK ${source} ${package}/${name} SYMBOLIC)
 endforeach()
 file(CREATE_LINK ../../lib/libfrit.so ${package}/libfrit.so SYMBOLIC)
+
+# pip adds the Python sources itself.
+install(TARGETS frit LIBRARY DESTINATION frit COMPONENT wheel EXCLUDE_FROM_ALL)

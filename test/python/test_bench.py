@@ -17,7 +17,7 @@ SMALL = Setting("test", "cpu", torch.bfloat16)
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_program_agrees_with_pytorch(target, name):
     problem = Problem(name, SMALL)
-    (result,) = run(problem.source, target, *problem.args)
+    (result,) = run(problem.source, target, *problem.fresh_args())
     assert problem.check(result) < 1e-5
 
 
@@ -36,3 +36,15 @@ def test_driver(target, tmp_path):
     (row,) = json.loads(path.read_text())["rows"]
     assert (row["workload"], row["kernels"], row["failure"]) == ("swiglu", 1, "")
     assert {"frit", "eager"} <= row["times"].keys()
+
+
+def test_the_torch_route_and_the_chart(tmp_path):
+    pytest.importorskip("matplotlib")
+    path, chart = tmp_path / "times.json", tmp_path / "chart.svg"
+    command = ["-m", "bench", "swiglu", "scan", "--route=torch", "--size=test"]
+    subprocess.run(
+        [sys.executable, *command, f"--json={path}", f"--chart={chart}"], cwd=ROOT, check=True
+    )
+    rows = json.loads(path.read_text())["rows"]
+    assert [row["workload"] for row in rows] == ["swiglu", "selective_scan", "gated_delta_net"]
+    assert all(row["kernels"] and row["workload"] in chart.read_text() for row in rows)

@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
@@ -38,6 +39,37 @@ def test_an_offset_that_no_guard_covers(target):
     compiled, memory = Compiled(function, target), torch.randn(80)
     for offset in (0, 1, 4, 7):
         check(function, memory[offset : offset + 64], target=target, compiled=compiled)
+
+
+def test_repeated_calls_from_several_threads(target):
+    def function(total, x, n):
+        return total.add_(x.t()), x.flip(0) * n
+
+    def work(seed):
+        for step in range(12):
+            memory = torch.arange(60.0) + seed
+            x = memory[step % 2 :][:54].view(6, 9)
+            inputs = torch.ones(9, 6), x, 2 + step // 8
+            check(function, *inputs, target=target, compiled=compiled, tolerance=0)
+
+    compiled = Compiled(function, target, dynamic=True)
+    work(0)
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(work, range(3)))
+
+
+def test_a_custom_op_that_lies_about_its_shape_is_caught():
+    @torch.library.custom_op("frit_test::shrink", mutates_args=[])
+    def shrink(x: torch.Tensor) -> torch.Tensor:
+        return x[: int(x[0])].clone()
+
+    shrink.register_fake(torch.empty_like)
+    compiled = Compiled(lambda x: shrink(x) + 1, strict=False)
+    with pytest.warns(frit.torch.EagerWarning):
+        for _ in range(3):
+            assert compiled(torch.full([4], 4.0)).tolist() == [5] * 4
+    with pytest.raises(frit.ArgumentError, match=r"expected shape \[4\], found \[2\]"):
+        compiled(torch.full([4], 2.0))
 
 
 def test_elements_at_odd_addresses():

@@ -95,11 +95,16 @@ def test_views_and_their_gradients(target):
 def test_views_and_windows_of_run_time_sizes():
     def function(x, w):
         n = x.shape[2]
-        views = x[:, -1, -3::2], x.diagonal(1, 1, 2), x.unfold(2, n // 2, 2), x.repeat(1, 2, 1)
+        views = (
+            x[:, -1, -3::2],
+            x.diagonal(1, 1, 2),
+            x[..., n // 2 :].unfold(2, 3, 2),
+            x.repeat(1, 2, 1),
+        )
         return [each.sin() for each in views], F.conv1d(x, w, stride=2, padding=1)
 
     compiled = Compiled(function, dynamic=True)
-    for batch, channels, length, taps in ((2, 7, 12, 3), (3, 8, 15, 4)):
+    for batch, channels, length, taps in ((2, 7, 16, 4), (3, 8, 21, 6)):
         x, w = torch.randn(batch, channels, length), torch.randn(5, channels, taps)
         check(function, x, w, compiled=compiled)
     assert len(compiled.modules) == 1
@@ -112,8 +117,10 @@ def test_indexing_and_its_gradients(target):
             x.gather(1, i.abs()[:, :, None].expand(2, 1, 3)),
             x.index_put((i, j), x[:2, :3] * 2, accumulate=True),
             x.index_copy(1, torch.arange(2, device=x.device) * 3, x[:, :2].cos()),
-            x.scatter_add(2, j.abs().expand(2, 2, 3), x.sin()),
-            x.scatter_reduce(2, j.abs().expand(4, 5, 3), x.sin(), "amax", include_self=False),
+            x.scatter_add(2, j.abs().expand(2, 2, 3), x[:2, :2, :3].sin()),
+            x.scatter_reduce(
+                2, j.abs().expand(4, 5, 3), x[..., :3].sin(), "amax", include_self=False
+            ),
             x.masked_fill(x > 0, 2),
         )
 

@@ -14,13 +14,13 @@ from frit._signature import Parameter
 from frit._staging import Staging
 
 # function, arguments, numArguments, results, numResults, stream, workspace, workspaceBytes
-_CALL = struct.Struct("8Q")
+CALL = struct.Struct("8Q")
 _REAL, _BITS = struct.Struct("d"), struct.Struct("q")
 # What Frit's kinds, and the libraries behind them, raise for an object that cannot serve.
 _REFUSALS = (BufferError, OverflowError, RuntimeError, TypeError, ValueError)
 
 
-def _encode_scalar(value: Any, dtype: str) -> tuple[int, int]:
+def encode_scalar(value: Any, dtype: str) -> tuple[int, int]:
     """The two words of a FritValue."""
     if isinstance(value, int | numbers.Integral | np.bool_):
         low = 0 if dtype == "uint64" else -(2**63)
@@ -56,7 +56,7 @@ class Call:
         try:
             for parameter, value in zip(parameters, values, strict=False):
                 if parameter.shape is None:
-                    words += _encode_scalar(value, parameter.dtype)
+                    words += encode_scalar(value, parameter.dtype)
                     continue
                 kind = KINDS[type(value)] or _refuse(value)
                 address, owner = kind.borrow(value, stream, parameter.donated)
@@ -90,4 +90,4 @@ class Call:
         address, length = self._packed.buffer_info()
         count = self._num_arguments
         results = address + 16 * count
-        return _CALL.pack(function, address, count, results, length - 2 * count, self._stream, 0, 0)
+        return CALL.pack(function, address, count, results, length - 2 * count, self._stream, 0, 0)

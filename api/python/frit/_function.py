@@ -85,6 +85,20 @@ class Function:
         names = (kernel.name for kernel in self.kernels)
         return Timing(seconds.value, dict(zip(names, each, strict=True)))
 
+    def workspace_bytes(self, /, *arguments: Any, **named: Any) -> int:
+        """The memory that a call with these arguments takes for its intermediates. Nothing runs."""
+        size = ctypes.c_size_t()
+
+        def query(instance: int, call: bytes) -> int:
+            return int(lib.fritQuery(instance, call, None, None, ctypes.byref(size)))
+
+        self._perform(query, arguments, named, None, None)
+        return size.value
+
+    def locate(self, device: Device) -> tuple[int, int]:
+        """For a caller of the C API: the FritInstance on `device`, and this function's index."""
+        return self._instances.on(device), self._index
+
     def _perform(
         self,
         action: Callable[[int, bytes], int],

@@ -8,14 +8,18 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
+from torch._subclasses.fake_tensor import unset_fake_temporarily
 
 from frit._cache import compile_cached
 from frit._function import Function
 from frit.torch._ir.builder import Parameter
+from frit.torch._launch import Launch
 from frit.torch._options import Options
 
 #: The alignment, in bytes, that lets a GPU read whole vectors.
 _ALIGNMENT = 16
+#: How many kinds of call a program keeps ready.
+_REMEMBERED = 64
 #: None for row-major. A stride of None is read at run time.
 Strides = tuple[int | None, ...] | None
 #: A tensor's strides, and whether it is less aligned than the target would assume.
@@ -59,8 +63,6 @@ class Program:
     a way to compute it there, and otherwise a new tensor.
     """
 
-    __name__ = "program"
-
     def __init__(
         self,
         arguments: Sequence[Parameter],
@@ -81,28 +83,58 @@ class Program:
         ]
         self._replaced = [each.replaces for each in results if each.replaces is not None]
         self._functions: dict[tuple[Layout, ...], Function] = {}
-        self._torch_device = device
+        self._is_on_host = device.type == "cpu"
+        self._is_direct = self._device.backend == device.type
+        self._launches: dict[object, Launch] = {}
+        self._seen: set[object] = set()
+        self._extra: tuple[torch.Tensor, ...] = ()
         # Results go where the tensor arguments are, so there must be one.
         if not self._tensors:
             self._arguments.append(Parameter("%place", "tensor<0xi64>"))
+            with unset_fake_temporarily():
+                self._extra = (torch.empty(0, dtype=torch.int64, device=device),)
 
     def __call__(self, *values: Any) -> Sequence[torch.Tensor]:
-        key = tuple(
+        values += self._extra
+        addresses, kinds = [], list[object]()
+        for each in values:
+            if isinstance(each, torch.Tensor):
+                addresses.append(address := each.data_ptr())
+                kinds += each.shape, each.stride(), each.dtype, each.device, address % _ALIGNMENT
+            else:
+                kinds.append(repr(each))
+        # A thread takes a launch out while it uses it.
+        launch = self._launches.pop(key := tuple(kinds), None)
+        if launch is None:
+            return self._call_anew(values, key)
+        results = launch(values, addresses)
+        self._launches[key] = launch
+        return results
+
+    def _call_anew(self, values: tuple[Any, ...], key: object) -> Sequence[torch.Tensor]:
+        layouts = tuple(
             (
                 None if values[i].is_contiguous() else _get_strides(parameter, values[i]),
                 values[i].data_ptr() % alignment != 0,
             )
             for i, parameter, alignment in self._tensors
         )
-        function = self._functions.get(key)
+        if self._is_on_host and any(misaligned for _, misaligned in layouts):
+            return self(*map(_align, values))
+        function = self._functions.get(layouts)
         if function is None:
-            if self._torch_device.type == "cpu" and any(misaligned for _, misaligned in key):
-                return self(*map(_align, values))
-            function = self._functions[key] = self._compile(key)
-        if not self._tensors:
-            values = (*values, torch.empty(0, dtype=torch.int64, device=self._torch_device))
-        results = function(*values)
-        return results if len(self._results) != 1 else (results,)
+            function = self._functions[layouts] = self._compile(layouts)
+        returned = function(*values)
+        results: Sequence[torch.Tensor] = returned if len(self._results) > 1 else [returned]
+
+        # Sizes that come only once, as in decoding, are not worth a launch.
+        if self._is_direct and key in self._seen:
+            self._launches[key] = Launch(function, self._device, values, results)
+        elif len(self._seen) >= _REMEMBERED:
+            self._seen.clear()
+            self._launches.clear()
+        self._seen.add(key)
+        return results
 
     def _compile(self, key: tuple[Layout, ...]) -> Function:
         layouts = dict(zip((i for i, *_ in self._tensors), key, strict=True))

@@ -107,6 +107,8 @@ def _differentiable(
 ) -> tuple[Tensor, Tensor]:
     y, zero = _infer(name, *operands)
     *inputs, state = (torch.zeros_like(zero) if x is None else x.to(zero.dtype) for x in operands)
+    # Unless the first state needs a gradient, PyTorch 2.11 passes none from step to step.
+    state = state + sum(x[:0].sum() for x in inputs)
     step, sequences = make_step(*inputs)
     state, outputs = scan(step, state.contiguous(), [x.movedim(1, 0) for x in sequences])
     return outputs.movedim(0, 1).to(y.dtype).contiguous(), state
