@@ -387,7 +387,7 @@ def scan(
 
     operands, count = [*inputs, *states], len(inputs)
     bound = [f"{name} = {value}" for name, value in zip(inner, operands, strict=True)]
-    op = f"axis.scan axis {axis}{' reverse' * reverse} ({join(bound[:count])})"
+    op = f"axis.scan{' reverse' * reverse} axis {axis} ({join(bound[:count])})"
     op += f" init ({join(bound[count:])}) : ({join(x.type for x in operands)}) ->"
     outputs = yielded[: len(yielded) - len(states)]
     stacked = [((*y.shape[:axis], steps, *y.shape[axis:]), y.dtype) for y in outputs]

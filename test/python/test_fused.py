@@ -114,3 +114,4 @@ def test_run_time_sizes_that_do_not_fit_are_refused(name, shapes):
     done = run_tool("frit-run", "-", *flags, source=case_text(name, dynamic=True), status=1)
     assert "error" in done.stderr
     assert "fused." in done.stderr
+    assert done.stderr.count(name) == 1

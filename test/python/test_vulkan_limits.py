@@ -41,10 +41,9 @@ def test_every_schedule_runs_under_a_profile(vulkan, spec):
 
 
 @pytest.mark.parametrize("profile", ["minimal", "desktop", "nvidia"])
-def test_the_examples_without_scans_are_valid_spirv(profile):
+def test_the_examples_are_valid_spirv(profile):
     for example in sorted((ROOT / "examples").glob("*.mlir")):
-        if example.stem not in ("selective_scan", "gated_delta_net"):
-            validate_spirv(example.read_text(), f"vulkan:{profile}")
+        validate_spirv(example.read_text(), f"vulkan:{profile}")
 
 
 def test_f16_products_use_cooperative_matrices_where_there_are_some():

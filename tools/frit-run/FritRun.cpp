@@ -153,18 +153,21 @@ Expected<std::vector<Array>> Runner::launch(const Function &function,
 static void printFailure(const Flags &flags, const Function &function,
                          Error error) {
   bool isMismatch = error.isA<Mismatch>();
-  std::string message = toStringWithoutConsuming(error);
+  std::string text = toStringWithoutConsuming(error);
+  // The runtime's messages start with the function's name.
+  StringRef message = text;
+  message.consume_front(function.name + ": ");
   if (flags.checks())
     outs() << formatv("@{0}: {1} {2}\n", function.name,
                       isMismatch ? "MISMATCH" : "ERROR",
-                      StringRef(message).split('\n').first);
-  if (isMismatch)
-    consumeError(std::move(error));
-  else if (error.isA<Diagnostics>() ||
-           StringRef(message).starts_with("@" + function.name))
+                      message.split('\n').first);
+  if (error.isA<Diagnostics>() || message.starts_with("@" + function.name)) {
     printError(std::move(error));
-  else
-    printError(at("@" + function.name, std::move(error)));
+    return;
+  }
+  consumeError(std::move(error));
+  if (!isMismatch)
+    printError(at("@" + function.name, createStringError(message)));
 }
 
 /// Runs every function, also after one has failed. Writes files if none has.

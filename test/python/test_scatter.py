@@ -1,0 +1,196 @@
+"""Scatters combine duplicates in order, and a donated destination is written in place."""
+
+import numpy as np
+import pytest
+
+import frit
+from bench import programs as workloads
+from bench.builder import BITS, is_float, trace
+from harness import check, emit, load, module
+
+
+def scatter(combiner, *axes):
+    def body(dest, updates, *indices):
+        return dest.scatter(dict(zip(axes, indices, strict=True)), updates, combiner)
+
+    return body
+
+
+def scatter_rows(combiner):
+    return lambda dest, updates, ids: dest.scatter(
+        {0: ids.expand(*updates.shape)}, updates, combiner
+    )
+
+
+@pytest.mark.parametrize("dtype", BITS)
+def test_each_combiner_with_duplicates(target, dtype):
+    combiners = ["", "any", "all"] if dtype == "i1" else ["", "sum", "product", "max", "min"]
+    combiners += ["umax", "umin"] * (dtype != "i1" and not is_float(dtype))
+    programs = {}
+    for n, combiner in enumerate(combiners):
+        index = f"23x19x{['i8', 'i16', 'i32', 'i64'][n % 4]}"
+        dest = "23x5" if n % 2 else "5x19"
+        body = scatter(combiner, n % 2)
+        programs[f"by_{combiner}"] = (body, f"{dest}x{dtype}", f"23x19x{dtype}", index)
+    check(module(programs), target)
+
+
+@pytest.mark.parametrize("combiner", ["", "sum"])
+def test_shapes(target, combiner):
+    def chain(dest, updates, ids):
+        once = scatter_rows(combiner)(dest * 2, updates.exp(), ids)
+        return scatter_rows(combiner)(once, updates, ids.flip(0)) + 1, once, dest
+
+    programs = {
+        "vector": (scatter(combiner, 0), "7xf32", "100xf32", "100xi32"),
+        "all_axes": (scatter(combiner, 0, 1), "4x3xf32", "9x11xf32", "9x11xi32", "9x11xi64"),
+        "outer_axes": (scatter(combiner, 0, 2), "4x6x3xf32", "5x6x7xf32", *["5x6x7xi32"] * 2),
+        "rows": (scatter_rows(combiner), "11x131xf32", "70x131xf32", "70x1xi64"),
+        "one_place": (scatter(combiner, 0), "1xf32", "50xf32", "50xi32"),
+        "no_updates": (scatter(combiner, 0), "5x3xf32", "0x3xf32", "0x3xi32"),
+        "nothing": (scatter(combiner, 0), "0x3xf32", "0x3xf32", "0x3xi32"),
+        "run_time": (scatter(combiner, 1), "?x?xf32", "?x?xf32", "?x?xi32"),
+        "donated": (scatter(combiner, 0), "5x9xf32 {frit.donated}", "13x9xf32", "13x9xi32"),
+        "chain": (chain, "11x8xf32", "30x8xf32", "30x1xi32 {seed.range = [0, 10]}"),
+    }
+    check(module(programs), target)
+
+
+@pytest.mark.parametrize(("steps", "places", "width"), [(20_000, 300, 1), (5000, 3000, 70)])
+def test_many_steps_keep_their_order(target, steps, places, width):
+    """NumPy adds in the same order, so the sums have the same bits."""
+    types = f"{places}x{width}xf32", f"{steps}x{width}xf32", f"{steps}x1xi32"
+    compiled = load(module({f"by_{c}": (scatter_rows(c), *types) for c in ("", "sum")}), target)
+    rng = np.random.default_rng(0)
+    dest, updates = (rng.standard_normal((n, width), np.float32) for n in (places, steps))
+    ids = rng.integers(0, places, (steps, 1), np.int32)
+
+    sums, last = dest.copy(), dest.copy()
+    for (row,), update in zip(ids, updates, strict=True):
+        sums[row] += update
+        last[row] = update
+    np.testing.assert_array_equal(compiled["by_sum"](dest, updates, ids), sums)
+    np.testing.assert_array_equal(compiled["by_"](dest, updates, ids), last)
+
+
+def test_unsigned_bytes(target):
+    byte = "xi8 {frit.unsigned}"
+    function = load(trace(scatter("umax", 0), "2" + byte, "3" + byte, "3xi32"), target)
+    y = function(np.uint8([100, 130]), np.uint8([200, 5, 127]), np.int32([0, 0, 1]))
+    assert y.view(np.uint8).tolist() == [200, 130]
+
+
+@pytest.mark.parametrize(("index", "place"), [(-1, 0), (3, 2), (2**32 + 1, 2)])
+def test_an_index_out_of_range_is_clamped_and_reported(target, index, place):
+    function = load(trace(scatter("", 0), "3xf32", "1xf32", "1xi64"), target)
+    out = np.zeros(3, np.float32)
+    with pytest.raises(frit.IndexRangeError, match=r"axis\.scatter at <source>:2:\d+ .* 0 to 2"):
+        function(np.zeros(3, np.float32), np.float32([7]), np.int64([index]), out=out)
+    assert out.tolist() == [7 * (i == place) for i in range(3)]
+
+
+@pytest.mark.parametrize(
+    "shapes", [[(5, 3), (4, 2), (4, 2)], [(5, 3), (4, 3), (2, 3)], [(0, 3), (4, 3), (4, 3)]]
+)
+def test_sizes_that_do_not_fit_are_refused(target, shapes):
+    function = load(trace(scatter("sum", 0), "?x?xi32", "?x?xi32", "?x?xi32"), target)
+    with pytest.raises(frit.ArgumentError, match=r"axis\.scatter at <source>:\d+"):
+        function(*(np.zeros(shape, np.int32) for shape in shapes))
+
+
+# In place.
+
+DONATED = " {frit.donated}"
+
+
+def append(cache, token, position):
+    return cache.update(token, 1, position)
+
+
+def append_and_read(cache, token, position):
+    """Tracing a `?` gives a tensor.dim, which this program uses."""
+    cache = append(cache, token * 2, position)
+    return cache, cache.narrow(1, 0, cache.shape[1] // 2).sum(1)
+
+
+@pytest.mark.parametrize("context", [4096, "?"])
+@pytest.mark.parametrize("position", ["index", "tensor<i32>"])
+def test_a_donated_cache_is_written_only_at_the_slice(target, context, position):
+    text = trace(append, f"3x{context}x8xf32{DONATED}", "3x2x8xf32", position)
+    function = load(text, target)["main"]
+    for kernel in function.kernels:
+        assert int(kernel.bytes) <= 2 * (3 * 2 * 8 * 4) + 4
+
+    cache, token = np.ones((3, 4096, 8), np.float32), np.full((3, 2, 8), 5, np.float32)
+    expected = cache.copy()
+    for start in (0, 77, 4094):
+        at = start if position == "index" else np.array(start, np.int32)
+        expected[:, start : start + 2] = token
+        assert function.workspace_bytes(cache, token, at) == 0
+        assert function(cache, token, at) is cache
+        np.testing.assert_array_equal(cache, expected)
+
+
+def test_a_cache_whose_size_is_read_is_updated_in_place(target):
+    text = trace(append_and_read, f"3x?x8xf32{DONATED}", "3x1x8xf32", "index")
+    function = load(text, target)["main"]
+    assert int(function.kernels[0].bytes) == 2 * (3 * 8 * 4)
+    cache, token = np.ones((3, 100, 8), np.float32), np.full((3, 1, 8), 5, np.float32)
+    updated, total = function(cache, token, 7)
+    assert updated is cache
+    assert (cache[:, 7] == 10).all()
+    assert (total == 59).all()
+
+
+def test_a_cache_that_is_not_donated_is_left_alone(target):
+    function = load(trace(append, "1x?xi32", "1x1xi32", "index"), target)
+    cache = np.zeros((1, 3), np.int32)
+    assert function(cache, np.int32([[4]]), 1).tolist() == [[0, 4, 0]]
+    assert not cache.any()
+
+
+def test_updates_of_each_type_and_old_values(target):
+    def keeps_old(cache, token, position):
+        return append(cache, token, position), cache.sum(1)
+
+    def shifts(cache):
+        return append(cache, cache.narrow(1, 0, 2000), 1)
+
+    start = "tensor<i32>"
+    programs = {t: (append, f"3x9x5x{t}{DONATED}", f"3x2x5x{t}", start) for t in BITS}
+    programs["keeps_old"] = (keeps_old, f"3x9x5xf32{DONATED}", "3x2x5xf32", start)
+    programs["shifts"] = (shifts, f"3x2001x5xf32{DONATED}")
+    check(module(programs), target)
+
+
+def test_a_start_out_of_range_names_the_update(target):
+    cache, token = np.zeros((1, 4), np.int32), np.int32([[1, 2]])
+    by_scalar = load(trace(append, f"1x?xi32{DONATED}", "1x2xi32", "index"), target)
+    with pytest.raises(frit.ArgumentError, match=r"view\.update at <source>:\d+"):
+        by_scalar(cache, token, 3)
+    assert not cache.any()
+
+    by_tensor = load(trace(append, f"1x?xi32{DONATED}", "1x2xi32", "tensor<i32>"), target)
+    with pytest.raises(frit.IndexRangeError, match=r"view\.update at <source>:\d+"):
+        by_tensor(cache, token, np.array(3, np.int32))
+    assert cache.tolist() == [[0, 0, 1, 2]]
+
+
+def test_a_donated_scatter_is_one_kernel_in_place(target):
+    text = trace(scatter_rows("sum"), f"1000x4xf32{DONATED}", "3x4xf32", "3x1xi32")
+    function = load(text, target)["main"]
+    assert [kernel.schedule for kernel in function.kernels] == ["scatter"]
+    table = np.zeros((1000, 4), np.float32)
+    assert function(table, np.ones((3, 4), np.float32), np.int32([[9], [999], [9]])) is table
+    assert (table[9, 0], table[999, 3], table.sum()) == (2, 1, 12)
+
+
+@pytest.mark.parametrize("spec", ["cpu", "cuda:sm_80", "vulkan:desktop"])
+def test_gradients_and_convolutions_store_no_unfolded_copy(spec):
+    programs = {
+        "gradient": (workloads.embedding_gradient, "16384x768xf32", "16384xi64"),
+        "nchw": (workloads.conv3x3, "8x128x28x28xf32", "128x128x3x3xf32"),
+        "nhwc": (workloads.conv3x3_nhwc, "8x28x28x128xf32", "128x3x3x128xf32"),
+    }
+    assert "kernel.alloc" not in emit(module(programs), spec, "rangeify")
+    assert "kernel.alloc" in emit(module(programs), spec, "rangeify", "fuse=false")
