@@ -4,8 +4,10 @@ Each entry runs in a process of its own, so a crash is counted like any outcome.
 """
 
 import argparse
-import collections
+import gc
+import json
 import multiprocessing
+import os
 import sys
 import textwrap
 import warnings
@@ -191,25 +193,36 @@ def main():
     parser.add_argument("--dynamic", action="store_true", help="compile with dynamic=True")
     parser.add_argument("--jobs", type=int, default=multiprocessing.cpu_count())
     parser.add_argument("--page", help="write the lists to this Markdown file")
+    parser.add_argument(
+        "--results",
+        type=Path,
+        help="keep the outcomes in this JSON file; entries that it has run again only if named",
+    )
     parser.add_argument("--verbose", action="store_true", help="show named entries' tracebacks")
     settings = parser.parse_args()
-    entries = [
-        each for each in suite.op_db if get_name(each) in settings.names or not settings.names
-    ]
+    results = {}
+    if settings.results and settings.results.exists():
+        results = json.loads(settings.results.read_text())
+    wanted = settings.names or set(map(get_name, suite.op_db)) - set(results)
+    entries = [each for each in suite.op_db if get_name(each) in wanted]
     if unknown := set(settings.names) - set(map(get_name, entries)):
         parser.error(f"op_db has no entries {sorted(unknown)}")
 
     warnings.simplefilter("ignore")
     torch.set_num_threads(1)
+    os.environ["FRIT_CACHE_BYTES"] = "0"
     # Dynamo cannot trace the suite's way to seed an op, and `evaluate` has its own.
     suite.wrapper_set_seed = lambda op, *arguments, **named: op(*arguments, **named)
     # What PyTorch sets up on its first compile, each process then inherits.
     torch.compile(lambda x: x + 1, backend="frit")(torch.ones(2))
+    gc.freeze()
 
-    names = collections.defaultdict(list)
     for name, outcome, why in judge_all(entries, settings):
-        names[outcome].append(name)
         print(f"{outcome:9}{name}  {why}".rstrip(), flush=True)
+        results[name] = outcome, why
+        if settings.results:
+            settings.results.write_text(json.dumps(results, indent=1))
+    names = {each: [name for name in results if results[name][0] == each] for each in OUTCOMES}
     print(", ".join(f"{len(names[each])} {each}" for each in OUTCOMES))
     if settings.page:
         write_page(settings.page, names, settings)

@@ -293,7 +293,7 @@ def test_frit_alone_does_not_import_pytorch():
 # CUDA
 
 
-def test_calls_go_on_the_callers_stream_and_never_wait(cuda):
+def test_cuda_calls_go_on_the_callers_stream_and_never_wait(cuda):
     def function(x, scale):
         return F.dropout(x.softmax(-1) * scale, 0.5)
 
@@ -312,9 +312,28 @@ def test_calls_go_on_the_callers_stream_and_never_wait(cuda):
     assert masks[0].any() and not torch.equal(*masks)
 
 
-def test_a_graph_may_use_two_devices(cuda):
+def test_a_graph_may_use_the_cpu_and_cuda(cuda):
     def function(x, y):
         return ((x + 1).cuda() * y * x.sum()).cpu() - x
 
     inputs = torch.randn(5), torch.randn(5, device="cuda")
     assert_same(Compiled(function)(*inputs), function(*inputs))
+
+
+def test_cuda_reads_numbers_from_cpu_tensors_by_value(cuda):
+    def function(x, table):
+        return x * table[1] + (table * 2)[2] + table.sum().cuda()
+
+    compiled, x = Compiled(function), torch.randn(5, device="cuda")
+    for table in torch.randn(2, 3):
+        assert_same(compiled(x, table), function(x, table))
+
+
+def test_cuda_intermediates_live_in_pytorchs_memory(cuda):
+    compiled, x = Compiled(lambda x: (x @ x @ x).sum(0)), torch.randn(512, 512, device="cuda")
+    compiled(x)
+    torch.cuda.reset_peak_memory_stats()
+    before = torch.cuda.memory_allocated()
+    compiled(x)
+    needed = compiled.modules[0]["main"].workspace_bytes(x)
+    assert 0 < needed <= torch.cuda.max_memory_allocated() - before

@@ -27,7 +27,9 @@ class Compiled:
 
     def __init__(self, function, target="cpu", *, strict=True, **settings):
         self.sources, self.modules = [], []
-        options = dict(target=target, strict=strict, on_compile=self._record)
+        options = dict(strict=strict, on_compile=self._record)
+        if target.startswith("vulkan"):
+            options["target"] = "vulkan"
         settings = dict(fullgraph=True, dynamic=False) | settings
         self.function = torch.compile(function, backend="frit", options=options, **settings)
 
@@ -41,7 +43,7 @@ class Compiled:
 
 def home(target):
     """Where PyTorch keeps the tensors that `target` computes."""
-    return "cuda" if target == "cuda" else "cpu"
+    return "cuda" if target.startswith("cuda") else "cpu"
 
 
 def duplicate(value, device):

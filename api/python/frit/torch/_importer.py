@@ -32,6 +32,11 @@ def get_tensors(node: fx.Node) -> list[torch.Tensor]:
     return [each for each in found if isinstance(each, torch.Tensor)]
 
 
+def is_number(tensor: torch.Tensor) -> bool:
+    """Whether PyTorch lets ops on any device read it."""
+    return tensor.is_cpu and tensor.ndim == 0
+
+
 def get_static_strides(tensor: torch.Tensor) -> tuple[int | None, ...]:
     return tuple(each if isinstance(each, int) else None for each in map(settle, tensor.stride()))
 
@@ -114,9 +119,9 @@ class Importer:
             parameter = Parameter(name, value.type, value.dtype, get_static_strides(example))
             builder.add_argument(node, parameter, value.shape)
             return value
-        if not example.is_cpu or example.ndim > 0:
+        if not is_number(example):
             raise UnsupportedError(f"it reads {example.device} and writes {self._device}")
-        # Such a tensor stands for a number. It goes by value, and so needs no copy.
+        # It goes by value, and so needs no copy.
         value = Value(builder, name, example.dtype)
         builder.add_argument(node, Parameter(name, value.type, value.dtype))
         return ops.full(builder, [], value, value.dtype)

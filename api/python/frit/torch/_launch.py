@@ -4,77 +4,150 @@ Borrowing each tensor through DLPack takes longer than many kernels do. A repeat
 call differs only in its addresses and its stream, so it writes just those.
 """
 
+import ctypes
+import operator
+import struct
 from array import array
 from collections.abc import Sequence
 from typing import Any
 
 import torch
+from torch._C._dynamo.guards import TensorGuards
 
-from frit import _dlpack
 from frit._call import CALL, encode_scalar
 from frit._device import Device
+from frit._dlpack import CUDA, DTYPES, HOST, Location
+from frit._errors import ArgumentError
 from frit._function import Function
-from frit._kinds import KINDS, Kind
+from frit._kinds import KINDS
 from frit._library import VALUE_TENSOR, check, lib
 
-#: The words of a DLTensor, of which the first is its address.
-_WORDS = len(bytes(_dlpack.DLTensor())) // 8
+#: A DLTensor. Its first word is its address.
+_TENSOR = struct.Struct("Q3i2BH3Q")
+_WORDS = _TENSOR.size // 8
+_DTYPES = {getattr(torch, name): pair for name, pair in DTYPES.items()}
 
 
-class Launch:
-    """Serves arguments with the sizes, strides, types and devices of `arguments`, and its numbers.
+def _locate(words: "array[int]") -> int:
+    return words.buffer_info()[0]
 
-    One thread may use it at a time.
-    """
+
+def _describe(dtype: torch.dtype, location: Location, rank: int, shape: int, strides: int) -> bytes:
+    if dtype not in _DTYPES:
+        raise ArgumentError(f"Frit has no elements of type {dtype}")
+    return _TENSOR.pack(0, *location, rank, *_DTYPES[dtype], 1, shape, strides, 0)
+
+
+class Arguments:
+    """The values of one call. `masks` pick the bits of each address that its code depends on."""
+
+    __slots__ = ("addresses", "numbers", "offsets", "tensors", "values")
 
     def __init__(
         self,
-        function: Function,
-        device: Device,
-        arguments: Sequence[Any],
-        results: Sequence[torch.Tensor],
+        values: Sequence[Any],
+        tensors: Sequence[torch.Tensor],
+        numbers: Sequence[Any],
+        masks: Sequence[int],
+    ) -> None:
+        self.values = values
+        self.tensors = tensors
+        # As text, a NaN equals itself and the two zeros differ.
+        self.numbers = repr(numbers)
+        self.addresses = [*map(torch.Tensor.data_ptr, tensors)]
+        self.offsets = [*map(operator.and_, self.addresses, masks)]
+
+
+class Launch:
+    """Serves calls that are like `first` in all but their addresses, one thread at a time."""
+
+    def __init__(
+        self, function: Function, device: Device, home: torch.device, first: Arguments
     ) -> None:
         self._function = function
         self._instance, index = function.locate(device)
+        self._home = home
         self._location = device.location
-        self._home = results[0].device
-        self._kind: Kind | None = KINDS[torch.Tensor] if results[0].is_cuda else None
-        self._results = [
-            (parameter.reuses, tuple(each.shape), each.stride(), each.dtype)
-            for parameter, each in zip(function.results, results, strict=True)
-        ]
+        self._kind = KINDS[torch.Tensor] if home.type == "cuda" else None
+        self._numbers, self._offsets = first.numbers, first.offsets
+        self._guards = TensorGuards(
+            *first.tensors, dynamic_dims_sizes=None, dynamic_dims_strides=None
+        )
 
-        tensors = [each for each in (*arguments, *results) if isinstance(each, torch.Tensor)]
-        # These own the sizes and strides that the copies below point to.
-        self._described = [
-            _dlpack.describe(0, device.location, str(x.dtype)[len("torch.") :], x.shape, x.stride())
-            for x in tensors
-        ]
-        self._tensors = array("q", b"".join(map(bytes, self._described)))
-        first = self._tensors.buffer_info()[0]
-        addresses = iter(range(first, first + 8 * len(self._tensors), 8 * _WORDS))
-        self._values = array("q")
-        for parameter, value in zip(function.arguments, arguments, strict=True):
+        # The shapes of the arguments and of the results, and likewise their strides.
+        dtypes = [getattr(torch, each.dtype) for each in function.results]
+        ranks = [len(each.shape or ()) for each in function.results]
+        unknown = [0] * sum(ranks)
+        self._shapes = array("q", [n for x in first.tensors for n in x.shape] + unknown)
+        self._strides = array("q", [n for x in first.tensors for n in x.stride()] + unknown)
+        self._tensors = self._describe_all(
+            [
+                (x.dtype, (CUDA, x.get_device()) if x.is_cuda else HOST, x.ndim)
+                for x in first.tensors
+            ]
+            + [(dtype, device.location, rank) for dtype, rank in zip(dtypes, ranks, strict=True)]
+        )
+        self._values = self._list_values(first.values)
+        start, count = _locate(self._values), len(first.values)
+        self._head = (index, start, count, start + 16 * count, len(ranks))
+
+        position = len(self._shapes) - len(unknown)
+        outputs = (_locate(each) + 8 * position for each in (self._shapes, self._strides))
+        size = ctypes.c_size_t()
+        query = CALL.pack(*self._head, 0, 0, 0)
+        check(lib.fritQuery(self._instance, query, *outputs, ctypes.byref(size)))
+        self._workspace_bytes = size.value
+        self._results = []
+        for parameter, dtype, rank in zip(function.results, dtypes, ranks, strict=True):
+            shape, strides = (
+                tuple(each[position:][:rank]) for each in (self._shapes, self._strides)
+            )
+            self._results.append((parameter.reuses, shape, strides, dtype))
+            position += rank
+
+    def _describe_all(self, tensors: list[tuple[torch.dtype, Location, int]]) -> "array[int]":
+        shapes, strides, described = _locate(self._shapes), _locate(self._strides), array("Q")
+        for dtype, location, rank in tensors:
+            described.frombytes(_describe(dtype, location, rank, shapes, strides))
+            shapes, strides = shapes + 8 * rank, strides + 8 * rank
+        return described
+
+    def _list_values(self, values: Sequence[Any]) -> "array[int]":
+        """A FritValue for each argument, and then the address of each result's DLTensor."""
+        start, words = _locate(self._tensors), array("q")
+        tensors = iter(range(start, start + 8 * len(self._tensors), _TENSOR.size))
+        for parameter, value in zip(self._function.arguments, values, strict=True):
             is_scalar = parameter.shape is None
-            self._values.extend(
+            words.extend(
                 encode_scalar(value, parameter.dtype)
                 if is_scalar
-                else (VALUE_TENSOR, next(addresses))
+                else (VALUE_TENSOR, next(tensors))
             )
-        self._values.extend(addresses)
-        start, count = self._values.buffer_info()[0], len(arguments)
-        self._head = (index, start, count, start + 16 * count, len(results))
+        words.extend(tensors)
+        return words
 
-    def __call__(self, arguments: Sequence[Any], addresses: list[int]) -> list[torch.Tensor]:
-        """`addresses` are those of the tensors among `arguments`."""
+    def serves(self, given: Arguments) -> bool:
+        return (
+            given.numbers == self._numbers
+            and given.offsets == self._offsets
+            and self._guards.check(*given.tensors)
+        )
+
+    def __call__(self, given: Arguments) -> list[torch.Tensor]:
         home = self._home
         results = [
             torch.empty_strided(shape, strides, dtype=dtype, device=home)
             if reuses is None
-            else arguments[reuses]
+            else given.values[reuses]
             for reuses, shape, strides, dtype in self._results
         ]
-        self._tensors[::_WORDS] = array("q", addresses + [each.data_ptr() for each in results])
-        stream = self._kind.current_stream(self._location) if self._kind else 0
-        check(lib.fritRun(self._instance, CALL.pack(*self._head, stream, 0, 0)))
+        self._tensors[::_WORDS] = array("Q", given.addresses + [x.data_ptr() for x in results])
+        stream = address = size = 0
+        if self._kind:
+            stream = self._kind.current_stream(self._location)
+            # From PyTorch's allocator, all programs share this memory, and a CUDA graph owns it.
+            if size := self._workspace_bytes:
+                workspace = torch.empty(size, dtype=torch.uint8, device=home)
+                address = workspace.data_ptr()
+        check(lib.fritRun(self._instance, CALL.pack(*self._head, stream, address, size)))
         return results

@@ -17,7 +17,7 @@ from torch import fx
 from torch._ops import HigherOrderOperator, OpOverload
 
 from frit.torch._errors import EagerWarning, UnsupportedError
-from frit.torch._importer import Importer, get_example, get_tensors
+from frit.torch._importer import Importer, get_example, get_tensors, is_number
 from frit.torch._ir.builder import Builder, Parameter
 from frit.torch._ir.value import Value
 from frit.torch._lowerings.random import KEY, draw_key
@@ -51,8 +51,11 @@ def _is_view(node: fx.Node) -> bool:
 
 
 def _is_transfer(node: fx.Node) -> bool:
-    devices = {each.device for n in (node, *node.all_input_nodes) for each in get_tensors(n)}
-    return node.target in (aten._to_copy.default, aten.copy.default) and len(devices) > 1
+    """Whether it copies between devices. A number in a CPU tensor needs no copy."""
+    if node.target not in (aten._to_copy.default, aten.copy.default):
+        return False
+    sources = [x for each in node.all_input_nodes for x in get_tensors(each) if not is_number(x)]
+    return any(each.device != get_example(node).device for each in sources)
 
 
 def _belongs_on_host(node: fx.Node) -> bool:
@@ -183,8 +186,11 @@ class _Partitioner:
             self._compile(self._parts.pop(device), device)
 
     def _compile(self, part: dict[fx.Node, None], device: torch.device) -> None:
+        def is_inline(node: fx.Node) -> bool:
+            return node in self._bases and get_tensors(node)[0].device == device
+
         builder = Builder()
-        importer = Importer(builder, device, self._bases.__contains__)
+        importer = Importer(builder, device, is_inline)
         for node in part:
             importer.lower(node)
         exported = [

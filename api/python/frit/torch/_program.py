@@ -4,6 +4,7 @@ PyTorch's guards do not cover where a tensor starts, and nothing checks the
 strides of what an eager op returns. So a call looks at the tensors themselves.
 """
 
+import collections
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,13 +14,13 @@ from torch._subclasses.fake_tensor import unset_fake_temporarily
 from frit._cache import compile_cached
 from frit._function import Function
 from frit.torch._ir.builder import Parameter
-from frit.torch._launch import Launch
+from frit.torch._launch import Arguments, Launch
 from frit.torch._options import Options
 
 #: The alignment, in bytes, that lets a GPU read whole vectors.
 _ALIGNMENT = 16
 #: How many kinds of call a program keeps ready.
-_REMEMBERED = 64
+_REMEMBERED = 8
 #: None for row-major. A stride of None is read at run time.
 Strides = tuple[int | None, ...] | None
 #: A tensor's strides, and whether it is less aligned than the target would assume.
@@ -76,69 +77,66 @@ class Program:
         self._results = results
         self._options = options
         self._device = options.choose_device(device)
-        self._tensors = [
-            (i, each, _ALIGNMENT if device.type == "cuda" else each.dtype.itemsize)
-            for i, each in enumerate(arguments)
-            if each.strides is not None
-        ]
-        self._replaced = [each.replaces for each in results if each.replaces is not None]
-        self._functions: dict[tuple[Layout, ...], Function] = {}
-        self._is_on_host = device.type == "cpu"
-        self._is_direct = self._device.backend == device.type
-        self._launches: dict[object, Launch] = {}
-        self._seen: set[object] = set()
+        self._home = device
         self._extra: tuple[torch.Tensor, ...] = ()
         # Results go where the tensor arguments are, so there must be one.
-        if not self._tensors:
-            self._arguments.append(Parameter("%place", "tensor<0xi64>"))
+        if all(each.strides is None for each in arguments):
+            self._arguments.append(Parameter("%place", "tensor<0xi64>", strides=(1,)))
             with unset_fake_temporarily():
                 self._extra = (torch.empty(0, dtype=torch.int64, device=device),)
+        self._tensors = {i: x for i, x in enumerate(self._arguments) if x.strides is not None}
+        self._numbers = [i for i, x in enumerate(self._arguments) if x.strides is None]
+        self._masks = [
+            (_ALIGNMENT if device.type == "cuda" else each.dtype.itemsize) - 1
+            for each in self._tensors.values()
+        ]
+        self._functions: dict[tuple[Layout, ...], Function] = {}
+        #: The idle launches, the latest first.
+        self._launches = collections.deque[Launch](maxlen=_REMEMBERED)
 
     def __call__(self, *values: Any) -> Sequence[torch.Tensor]:
         values += self._extra
-        addresses, kinds = [], list[object]()
-        for each in values:
-            if isinstance(each, torch.Tensor):
-                addresses.append(address := each.data_ptr())
-                kinds += each.shape, each.stride(), each.dtype, each.device, address % _ALIGNMENT
-            else:
-                kinds.append(repr(each))
-        # A thread takes a launch out while it uses it.
-        launch = self._launches.pop(key := tuple(kinds), None)
+        numbers = [values[i] for i in self._numbers]
+        tensors = [values[i] for i in self._tensors] if numbers else values
+        given = Arguments(values, tensors, numbers, self._masks)
+        launch = self._take_launch(given)
         if launch is None:
-            return self._call_anew(values, key)
-        results = launch(values, addresses)
-        self._launches[key] = launch
+            if self._home.type == "cpu" and any(given.offsets):
+                return self(*map(_align, values))
+            function = self._get_function(given)
+            if self._device.backend != self._home.type:
+                returned = function(*values)
+                return list(returned) if len(self._results) > 1 else [returned]
+            launch = Launch(function, self._device, self._home, given)
+        results = launch(given)
+        self._launches.appendleft(launch)
         return results
 
-    def _call_anew(self, values: tuple[Any, ...], key: object) -> Sequence[torch.Tensor]:
+    def _take_launch(self, given: Arguments) -> Launch | None:
+        """Removes an idle launch that serves, so that no other thread can have it."""
+        for launch in self._launches.copy():
+            if launch.serves(given):
+                try:
+                    self._launches.remove(launch)
+                except (ValueError, IndexError):
+                    continue
+                return launch
+        return None
+
+    def _get_function(self, given: Arguments) -> Function:
         layouts = tuple(
-            (
-                None if values[i].is_contiguous() else _get_strides(parameter, values[i]),
-                values[i].data_ptr() % alignment != 0,
+            (None if tensor.is_contiguous() else _get_strides(parameter, tensor), offset != 0)
+            for parameter, tensor, offset in zip(
+                self._tensors.values(), given.tensors, given.offsets, strict=True
             )
-            for i, parameter, alignment in self._tensors
         )
-        if self._is_on_host and any(misaligned for _, misaligned in layouts):
-            return self(*map(_align, values))
-        function = self._functions.get(layouts)
-        if function is None:
-            function = self._functions[layouts] = self._compile(layouts)
-        returned = function(*values)
-        results: Sequence[torch.Tensor] = returned if len(self._results) > 1 else [returned]
-
-        # Sizes that come only once, as in decoding, are not worth a launch.
-        if self._is_direct and key in self._seen:
-            self._launches[key] = Launch(function, self._device, values, results)
-        elif len(self._seen) >= _REMEMBERED:
-            self._seen.clear()
-            self._launches.clear()
-        self._seen.add(key)
-        return results
+        if layouts not in self._functions:
+            self._functions[layouts] = self._compile(layouts)
+        return self._functions[layouts]
 
     def _compile(self, key: tuple[Layout, ...]) -> Function:
-        layouts = dict(zip((i for i, *_ in self._tensors), key, strict=True))
-        donated = set(self._replaced)
+        layouts = dict(zip(self._tensors, key, strict=True))
+        donated = {each.replaces for each in self._results if each.replaces is not None}
         while True:
             source = self._write(layouts, donated)
             module = compile_cached(source, self._device)

@@ -44,11 +44,17 @@ class Builder:
         self.location = ""
         #: Whether the floats being computed are about to be rounded to 16 bits.
         self.approximate = False
+        #: Numbers the random ops.
+        self.draws = itertools.count()
         self._numbers = itertools.count()
         self._prologue: list[str] = []
         self._lines: list[str] = []
         self._depth = 1
         self._sizes: dict[sympy.Expr, str] = {}
+
+    @property
+    def is_in_region(self) -> bool:
+        return self._depth > 1
 
     def get_body(self) -> str:
         return "\n".join(self._prologue + self._lines)

@@ -1,8 +1,8 @@
 """Random tensors, from a counter-based generator.
 
-Each call of each op draws a 64-bit key from PyTorch's generator for the device.
-An element is Threefry-2x32 of its row-major position under that key, so it is
-the same on every target and under every schedule.
+Each call of a program draws a 64-bit key from PyTorch's generator for the device,
+and each random op in it adds its own number to that. An element is Threefry-2x32
+of its row-major position under the sum, so it is the same under every schedule.
 """
 
 import math
@@ -45,15 +45,19 @@ def _threefry(key0: Value, key1: Value, a: Value, b: Value) -> tuple[Value, Valu
 def _generate(out: Result, shape_words: Callable[..., Value], *operands: Operand) -> Value:
     """Each element is `shape_words` of two random words, and of `operands`."""
     builder, count = out.builder, math.prod(out.shape)
-    key = Value(builder, builder.make_argument_name(), torch.int32, [2])
-    builder.add_argument(KEY, Parameter(key.name, key.type, key.dtype, (1,)))
+    if builder.is_in_region:
+        raise UnsupportedError("each step of the loop would get the same numbers")
+    key, number = Value(builder, "%key", torch.int32, [2]), next(builder.draws)
+    if number == 0:
+        builder.add_argument(KEY, Parameter(key.name, key.type, key.dtype, (1,)))
     counter = torch.uint32 if known(count <= 2**31) else torch.uint64
     positions = ops.reshape(ops.iota(builder, [count], 0, counter), out.shape)
 
     def formula(key0: Value, key1: Value, position: Value, *rest: Operand) -> Value:
         high = position >> 32 if counter == torch.uint64 else 0
-        words = (scalar(builder, each, torch.uint32) for each in (key0, key1, position, high))
-        return shape_words(*_threefry(*words), *rest).to(out.dtype)
+        given = (key0, key1 + number, position, high)
+        words = _threefry(*(scalar(builder, each, torch.uint32) for each in given))
+        return shape_words(*words, *rest).to(out.dtype)
 
     return apply(formula, ops.select(key, 0, 0), ops.select(key, 0, 1), positions, *operands)
 
