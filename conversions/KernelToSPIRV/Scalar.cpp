@@ -181,6 +181,9 @@ Scalar convert(Scalar x, Type type, bool isSigned) {
   if (type.isFloat())
     return isSigned ? emit<ConvertSToFOp>(type, x)
                     : emit<ConvertUToFOp>(type, x);
+  // Lavapipe gets the order of a constant and such an OpSConvert wrong.
+  if (isSigned && x.getType().isInteger(32) && type.isInteger(64))
+    return fromWords({x, signedShiftRight(x, 31)}, type);
   return isSigned ? emit<SConvertOp>(type, x) : emit<UConvertOp>(type, x);
 }
 

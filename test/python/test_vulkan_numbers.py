@@ -149,3 +149,20 @@ def test_division_by_a_constant_zero(vulkan, dtype):
     results = run(trace(body, f"7x{dtype}"), vulkan, x)
     for got, expected in zip(results, body(x), strict=True):
         assert_same_bits(got, expected)
+
+
+@pytest.mark.parametrize("predicate", ["slt", "sle", "sgt", "sge"])
+def test_a_widened_integer_is_compared_with_a_constant(vulkan, predicate):
+    source = f"""
+    func.func @main(%x: tensor<6xi32>) -> tensor<6xi1> {{
+      %y = pw.map (%a = %x) : (tensor<6xi32>) -> tensor<6xi1> {{
+        %wide = arith.extsi %a : i32 to i64
+        %one = arith.constant 1 : i64
+        %holds = arith.cmpi {predicate}, %wide, %one : i64
+        pw.yield %holds : i1
+      }}
+      return %y : tensor<6xi1>
+    }}"""
+    x = np.array([-(2**31), -3, 0, 1, 2, 2**31 - 1], np.int32)
+    expected = dict(slt=x < 1, sle=x <= 1, sgt=x > 1, sge=x >= 1)[predicate]
+    assert run(source, vulkan, x)[0].tolist() == expected.tolist()
