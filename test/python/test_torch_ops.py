@@ -129,6 +129,13 @@ def test_indexing_and_its_gradients(target):
     )
 
 
+def test_an_index_or_an_axis_of_one_element():
+    def function(x, i):
+        return x.take(i), torch.bucketize(x[0, 0], x[:, 0].cumsum(0)), torch.cdist(x[:1], x, 3.0)
+
+    check(function, torch.rand(5, 1), torch.tensor(-2))
+
+
 def test_cumulative_ops(target):
     def function(x):
         return x.cumsum(0), x.cumsum(-1), x.cummax(1), x.logcumsumexp(1), x.detach().cumprod(1)
@@ -213,6 +220,44 @@ def test_one_of_pytorchs_attention_kernels_stays_with_its_gradient():
         check(function, leaf(1, 2, 5, 8), strict=False)
 
 
+@pytest.mark.parametrize("norm_first", [False, True])
+@torch.no_grad()
+def test_the_fast_paths_of_pytorchs_layers(norm_first):
+    activation = "gelu" if norm_first else "relu"
+    layer = torch.nn.TransformerEncoderLayer(
+        8, 2, 12, activation=activation, batch_first=True, norm_first=norm_first
+    ).eval()
+    for parameter in layer.parameters():
+        parameter.normal_(0, 0.5)
+
+    def function(x, padding, causal):
+        settings = dict(key_padding_mask=padding, average_attn_weights=norm_first)
+        return (
+            layer(x, causal if norm_first else None, padding),
+            layer.self_attn(x, x, x, **settings),
+            layer.self_attn(x, x, x, attn_mask=causal, need_weights=False)[0],
+        )
+
+    masks = torch.arange(5) > torch.tensor([[4], [2]]), torch.ones(5, 5).triu(1).bool()
+    assert "fused.attention" in check(function, torch.randn(2, 5, 8), *masks).sources[0]
+
+
+def test_an_optimizer_on_lists(target):
+    def train(compile_step):
+        torch.manual_seed(0)
+        model = torch.nn.Linear(4, 3).to(home(target))
+        optimizer = torch.optim.AdamW(model.parameters(), 0.1, amsgrad=True, foreach=True)
+        step = compile_step(optimizer.step)
+        for x in torch.randn(3, 2, 4, device=home(target)):
+            model.zero_grad()
+            model(x).square().sum().backward()
+            step()
+        return list(model.parameters())
+
+    found = train(lambda step: Compiled(step, target, fullgraph=False))
+    assert_same(found, train(lambda step: step), 1e-4)
+
+
 # Random numbers
 
 
@@ -241,12 +286,14 @@ def test_the_generator_is_threefry(target, monkeypatch):
 
 def test_distributions():
     def function(x):
-        return torch.randn_like(x), torch.randint(-2, 3, x.shape), x.clone().uniform_(2, 4)
+        uniform, waits = x.clone().uniform_(2, 4), x.clone().exponential_(2)
+        return torch.randn_like(x), torch.randint(-2, 3, x.shape), uniform, waits
 
-    normal, integers, uniform = Compiled(function)(torch.empty(40000))
+    normal, integers, uniform, waits = Compiled(function)(torch.empty(40000))
     moments = [normal.mean(), normal.var(), normal.pow(4).mean() / 3]
     assert moments == pytest.approx([0, 1, 1], abs=0.05)
     assert (integers + 2).bincount().tolist() == pytest.approx([8000] * 5, abs=400)
+    assert [waits.mean(), waits.median()] == pytest.approx([0.5, math.log(2) / 2], abs=0.02)
     assert [uniform.min(), uniform.mean(), uniform.max()] == pytest.approx([2, 3, 4], abs=0.02)
 
 
@@ -255,6 +302,14 @@ def test_a_checkpoint_drops_the_same_elements_again():
     x = torch.ones(300, requires_grad=True)
     y = Compiled(lambda x: checkpoint(F.dropout, x, use_reentrant=False), strict=False)(x)
     assert_same(torch.autograd.grad(y.sum(), x), y, 0)
+
+
+def test_a_scan_does_not_repeat_its_random_numbers():
+    def function(x):
+        return scan(lambda h, x: (h + 1, torch.rand_like(x)), torch.zeros(1), x)[1]
+
+    with pytest.warns(frit.torch.EagerWarning, match="its body holds aten.rand_like"):
+        assert Compiled(function, strict=False)(torch.zeros(3, 2)).unique().numel() == 6
 
 
 def test_attention_with_dropout():

@@ -5,9 +5,10 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch import Tensor, _decomp
+from torch import Tensor, _decomp, _refs
 from torch.utils import _pytree as pytree
 
+from frit.torch._fast_paths import FAST_PATHS
 from frit.torch._lowerings import LOWERINGS
 
 aten = torch.ops.aten
@@ -17,10 +18,10 @@ _BEYOND_CORE = """
     _addmm_activation _batch_norm_no_update _batch_norm_with_update
     _batch_norm_with_update_functional _native_batch_norm_legit _native_batch_norm_legit_functional
     _native_batch_norm_legit_no_training _upsample_nearest_exact1d _upsample_nearest_exact2d
-    _upsample_nearest_exact3d addmv batch_norm_backward bucketize dist
-    grid_sampler_2d linalg_vector_norm native_batch_norm native_group_norm
-    special_ndtr tril_indices triu_indices upsample_bicubic2d upsample_nearest1d
-    upsample_nearest2d upsample_nearest3d
+    _upsample_nearest_exact3d addmv batch_norm_backward cauchy dist exponential geometric
+    grid_sampler_2d linalg_vector_norm log_normal native_batch_norm native_group_norm special_ndtr
+    tril_indices triu_indices upsample_bicubic2d upsample_nearest1d upsample_nearest2d
+    upsample_nearest3d
 """
 
 
@@ -59,8 +60,20 @@ def _masked_scatter(x: Tensor, mask: Tensor, source: Tensor) -> Any:
 
 
 def _cdist(a: Tensor, b: Tensor, p: float, compute_mode: int | None) -> Tensor:
-    distances: Tensor = torch.linalg.vector_norm(a.unsqueeze(-2) - b.unsqueeze(-3), p, -1)
+    differences = a.unsqueeze(-2) - b.unsqueeze(-3)
+    distances: Tensor = torch.linalg.vector_norm(differences, p, differences.ndim - 1)
     return distances
+
+
+# PyTorch's rules for these two index by tensors, which for rank 0 means reading their values.
+
+
+def _take(x: Tensor, index: Tensor) -> Tensor:
+    return x.reshape(-1)[index.reshape(-1)].view(index.shape)
+
+
+def _bucketize(x: Tensor, boundaries: Tensor, **settings: Any) -> Any:
+    return _refs.bucketize(x.reshape(-1), boundaries, **settings).view(x.shape)
 
 
 def _addbmm(x: Tensor, a: Tensor, b: Tensor, *, beta: float = 1, alpha: float = 1) -> Tensor:
@@ -71,13 +84,15 @@ def _addbmm(x: Tensor, a: Tensor, b: Tensor, *, beta: float = 1, alpha: float = 
 def get_decompositions() -> dict[Any, Callable[..., Any]]:
     table = _decomp._core_aten_decompositions_post_autograd()
     table |= _decomp.get_decompositions([getattr(aten, name) for name in _BEYOND_CORE.split()])
-    table |= {
+    table |= FAST_PATHS | {
         aten._cdist_forward.default: _cdist,
         aten.masked_scatter.default: _masked_scatter,
         aten.addbmm.default: _addbmm,
         aten.bernoulli.Tensor: _bernoulli,
         aten.bernoulli.p: _bernoulli,
+        aten.bucketize.Tensor: _bucketize,
         aten.native_dropout.default: _native_dropout,
+        aten.take.default: _take,
     }
     for name in _VIEWS.split():
         view, twin = getattr(aten, name), getattr(aten, f"{name}_copy")

@@ -6,6 +6,7 @@ steps copy their state, since `scan` refuses to both carry a tensor and save it.
 """
 
 import functools
+import logging
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -18,6 +19,9 @@ from frit.torch._ir.builder import Parameter
 from frit.torch._ir.types import spell_type
 from frit.torch._options import Options
 from frit.torch._program import Program
+
+# PyTorch 2.11 leaves this logger at DEBUG, and so prints each step of a `scan` that has a gradient.
+logging.getLogger("torch._higher_order_ops.partitioner").setLevel(logging.NOTSET)
 
 #: The axes of each operand, of the state, and of the output. B and S vary without a new compile.
 _AXES = {

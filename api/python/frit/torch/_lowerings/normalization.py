@@ -2,7 +2,6 @@
 
 import math
 
-from frit.torch._errors import UnsupportedError
 from frit.torch._ir import ops
 from frit.torch._ir.types import Shape, widen
 from frit.torch._ir.value import Operand, Value, call
@@ -27,16 +26,21 @@ def _log_softmax(out: Result, x: Value, axis: int, half_to_float: bool) -> Value
 def _layer_norm(
     out: Result, x: Value, shape: Shape, gamma: Value | None, beta: Value | None, eps: Operand
 ) -> list[Value]:
-    if isinstance(eps, int | float) and not 0 <= eps < math.inf:
-        raise UnsupportedError(f"its eps is {eps}")
     last = x.rank - len(shape)
     rows = ops.flatten(x, last)
+    variance, centre = moments(rows, [last])
+    scale = call("rsqrt", variance + eps)
+    # The fused op takes only a constant that is not negative.
+    if not (isinstance(eps, int | float) and 0 <= eps < math.inf):
+        y = (rows.to(scale.dtype) - centre) * scale
+        y = y if gamma is None else y * ops.flatten(gamma).to(y.dtype)
+        return [y if beta is None else y + ops.flatten(beta).to(y.dtype), centre, scale]
+
     head, operands = f"fused.layer_norm {rows.name}", [rows]
     for keyword, given in (("gamma", gamma), ("beta", beta)):
         if given is not None:
             operands.append(ops.flatten(given))
             head += f" {keyword} {operands[-1].name}"
     result = ops.create(f"{head} eps {spell_attribute(eps)}", operands, out[0].dtype, rows.shape)
-    # Only a backward pass reads these.
-    variance, centre = moments(rows, [last])
-    return [result, centre, call("rsqrt", variance + eps)]
+    # Only a backward pass reads the last two.
+    return [result, centre, scale]
