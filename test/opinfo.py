@@ -132,6 +132,8 @@ def classify(failure):
 
 
 def judge(entry, settings, pipe):
+    # After a fork PyTorch makes a new pool, and aborts if autograd's threads race to do that.
+    torch.set_num_threads(1)
     samples = choose_samples(entry, settings)
     try:
         batches = [samples[first : first + 8] for first in range(0, len(samples), 8)]

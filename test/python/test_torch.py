@@ -320,9 +320,9 @@ def test_a_graph_may_use_the_cpu_and_cuda(cuda):
     assert_same(Compiled(function)(*inputs), function(*inputs))
 
 
-def test_cuda_reads_numbers_from_cpu_tensors_by_value(cuda):
+def test_cuda_reads_numbers_and_indices_from_cpu_tensors(cuda):
     def function(x, table):
-        return x * table[1] + (table * 2)[2] + table.sum().cuda()
+        return x * table[1] + (table * 2)[2] + table.sum().cuda(), x[table.gt(0).long()]
 
     compiled, x = Compiled(function), torch.randn(5, device="cuda")
     for table in torch.randn(2, 3):

@@ -83,7 +83,7 @@ class Importer:
         lowering = LOWERINGS.get(node.target)
         if lowering is None and node.target is not operator.getitem:
             raise UnsupportedError("")
-        arguments = pytree.tree_map_only(fx.Node, self.read, _bind(node))
+        arguments = fx.map_arg(_bind(node), self.read)
         if any(isinstance(each, complex) for each in arguments):
             raise UnsupportedError("Frit has no complex numbers")
         for tensor in get_tensors(node):
@@ -114,14 +114,12 @@ class Importer:
             raise UnsupportedError(f"Frit takes no {type(example).__name__}")
 
         _check(example)
-        if example.device == self._device:
+        if example.device == self._device or not is_number(example):
             value = Value(builder, name, example.dtype, example.shape)
             parameter = Parameter(name, value.type, value.dtype, get_static_strides(example))
             builder.add_argument(node, parameter, value.shape)
             return value
-        if not is_number(example):
-            raise UnsupportedError(f"it reads {example.device} and writes {self._device}")
-        # It goes by value, and so needs no copy.
+        # A number goes to another device by value, and so needs no copy.
         value = Value(builder, name, example.dtype)
         builder.add_argument(node, Parameter(name, value.type, value.dtype))
         return ops.full(builder, [], value, value.dtype)

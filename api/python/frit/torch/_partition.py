@@ -205,13 +205,8 @@ class _Partitioner:
         results = [plan.result for plan in plans]
         program = Program(builder.arguments, builder.get_body(), results, device, self._options)
 
-        written = {result.replaces for result in results}
-        arguments = [
-            self._pass(source, parameter, device, i in written)
-            for i, (source, parameter) in enumerate(
-                zip(builder.sources, builder.arguments, strict=True)
-            )
-        ]
+        pairs = zip(builder.sources, builder.arguments, strict=True)
+        arguments = [self._pass(source, parameter, device) for source, parameter in pairs]
         call = self._graph.call_function(program.__call__, tuple(arguments))
         for position, (node, plan) in enumerate(zip(exported, plans, strict=True)):
             result = plan.finish(self._graph.call_function(operator.getitem, (call, position)))
@@ -220,15 +215,18 @@ class _Partitioner:
                 result = self._graph.call_function(commit, (destination, result))
             self._define(node, result)
 
-    def _pass(self, source: Any, parameter: Parameter, device: torch.device, written: bool) -> Any:
+    def _pass(self, source: Any, parameter: Parameter, device: torch.device) -> Any:
         if source is KEY:
             return self._graph.call_function(draw_key, (device,))
         if isinstance(source, sympy.Expr):
             return self._symbols.compute(source)
         value = self._fetch(source)
-        if parameter.strides is None and get_tensors(source):
+        if not get_tensors(source) or get_example(source).device == device:
+            return value
+        if parameter.strides is None:
             return self._graph.call_method("item", (value,))
-        return self._graph.call_method("detach", (value,)) if written else value
+        # As in eager, the indices of a CUDA tensor may be on the CPU.
+        return self._graph.call_method("to", (value, device))
 
 
 def partition(module: fx.GraphModule, options: Options) -> fx.GraphModule:

@@ -105,7 +105,7 @@ class Program:
                 return self(*map(_align, values))
             function = self._get_function(given)
             if self._device.backend != self._home.type:
-                returned = function(*values)
+                returned = function(*(x.detach() if torch.is_tensor(x) else x for x in values))
                 return list(returned) if len(self._results) > 1 else [returned]
             launch = Launch(function, self._device, self._home, given)
         results = launch(given)
