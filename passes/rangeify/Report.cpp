@@ -173,11 +173,15 @@ static IndexExpr countBytes(const Formula &formula, SizeAnalysis &sizes) {
   for (const Node *node : formula.getNodes())
     if (node->kind == Node::Load)
       reach(node->source, algebra.countPoints(node->ranges));
-  for (const Store &store : formula.stores)
-    reach(
-        store.target,
-        algebra.countPoints(formula.rows) * algebra.countPoints(store.ranges) *
-            (formula.time ? getExtent(formula.time) : algebra.getConstant(1)));
+  for (const Store &store : formula.stores) {
+    IndexExpr points =
+        algebra.countPoints(formula.rows) * algebra.countPoints(store.ranges);
+    // Only steps can come to one element twice.
+    if (formula.time)
+      reach(store.target, points * getExtent(formula.time));
+    else
+      reached[store.target] = points;
+  }
   IndexExpr bytes = algebra.getConstant(0);
   for (auto [tensor, elements] : reached)
     bytes =
