@@ -330,6 +330,22 @@ IndexExpr ElementWalk::readIndex(Value indices, ArrayRef<IndexExpr> index,
                : getAlgebra().getConstant(0);
 }
 
+/// The clamps that a view has added, to get from `index` to `reads`.
+static SmallVector<const Node *> getNewClamps(const Formula &formula,
+                                              ArrayRef<IndexExpr> index,
+                                              ArrayRef<ViewRead> reads) {
+  llvm::SmallSetVector<const Node *, 4> clamps;
+  for (const ViewRead &read : reads)
+    for (IndexExpr coordinate : read.index)
+      for (const Atom *range : coordinate.getRanges())
+        if (const Node *clamp = formula.getClamp(range->expr))
+          clamps.insert(clamp);
+  for (IndexExpr coordinate : index)
+    for (const Atom *range : coordinate.getRanges())
+      clamps.remove(formula.getClamp(range->expr));
+  return llvm::to_vector(clamps);
+}
+
 const Node *ElementWalk::buildView(Operation *op, const Demand &demand) {
   SmallVector<ViewRead> reads =
       cast<ViewOpInterface>(op).mapIndex(demand.index, *this);
@@ -354,12 +370,25 @@ const Node *ElementWalk::buildView(Operation *op, const Demand &demand) {
     return nullptr;
 
   Type type = getElementTypeOrSelf(demand.value);
-  if (choices.empty())
-    return getZero(type, op->getLoc());
-  const Node *element = choices.pop_back_val().second;
+  Location loc = op->getLoc();
+  const Node *element =
+      choices.empty() ? getZero(type, loc) : choices.pop_back_val().second;
   for (auto [condition, chosen] : llvm::reverse(choices))
-    element = formula.apply<arith::SelectOp>(op->getLoc(), type,
-                                             {condition, chosen, element});
+    element =
+        formula.apply<arith::SelectOp>(loc, type, {condition, chosen, element});
+
+  // An index from data is checked even if the element does not vary with it, as
+  // that of a broadcast does not. A choice between equals keeps the check.
+  for (const Node *clamp : getNewClamps(formula, demand.index, reads)) {
+    if (llvm::is_contained(Formula::collect(element), clamp))
+      continue;
+    Builder builder(op);
+    const Node *isOdd =
+        convert(getIndexValue(clamp->variable, builder.getI32Type()),
+                builder.getI1Type(), loc);
+    element =
+        formula.apply<arith::SelectOp>(loc, type, {isOdd, element, element});
+  }
   return element;
 }
 

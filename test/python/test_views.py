@@ -2,10 +2,12 @@
 
 import math
 
+import numpy as np
 import pytest
 
-from bench.builder import concat, iota, stack
-from harness import check, module
+import frit
+from bench.builder import concat, full, iota, stack
+from harness import check, load, module
 
 TYPES = ["f32", "f16", "bf16", "f64", "i1", "i8", "i16", "i32", "i64"]
 
@@ -115,3 +117,26 @@ def test_empty_and_rank_0(target):
         "unused_argument": (lambda x, y: y + 1, "5xf32", "3xf32"),
     }
     check(module(programs), target)
+
+
+def test_an_index_is_checked_though_every_place_holds_the_same(target):
+    def start(i):
+        return i.narrow(0, 8, 1).reshape()
+
+    def splat(x):
+        return x.function.tensor("arith.constant dense<2.0> :", [4], "f32")
+
+    bodies = {
+        "constant": lambda x, i: splat(x).gather({0: i}),
+        "broadcast": lambda x, i: x.expand(4).gather({0: i}),
+        "one_place": lambda x, i: full(x, [1], 2).gather({0: i}),
+        "reshaped": lambda x, i: x.expand(2, 2).reshape(4).gather({0: i}).max(0),
+        "narrow": lambda x, i: x.expand(4).narrow(0, start(i), 2),
+        "update": lambda x, i: x.expand(4).update(x.expand(2), 0, start(i)),
+    }
+    compiled = load(module({name: (f, "1xf32", "9xi32") for name, f in bodies.items()}), target)
+    x = np.float32([2])
+    for function in compiled.functions.values():
+        assert (function(x, np.int32([0] * 9)) == 2).all()
+        with pytest.raises(frit.IndexRangeError):
+            function(x, np.int32([0] * 8 + [4]))
