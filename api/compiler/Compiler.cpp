@@ -60,6 +60,10 @@ OwningOpRef<ModuleOp> Compiler::parse(StringRef source, StringRef name) {
 }
 
 std::string Compiler::takeDiagnostics() {
+  // A fault in the options has no place in the source.
+  constexpr llvm::StringLiteral kNowhere = "<unknown>:0: ";
+  if (StringRef(diagnostics).starts_with(kNowhere))
+    diagnostics.erase(0, kNowhere.size());
   return std::exchange(diagnostics, "");
 }
 
@@ -94,7 +98,7 @@ static LogicalResult runPipeline(ModuleOp module, const Target &target,
   llvm::raw_string_ostream errorStream(errors);
   if (failed(buildPipeline(passes, target, options, errorStream)))
     return emitError(UnknownLoc::get(module.getContext()))
-           << "invalid pipeline options '" << options
+           << "invalid pipeline options '" << options.trim()
            << "': " << StringRef(errors).trim();
   return passes.run(module);
 }

@@ -110,7 +110,7 @@ def test_a_compile_error_gives_the_place(tmp_path):
     ("source", "options", "message"),
     [
         ("", {}, "expected a public function"),
-        (SCALE, {"target": "tpu"}, "unknown target 'tpu'"),
+        (SCALE, {"target": "tpu"}, "^error: unknown target 'tpu'"),
         (SCALE, {"pipeline_options": "speed=11"}, "invalid pipeline options 'speed=11'"),
         (SCALE, {"pipeline_options": "stop-after=unfuse"}, "can only emit MLIR"),
     ],
@@ -119,6 +119,14 @@ def test_a_compile_error_gives_the_place(tmp_path):
 def test_a_bad_request_is_refused(source, options, message):
     with pytest.raises(frit.CompileError, match=message):
         frit.compile(source, **options)
+
+
+def test_a_request_of_the_wrong_form_is_refused():
+    with pytest.raises(frit.ArgumentError, match=r"pass Path\('model.mlir'\)"):
+        frit.compile("model.mlir")
+    for target in (3, "cpu\0:x86-64-v2"):
+        with pytest.raises(frit.ArgumentError, match="expected the target as a str"):
+            frit.compile(SCALE, target)
 
 
 def test_emitting_text():

@@ -98,15 +98,28 @@ class Module:
             partial.unlink(missing_ok=True)
 
 
+def _encode(name: str, text: object) -> bytes:
+    if not isinstance(text, str) or "\0" in text:
+        raise ArgumentError(f"expected {name} as a str without NUL, found {text!r}")
+    return text.encode(errors="backslashreplace")
+
+
 def _compile(source: Source, target: str, form: str, pipeline_options: str) -> bytes:
     name = None
     if isinstance(source, os.PathLike):
         name, source = os.fsencode(source), Path(source).read_bytes()
     elif isinstance(source, str):
+        if source.endswith(".mlir") and "\n" not in source:
+            raise ArgumentError(f"a str is MLIR text; for a file, pass Path({source!r})")
         source = source.encode(errors="surrogateescape")
     elif not isinstance(source, bytes):
         raise ArgumentError(f"expected MLIR as str, bytes or Path, found {type(source).__name__}")
-    options = CompileOptions(target.encode(), form.encode(), name, pipeline_options.encode())
+    options = CompileOptions(
+        _encode("the target", target),
+        form.encode(),
+        name,
+        _encode("the pipeline's options", pipeline_options),
+    )
     artifact = create(lib.fritCompile, source, len(source), options)
     try:
         if text := decode(lib.fritArtifactWarnings(artifact)):
