@@ -9,7 +9,8 @@ foreach(folder
     dialects/common dialects/pw dialects/view dialects/axis dialects/fused
     dialects/kernel
     passes/analysis passes/unfuse passes/fusion passes/rangeify passes/schedule
-    passes/memory passes/math passes/scans
+    passes/memory passes/math passes/scans passes/support passes/matching
+    passes/autodiff
     conversions/common conversions/KernelToLLVM conversions/KernelToNVVM
     conversions/KernelToSPIRV
     api/pipelines api/codegen api/spirv api/compiler api/c api/python

@@ -6,7 +6,10 @@
 
 #include "api/c/frit.h"
 #include "api/compiler/Compiler.h"
+#include "passes/autodiff/Passes.h"
 #include "runtime/Status.h"
+
+#include "mlir/Pass/PassManager.h"
 
 using namespace frit;
 using runtime::error;
@@ -34,33 +37,105 @@ static Status readOptions(const FritCompileOptions &given,
   return {};
 }
 
-static Status compile(llvm::StringRef source, const FritCompileOptions &given,
-                      FritArtifact *&artifact) {
-  CompileOptions options;
-  FRIT_TRY(readOptions(given, options));
-
+/// Parses `source`, and makes an artifact of what `produce` makes of it.
+static Status process(
+    llvm::StringRef source, const char *name, FritArtifact *&artifact,
+    llvm::function_ref<mlir::FailureOr<std::string>(Compiler &, mlir::ModuleOp)>
+        produce) {
   Compiler compiler;
   mlir::OwningOpRef<mlir::ModuleOp> module =
-      compiler.parse(source, given.sourceName ? given.sourceName : "<source>");
+      compiler.parse(source, name ? name : "<source>");
   mlir::FailureOr<std::string> product;
   if (module)
-    product = compiler.compile(*module, options);
+    product = produce(compiler, *module);
   if (mlir::failed(product))
     return {FRIT_COMPILE_ERROR, compiler.takeDiagnostics()};
   artifact = new FritArtifact{std::move(*product), compiler.takeDiagnostics()};
   return {};
 }
 
-FritStatus fritCompile(const void *source, size_t size,
-                       const FritCompileOptions *options,
-                       FritArtifact **artifact) {
+static Status compile(llvm::StringRef source, const FritCompileOptions &given,
+                      FritArtifact *&artifact) {
+  CompileOptions options;
+  FRIT_TRY(readOptions(given, options));
+  return process(source, given.sourceName, artifact,
+                 [&](Compiler &compiler, mlir::ModuleOp module) {
+                   return compiler.compile(module, options);
+                 });
+}
+
+static Status readNames(const char *field, const char *const *given,
+                        size_t count,
+                        llvm::SmallVectorImpl<std::string> &names) {
+  for (size_t k = 0; k < count; ++k) {
+    if (!given || !given[k])
+      return error(FRIT_INVALID_ARGUMENT, "'", field, "' holds NULL");
+    names.emplace_back(given[k]);
+  }
+  return {};
+}
+
+template <bool isReverse>
+static Status differentiate(llvm::StringRef source,
+                            const FritDerivativeOptions &given,
+                            FritArtifact *&artifact) {
+  VjpPassOptions options = {.split = given.split != 0,
+                            .gradientsOnly = given.gradientsOnly != 0,
+                            .checkpointSteps = given.checkpointSteps};
+  FRIT_TRY(readNames("functions", given.functions, given.numFunctions,
+                     options.functions));
+  FRIT_TRY(readNames("wrt", given.wrt, given.numWrt, options.wrt));
+  if (!isReverse &&
+      (given.split || given.gradientsOnly || given.checkpointSteps))
+    return error(
+        FRIT_INVALID_ARGUMENT,
+        "'split', 'gradientsOnly' and 'checkpointSteps' are for fritVjp");
+  auto produce = [&](Compiler &,
+                     mlir::ModuleOp module) -> mlir::FailureOr<std::string> {
+    auto passes = mlir::PassManager::on<mlir::ModuleOp>(module.getContext());
+    passes.addPass(isReverse ? createVjpPass(options)
+                             : createJvpPass({options.functions, options.wrt}));
+    if (mlir::failed(passes.run(module)))
+      return mlir::failure();
+    std::string text;
+    llvm::raw_string_ostream(text) << module << "\n";
+    return text;
+  };
+  return process(source, given.sourceName, artifact, produce);
+}
+
+/// Checks the pointers that `function` was given, and has `work` do its job.
+template <typename Options>
+static FritStatus serve(const char *function, const void *source, size_t size,
+                        const Options *options, FritArtifact **artifact,
+                        Status (*work)(llvm::StringRef, const Options &,
+                                       FritArtifact *&)) {
   if (artifact)
     *artifact = nullptr;
   if (!artifact || (!source && size > 0))
-    return publish(error(FRIT_INVALID_ARGUMENT, "fritCompile: '",
+    return publish(error(FRIT_INVALID_ARGUMENT, function, ": '",
                          artifact ? "source" : "artifact", "' is NULL"));
-  return publish(compile({static_cast<const char *>(source), size},
-                         options ? *options : FritCompileOptions{}, *artifact));
+  return publish(work({static_cast<const char *>(source), size},
+                      options ? *options : Options{}, *artifact));
+}
+
+FritStatus fritCompile(const void *source, size_t size,
+                       const FritCompileOptions *options,
+                       FritArtifact **artifact) {
+  return serve("fritCompile", source, size, options, artifact, compile);
+}
+
+FritStatus fritVjp(const void *source, size_t size,
+                   const FritDerivativeOptions *options,
+                   FritArtifact **artifact) {
+  return serve("fritVjp", source, size, options, artifact, differentiate<true>);
+}
+
+FritStatus fritJvp(const void *source, size_t size,
+                   const FritDerivativeOptions *options,
+                   FritArtifact **artifact) {
+  return serve("fritJvp", source, size, options, artifact,
+               differentiate<false>);
 }
 
 void fritArtifactRelease(FritArtifact *artifact) { delete artifact; }

@@ -37,6 +37,34 @@ typedef struct FritArtifact FritArtifact;
 FRIT_API FritStatus fritCompile(const void *source, size_t size,
                                 const FritCompileOptions *options,
                                 FritArtifact **artifact);
+
+/// What fritVjp and fritJvp differentiate. Zero-initialise it, then set what
+/// you need.
+typedef struct {
+  /// The file name that diagnostics give; NULL means "<source>".
+  const char *sourceName;
+  /// The functions to replace; none means all public ones.
+  const char *const *functions;
+  size_t numFunctions;
+  /// The arguments to differentiate with respect to, by name or by position in
+  /// decimal; none means all float ones.
+  const char *const *wrt;
+  size_t numWrt;
+  /// For fritVjp alone, the options of `--vjp` that have these names.
+  int32_t split;
+  int32_t gradientsOnly;
+  int64_t checkpointSteps;
+} FritDerivativeOptions;
+
+/// These replace functions with their reverse-mode and forward-mode
+/// derivatives. The artifact is MLIR text. Otherwise they are as fritCompile.
+FRIT_API FritStatus fritVjp(const void *source, size_t size,
+                            const FritDerivativeOptions *options,
+                            FritArtifact **artifact);
+FRIT_API FritStatus fritJvp(const void *source, size_t size,
+                            const FritDerivativeOptions *options,
+                            FritArtifact **artifact);
+
 /// Accepts NULL.
 FRIT_API void fritArtifactRelease(FritArtifact *artifact);
 

@@ -1,5 +1,6 @@
 frit_library(FritPipelines
   SOURCES Pipelines.cpp
-  LINK FritFused FritFusion FritKernelToLLVM FritKernelToNVVM FritKernelToSPIRV
+  LINK FritAutodiff
+       FritFused FritFusion FritKernelToLLVM FritKernelToNVVM FritKernelToSPIRV
        FritMath FritMemory FritRangeify FritScans FritSchedule
        FritUnfuse)

@@ -10,6 +10,7 @@
 #include "dialects/kernel/KernelOps.h"
 #include "dialects/pw/PwOps.h"
 #include "dialects/view/ViewOps.h"
+#include "passes/autodiff/Passes.h"
 #include "passes/fusion/Passes.h"
 #include "passes/math/Passes.h"
 #include "passes/memory/Passes.h"
@@ -160,6 +161,7 @@ static void registerPipeline(StringRef kind, StringRef description) {
 
 void registerPasses() {
   registerUnfusePasses();
+  registerAutodiffPasses();
   registerScansPasses();
   registerFusionPasses();
   registerRangeifyPasses();

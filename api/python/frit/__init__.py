@@ -4,6 +4,7 @@ module = frit.compile(text, target="cpu")
 y = module(x, w)
 """
 
+from frit._derivatives import jvp, vjp
 from frit._device import Device, devices
 from frit._errors import (
     ArgumentError,
@@ -37,5 +38,7 @@ __all__ = [
     "compile",
     "devices",
     "emit",
+    "jvp",
     "load",
+    "vjp",
 ]

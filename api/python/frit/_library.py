@@ -93,6 +93,19 @@ class CompileOptions(Structure):
     )
 
 
+class DerivativeOptions(Structure):
+    _fields_ = (
+        ("source_name", c_char_p),
+        ("functions", POINTER(c_char_p)),
+        ("num_functions", c_size_t),
+        ("wrt", POINTER(c_char_p)),
+        ("num_wrt", c_size_t),
+        ("split", i32),
+        ("gradients_only", i32),
+        ("checkpoint_steps", i64),
+    )
+
+
 _p = c_void_p
 _out = POINTER(c_void_p)
 _COPY = (c_int, _p, _p, c_size_t, _p, c_size_t, _p)
@@ -117,6 +130,8 @@ _PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "fritSynchronize": (c_int, _p, _p),
     "fritTime": (c_int, _p, c_char_p, u32, POINTER(c_double), POINTER(c_double)),
     "fritCompile": (c_int, c_char_p, c_size_t, POINTER(CompileOptions), _out),
+    "fritVjp": (c_int, c_char_p, c_size_t, POINTER(DerivativeOptions), _out),
+    "fritJvp": (c_int, c_char_p, c_size_t, POINTER(DerivativeOptions), _out),
     "fritArtifactRelease": (None, _p),
     "fritArtifactData": (_p, _p),
     "fritArtifactSize": (c_size_t, _p),

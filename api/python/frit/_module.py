@@ -104,31 +104,35 @@ def _encode(name: str, text: object) -> bytes:
     return text.encode(errors="backslashreplace")
 
 
-def _compile(source: Source, target: str, form: str, pipeline_options: str) -> bytes:
-    name = None
+def process(function: Any, source: Source, options: ctypes.Structure) -> bytes:
+    """The artifact that a function of frit.h makes of `source`."""
     if isinstance(source, os.PathLike):
-        name, source = os.fsencode(source), Path(source).read_bytes()
+        options.source_name, source = os.fsencode(source), Path(source).read_bytes()
     elif isinstance(source, str):
         if source.endswith(".mlir") and "\n" not in source:
             raise ArgumentError(f"a str is MLIR text; for a file, pass Path({source!r})")
         source = source.encode(errors="surrogateescape")
     elif not isinstance(source, bytes):
         raise ArgumentError(f"expected MLIR as str, bytes or Path, found {type(source).__name__}")
-    options = CompileOptions(
-        _encode("the target", target),
-        form.encode(),
-        name,
-        _encode("the pipeline's options", pipeline_options),
-    )
-    artifact = create(lib.fritCompile, source, len(source), options)
+    artifact = create(function, source, len(source), options)
     try:
         if text := decode(lib.fritArtifactWarnings(artifact)):
-            warnings.warn(text.rstrip(), CompileWarning, stacklevel=3)
+            warnings.warn(text.rstrip(), CompileWarning, stacklevel=4)
         # Unlike ctypes.string_at, this serves 2 GiB and more.
         array = ctypes.c_char * lib.fritArtifactSize(artifact)
         return bytes(array.from_address(lib.fritArtifactData(artifact)))
     finally:
         lib.fritArtifactRelease(artifact)
+
+
+def _compile(source: Source, target: str, form: str, pipeline_options: str) -> bytes:
+    options = CompileOptions(
+        _encode("the target", target),
+        form.encode(),
+        None,
+        _encode("the pipeline's options", pipeline_options),
+    )
+    return process(lib.fritCompile, source, options)
 
 
 def compile(source: Source, target: Device | str = "cpu", *, pipeline_options: str = "") -> Module:

@@ -1,0 +1,159 @@
+// Gives scans the states that their reverse rule reads.
+//
+// A scan with a large state becomes a scan over chunks, each step of which is
+// the old scan on one chunk. Checkpointing then follows from the rule: the
+// outer scan's states are saved, and its reversed step runs the inner scan
+// again.
+
+#include "passes/autodiff/Rules.h"
+
+#include "dialects/axis/AxisOps.h"
+#include "dialects/common/Verify.h"
+#include "dialects/view/ViewOps.h"
+#include "passes/analysis/SizeAnalysis.h"
+
+#include <cmath>
+
+using namespace mlir;
+using frit::axis::ScanOp;
+
+namespace frit::autodiff {
+
+/// The steps of a chunk, or 0 if every state may as well be saved.
+static int64_t chooseSteps(ScanOp scan, SizeAnalysis &sizes) {
+  auto count = [&](ValueRange tensors) {
+    double elements = 0;
+    for (Value tensor : tensors)
+      elements += estimate(sizes.countElements(tensor));
+    return elements;
+  };
+  std::optional<int64_t> length =
+      sizes.getShape(scan.getInputs()[0])[scan.getAxis()].getConstant();
+  if (count(scan.getStates()) <=
+          count(scan.getInputSlices()) + count(scan.getOutputSlices()) ||
+      (length && *length <= 4))
+    return 0;
+  // The checkpoints and one chunk are least at the root of the length. But each
+  // chunk costs some launches, and an odd one at the end costs code.
+  constexpr int64_t kUsualSteps = 64;
+  if (!length || *length <= kUsualSteps)
+    return length.value_or(kUsualSteps);
+  int64_t steps = std::max(kUsualSteps, int64_t(std::sqrt(*length)));
+  for (int64_t divisor = steps; divisor > steps / 2; --divisor)
+    if (*length % divisor == 0)
+      return divisor;
+  return steps;
+}
+
+/// Copies `scan` for other operands.
+static ScanOp rerun(Writer &b, ScanOp scan, ValueRange inputs, ValueRange inits,
+                    int64_t axis) {
+  auto body = [&](OpBuilder &, Location, ValueRange slices, ValueRange states) {
+    IRMapping mapping;
+    for (auto [old, now] : llvm::zip_equal(scan.getBody()->getArguments(),
+                                           llvm::concat<Value>(slices, states)))
+      mapping.map(old, retype(b, now, old.getType()));
+    for (Operation *op : getOps(*scan.getBody()))
+      b.clone(*op, mapping);
+    return llvm::map_to_vector(
+        scan.getBody()->getTerminator()->getOperands(),
+        [&](Value value) { return mapping.lookupOrDefault(value); });
+  };
+  return ScanOp::create(b, inputs, inits, axis, scan.getReverse(), body);
+}
+
+static void replace(Writer &b, ScanOp scan, ArrayRef<Value> results) {
+  for (auto [old, result] : llvm::zip_equal(scan.getResults(), results))
+    old.replaceAllUsesWith(retype(b, result, old.getType()));
+  scan.erase();
+}
+
+static void cutIntoChunks(ScanOp scan, int64_t chunkSteps) {
+  Writer b(scan.getLoc(), scan);
+  int64_t axis = scan.getAxis();
+  // A static length says most, if any input has one.
+  Scalar length = getSize(b,
+                          *llvm::max_element(scan.getInputs(),
+                                             [&](Value x, Value y) {
+                                               return getStaticShape(x)[axis] <
+                                                      getStaticShape(y)[axis];
+                                             }),
+                          axis);
+  struct Part {
+    Scalar start, chunks, steps;
+  };
+  Scalar each(b, b.getIndexAttr(chunkSteps)), whole = length / each;
+  SmallVector<Part, 2> parts;
+  if (!isZeroInteger(whole))
+    parts.push_back({each.like(0), whole, each});
+  Scalar rest(b, b.createOrFold<arith::RemUIOp>(length.get(), each.get()));
+  if (!isZeroInteger(rest) || parts.empty())
+    parts.push_back({whole * each, each.like(1), rest});
+  if (scan.getReverse())
+    std::reverse(parts.begin(), parts.end());
+
+  Values states = scan.getInits();
+  SmallVector<Values> outputs(scan.getOutputs().size());
+  for (auto [start, chunks, steps] : parts) {
+    Values inputs;
+    for (Value input : scan.getInputs()) {
+      Sizes sizes = getSizes(b, input);
+      sizes[axis] = length;
+      input = b.createOrFold<view::NarrowOp>(pin(b, input, sizes), axis, start,
+                                             chunks * steps);
+      sizes[axis] = steps;
+      sizes.insert(sizes.begin() + axis, chunks);
+      inputs.push_back(reshape(b, input, sizes));
+    }
+    auto body = [&](OpBuilder &, Location, ValueRange chunk, ValueRange inits) {
+      return Values(rerun(b, scan, chunk, inits, axis).getResults());
+    };
+    auto outer =
+        ScanOp::create(b, inputs, states, axis, scan.getReverse(), body);
+    states = outer.getFinalStates();
+    for (auto [pieces, output] : llvm::zip_equal(outputs, outer.getOutputs()))
+      pieces.insert(scan.getReverse() ? pieces.begin() : pieces.end(),
+                    flatten(b, output, axis));
+  }
+  Values results;
+  for (const Values &pieces : outputs)
+    results.push_back(b.createOrFold<view::ConcatOp>(pieces, axis));
+  results.append(states);
+  replace(b, scan, results);
+}
+
+static void record(ScanOp scan) {
+  Writer b(scan.getLoc(), scan);
+  // A state is stacked along the scan's axis, and so needs that many axes.
+  int64_t axis = scan.getAxis();
+  for (Value init : scan.getInits())
+    axis = std::min(axis, getRank(init));
+  Values inputs;
+  for (Value input : scan.getInputs())
+    inputs.push_back(moveAxis(b, input, scan.getAxis(), axis));
+  size_t outputs = scan.getOutputs().size();
+  scan.getBody()->getTerminator()->insertOperands(outputs, scan.getStates());
+  ScanOp recording = rerun(b, scan, inputs, scan.getInits(), axis);
+  Values results;
+  for (Value output : recording.getOutputs().take_front(outputs))
+    results.push_back(moveAxis(b, output, axis, scan.getAxis()));
+  llvm::append_range(results, recording.getFinalStates());
+  replace(b, scan, results);
+}
+
+void recordStates(Block &body, ValueRange arguments, SizeAnalysis &sizes,
+                  int64_t checkpointSteps) {
+  DenseSet<Value> active = findActiveValues(body, arguments);
+  SmallVector<std::pair<ScanOp, int64_t>> cuts;
+  for (ScanOp scan : body.getOps<ScanOp>())
+    if (llvm::any_of(scan.getBody()->getArguments(),
+                     [&](Value value) { return active.contains(value); }))
+      cuts.emplace_back(scan, checkpointSteps ? checkpointSteps
+                                              : chooseSteps(scan, sizes));
+  for (auto [scan, steps] : cuts)
+    if (steps > 0 && !scan.getInits().empty())
+      cutIntoChunks(scan, steps);
+  body.walk(record);
+}
+
+} // namespace frit::autodiff

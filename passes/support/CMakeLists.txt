@@ -1,0 +1,3 @@
+frit_library(FritRewriting
+  SOURCES Tidy.cpp Vocabulary.cpp
+  LINK FritAnalysis)
