@@ -36,6 +36,13 @@ def test_mlir_examples_parse_and_verify(path):
     assert printed.count("// -----") == len(examples(path)) - 1
 
 
+@pytest.mark.parametrize("page", ["README.md", "docs/api.md"])
+def test_the_first_python_example_runs(page, capsys):
+    text = (ROOT / page).read_text(encoding="utf-8")
+    exec(re.search(r"^```python\n(.*?)^```$", text, re.M | re.S)[1], {})
+    assert capsys.readouterr().out
+
+
 @pytest.mark.parametrize("path", PAGES, ids=name)
 def test_links_lead_to_files(path):
     prose = re.sub(r"```.*?```|`[^`\n]*`", "", path.read_text(encoding="utf-8"), flags=re.S)

@@ -8,7 +8,7 @@ from fuzz.campaign import Campaign
 from fuzz.recipe import Recipe
 from fuzz.runner import Runner
 from fuzz.shrink import shrink
-from harness import run_tool, tool
+from harness import assemble_ptx, run_tool, tool
 
 PRIMITIVES = [
     *(f"pw.{op}" for op in ("map", "iota")),
@@ -63,3 +63,7 @@ def test_programs_agree_with_the_interpreter(target, options):
     for _, reproducer in campaign.run(RUNS[options]):
         pytest.fail(reproducer, pytrace=False)
     assert campaign.checked == len(RUNS[options])
+
+
+def test_programs_assemble_for_cuda():
+    assemble_ptx(programs(range(32)))
