@@ -163,12 +163,12 @@ def attention(q, k, v, bias=0, mask=True, scale=None, softcap=None, causal=False
     if window is not None:
         keep = keep & (distance <= window)
     k, v = (x.repeat_interleave(q.shape[1] // x.shape[1], 1) for x in (k, v))
-    scale = q.shape[3] ** -0.5 if scale is None else float(scale)
+    scale = q.shape[3] ** -0.5 if scale is None else scale
     if softcap:
         scores = q @ k.mT * scale
         bias = bias + softcap * (scores / softcap).tanh() - scores
     additive = torch.where(keep, 0.0, -torch.inf).to(q.dtype) + bias
-    return F.scaled_dot_product_attention(q, k, v, additive, scale=scale)
+    return F.scaled_dot_product_attention(q * scale, k, v, additive, scale=1.0)
 
 
 def attention_case(name, clauses="", heads=(3, 3), lengths=(7, 19), attributes=(), **operands):

@@ -380,10 +380,19 @@ def test_recurrences(loop, target):
 
 
 @pytest.mark.parametrize("loop", RECURRENCES)
-def test_gradients_of_recurrences(loop):
+def test_gradients_of_recurrences(loop, target):
     inputs = [(torch.rand(shape) - 0.5).requires_grad_() for shape in RECURRENCES[loop]]
-    function = functools.partial(getattr(frit.torch, loop.__name__), return_state=True)
-    check(loop, *inputs, compiled=Compiled(function))
+    function = functools.partial(in_halves, getattr(frit.torch, loop.__name__))
+    compiled = Compiled(function, target)
+    check(loop, *inputs, target=target, compiled=compiled)
+    assert "axis.scan reverse" in compiled.sources[1]
+
+
+def test_gradients_of_a_recurrence_outside_compile():
+    shapes = [(2, 70, 5), (2, 70, 5), (5, 3), (2, 70, 3), (2, 70, 3)]
+    inputs = [(torch.rand(shape) - 0.5).requires_grad_() for shape in shapes]
+    function = functools.partial(frit.torch.selective_scan, return_state=True)
+    check(selective_scan, *inputs, compiled=function)
 
 
 def test_a_recurrence_checks_its_operands():

@@ -1,27 +1,24 @@
 """The selective scan and the gated delta rule, as functions of PyTorch's tensors.
 
-Each is an op that lowers to its namesake in the `fused` dialect. Where a gradient
-is wanted, it is written with PyTorch's `scan` instead, which autograd knows. Its
-steps copy their state, since `scan` refuses to both carry a tensor and save it.
+Each is an op that lowers to its namesake in the `fused` dialect. Its gradient is
+a second op, which lowers to what `frit.vjp` makes of the first. That needs only
+the inputs, so autograd saves nothing else.
 """
 
 import functools
-import logging
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch._higher_order_ops.scan import scan
 
+from frit._derivatives import vjp
 from frit._errors import ArgumentError
 from frit.torch._ir.builder import Parameter
 from frit.torch._ir.types import spell_type
 from frit.torch._options import Options
 from frit.torch._program import Program
-
-# PyTorch 2.11 leaves this logger at DEBUG, and so prints each step of a `scan` that has a gradient.
-logging.getLogger("torch._higher_order_ops.partitioner").setLevel(logging.NOTSET)
 
 #: The axes of each operand, of the state, and of the output. B and S vary without a new compile.
 _AXES = {
@@ -63,80 +60,107 @@ def _infer(name: str, *operands: Any) -> tuple[Tensor, Tensor]:
     return first.new_empty(y), first.new_empty(state, dtype=wide)
 
 
+def _infer_gradients(*operands: Any) -> list[Tensor]:
+    return [each.new_empty(each.shape) for each in operands[:-2] if each is not None]
+
+
+def spell_op(name: str, operands: Sequence[Parameter], results: Sequence[str]) -> str:
+    """The `fused` op, whose sixth operand, if there is one, is the state."""
+    names = ", ".join(each.name for each in operands[:5])
+    names += "".join(f" state {each.name}" for each in operands[5:])
+    types = ", ".join(each.type for each in operands)
+    return f"fused.{name} {names} : ({types}) -> ({', '.join(results)})"
+
+
+def spell_gradients(
+    name: str, arguments: Sequence[Parameter], prefix: str
+) -> tuple[list[str], list[str]]:
+    """The lines that compute the gradients, and the names of those, which start with `prefix`.
+
+    The `arguments` are the op's operands, and then the cotangents of its two results.
+    """
+    operands = [Parameter(f"%arg{i}", each.type) for i, each in enumerate(arguments[:-2])]
+    results = [each.type for each in arguments[-2:]]
+    derivative = vjp(
+        f"func.func @main({', '.join(f'{x.name}: {x.type}' for x in operands)})"
+        f" -> ({', '.join(results)}) {{\n"
+        f"  %y, %final = {spell_op(name, operands, results)}\n"
+        f"  return %y, %final : {', '.join(results)}\n}}",
+        gradients_only=True,
+    )
+    given = {f"arg{i}": each.name for i, each in enumerate(arguments)}
+    renamed = re.sub(r"%([\w$.-]+)", lambda m: given.get(m[1], prefix + m[1]), derivative)
+    _module, _function, *lines, last, _, _ = renamed.strip().splitlines()
+    return [line.removeprefix("    ") for line in lines], re.findall(r"%[^ ,]+", last)
+
+
 @functools.lru_cache(maxsize=256)
 def _get_program(
     name: str,
     dtypes: tuple[torch.dtype, ...],
     fixed: tuple[tuple[str, int], ...],
     device: torch.device,
+    is_backward: bool,
 ) -> Program:
     def describe(value: str, label: str, dtype: torch.dtype, is_argument: bool) -> Parameter:
         shape = [dict(fixed).get(axis) for axis in _AXES[name][label]]
         strides = (*[None] * (len(shape) - 1), 1) if is_argument else None
         return Parameter(value, spell_type(dtype, shape), dtype, strides)
 
-    pairs = zip(_AXES[name], dtypes, strict=False)
+    pairs = list(zip(_AXES[name], dtypes, strict=False))
     arguments = [describe(f"%{label}", label, dtype, True) for label, dtype in pairs]
     results = [
-        describe("%y", "y", dtypes[0], False),
-        describe("%final", "state", _get_state_type(dtypes), False),
+        describe("%y", "y", dtypes[0], is_backward),
+        describe("%final", "state", _get_state_type(dtypes), is_backward),
     ]
-    operands = ", ".join(each.name for each in arguments[:5]) + " state %state" * (len(dtypes) > 5)
-    types = [", ".join(each.type for each in side) for side in (arguments, results)]
-    body = f"  %y, %final = fused.{name} {operands} : ({types[0]}) -> ({types[1]})"
-    return Program(arguments, body, results, device, Options())
+    if not is_backward:
+        body = f"  %y, %final = {spell_op(name, arguments, [each.type for each in results])}"
+        return Program(arguments, body, results, device, Options())
+    lines, names = spell_gradients(name, arguments + results, "%d_")
+    gradients = [describe(value, *pair, False) for value, pair in zip(names, pairs, strict=True)]
+    return Program(arguments + results, "\n".join(lines), gradients, device, Options())
 
 
-def _run(name: str, *operands: Any) -> tuple[Tensor, ...]:
-    """Serves a call from outside `torch.compile`."""
+def _run(name: str, *given: Any) -> Sequence[Tensor]:
+    """Serves a call from outside `torch.compile`: of the gradient, if it has cotangents."""
+    operands, cotangents = given[:6], given[6:]
     tensors = [each for each in operands if each is not None]
     fixed = tuple(item for item in _measure(name, operands).items() if item[0] not in "BS")
     dtypes = tuple(each.dtype for each in tensors)
-    return tuple(_get_program(name, dtypes, fixed, tensors[0].device)(*tensors))
+    program = _get_program(name, dtypes, fixed, tensors[0].device, bool(cotangents))
+    results = program(*tensors, *cotangents)
+    return list(results) if cotangents else tuple(results)
 
 
-for _name, _axes in _AXES.items():
-    _operands = ", ".join(f"Tensor {label}" for label in list(_axes)[:5])
-    torch.library.define(f"frit::{_name}", f"({_operands}, Tensor? state) -> (Tensor, Tensor)")
-    torch.library.impl(f"frit::{_name}", ("cpu", "cuda"), functools.partial(_run, _name))
-    torch.library.register_fake(f"frit::{_name}", functools.partial(_infer, _name))
+def _save(ctx: Any, inputs: Sequence[Tensor | None], output: object) -> None:
+    ctx.save_for_backward(*inputs)
 
 
-def _needs_grad(operands: Sequence[Tensor | None]) -> bool:
-    return torch.is_grad_enabled() and any(x is not None and x.requires_grad for x in operands)
+def _pull_back(name: str, ctx: Any, *cotangents: Tensor) -> tuple[Tensor | None, ...]:
+    gradients = getattr(torch.ops.frit, f"{name}_backward")(*ctx.saved_tensors, *cotangents)
+    return (*gradients, None)[:6]
 
 
-def _differentiable(
-    name: str, make_step: Callable[..., Any], operands: Sequence[Any]
-) -> tuple[Tensor, Tensor]:
-    y, zero = _infer(name, *operands)
-    *inputs, state = (torch.zeros_like(zero) if x is None else x.to(zero.dtype) for x in operands)
-    # Unless the first state needs a gradient, PyTorch 2.11 passes none from step to step.
-    state = state + sum(x[:0].sum() for x in inputs)
-    step, sequences = make_step(*inputs)
-    state, outputs = scan(step, state.contiguous(), [x.movedim(1, 0) for x in sequences])
-    return outputs.movedim(0, 1).to(y.dtype).contiguous(), state
+def _refuse_again(name: str, *_: object) -> None:
+    raise NotImplementedError(f"frit.torch.{name} has no second derivative")
 
 
-def _make_selective_step(x: Tensor, delta: Tensor, a: Tensor, b: Tensor, c: Tensor) -> Any:
-    def step(state: Tensor, now: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
-        x, delta, b, c = now
-        state = (delta[..., None] * a).exp() * state + (delta * x)[..., None] * b[:, None]
-        return state.clone(), (state * c[:, None]).sum(-1)
+def _define(name: str) -> None:
+    operands = ", ".join(f"Tensor {label}" for label in list(_AXES[name])[:5]) + ", Tensor? state"
+    forward, backward = f"frit::{name}", f"frit::{name}_backward"
+    torch.library.define(forward, f"({operands}) -> (Tensor, Tensor)")
+    torch.library.define(backward, f"({operands}, Tensor grad_y, Tensor grad_state) -> Tensor[]")
+    for op in (forward, backward):
+        torch.library.impl(op, ("cpu", "cuda"), functools.partial(_run, name))
+    torch.library.register_fake(forward, functools.partial(_infer, name))
+    torch.library.register_fake(backward, _infer_gradients)
+    pull_back = functools.partial(_pull_back, name)
+    torch.library.register_autograd(forward, pull_back, setup_context=_save)
+    torch.library.register_autograd(backward, functools.partial(_refuse_again, name))
 
-    return step, (x, delta, b, c)
 
-
-def _make_delta_step(*sequences: Tensor) -> Any:
-    def step(state: Tensor, now: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
-        q, k, v, g, beta = now
-        state = state * g.exp()[..., None, None]
-        error = (v - (k[..., None] * state).sum(-2)) * beta[..., None]
-        state = state + k[..., None] * error[..., None, :]
-        return state.clone(), (q[..., None] * state).sum(-2)
-
-    q, *rest = sequences
-    return step, (q * q.shape[-1] ** -0.5, *rest)
+for _name in _AXES:
+    _define(_name)
 
 
 def selective_scan(
@@ -155,11 +179,7 @@ def selective_scan(
     h is [B, C, N], and starts from `state` or from zero. Returns y, or (y, h) if
     `state` is given or `return_state` is set.
     """
-    operands = (x, delta, a, b, c, state)
-    if _needs_grad(operands):
-        results = _differentiable("selective_scan", _make_selective_step, operands)
-    else:
-        results = torch.ops.frit.selective_scan(*operands)
+    results = torch.ops.frit.selective_scan(x, delta, a, b, c, state)
     return results if return_state or state is not None else results[0]
 
 
@@ -179,9 +199,5 @@ def gated_delta_net(
     M is [B, H, N, V], and starts from `state` or from zero. Returns y, or (y, M) if
     `state` is given or `return_state` is set.
     """
-    operands = (q, k, v, g, beta, state)
-    if _needs_grad(operands):
-        results = _differentiable("gated_delta_net", _make_delta_step, operands)
-    else:
-        results = torch.ops.frit.gated_delta_net(*operands)
+    results = torch.ops.frit.gated_delta_net(q, k, v, g, beta, state)
     return results if return_state or state is not None else results[0]

@@ -3,26 +3,25 @@
 import functools
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 
-import frit.torch._recurrences  # noqa: F401
 from frit.torch._ir import ops
+from frit.torch._ir.builder import Parameter
 from frit.torch._ir.types import spell_type, widen
 from frit.torch._ir.value import (
     Value,
     apply,
     apply_all,
     call,
-    join_names,
-    join_types,
     maximum,
     minimum,
     where,
 )
 from frit.torch._lowerings.registry import LOWERINGS, Result, lowers, wrap
+from frit.torch._recurrences import spell_gradients, spell_op
 
 
 def _accumulate(
@@ -89,17 +88,26 @@ def _scan(
 LOWERINGS[torch.ops.higher_order.scan] = _scan
 
 
-def _recur(name: str, out: Result, *given: Any) -> list[Value]:
-    *operands, state = given
-    head = f"fused.{name} {join_names(operands)}"
-    if state is not None:
-        head += f" state {state.name}"
-        operands.append(state)
+def _describe(values: Sequence[Value | None]) -> list[Parameter]:
+    return [Parameter(x.name, spell_type(x.dtype, x.shape)) for x in values if x is not None]
+
+
+def _recur(name: str, out: Result, *operands: Value | None) -> list[Value]:
     types = [(out[i].dtype, out[i].shape) for i in (0, 1)]
-    head += f" : ({join_types(operands)}) -> ({', '.join(spell_type(*each) for each in types)})"
-    names = out.builder.emit_located(head, count=2)
+    op = spell_op(name, _describe(operands), [spell_type(*each) for each in types])
+    names = out.builder.emit_located(op, count=2)
     return [Value(out.builder, name, *type) for name, type in zip(names, types, strict=True)]
+
+
+def _recur_backward(name: str, out: Result, *given: Value | None) -> list[Value]:
+    builder = out.builder
+    lines, names = spell_gradients(name, _describe(given), f"%d{builder.make_name()[1:]}_")
+    for line in lines:
+        builder.write(line)
+    operands = [each for each in given[:-2] if each is not None]
+    return [Value(builder, name, x.dtype, x.shape) for name, x in zip(names, operands, strict=True)]
 
 
 for _name in ("selective_scan", "gated_delta_net"):
     lowers(f"frit::{_name}.default")(functools.partial(_recur, _name))
+    lowers(f"frit::{_name}_backward.default")(functools.partial(_recur_backward, _name))
