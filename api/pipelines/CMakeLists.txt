@@ -1,6 +1,6 @@
 frit_library(FritPipelines
   SOURCES Pipelines.cpp
-  LINK FritAutodiff
+  LINK FritAutodiff FritRaise
        FritFused FritFusion FritKernelToLLVM FritKernelToNVVM FritKernelToSPIRV
        FritMath FritMemory FritRangeify FritScans FritSchedule
        FritUnfuse)

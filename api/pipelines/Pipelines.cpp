@@ -14,6 +14,7 @@
 #include "passes/fusion/Passes.h"
 #include "passes/math/Passes.h"
 #include "passes/memory/Passes.h"
+#include "passes/raise/Passes.h"
 #include "passes/rangeify/Passes.h"
 #include "passes/scans/Passes.h"
 #include "passes/schedule/Passes.h"
@@ -162,6 +163,7 @@ static void registerPipeline(StringRef kind, StringRef description) {
 void registerPasses() {
   registerUnfusePasses();
   registerAutodiffPasses();
+  registerRaisePasses();
   registerScansPasses();
   registerFusionPasses();
   registerRangeifyPasses();

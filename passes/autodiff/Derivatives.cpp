@@ -83,7 +83,7 @@ DenseSet<Value> findActiveValues(Block &body, ValueRange arguments) {
   return active;
 }
 
-Primal::Primal(Block &body, ValueRange arguments, SizeOracle &sizes)
+Primal::Primal(Block &body, ValueRange arguments, SizeAnalysis &sizes)
     : active(findActiveValues(body, arguments)) {
   body.walk([&](pw::MapOp map) {
     Value weights = map.getResult(0);

@@ -7,10 +7,6 @@
 #include "passes/matching/Softmax.h"
 #include "passes/support/Vocabulary.h"
 
-namespace frit {
-class SizeAnalysis;
-} // namespace frit
-
 namespace frit::autodiff {
 
 using namespace support;
@@ -21,7 +17,7 @@ llvm::DenseSet<mlir::Value> findActiveValues(mlir::Block &body,
 
 /// What is learned of a function before any derivative is added to it.
 struct Primal {
-  Primal(mlir::Block &body, mlir::ValueRange arguments, SizeOracle &sizes);
+  Primal(mlir::Block &body, mlir::ValueRange arguments, SizeAnalysis &sizes);
 
   struct Softmax : matching::Softmax {
     /// In attention, the use of the weights by the second product.

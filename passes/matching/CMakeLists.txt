@@ -1,3 +1,3 @@
 frit_library(FritMatching
   SOURCES Element.cpp Softmax.cpp
-  LINK FritAxis FritPw FritView)
+  LINK FritAnalysis)

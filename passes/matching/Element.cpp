@@ -4,6 +4,7 @@
 
 #include "dialects/axis/AxisOps.h"
 #include "dialects/pw/PwOps.h"
+#include "passes/analysis/SizeAnalysis.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/IR/Matchers.h"
@@ -33,7 +34,7 @@ IndexExpr countPositions(IndexExpr coordinate) {
   return coordinate.getAtom() ? getExtent(coordinate) : coordinate + 1;
 }
 
-Element Element::of(Value tensor, SizeOracle &sizes) {
+Element Element::of(Value tensor, SizeAnalysis &sizes) {
   Element element = {tensor, {}, &sizes};
   for (IndexExpr extent : sizes.getShape(tensor)) {
     if (extent == 0)

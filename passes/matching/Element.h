@@ -14,16 +14,20 @@
 #include "dialects/common/Combiner.h"
 #include "dialects/common/Interfaces.h"
 
+namespace frit {
+class SizeAnalysis;
+} // namespace frit
+
 namespace frit::matching {
 
 struct Element {
   /// A tensor, or a scalar in or outside a map.
   mlir::Value value;
   Index index;
-  SizeOracle *sizes = nullptr;
+  SizeAnalysis *sizes = nullptr;
 
   /// Any element of `tensor`: its index is of new ranges.
-  static Element of(mlir::Value tensor, SizeOracle &sizes);
+  static Element of(mlir::Value tensor, SizeAnalysis &sizes);
 
   explicit operator bool() const { return value != nullptr; }
 

@@ -3,6 +3,7 @@
 #include "passes/matching/Softmax.h"
 
 #include "dialects/axis/AxisOps.h"
+#include "passes/analysis/SizeAnalysis.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -46,7 +47,7 @@ static std::pair<Element, Element> matchGuardedQuotient(const Element &p) {
   return {};
 }
 
-std::optional<Softmax> matchSoftmax(Value weights, SizeOracle &sizes) {
+std::optional<Softmax> matchSoftmax(Value weights, SizeAnalysis &sizes) {
   Element p = Element::of(weights, sizes);
   auto [term, total] = matchGuardedQuotient(p);
   bool isGuarded = bool(total);

@@ -20,7 +20,7 @@ struct Softmax {
   mlir::OpOperand *getMixedUse() const;
 };
 
-std::optional<Softmax> matchSoftmax(mlir::Value weights, SizeOracle &sizes);
+std::optional<Softmax> matchSoftmax(mlir::Value weights, SizeAnalysis &sizes);
 
 /// The dividend and the divisor of a / b, or of a · (1 / b).
 std::pair<Element, Element> matchQuotient(const Element &quotient);
