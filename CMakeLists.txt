@@ -14,8 +14,11 @@ foreach(folder
     conversions/common conversions/KernelToLLVM conversions/KernelToNVVM
     conversions/KernelToSPIRV
     api/pipelines api/codegen api/spirv api/compiler api/c api/python
+    api/plugin
     tools/interpreter tools/support tools/frit-opt tools/frit-compile
     tools/frit-run
     test)
   add_subdirectory(${folder})
 endforeach()
+
+include(cmake/Install.cmake)

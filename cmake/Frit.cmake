@@ -34,9 +34,11 @@ include(${CMAKE_CURRENT_LIST_DIR}/StaticMLIR.cmake)
 
 # What every library and tool of the compiler is built with.
 add_library(FritOptions INTERFACE)
-target_include_directories(FritOptions INTERFACE ${PROJECT_SOURCE_DIR})
+target_include_directories(FritOptions INTERFACE
+  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>)
 target_include_directories(FritOptions SYSTEM INTERFACE
-  ${PROJECT_BINARY_DIR} ${LLVM_INCLUDE_DIRS} ${MLIR_INCLUDE_DIRS})
+  $<BUILD_INTERFACE:${PROJECT_BINARY_DIR}>
+  ${LLVM_INCLUDE_DIRS} ${MLIR_INCLUDE_DIRS})
 target_compile_options(FritOptions INTERFACE -fno-exceptions)
 if(CMAKE_CXX_COMPILER_ID MATCHES Clang)
   target_compile_options(FritOptions INTERFACE
@@ -111,4 +113,23 @@ function(frit_tool name)
   set_target_properties(${name} PROPERTIES POSITION_INDEPENDENT_CODE OFF)
   target_compile_options(${name} PRIVATE -fPIC)
   frit_compiler_target(${name} ${ARGN})
+endfunction()
+
+# frit_own_libraries(<variable> <target>) lists a static library and those of
+# this project that it needs.
+function(frit_own_libraries variable target)
+  set(found)
+  set(pending ${target})
+  while(pending)
+    list(POP_FRONT pending next)
+    if(next MATCHES "^Frit" AND NOT next IN_LIST found)
+      get_target_property(type ${next} TYPE)
+      if(type STREQUAL STATIC_LIBRARY)
+        list(APPEND found ${next})
+        get_target_property(needs ${next} LINK_LIBRARIES)
+        list(APPEND pending ${needs})
+      endif()
+    endif()
+  endwhile()
+  set(${variable} ${found} PARENT_SCOPE)
 endfunction()

@@ -5,6 +5,7 @@ find_program(FRIT_FLATC flatc REQUIRED)
 find_path(FRIT_FLATBUFFERS_INCLUDE flatbuffers/flatbuffers.h REQUIRED)
 find_path(FRIT_DLPACK_INCLUDE dlpack/dlpack.h REQUIRED)
 find_path(FRIT_XXHASH_INCLUDE xxhash.h REQUIRED)
+find_path(FRIT_JSON_INCLUDE nlohmann/json.hpp REQUIRED)
 
 set(tables ${CMAKE_CURRENT_BINARY_DIR}/Module.fbs.h)
 add_custom_command(OUTPUT ${tables}
@@ -16,6 +17,7 @@ add_custom_target(FritModuleTables DEPENDS ${tables})
 add_dependencies(FritGenerated FritModuleTables)
 
 add_library(FritRuntime STATIC
+  ChooseTarget.cpp
   Devices.cpp
   Frame.cpp
   HostProgram.cpp
@@ -26,6 +28,7 @@ add_library(FritRuntime STATIC
   Tensors.cpp
   Types.cpp
   Validate.cpp
+  Weights.cpp
   WorkspacePool.cpp
   cpu/CpuDevice.cpp
   cpu/CpuInfo.cpp
@@ -37,10 +40,12 @@ add_library(FritRuntime STATIC
 add_dependencies(FritRuntime FritModuleTables)
 set_target_properties(FritRuntime PROPERTIES CXX_VISIBILITY_PRESET hidden)
 target_compile_options(FritRuntime PRIVATE -O2)
-target_include_directories(FritRuntime PUBLIC ${PROJECT_SOURCE_DIR})
+target_include_directories(FritRuntime
+  PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>)
 target_include_directories(FritRuntime SYSTEM
-  PUBLIC ${PROJECT_BINARY_DIR} ${FRIT_DLPACK_INCLUDE} ${FRIT_FLATBUFFERS_INCLUDE}
-  PRIVATE ${FRIT_XXHASH_INCLUDE})
+  PUBLIC $<BUILD_INTERFACE:${PROJECT_BINARY_DIR}> ${FRIT_DLPACK_INCLUDE}
+         ${FRIT_FLATBUFFERS_INCLUDE}
+  PRIVATE ${FRIT_JSON_INCLUDE} ${FRIT_XXHASH_INCLUDE})
 target_link_libraries(FritRuntime PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 
 file(GLOB present CONFIGURE_DEPENDS vulkan/CMakeLists.txt)

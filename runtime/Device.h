@@ -101,6 +101,9 @@ public:
   /// the device's total time.
   virtual Status time(std::span<const Launch> launches, uint32_t repeats,
                       double &seconds) = 0;
+
+  /// Called before any run. Only a CPU has a use for threads.
+  virtual void useThreads(const FritThreadPool & /*pool*/) {}
 };
 
 /// Work that a device runs in order. Calls on one queue can share a workspace.

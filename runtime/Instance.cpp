@@ -12,13 +12,28 @@ using namespace frit::runtime;
 
 constexpr uint32_t kNoFault = 0;
 
-/// Each thread keeps a frame, so that a warm call allocates nothing.
-static Frame &getFrame() {
-  static thread_local Frame frame;
-  return frame;
-}
+namespace {
+/// Each thread keeps its frames, so that a warm call allocates nothing. It has
+/// several if a caller's thread pool starts a call while it waits for another.
+class BorrowedFrame {
+public:
+  BorrowedFrame() {
+    if (spares.empty())
+      held.emplace_back();
+    else
+      held.splice(held.end(), spares, spares.begin());
+  }
+  ~BorrowedFrame() { spares.splice(spares.begin(), held); }
 
-Status Instance::load() {
+  Frame &operator*() { return held.front(); }
+
+private:
+  static inline thread_local std::list<Frame> spares;
+  std::list<Frame> held;
+};
+} // namespace
+
+Status Instance::load(const FritThreadPool &threads) {
   const FritModuleInfo &info = module->getInfo();
   const Device::Description &about = device.description;
   if (info.backend != about.backend)
@@ -26,21 +41,24 @@ Status Instance::load() {
                  info.target, "' and cannot run on a ",
                  fritBackendName(about.backend), " device");
   FRIT_TRY(device.load(module->getCode(), executable));
+  if (threads.run)
+    executable->useThreads(threads);
 
   if (about.backend != FRIT_BACKEND_CPU) {
     const Memory &source = module->getConstants();
-    FRIT_TRY(constants.upload(device, source.at(0).handle, source.getSize()));
+    FRIT_TRY(constants.upload(heap, source.at(0).handle, source.getSize()));
   }
   if (about.asynchronous)
     for (const auto &function : module->getTables().functions)
       FRIT_TRY(statusWords.emplace_back().upload(
-          device, &kNoFault, function->faults.empty() ? 0 : sizeof(kNoFault)));
+          heap, &kNoFault, function->faults.empty() ? 0 : sizeof(kNoFault)));
   return {};
 }
 
 Status Instance::query(const FritCall &call, int64_t *shapes, int64_t *strides,
                        size_t *workspaceBytes) const {
-  Frame &frame = getFrame();
+  BorrowedFrame borrowed;
+  Frame &frame = *borrowed;
   FRIT_TRY(frame.setUp(module->getTables(), call));
   frame.getResultLayouts(shapes, strides);
   if (workspaceBytes)
@@ -51,7 +69,8 @@ Status Instance::query(const FritCall &call, int64_t *shapes, int64_t *strides,
 template <typename Issue>
 Status Instance::perform(const FritCall &call, Issue issue) {
   const Device::Description &about = device.description;
-  Frame &frame = getFrame();
+  BorrowedFrame borrowed;
+  Frame &frame = *borrowed;
   FRIT_TRY(frame.setUp(module->getTables(), call));
   FRIT_TRY(frame.bind(about.dlDevice));
 
@@ -73,7 +92,7 @@ Status Instance::perform(const FritCall &call, Issue issue) {
     resources.workspace = lease->memory.at(0);
   if (ownsStatus) {
     if (lease->status.getSize() == 0)
-      FRIT_TRY(lease->status.upload(device, &kNoFault, sizeof(kNoFault)));
+      FRIT_TRY(lease->status.upload(heap, &kNoFault, sizeof(kNoFault)));
     resources.status = lease->status.at(0);
   }
 

@@ -17,11 +17,12 @@ namespace frit::runtime {
 /// The methods are those of frit_runtime.h.
 class Instance {
 public:
-  Instance(std::shared_ptr<const Module> module, Device &device)
-      : module(std::move(module)), device(device), workspaces(device) {}
+  Instance(std::shared_ptr<const Module> module, const Heap &heap)
+      : module(std::move(module)), device(*heap.device), heap(heap),
+        workspaces(heap) {}
 
   /// Must succeed before any other method is called.
-  Status load();
+  Status load(const FritThreadPool &threads);
 
   Status query(const FritCall &call, int64_t *shapes, int64_t *strides,
                size_t *workspaceBytes) const;
@@ -40,6 +41,7 @@ private:
 
   std::shared_ptr<const Module> module;
   Device &device;
+  Heap heap;
   std::unique_ptr<Executable> executable;
   /// The device's copy; a CPU reads the module's.
   Memory constants;

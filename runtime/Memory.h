@@ -9,27 +9,59 @@
 
 #include "runtime/Device.h"
 
+#include <optional>
+
 namespace frit::runtime {
+
+/// Where a device's memory comes from: from itself, or from the caller.
+struct Heap {
+  Heap(Device &device, FritAllocator custom = {})
+      : device(&device), custom(custom) {}
+
+  Status allocate(uint64_t bytes, void *&handle) const {
+    if (!custom.allocate)
+      return device->allocate(bytes, handle);
+    handle = custom.allocate(custom.context, bytes);
+    if (!handle)
+      return error(FRIT_OUT_OF_MEMORY, "the caller's allocator has no ", bytes,
+                   " bytes");
+    if (device->description.backend == FRIT_BACKEND_VULKAN ||
+        reinterpret_cast<uintptr_t>(handle) % kAllocationAlignment == 0)
+      return {};
+    free(handle);
+    return error(FRIT_INVALID_ARGUMENT, "the caller's allocator: expected ",
+                 "memory aligned to ", kAllocationAlignment, " bytes, found ",
+                 handle);
+  }
+
+  void free(void *handle) const {
+    custom.allocate ? custom.free(custom.context, handle)
+                    : device->free(handle);
+  }
+
+  Device *device;
+  FritAllocator custom;
+};
 
 class Memory {
 public:
   /// Replaces the contents with `bytes` undefined ones.
-  Status allocate(Device &device, uint64_t bytes) {
+  Status allocate(const Heap &heap, uint64_t bytes) {
     handle.reset();
     size = 0;
     void *allocated = nullptr;
     if (bytes > 0)
-      FRIT_TRY(device.allocate(bytes, allocated));
-    handle = {allocated, Free{&device}};
+      FRIT_TRY(heap.allocate(bytes, allocated));
+    handle = {allocated, Free{heap}};
     size = bytes;
     return {};
   }
 
   /// Replaces the contents with a copy of host memory.
-  Status upload(Device &device, const void *from, uint64_t bytes) {
-    FRIT_TRY(allocate(device, bytes));
+  Status upload(const Heap &heap, const void *from, uint64_t bytes) {
+    FRIT_TRY(allocate(heap, bytes));
     Status status =
-        bytes > 0 ? device.initialize(at(0), from, bytes) : Status();
+        bytes > 0 ? heap.device->initialize(at(0), from, bytes) : Status();
     if (!status.ok())
       *this = Memory();
     return status;
@@ -40,8 +72,8 @@ public:
 
 private:
   struct Free {
-    Device *device;
-    void operator()(void *memory) const { device->free(memory); }
+    std::optional<Heap> heap;
+    void operator()(void *memory) const { heap->free(memory); }
   };
 
   std::unique_ptr<void, Free> handle;

@@ -40,9 +40,29 @@ std::string runtime::writeModuleFile(const format::ModuleT &tables,
   return file;
 }
 
+static bool startsWithMagic(std::span<const uint8_t> file) {
+  return file.size() >= sizeof(kMagic) &&
+         std::memcmp(file.data(), kMagic, sizeof(kMagic)) == 0;
+}
+
+std::vector<std::span<const uint8_t>>
+runtime::splitModuleFile(std::span<const uint8_t> file) {
+  std::vector<std::span<const uint8_t>> parts;
+  for (FileHeader header; file.size() > sizeof(header);) {
+    std::memcpy(&header, file.data(), sizeof(header));
+    uint64_t size = sizeof(header) + header.tableBytes + header.constantBytes;
+    if (size < sizeof(header) || size > file.size() ||
+        !startsWithMagic(file.subspan(size)))
+      break;
+    parts.push_back(file.first(size));
+    file = file.subspan(size);
+  }
+  parts.push_back(file);
+  return parts;
+}
+
 static Status readHeader(std::span<const uint8_t> file, FileHeader &header) {
-  if (file.size() < sizeof(kMagic) ||
-      std::memcmp(file.data(), kMagic, sizeof(kMagic)) != 0)
+  if (!startsWithMagic(file))
     return error(FRIT_INVALID_MODULE,
                  "not a Frit module: it does not start with 'FRIT'");
   if (file.size() < sizeof(header))

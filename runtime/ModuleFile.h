@@ -1,7 +1,8 @@
 //===- ModuleFile.h - The bytes of a .frit file -----------------*- C++ -*-===//
 //
 // A file is a header, the FlatBuffers tables of Module.fbs, and the constants.
-// Those stand outside the tables, which cannot exceed 2 GiB.
+// Those stand outside the tables, which cannot exceed 2 GiB. A file for several
+// targets is such files one after the other.
 //
 //===----------------------------------------------------------------------===//
 
@@ -32,6 +33,10 @@ struct FileHeader {
 
 std::string writeModuleFile(const format::ModuleT &tables,
                             std::string_view constants);
+
+/// The part for each target. What is damaged is left in the last.
+std::vector<std::span<const uint8_t>>
+splitModuleFile(std::span<const uint8_t> file);
 
 /// Checks the header, the checksum and the structure of the tables.
 /// `constants` then points into `file`.

@@ -4,8 +4,10 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "runtime/ChooseTarget.h"
 #include "runtime/Devices.h"
 #include "runtime/Instance.h"
+#include "runtime/Weights.h"
 
 #include <algorithm>
 
@@ -17,6 +19,10 @@ struct FritModule {
 
 struct FritInstance : Instance {
   using Instance::Instance;
+};
+
+struct FritWeights : Weights {
+  using Weights::Weights;
 };
 
 static thread_local std::string lastError;
@@ -112,17 +118,44 @@ FritStatus fritMemoryRead(FritDevice *device, void *memory, size_t offset,
   });
 }
 
+static Status loadModule(const void *bytes, size_t size, FritDevice *device,
+                         FritModule **module) {
+  std::shared_ptr<const Module> loaded;
+  FRIT_TRY(loadBestTarget({static_cast<const uint8_t *>(bytes), size}, device,
+                          loaded));
+  *module = new FritModule{std::move(loaded)};
+  return {};
+}
+
 FritStatus fritModuleLoad(const void *bytes, size_t size, FritModule **module) {
   FRIT_REQUIRE(module);
   *module = nullptr;
   if (size > 0) {
     FRIT_REQUIRE(bytes);
   }
-  return guard([&]() -> Status {
-    std::shared_ptr<const Module> loaded;
-    FRIT_TRY(Module::load({static_cast<const uint8_t *>(bytes), size}, loaded));
-    *module = new FritModule{std::move(loaded)};
-    return {};
+  return guard([&] { return loadModule(bytes, size, nullptr, module); });
+}
+
+FritStatus fritModuleLoadFor(const void *bytes, size_t size, FritDevice *device,
+                             FritModule **module) {
+  FRIT_REQUIRE(module);
+  *module = nullptr;
+  if (size > 0) {
+    FRIT_REQUIRE(bytes);
+  }
+  return guard([&] { return loadModule(bytes, size, device, module); });
+}
+
+FritStatus fritModuleLoadFile(const char *path, FritDevice *device,
+                              FritModule **module) {
+  FRIT_REQUIRE(module);
+  *module = nullptr;
+  FRIT_REQUIRE(path);
+  return guard([&] {
+    MappedFile file;
+    FRIT_TRY(at(path, file.open(path)));
+    return at(path,
+              loadModule(file.get().data(), file.get().size(), device, module));
   });
 }
 
@@ -137,12 +170,27 @@ FritStatus fritInstanceCreate(const FritModule *module, FritDevice *device,
   FRIT_REQUIRE(instance);
   *instance = nullptr;
   FRIT_REQUIRE(module);
+  FritInstanceOptions defaults{};
+  return fritInstanceCreateWith(module, device, &defaults, instance);
+}
+
+FritStatus fritInstanceCreateWith(const FritModule *module, FritDevice *device,
+                                  const FritInstanceOptions *options,
+                                  FritInstance **instance) {
+  FRIT_REQUIRE(instance);
+  *instance = nullptr;
+  FRIT_REQUIRE(module);
+  FRIT_REQUIRE(options);
+  if (options->allocator.allocate || options->allocator.free) {
+    FRIT_REQUIRE(options->allocator.allocate);
+    FRIT_REQUIRE(options->allocator.free);
+  }
   return guard([&]() -> Status {
     if (!device)
       FRIT_TRY(findDevice(module->module->getInfo().backend, 0, device));
-    auto created =
-        std::make_unique<FritInstance>(module->module, *device->device);
-    FRIT_TRY(created->load());
+    auto created = std::make_unique<FritInstance>(
+        module->module, Heap(*device->device, options->allocator));
+    FRIT_TRY(created->load(options->threadPool));
     *instance = created.release();
     return {};
   });
@@ -177,4 +225,30 @@ FritStatus fritTime(FritInstance *instance, const FritCall *call,
   FRIT_REQUIRE(seconds);
   return guard(
       [&] { return instance->time(*call, repeats, *seconds, kernelSeconds); });
+}
+
+FritStatus fritWeightsLoad(const char *path, FritDevice *device,
+                           FritWeights **weights) {
+  FRIT_REQUIRE(weights);
+  *weights = nullptr;
+  FRIT_REQUIRE(path);
+  return guard([&]() -> Status {
+    if (!device)
+      FRIT_TRY(findDevice(FRIT_BACKEND_CPU, 0, device));
+    auto loaded = std::make_unique<FritWeights>(path, *device->device);
+    FRIT_TRY(loaded->load());
+    *weights = loaded.release();
+    return {};
+  });
+}
+
+void fritWeightsRelease(FritWeights *weights) { delete weights; }
+
+FritStatus fritWeightsGet(FritWeights *weights, const char *name,
+                          const DLTensor **tensor) {
+  FRIT_REQUIRE(tensor);
+  *tensor = nullptr;
+  FRIT_REQUIRE(weights);
+  FRIT_REQUIRE(name);
+  return guard([&] { return weights->get(name, *tensor); });
 }

@@ -15,7 +15,7 @@ constexpr size_t kMaxIdle = 64;
 
 Status WorkspacePool::Lease::acquire(void *stream, uint64_t bytes) {
   Queue queue;
-  FRIT_TRY(pool.device.identify(stream, queue));
+  FRIT_TRY(pool.heap.device->identify(stream, queue));
 
   std::list<Workspace> evicted;
   {
@@ -40,9 +40,9 @@ Status WorkspacePool::Lease::acquire(void *stream, uint64_t bytes) {
     return {};
   // Leave room, or sizes that creep up would allocate at every call.
   if (uint64_t roomy = size + size / 2;
-      roomy > bytes && memory.allocate(pool.device, roomy).ok())
+      roomy > bytes && memory.allocate(pool.heap, roomy).ok())
     return {};
-  return memory.allocate(pool.device, bytes);
+  return memory.allocate(pool.heap, bytes);
 }
 
 WorkspacePool::Lease::~Lease() {

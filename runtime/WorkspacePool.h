@@ -43,10 +43,10 @@ public:
     std::list<Workspace> held;
   };
 
-  explicit WorkspacePool(Device &device) : device(device) {}
+  explicit WorkspacePool(const Heap &heap) : heap(heap) {}
 
 private:
-  Device &device;
+  Heap heap;
   std::mutex mutex;
   /// The most recently used come first.
   std::list<Workspace> idle;

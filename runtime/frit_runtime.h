@@ -5,13 +5,15 @@
 //   FritModule    the contents of a .frit file: signatures, kernels, reports
 //   FritDevice    a CPU, a CUDA device or a Vulkan device
 //   FritInstance  a module made ready to run on one device
+//   FritWeights   the tensors of a .safetensors file, on one device
 //
 // Errors.     No function aborts or throws. One that can fail returns a
 //             FritStatus, and fritLastError() then gives the message.
 // Ownership.  What fritXLoad, fritXCreate or fritXAllocate returns is the
 //             caller's, until the matching fritXRelease or fritXFree. Every
 //             other pointer that Frit returns is borrowed from the object it
-//             came from. Frit keeps no pointer that the caller passes in.
+//             came from. Frit keeps no pointer that the caller passes in, but
+//             for those in a FritInstanceOptions.
 // Threads.    Any function may be called from any thread, concurrently.
 //
 //===----------------------------------------------------------------------===//
@@ -184,8 +186,19 @@ typedef struct {
 
 /// Copies and verifies the bytes of a .frit file. Needs no device. A module
 /// holds machine code: trust it as you would a shared library.
+///
+/// Of a file with several targets, takes the first back end whose default
+/// device can run one, and there the most capable that it can run. If none can
+/// run here, takes the first.
 FRIT_API FritStatus fritModuleLoad(const void *bytes, size_t size,
                                    FritModule **module);
+/// The same, but takes the most capable target that `device` can run, unless
+/// that is NULL.
+FRIT_API FritStatus fritModuleLoadFor(const void *bytes, size_t size,
+                                      FritDevice *device, FritModule **module);
+/// The same, from a file.
+FRIT_API FritStatus fritModuleLoadFile(const char *path, FritDevice *device,
+                                       FritModule **module);
 /// Instances of the module stay valid. Accepts NULL.
 FRIT_API void fritModuleRelease(FritModule *module);
 
@@ -202,6 +215,40 @@ typedef struct FritInstance FritInstance;
 FRIT_API FritStatus fritInstanceCreate(const FritModule *module,
                                        FritDevice *device,
                                        FritInstance **instance);
+
+/// The caller's source of an instance's device memory: its workspaces, its
+/// status words and, on a GPU, its constants.
+typedef struct {
+  void *context;
+  /// Gives what fritMemoryAllocate would, or NULL if there is no room.
+  void *(*allocate)(void *context, size_t bytes);
+  /// On CUDA, work that was enqueued before may still be using the memory.
+  void (*free)(void *context, void *memory);
+} FritAllocator;
+
+/// The caller's threads, for CPU kernels.
+typedef struct {
+  void *context;
+  /// How many tasks can run at once.
+  size_t threads;
+  /// Calls `task(data)` `count` times, on any threads, at once or in turn, and
+  /// returns when all have ended. `count` is at most `threads`.
+  void (*run)(void *context, void (*task)(void *data), void *data,
+              size_t count);
+} FritThreadPool;
+
+/// Zero-initialise it, then set what you need. The contexts must outlive the
+/// instance, and concurrent calls call the functions concurrently.
+typedef struct {
+  FritAllocator allocator;
+  FritThreadPool threadPool;
+} FritInstanceOptions;
+
+/// As fritInstanceCreate, with the caller's memory or threads.
+FRIT_API FritStatus fritInstanceCreateWith(const FritModule *module,
+                                           FritDevice *device,
+                                           const FritInstanceOptions *options,
+                                           FritInstance **instance);
 /// No call may be in progress, and no CUDA graph that captured one may be
 /// launched afterwards. Accepts NULL.
 FRIT_API void fritInstanceRelease(FritInstance *instance);
@@ -263,6 +310,24 @@ FRIT_API FritStatus fritSynchronize(FritInstance *instance, void *stream);
 FRIT_API FritStatus fritTime(FritInstance *instance, const FritCall *call,
                              uint32_t repeats, double *seconds,
                              double *kernelSeconds);
+
+//===----------------------------------------------------------------------===//
+// Weights
+//===----------------------------------------------------------------------===//
+
+typedef struct FritWeights FritWeights;
+
+/// Maps a .safetensors file into memory, for use on `device`; NULL is the CPU.
+/// The file must not change until the release. Frit never writes to it.
+FRIT_API FritStatus fritWeightsLoad(const char *path, FritDevice *device,
+                                    FritWeights **weights);
+/// No call that uses its tensors may be in progress. Accepts NULL.
+FRIT_API void fritWeightsRelease(FritWeights *weights);
+
+/// On a CPU the tensor lies in the mapping, unless its elements are misaligned
+/// there. Otherwise it is copied when it is first asked for.
+FRIT_API FritStatus fritWeightsGet(FritWeights *weights, const char *name,
+                                   const DLTensor **tensor);
 
 #ifdef __cplusplus
 } // extern "C"

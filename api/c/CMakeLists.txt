@@ -1,14 +1,25 @@
-# libfrit.so: the compiler and the runtime, behind their C headers.
+# The C libraries: libfrit.so has the compiler and the runtime, and
+# libfrit-runtime.so the runtime alone.
 
 add_library(frit SHARED CompilerApi.cpp)
 target_link_libraries(frit PRIVATE
   FritOptions FritCompiler FritRuntime)
 target_precompile_headers(frit REUSE_FROM FritPrecompiled)
-target_include_directories(frit INTERFACE ${PROJECT_SOURCE_DIR})
 add_dependencies(frit FritGenerated)
 
+file(CONFIGURE OUTPUT Empty.c CONTENT "")
+add_library(frit-runtime SHARED ${CMAKE_CURRENT_BINARY_DIR}/Empty.c)
+target_link_libraries(frit-runtime PRIVATE
+  $<LINK_LIBRARY:WHOLE_ARCHIVE,FritRuntime>)
+
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
-# The thread pool outlives any dlclose, so the library must too.
-target_link_options(frit PRIVATE
-  LINKER:--version-script=${exports} LINKER:-z,defs LINKER:-z,nodelete)
-set_target_properties(frit PROPERTIES LINK_DEPENDS ${exports} DEFINE_SYMBOL "")
+foreach(library frit frit-runtime)
+  target_include_directories(${library} PUBLIC
+    $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}>
+    $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/runtime>)
+  # The thread pool outlives any dlclose, so the library must too.
+  target_link_options(${library} PRIVATE
+    LINKER:--version-script=${exports} LINKER:-z,defs LINKER:-z,nodelete)
+  set_target_properties(${library} PROPERTIES
+    LINK_DEPENDS ${exports} DEFINE_SYMBOL "")
+endforeach()

@@ -9,7 +9,7 @@
 #define FRIT_API_C_FRIT_H
 
 // NOLINTBEGIN(modernize-*,performance-enum-size): this header is C.
-#include "runtime/frit_runtime.h"
+#include "frit_runtime.h"
 
 #ifdef __cplusplus
 extern "C" {
@@ -19,6 +19,7 @@ extern "C" {
 typedef struct {
   /// A target spec: "cpu", "cpu:x86-64-v3", "cuda:sm_80", "vulkan", ... A bare
   /// back end means its default device where there is one. NULL means "cpu".
+  /// A module may have several, separated by ';'.
   const char *target;
   /// What to produce: "module" (the default), "mlir", "llvm", "asm", "ptx" or
   /// "spirv".

@@ -25,4 +25,7 @@ list(TRANSFORM skipped REPLACE ".+" "--wrap=\\0 --defsym=__wrap_\\0=skipForLld\n
 string(JOIN "" flags ${skipped})
 file(CONFIGURE OUTPUT skipped.rsp CONTENT "${flags}")
 target_link_options(FritCodegen INTERFACE
-  LINKER:--undefined=skipForLld -Wl,@${CMAKE_CURRENT_BINARY_DIR}/skipped.rsp)
+  LINKER:--undefined=skipForLld
+  $<BUILD_INTERFACE:-Wl,@${CMAKE_CURRENT_BINARY_DIR}/skipped.rsp>
+  $<INSTALL_INTERFACE:-Wl,@$<INSTALL_PREFIX>/lib/frit/skipped.rsp>)
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/skipped.rsp DESTINATION lib/frit)

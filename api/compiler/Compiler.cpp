@@ -141,18 +141,50 @@ static FailureOr<std::string> emit(ModuleOp lowered, const Target &target,
   }
 }
 
-FailureOr<std::string> Compiler::compile(ModuleOp module,
-                                         const CompileOptions &options) {
-  Location nowhere = UnknownLoc::get(context.get());
-  llvm::Expected<Target> target = Target::parse(resolveDevice(options.target));
+static FailureOr<Target> findTarget(MLIRContext *context, StringRef spec,
+                                    Emit emit) {
+  Location nowhere = UnknownLoc::get(context);
+  llvm::Expected<Target> target = Target::parse(resolveDevice(spec));
   if (!target)
     return emitError(nowhere, toString(target.takeError()));
-  if (const char *mismatch = findMismatch(options.emit, *target))
-    return emitError(nowhere)
-           << mismatch << ", found '" << options.target << "'";
+  if (const char *mismatch = findMismatch(emit, *target))
+    return emitError(nowhere) << mismatch << ", found '" << spec << "'";
+  return *target;
+}
 
+OwningOpRef<ModuleOp> Compiler::lower(ModuleOp module,
+                                      const CompileOptions &options) {
+  FailureOr<Target> target =
+      findTarget(context.get(), options.target, options.emit);
+  if (failed(target))
+    return nullptr;
   OwningOpRef<ModuleOp> lowered = module.clone();
   if (failed(runPipeline(*lowered, *target, options.pipelineOptions)))
-    return failure();
-  return emit(*lowered, *target, options.emit);
+    return nullptr;
+  return lowered;
+}
+
+FailureOr<std::string> Compiler::compile(ModuleOp module,
+                                         const CompileOptions &options) {
+  SmallVector<StringRef> specs;
+  StringRef(options.target).split(specs, ';');
+  if (specs.size() > 1 && options.emit != Emit::Module)
+    return emitError(UnknownLoc::get(context.get()))
+           << "only a module can have several targets, found '"
+           << options.target << "'";
+
+  std::string product;
+  for (StringRef spec : specs) {
+    CompileOptions one = options;
+    one.target = spec.str();
+    OwningOpRef<ModuleOp> lowered = lower(module, one);
+    if (!lowered)
+      return failure();
+    FailureOr<Target> target = findTarget(context.get(), spec, options.emit);
+    FailureOr<std::string> part = emit(*lowered, *target, options.emit);
+    if (failed(part))
+      return failure();
+    product = std::move(product) + std::move(*part);
+  }
+  return product;
 }

@@ -34,6 +34,7 @@ std::optional<Emit> parseEmit(llvm::StringRef name);
 struct CompileOptions {
   /// A target spec. A bare "cuda" or "vulkan", with or without overrides, means
   /// the default device where there is one, and else the default profile.
+  /// A module may have several, separated by ';'.
   std::string target = "cpu";
   Emit emit = Emit::Module;
   /// Options of the pass pipeline, as frit-opt takes them: "fuse=false".
@@ -56,6 +57,10 @@ public:
   /// Compiles a copy of `module`, which must belong to this context.
   mlir::FailureOr<std::string> compile(mlir::ModuleOp module,
                                        const CompileOptions &options);
+
+  /// Runs the pipeline for one target on a copy of `module`. Null on failure.
+  mlir::OwningOpRef<mlir::ModuleOp> lower(mlir::ModuleOp module,
+                                          const CompileOptions &options);
 
   /// The diagnostics since the last call, each with its place and source line.
   std::string takeDiagnostics();

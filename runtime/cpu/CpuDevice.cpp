@@ -36,15 +36,20 @@ public:
   }
 
   Status run(std::span<const Launch> launches, void *) override {
-    static thread_local std::vector<uint64_t> slots;
+    // A caller's pool may start another call on this thread while it waits, so
+    // the storage is taken from the thread, and given back.
+    static thread_local std::vector<uint64_t> spare;
+    std::vector<uint64_t> slots = std::move(spare);
     for (const Launch &launch : launches) {
       slots.clear();
       for (const Argument &argument : launch.arguments)
         slots.push_back(argument.getSlot());
       const Kernel &kernel = kernels[launch.kernel];
-      FRIT_TRY(runBlocks(
-          {kernel.function, slots.data(), launch.blocks, kernel.scratchBytes}));
+      Job job{kernel.function, slots.data(), launch.blocks,
+              kernel.scratchBytes};
+      FRIT_TRY(threads.run ? runBlocks(job, threads) : runBlocks(job));
     }
+    spare = std::move(slots);
     return {};
   }
 
@@ -58,6 +63,8 @@ public:
     return {};
   }
 
+  void useThreads(const FritThreadPool &pool) override { threads = pool; }
+
 private:
   struct Kernel {
     BlockFunction function;
@@ -65,6 +72,7 @@ private:
   };
 
   SharedObject library;
+  FritThreadPool threads{};
   std::vector<Kernel> kernels;
 };
 

@@ -250,8 +250,11 @@ static Status runOnPool(const Job &job, void *callerScratch) {
   return pool->run(job, callerScratch);
 }
 
+/// That of each thread that is not one of the pool's workers.
+static thread_local Scratch ownScratch;
+
 Status frit::runtime::runBlocks(const Job &job) {
-  static thread_local Scratch scratch;
+  Scratch &scratch = ownScratch;
   FRIT_TRY(scratch.reserve(job.scratchBytes));
   DefaultFloatEnvironment environment;
   if (job.blocks > 1 && !poolTaken.exchange(true, std::memory_order_acquire))
@@ -259,4 +262,34 @@ Status frit::runtime::runBlocks(const Job &job) {
   for (int64_t block = 0; block < job.blocks; ++block)
     job.function(job.arguments, block, scratch.get());
   return {};
+}
+
+namespace {
+struct SharedJob {
+  const Job &job;
+  std::atomic<int64_t> next = 0;
+
+  Status work() {
+    FRIT_TRY(ownScratch.reserve(job.scratchBytes));
+    DefaultFloatEnvironment environment;
+    for (int64_t block; (block = next.fetch_add(1)) < job.blocks;)
+      job.function(job.arguments, block, ownScratch.get());
+    return {};
+  }
+};
+} // namespace
+
+Status frit::runtime::runBlocks(const Job &job, const FritThreadPool &threads) {
+  SharedJob shared{job};
+  // A thread that gets no scratch leaves the blocks to the others, and in the
+  // end to this one.
+  auto task = [](void *data) noexcept {
+    try {
+      (void)static_cast<SharedJob *>(data)->work();
+    } catch (const std::bad_alloc &) {
+    }
+  };
+  if (size_t count = std::min<size_t>(job.blocks, threads.threads); count > 1)
+    threads.run(threads.context, task, &shared, count);
+  return shared.work();
 }

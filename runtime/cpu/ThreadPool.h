@@ -39,6 +39,9 @@ Status countThreads(unsigned &threads);
 /// with the job of another thread.
 Status runBlocks(const Job &job);
 
+/// The same on the caller's threads, each of which takes the next free block.
+Status runBlocks(const Job &job, const FritThreadPool &threads);
+
 } // namespace frit::runtime
 
 #endif // FRIT_RUNTIME_CPU_THREADPOOL_H

@@ -31,6 +31,7 @@ config.environment.update({k: v for k, v in os.environ.items() if k.startswith("
 
 config.substitutions += [
     ("%examples", str(root / "examples")),
+    ("%plugin", str(build.resolve() / "lib/FritPlugin.so")),
     ("%ptxas", "ptxas -o /dev/null"),
     ("%spirv-val", "spirv-val --target-env vulkan1.3"),
 ]

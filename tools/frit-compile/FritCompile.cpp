@@ -6,6 +6,8 @@
 #include "tools/support/Source.h"
 #include "tools/support/Tool.h"
 
+#include "llvm/ADT/StringExtras.h"
+
 using namespace llvm;
 using namespace frit;
 using namespace frit::tools;
@@ -17,10 +19,11 @@ struct Flags : CompileFlags {
   cl::opt<std::string> output{
       "o", cl::value_desc("file"),
       cl::desc("Where to write (default for text: standard output)")};
-  cl::opt<std::string> target{
-      "target", cl::init("cpu"), cl::value_desc("spec"),
+  cl::list<std::string> targets{
+      "target", cl::value_desc("spec"),
       cl::desc(
-          "cpu, cuda or vulkan, as kind[:arch][,key=value...] (default: cpu)")};
+          "cpu (the default), cuda or vulkan, as kind[:arch][,key=value...];\n"
+          "repeat it for a module with several")};
   cl::opt<std::string> emit{
       "emit", cl::init("module"), cl::value_desc("what"),
       cl::desc(
@@ -42,7 +45,8 @@ static Error printReports(StringRef bytes) {
 static Error compile(const Flags &flags) {
   if (flags.file.empty())
     return makeError("expected a file to compile; see --help");
-  CompileOptions options = flags.getOptions(flags.target);
+  CompileOptions options = flags.getOptions(
+      flags.targets.empty() ? "cpu" : join(flags.targets, ";"));
   std::optional<Emit> emit = parseEmit(flags.emit);
   options.emit = emit.value_or(Emit::Mlir);
   if (!emit)

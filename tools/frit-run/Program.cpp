@@ -42,7 +42,13 @@ Error Program::readFiles(const ProgramFlags &flags) {
     return source.emplace().parse(*file);
   }
 
-  if (Error error = Module::load(file->getBuffer()).moveInto(module))
+  // A module with several targets is asked for that of the chosen device. If
+  // there is no such device, a later step says so.
+  FritDevice *chosen = nullptr;
+  for (FritBackend backend : getBackends())
+    if (StringRef(flags.target).starts_with(fritBackendName(backend)))
+      fritDeviceGet(backend, flags.device, &chosen);
+  if (Error error = Module::load(file->getBuffer(), chosen).moveInto(module))
     return at(flags.file, std::move(error));
   StringRef kind = fritBackendName(module->getInfo().backend),
             target = module->getInfo().target;

@@ -21,4 +21,5 @@ function(frit_thin_tool name main)
     LINKER_LANGUAGE CXX
     BUILD_WITH_INSTALL_RPATH ON
     INSTALL_RPATH "$ORIGIN/../lib;$ORIGIN")
+  install(TARGETS ${name} DESTINATION bin)
 endfunction()

@@ -17,10 +17,12 @@ bool Module::matches(StringRef contents) {
   return contents.starts_with("FRIT");
 }
 
-Expected<Module> Module::load(StringRef contents) {
+Expected<Module> Module::load(StringRef contents, FritDevice *device) {
   FritModule *loaded = nullptr;
-  if (Error error =
-          toError(fritModuleLoad(contents.data(), contents.size(), &loaded)))
+  if (Error error = toError(
+          device ? fritModuleLoadFor(contents.data(), contents.size(), device,
+                                     &loaded)
+                 : fritModuleLoad(contents.data(), contents.size(), &loaded)))
     return error;
   Module result;
   result.module.reset(loaded, fritModuleRelease);

@@ -19,7 +19,9 @@ class Module {
 public:
   /// Whether `contents` claim to be a module.
   static bool matches(llvm::StringRef contents);
-  static llvm::Expected<Module> load(llvm::StringRef contents);
+  /// Of several targets, takes the best for `device`, or else for this host.
+  static llvm::Expected<Module> load(llvm::StringRef contents,
+                                     FritDevice *device = nullptr);
 
   const FritModule *get() const { return module.get(); }
   const FritModuleInfo &getInfo() const { return *fritModuleInfo(get()); }

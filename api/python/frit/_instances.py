@@ -14,9 +14,12 @@ class Instances(dict[Device, int]):
     _release_instance = staticmethod(lib.fritInstanceRelease)
     _release_module = staticmethod(lib.fritModuleRelease)
 
-    def __init__(self, data: bytes) -> None:
+    def __init__(self, data: bytes, device: Device | None = None) -> None:
         self._lock = threading.Lock()
-        self.module = create(lib.fritModuleLoad, data, len(data))
+        if device is None:
+            self.module = create(lib.fritModuleLoad, data, len(data))
+        else:
+            self.module = create(lib.fritModuleLoadFor, data, len(data), device.handle)
 
     def on(self, device: Device) -> int:
         instance = self.get(device)

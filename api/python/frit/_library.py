@@ -121,6 +121,7 @@ _PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "fritMemoryWrite": _COPY,
     "fritMemoryRead": _COPY,
     "fritModuleLoad": (c_int, c_char_p, c_size_t, _out),
+    "fritModuleLoadFor": (c_int, c_char_p, c_size_t, _p, _out),
     "fritModuleRelease": (None, _p),
     "fritModuleInfo": (POINTER(ModuleInfo), _p),
     "fritInstanceCreate": (c_int, _p, _p, _out),

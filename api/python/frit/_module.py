@@ -28,12 +28,12 @@ class Module:
 
     def __init__(self, data: bytes, device: Device | str | None = None) -> None:
         self._data = bytes(data)
-        self._instances = Instances(self._data)
+        chosen = None if device is None else find_device(device)
+        self._instances = Instances(self._data, chosen)
         info = lib.fritModuleInfo(self._instances.module).contents
         self.target = decode(info.target)
         self.backend: str = BACKENDS[info.backend]
 
-        chosen = None if device is None else find_device(device)
         if chosen and chosen.backend != self.backend:
             raise ArgumentError(f"a module for '{self.target}' cannot run on {chosen}")
         self._device = chosen.index if chosen else 0
@@ -139,7 +139,7 @@ def compile(source: Source, target: Device | str = "cpu", *, pipeline_options: s
     """Compiles MLIR text, bytecode, or the file at a `Path`.
 
     `target` is a target spec, such as "cpu", "cuda", "cuda:sm_80" or "vulkan",
-    or the `Device` to compile for and run on.
+    or the `Device` to compile for and run on. A module may have several specs, separated by ";".
     """
     if isinstance(target, Device):
         return Module(_compile(source, target.target, "module", pipeline_options), target)

@@ -8,3 +8,7 @@ add_dependencies(FritUnitTests CApiExample)
 add_test(NAME CApiExample COMMAND CApiExample)
 set_tests_properties(CApiExample PROPERTIES
   PASS_REGULAR_EXPRESSION "^sums: 6 15\n$")
+
+add_executable(EmbeddingTests EmbeddingTest.cpp)
+target_link_libraries(EmbeddingTests PRIVATE frit GTest::gmock)
+frit_unit_test(EmbeddingTests)

@@ -1,7 +1,6 @@
 // Compiles a function and runs it on the CPU, through the C API.
 
-#include "api/c/frit.h"
-
+#include <frit.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>

@@ -1,0 +1,74 @@
+"""An installed Frit serves a project of its own: examples/embed, built in another folder."""
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from harness import ROOT
+from harness.build import BUILD_DIR
+
+CACHE = BUILD_DIR / "CMakeCache.txt"
+pytestmark = pytest.mark.skipif(not CACHE.exists(), reason="needs a build folder")
+
+
+def call(*command, **options):
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def setting(name):
+    return re.search(rf"^{name}:\w+=(.*)$", CACHE.read_text(), re.M)[1]
+
+
+def check_minilm(prefix, folder):
+    """A C program, built by pkg-config's word, needs the runtime alone."""
+    import torch
+    from transformers import AutoModel
+
+    from test_minilm import MODEL, reference
+
+    search = {"PKG_CONFIG_PATH": str(prefix / "lib/pkgconfig")}
+    flags = call("pkg-config", "--cflags", "--libs", "frit-runtime", env=os.environ | search)
+    program, source = folder / "minilm", ROOT / "examples/embed/minilm.c"
+    compiler = setting("CMAKE_C_COMPILER")
+    call(compiler, source, "-o", program, *shlex.split(flags), f"-Wl,-rpath,{prefix}/lib")
+
+    runtime = prefix / "lib/libfrit-runtime.so"
+    assert runtime.stat().st_size < 2_000_000
+    assert b"llvm::" not in runtime.read_bytes() and b"N4llvm" not in runtime.read_bytes()
+    needed = set(re.findall(r"\blib([\w+-]+)\.so", call("ldd", program)))
+    assert needed <= {"frit-runtime", "c", "m"}
+
+    sys.path.insert(0, str(ROOT / "examples/minilm"))
+    from export import export
+
+    export(MODEL, ["cpu"], folder)
+    ids = torch.tensor([[101, 1037, 21624, 19976, 2015, 15932, 102]])
+    files = folder / "minilm.frit", folder / "minilm.safetensors"
+    printed = call(program, *files, *ids[0].tolist())
+    expected = reference(AutoModel.from_pretrained(MODEL).eval(), ids, ids > 0)[0]
+    np.testing.assert_allclose(np.array(printed.split(), float), expected, atol=1e-5)
+
+
+@pytest.fixture
+def prefix(tmp_path):
+    """An installation that has been moved."""
+    call("cmake", "--install", BUILD_DIR, "--prefix", tmp_path / "first")
+    yield (tmp_path / "first").rename(tmp_path / "prefix")
+    shutil.rmtree(tmp_path)
+
+
+def test_an_outside_project(prefix, tmp_path):
+    assert "frit-compile" in call(prefix / "bin/frit-compile", "--version")
+    source, build = shutil.copytree(ROOT / "examples/embed", tmp_path / "embed"), tmp_path / "build"
+    compilers = [f"-D{name}={setting(name)}" for name in ("CMAKE_C_COMPILER", "CMAKE_CXX_COMPILER")]
+    call("cmake", "-GNinja", "-S", source, "-B", build, f"-DCMAKE_PREFIX_PATH={prefix}", *compilers)
+    call("cmake", "--build", build)
+    check_minilm(prefix, tmp_path)
