@@ -3,4 +3,4 @@ frit_library(FritPipelines
   LINK FritAutodiff FritRaise
        FritFused FritFusion FritKernelToLLVM FritKernelToNVVM FritKernelToSPIRV
        FritMath FritMemory FritRangeify FritScans FritSchedule
-       FritUnfuse)
+       FritLinalgToFrit FritToLinalg FritUnfuse)

@@ -2,9 +2,11 @@
 
 #include "api/pipelines/Pipelines.h"
 
+#include "conversions/FritToLinalg/Passes.h"
 #include "conversions/KernelToLLVM/Passes.h"
 #include "conversions/KernelToNVVM/Passes.h"
 #include "conversions/KernelToSPIRV/Passes.h"
+#include "conversions/LinalgToFrit/Passes.h"
 #include "dialects/axis/AxisOps.h"
 #include "dialects/fused/FusedOps.h"
 #include "dialects/kernel/KernelOps.h"
@@ -37,12 +39,16 @@ void registerDialects(DialectRegistry &registry) {
                   axis::AxisDialect, kernel::KernelDialect, arith::ArithDialect,
                   func::FuncDialect, math::MathDialect, scf::SCFDialect,
                   tensor::TensorDialect, vector::VectorDialect>();
+  registerLinalgDialects(registry);
 }
 
 namespace {
 struct Options : PassPipelineOptions<Options> {
   Option<bool> fuse{*this, "fuse", llvm::cl::init(true),
                     llvm::cl::desc("If false, each primitive is a kernel")};
+  Option<bool> remarks{
+      *this, "remarks", llvm::cl::init(false),
+      llvm::cl::desc("The `remarks` option of --fuse-by-class")};
   Option<std::string> schedule{
       *this, "schedule", llvm::cl::desc("The `force` option of --schedule")};
   Option<int64_t> splitThreshold{
@@ -66,12 +72,14 @@ static LogicalResult addPasses(OpPassManager &passes, const Target &target,
                                const Options &options, raw_ostream &errors) {
   std::unique_ptr<Pass> stages[] = {
       createSetTargetPass({target.str()}),
+      createConvertLinalgToFritPass(),
       createUnfusePass(),
       createSinkIntoScansPass(),
       createSplitScansPass({std::min<int64_t>(
           options.splitThreshold, SplitScansPassOptions().threshold)}),
       createSplitReductionsPass({options.splitThreshold}),
-      createFuseByClassPass({.merge = options.fuse}),
+      createFuseByClassPass(
+          {.merge = options.fuse, .remarks = options.remarks}),
       createRangeifyPass(),
       createSchedulePass({options.schedule}),
       createPlanMemoryPass(),
@@ -110,8 +118,11 @@ static LogicalResult parseOptions(StringRef text, Options &options,
   for (StringRef pair : pairs) {
     auto [key, value] = pair.split('=');
     int64_t number = 0;
-    if (key == options.fuse.ArgStr && (value == "true" || value == "false")) {
+    bool isFlag = value == "true" || value == "false";
+    if (key == options.fuse.ArgStr && isFlag) {
       options.fuse = value == "true";
+    } else if (key == options.remarks.ArgStr && isFlag) {
+      options.remarks = value == "true";
     } else if (key == options.splitThreshold.ArgStr &&
                !value.getAsInteger(10, number) && number > 0) {
       options.splitThreshold = number;
@@ -122,7 +133,7 @@ static LogicalResult parseOptions(StringRef text, Options &options,
     } else {
       errors << "unknown pipeline option '" << pair
              << "': expected fuse=true|false, schedule=NAME, "
-                "split-threshold=COUNT or stop-after=PASS";
+                "split-threshold=COUNT, remarks=true|false or stop-after=PASS";
       return failure();
     }
   }
@@ -170,6 +181,8 @@ void registerPasses() {
   registerSchedulePasses();
   registerMemoryPasses();
   registerMathPasses();
+  registerLinalgToFritPasses();
+  registerFritToLinalgPasses();
   registerKernelToLLVMPasses();
   registerKernelToNVVMPasses();
   registerKernelToSPIRVPasses();

@@ -1,0 +1,4 @@
+frit_passes(FritToLinalg)
+frit_library(FritToLinalg
+  SOURCES FritToLinalg.cpp Rules.cpp
+  LINK FritAxis FritPw FritView MLIRLinalgDialect MLIRPass)

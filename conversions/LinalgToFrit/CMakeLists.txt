@@ -1,0 +1,4 @@
+frit_passes(LinalgToFrit)
+frit_library(FritLinalgToFrit
+  SOURCES Domain.cpp LinalgToFrit.cpp Structured.cpp
+  LINK FritAxis FritFused FritPw FritView MLIRLinalgDialect MLIRPass)

@@ -1,0 +1,107 @@
+// The loops of a structured op, seen as the axes of tensors.
+//
+// A scalar in the op's body has a value at each point of the loops, so it is a
+// tensor of their shape. For an operand's element that tensor is a view of the
+// operand, for `linalg.index` an iota, for `tensor.extract` a gather, and for
+// arithmetic on those a map.
+
+#ifndef FRIT_CONVERSIONS_LINALGTOFRIT_DOMAIN_H
+#define FRIT_CONVERSIONS_LINALGTOFRIT_DOMAIN_H
+
+#include "mlir/IR/Builders.h"
+#include "mlir/IR/IRMapping.h"
+#include "llvm/ADT/MapVector.h"
+#include "llvm/ADT/SetVector.h"
+
+namespace frit::importer {
+
+using Builder = mlir::ImplicitLocOpBuilder;
+using Sizes = llvm::SmallVector<mlir::OpFoldResult>;
+using Loops = llvm::SmallVector<int64_t>;
+/// What replaces the results of an op; failure if the op is to stay.
+using Results = mlir::FailureOr<llvm::SmallVector<mlir::Value>>;
+
+bool isElementType(mlir::Type type);
+Sizes getSizes(Builder &b, mlir::Value tensor);
+mlir::Value reshape(Builder &b, mlir::Value tensor,
+                    llvm::ArrayRef<mlir::OpFoldResult> sizes);
+/// Writes `expr` in `arith`. `operands` are its dimensions and then its
+/// symbols.
+mlir::OpFoldResult evaluate(Builder &b, mlir::AffineExpr expr,
+                            llvm::ArrayRef<mlir::OpFoldResult> operands,
+                            unsigned numDims);
+/// Removes the flags that a map does not allow.
+void dropFlags(mlir::Operation *op);
+
+/// A tensor whose axis `k` runs along loop `loops[k]`. Along the other loops
+/// it does not vary.
+struct Factor {
+  mlir::Value tensor;
+  Loops loops;
+};
+
+/// The scalar ops that some values depend on.
+struct Slice {
+  /// The scalars that are elements of tensors, which have all the loops. The
+  /// tensor is null for one that the domain does not know.
+  llvm::SmallMapVector<mlir::Value, mlir::Value, 4> leaves;
+  /// In an order in which they can run.
+  llvm::SetVector<mlir::Operation *> ops;
+  llvm::SmallVector<mlir::Value> roots;
+
+  /// Writes the ops, given an element for each leaf. An `index` is an i64 here.
+  llvm::SmallVector<mlir::Value> emit(Builder b,
+                                      mlir::ValueRange elements) const;
+};
+
+class Domain {
+public:
+  /// `body` may be null.
+  Domain(Builder &b, Sizes extents, mlir::Block *body = nullptr)
+      : b(b), extents(std::move(extents)), body(body) {}
+
+  /// Says that `scalar` is the element of `tensor` that `map` picks.
+  void bindElement(mlir::Value scalar, mlir::Value tensor,
+                   mlir::AffineMap map) {
+    elements[scalar] = {tensor, map};
+  }
+  void bindIndex(mlir::Value scalar, int64_t loop) { indices[scalar] = loop; }
+  bool isElement(mlir::Value scalar) { return elements.contains(scalar); }
+
+  Loops getLoops() const;
+  Sizes getExtents(llvm::ArrayRef<int64_t> loops) const;
+
+  /// The values of a scalar that is bound to an element.
+  Factor read(mlir::Value scalar);
+  Factor read(mlir::Value tensor, mlir::AffineMap map);
+  /// Gives `factor` exactly these axes, which include its own.
+  mlir::Value spread(const Factor &factor, llvm::ArrayRef<int64_t> loops);
+  mlir::Value iota(int64_t loop);
+
+  /// Fails at an op that a map cannot hold.
+  mlir::FailureOr<Slice> slice(mlir::ValueRange scalars);
+  /// The values of `scalars` at every point.
+  Results compute(mlir::ValueRange scalars);
+
+  /// Whether a scalar outside the body is computed from a tensor's element.
+  bool isData(mlir::Value scalar);
+
+private:
+  std::optional<Factor> readByViews(mlir::Value tensor, mlir::AffineMap map);
+  mlir::Value gather(mlir::Value source, mlir::ValueRange positions);
+  mlir::LogicalResult collect(mlir::Value scalar, Slice &slice);
+
+  Builder &b;
+  Sizes extents;
+  mlir::Block *body;
+  llvm::DenseMap<mlir::Value, std::pair<mlir::Value, mlir::AffineMap>> elements;
+  llvm::DenseMap<mlir::Value, int64_t> indices;
+  llvm::DenseMap<mlir::Value, bool> data;
+};
+
+/// For ops of `linalg` and `affine`.
+Results importStructured(Builder &b, mlir::Operation *op);
+
+} // namespace frit::importer
+
+#endif // FRIT_CONVERSIONS_LINALGTOFRIT_DOMAIN_H

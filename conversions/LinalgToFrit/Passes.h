@@ -1,0 +1,19 @@
+// The import from upstream's dialects, which Passes.td describes.
+
+#ifndef FRIT_CONVERSIONS_LINALGTOFRIT_PASSES_H
+#define FRIT_CONVERSIONS_LINALGTOFRIT_PASSES_H
+
+#include "mlir/Pass/Pass.h"
+
+namespace frit {
+
+/// Registers `linalg` and `affine`, and spares the caller their large headers.
+void registerLinalgDialects(mlir::DialectRegistry &registry);
+
+#define GEN_PASS_DECL
+#define GEN_PASS_REGISTRATION
+#include "conversions/LinalgToFrit/Passes.h.inc"
+
+} // namespace frit
+
+#endif // FRIT_CONVERSIONS_LINALGTOFRIT_PASSES_H
