@@ -1,3 +1,3 @@
 frit_thin_tool(frit-compile fritCompileMain
-  SOURCES FritCompile.cpp
+  SOURCES FritCompile.cpp Reports.cpp
   LINK FritToolSupport)

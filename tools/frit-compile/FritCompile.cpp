@@ -1,5 +1,6 @@
 // frit-compile: turns MLIR into a .frit module, or shows a step on the way.
 
+#include "tools/frit-compile/Reports.h"
 #include "tools/support/Error.h"
 #include "tools/support/Files.h"
 #include "tools/support/Module.h"
@@ -13,7 +14,15 @@ using namespace frit;
 using namespace frit::tools;
 
 namespace {
+enum class Report : uint8_t { None, Text, Json, Dot };
+
 struct Flags : CompileFlags {
+  cl::opt<Report> report{
+      "report", cl::ValueOptional, cl::init(Report::None),
+      cl::desc("List each kernel: its ops, formula and bytes, and why it ends"),
+      cl::values(clEnumValN(Report::Text, "", "as text"),
+                 clEnumValN(Report::Json, "json", "as JSON"),
+                 clEnumValN(Report::Dot, "dot", "as a Graphviz graph"))};
   cl::opt<std::string> file{cl::Positional,
                             cl::desc("<file.mlir, or - for standard input>")};
   cl::opt<std::string> output{
@@ -33,12 +42,24 @@ struct Flags : CompileFlags {
 };
 } // namespace
 
-static Error printReports(StringRef bytes) {
+static Error printReports(Report form, StringRef bytes, Source &source,
+                          CompileOptions options) {
+  if (form == Report::Dot) {
+    options.pipelineOptions += " remarks=false stop-after=fuse-by-class";
+    auto fused = source.lower(options);
+    if (!fused)
+      return fused.takeError();
+    printGraphvizReport(outs(), **fused);
+    return Error::success();
+  }
   Expected<tools::Module> module = tools::Module::load(bytes);
   if (!module)
     return module.takeError();
-  for (const FritFunctionInfo &function : module->getFunctions())
-    printReport(outs(), function);
+  if (form == Report::Json)
+    printJsonReport(outs(), module->getInfo());
+  else
+    for (const FritFunctionInfo &function : module->getFunctions())
+      printReport(outs(), function);
   return Error::success();
 }
 
@@ -53,9 +74,12 @@ static Error compile(const Flags &flags) {
     options.pipelineOptions += " stop-after=" + flags.emit;
 
   std::string path = flags.output;
-  if (flags.report && (emit != Emit::Module || path == "-"))
+  bool reports = flags.report != Report::None;
+  if (reports && StringRef(options.target).contains(';'))
+    return makeError("--report goes with one target");
+  if (reports && (emit != Emit::Module || path == "-"))
     return makeError("--report goes with neither --emit nor '-o -'");
-  if (path.empty() && !flags.report) {
+  if (path.empty() && !reports) {
     if (emit == Emit::Module)
       return makeError(
           "expected -o FILE for the module, or --emit or --report");
@@ -74,8 +98,8 @@ static Error compile(const Flags &flags) {
   Expected<std::string> product = source.compile(options);
   if (!product)
     return product.takeError();
-  if (flags.report)
-    if (Error error = printReports(*product))
+  if (reports)
+    if (Error error = printReports(flags.report, *product, source, options))
       return error;
   if (path.empty())
     return Error::success();

@@ -21,6 +21,10 @@ struct Flags : ProgramFlags, InputFlags {
   cl::list<std::string> saveInputs{
       "save-inputs", cl::value_desc("[name=]file"),
       cl::desc("Write the arguments, seeded ones too, in the same way")};
+  cl::opt<bool> report{
+      "report",
+      cl::desc(
+          "List each kernel: its ops, formula and bytes, and why it ends")};
   cl::opt<bool> bench{
       "bench", cl::desc("Print the median time of a call, and its bandwidth")};
   cl::opt<bool> f64{

@@ -1,11 +1,13 @@
 // Parses and compiles a program for a tool.
 
 #include "tools/support/Source.h"
+#include "conversions/LinalgToFrit/Passes.h"
 #include "tools/support/Error.h"
 #include "tools/support/Module.h"
 #include "tools/support/Tool.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Pass/PassManager.h"
 #include "llvm/Support/ConvertUTF.h"
 
 using namespace llvm;
@@ -14,7 +16,8 @@ namespace frit::tools {
 
 CompileOptions CompileFlags::getOptions(StringRef target) const {
   return {.target = target.str(),
-          .pipelineOptions = pipelineOptions + (noFuse ? " fuse=false" : "")};
+          .pipelineOptions = pipelineOptions + (noFuse ? " fuse=false" : "") +
+                             (remarks ? " remarks=true" : "")};
 }
 
 Error Source::parse(const MemoryBuffer &file) {
@@ -30,7 +33,9 @@ Error Source::parse(const MemoryBuffer &file) {
   }
 
   module = compiler.parse(contents, name);
-  if (!module)
+  auto passes = mlir::PassManager::on<mlir::ModuleOp>(&compiler.getContext());
+  passes.addPass(createConvertLinalgToFritPass());
+  if (!module || failed(passes.run(*module)))
     return takeError();
   if (none_of(module->getOps<mlir::func::FuncOp>(),
               [](mlir::func::FuncOp function) { return function.isPublic(); }))
@@ -44,6 +49,15 @@ Expected<std::string> Source::compile(const CompileOptions &options) {
     return takeError();
   errs() << compiler.takeDiagnostics();
   return std::move(*product);
+}
+
+Expected<mlir::OwningOpRef<mlir::ModuleOp>>
+Source::lower(const CompileOptions &options) {
+  mlir::OwningOpRef<mlir::ModuleOp> lowered = compiler.lower(*module, options);
+  if (!lowered)
+    return takeError();
+  errs() << compiler.takeDiagnostics();
+  return lowered;
 }
 
 Error Source::takeError() {

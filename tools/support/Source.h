@@ -17,10 +17,9 @@ struct CompileFlags {
   llvm::cl::opt<std::string> pipelineOptions{
       "pipeline-options", llvm::cl::value_desc("key=value ..."),
       llvm::cl::desc("Options of the pass pipeline, as frit-opt takes them")};
-  llvm::cl::opt<bool> report{
-      "report",
-      llvm::cl::desc(
-          "List each kernel: its ops, formula and bytes, and why it ends")};
+  llvm::cl::opt<bool> remarks{
+      "remarks",
+      llvm::cl::desc("Say at each op where fusion ends why it does")};
 
   CompileOptions getOptions(llvm::StringRef target) const;
 };
@@ -28,13 +27,16 @@ struct CompileFlags {
 class Source {
 public:
   /// Parses bytecode, or text in UTF-8 or UTF-16 that may start with a
-  /// byte-order mark.
+  /// byte-order mark. Converts upstream's ops, which the interpreter lacks.
   llvm::Error parse(const llvm::MemoryBuffer &file);
 
   mlir::ModuleOp getModule() { return *module; }
 
   /// Prints any warnings.
   llvm::Expected<std::string> compile(const CompileOptions &options);
+
+  llvm::Expected<mlir::OwningOpRef<mlir::ModuleOp>>
+  lower(const CompileOptions &options);
 
   /// The diagnostics given since the last call, as one error.
   llvm::Error takeError();

@@ -1,0 +1,3 @@
+frit_thin_tool(frit-lsp-server fritLspServerMain
+  SOURCES FritLspServer.cpp
+  LINK FritPipelines MLIRLspServerLib LLVMSupportLSP)
