@@ -12,11 +12,11 @@ foreach(folder
     passes/memory passes/math passes/scans passes/support passes/matching
     passes/autodiff passes/raise
     conversions/common conversions/KernelToLLVM conversions/KernelToNVVM
-    conversions/KernelToSPIRV
+    conversions/KernelToSPIRV conversions/LinalgToFrit conversions/FritToLinalg
     api/pipelines api/codegen api/spirv api/compiler api/c api/python
-    api/plugin
+    api/graph api/plugin
     tools/interpreter tools/support tools/frit-opt tools/frit-compile
-    tools/frit-run
+    tools/frit-run tools/frit-lsp-server
     test)
   add_subdirectory(${folder})
 endforeach()

@@ -1,9 +1,9 @@
 # The C libraries: libfrit.so has the compiler and the runtime, and
 # libfrit-runtime.so the runtime alone.
 
-add_library(frit SHARED CompilerApi.cpp)
+add_library(frit SHARED CompilerApi.cpp GraphApi.cpp)
 target_link_libraries(frit PRIVATE
-  FritOptions FritCompiler FritRuntime)
+  FritOptions FritCompiler FritGraph FritRuntime)
 target_precompile_headers(frit REUSE_FROM FritPrecompiled)
 add_dependencies(frit FritGenerated)
 

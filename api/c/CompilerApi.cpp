@@ -4,6 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "api/c/Artifact.h"
 #include "api/c/frit.h"
 #include "api/compiler/Compiler.h"
 #include "passes/autodiff/Passes.h"
@@ -14,11 +15,6 @@
 using namespace frit;
 using runtime::error;
 using runtime::Status;
-
-struct FritArtifact {
-  std::string data;
-  std::string warnings;
-};
 
 static Status readOptions(const FritCompileOptions &given,
                           CompileOptions &options) {

@@ -1,7 +1,8 @@
-//===- frit.h - Compile programs ----------------------------------*- C -*-===//
+//===- frit.h - Build and compile programs ------------------------*- C -*-===//
 //
-// Turns MLIR into the bytes of a .frit module, which frit_runtime.h runs. That
-// header's rules for errors, ownership and threads hold here too.
+// Turns MLIR into the bytes of a .frit module, which frit_runtime.h runs, and
+// writes that MLIR from a graph. That header's rules for errors, ownership and
+// threads hold here too, but a graph serves one thread at a time.
 //
 //===----------------------------------------------------------------------===//
 
@@ -74,6 +75,75 @@ FRIT_API size_t fritArtifactSize(const FritArtifact *artifact);
 
 /// The warnings of the compilation; "" if there were none.
 FRIT_API const char *fritArtifactWarnings(const FritArtifact *artifact);
+
+//===----------------------------------------------------------------------===//
+// Graphs
+//===----------------------------------------------------------------------===//
+
+/// A function that is recorded op by op. docs/builder.md lists the ops.
+typedef struct FritGraph FritGraph;
+
+/// A tensor or a scalar of one graph.
+typedef uint64_t FritNode;
+
+FRIT_API FritStatus fritGraphCreate(FritGraph **graph);
+/// Accepts NULL.
+FRIT_API void fritGraphRelease(FritGraph *graph);
+
+typedef enum {
+  FRIT_OPERAND_NODE = 0,
+  /// Also a flag, which is on unless it is 0.
+  FRIT_OPERAND_INTEGER = 1,
+  FRIT_OPERAND_REAL = 2,
+  FRIT_OPERAND_STRING = 3,
+  /// The elements of a "constant": row-major, in host memory. They are copied.
+  FRIT_OPERAND_TENSOR = 4,
+} FritOperandKind;
+
+typedef struct {
+  /// NULL for an operand that goes by position. A list repeats its key.
+  const char *key;
+  int64_t kind; ///< A FritOperandKind.
+  union {
+    FritNode node;
+    int64_t integer;
+    double real;
+    const char *string;
+    const DLTensor *tensor;
+  };
+} FritOperand;
+
+typedef struct {
+  /// "input", "add", "reshape", "attention", "math.erf", ...
+  const char *name;
+  const FritOperand *operands;
+  size_t numOperands;
+  /// The place that errors and reports give. `file` may be NULL.
+  const char *file;
+  uint32_t line, column;
+} FritOp;
+
+/// Checks an op and adds it. `*results` lasts until the next call. A
+/// FRIT_COMPILE_ERROR adds nothing, and the graph can be used on.
+FRIT_API FritStatus fritGraphAdd(FritGraph *graph, const FritOp *op,
+                                 const FritNode **results, size_t *numResults);
+
+typedef struct {
+  /// "f16", "bf16", "f32", "f64", "i1", "i8" to "i64", "u8" to "u64", "index".
+  const char *dtype;
+  /// -1 for a scalar.
+  int32_t rank;
+  /// FRIT_DYNAMIC stands for a run-time extent.
+  const int64_t *shape;
+} FritNodeInfo;
+
+FRIT_API FritStatus fritGraphDescribe(const FritGraph *graph, FritNode node,
+                                      FritNodeInfo *info);
+
+/// Gives the source for fritCompile: the MLIR of a function "main" that takes
+/// the graph's inputs in their order and returns `results`.
+FRIT_API FritStatus fritGraphPrint(FritGraph *graph, const FritNode *results,
+                                   size_t numResults, FritArtifact **artifact);
 
 #ifdef __cplusplus
 } // extern "C"

@@ -10,7 +10,7 @@ import sys
 import numpy as np
 import pytest
 
-from harness import ROOT
+from harness import ROOT, devices
 from harness.build import BUILD_DIR
 
 CACHE = BUILD_DIR / "CMakeCache.txt"
@@ -57,6 +57,33 @@ def check_minilm(prefix, folder):
     np.testing.assert_allclose(np.array(printed.split(), float), expected, atol=1e-5)
 
 
+def check_builder(program):
+    a, w = np.arange(-3.0, 3.0).reshape(2, 3), np.array([0.5, 1, 2])
+    y = (a * w + 0.25) / (1 + np.exp(-(a * w + 0.25)))
+    lines = (ROOT / "examples/embed/builder.cpp").read_text().splitlines()
+    wrong = next(i for i, line in enumerate(lines, 1) if "a + w.narrow" in line)
+    for target in devices():
+        values, error = call(program, target).splitlines()[:2]
+        np.testing.assert_allclose(np.array(values.split(), float), y.ravel(), rtol=1e-5)
+        assert re.search(rf"builder.cpp:{wrong}:\d+: error: add: .* do not broadcast", error)
+
+
+def check_foreign_dialect(program, folder):
+    """toy.roll joins its neighbours' kernel, and has a gradient."""
+    import frit
+
+    source, module = ROOT / "examples/embed/toy/example.mlir", folder / "toy.frit"
+    x, g = np.random.default_rng(0).normal(size=(2, 3, 8)).astype(np.float32)
+    y = np.exp(np.roll(x, 3, 1)) * x
+    call(program, source, module)
+    assert len(frit.load(module).kernels) == 1
+    np.testing.assert_allclose(frit.load(module)(x), y, rtol=1e-5)
+
+    call(program, source, module, "vjp")
+    gradient = g * np.exp(np.roll(x, 3, 1)) + np.roll(g * y, -3, 1)
+    np.testing.assert_allclose(frit.load(module)(x, g)[1], gradient, rtol=1e-4, atol=1e-5)
+
+
 @pytest.fixture
 def prefix(tmp_path):
     """An installation that has been moved."""
@@ -71,4 +98,6 @@ def test_an_outside_project(prefix, tmp_path):
     compilers = [f"-D{name}={setting(name)}" for name in ("CMAKE_C_COMPILER", "CMAKE_CXX_COMPILER")]
     call("cmake", "-GNinja", "-S", source, "-B", build, f"-DCMAKE_PREFIX_PATH={prefix}", *compilers)
     call("cmake", "--build", build)
+    check_builder(build / "builder")
+    check_foreign_dialect(build / "toy/toy-compile", tmp_path)
     check_minilm(prefix, tmp_path)

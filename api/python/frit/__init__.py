@@ -4,6 +4,7 @@ module = frit.compile(text, target="cpu")
 y = module(x, w)
 """
 
+from frit import ops
 from frit._derivatives import jvp, vjp
 from frit._device import Device, devices
 from frit._errors import (
@@ -16,6 +17,8 @@ from frit._errors import (
     ModuleError,
 )
 from frit._function import Function, Timing
+from frit._graph import Graph, Node
+from frit._jit import jit
 from frit._module import Module, compile, emit, load
 from frit._signature import Kernel, Parameter
 from frit._tensor import Tensor
@@ -28,17 +31,21 @@ __all__ = [
     "DeviceError",
     "Error",
     "Function",
+    "Graph",
     "IndexRangeError",
     "Kernel",
     "Module",
     "ModuleError",
+    "Node",
     "Parameter",
     "Tensor",
     "Timing",
     "compile",
     "devices",
     "emit",
+    "jit",
     "jvp",
     "load",
+    "ops",
     "vjp",
 ]

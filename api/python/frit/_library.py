@@ -17,6 +17,7 @@ API_VERSION = 1
 BACKENDS = ("cpu", "cuda", "vulkan")
 DYNAMIC = -(2**63)
 VALUE_TENSOR, VALUE_INTEGER, VALUE_REAL = range(3)
+OPERAND_NODE, OPERAND_INTEGER, OPERAND_REAL, OPERAND_STRING, OPERAND_TENSOR = range(5)
 OK, INVALID_ARGUMENT, INVALID_MODULE, INDEX_OUT_OF_RANGE, COMPILE_ERROR = 0, 1, 2, 6, 7
 
 _ERRORS: dict[int, type[_errors.Error]] = {
@@ -106,6 +107,36 @@ class DerivativeOptions(Structure):
     )
 
 
+class _Payload(ctypes.Union):
+    _fields_ = (
+        ("node", u64),
+        ("integer", i64),
+        ("real", c_double),
+        ("string", c_char_p),
+        ("tensor", c_void_p),
+    )
+
+
+class Operand(Structure):
+    _anonymous_ = ("payload",)
+    _fields_ = (("key", c_char_p), ("kind", i64), ("payload", _Payload))
+
+
+class Op(Structure):
+    _fields_ = (
+        ("name", c_char_p),
+        ("operands", POINTER(Operand)),
+        ("num_operands", c_size_t),
+        ("file", c_char_p),
+        ("line", u32),
+        ("column", u32),
+    )
+
+
+class NodeInfo(Structure):
+    _fields_ = (("dtype", c_char_p), ("rank", i32), ("shape", POINTER(i64)))
+
+
 _p = c_void_p
 _out = POINTER(c_void_p)
 _COPY = (c_int, _p, _p, c_size_t, _p, c_size_t, _p)
@@ -137,6 +168,11 @@ _PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "fritArtifactData": (_p, _p),
     "fritArtifactSize": (c_size_t, _p),
     "fritArtifactWarnings": (c_char_p, _p),
+    "fritGraphCreate": (c_int, _out),
+    "fritGraphRelease": (None, _p),
+    "fritGraphAdd": (c_int, _p, POINTER(Op), _p, _p),
+    "fritGraphDescribe": (c_int, _p, u64, POINTER(NodeInfo)),
+    "fritGraphPrint": (c_int, _p, _p, c_size_t, _out),
 }
 
 

@@ -39,7 +39,8 @@ def main() -> None:
     source = re.findall(r"```mlir\n(.*?)```", page, re.S)[0]
     listings = re.findall(r"<!-- after (\S+) -->\n```(\w+)\n(.*?)```", page, re.S)
     for stage, language, listing in listings:
-        stale = compare(language, listing, run(source, f"--frit-to-cuda=stop-after={stage}"))
+        stop = "" if stage == "conversion" else f"=stop-after={stage}"
+        stale = compare(language, listing, run(source, f"--frit-to-cuda{stop}"))
         print(f"{stage}:", "\n".join(["stale", *stale]) if stale else "ok")
 
 

@@ -1,0 +1,81 @@
+//===- GraphApi.cpp - The graphs of frit.h --------------------------------===//
+//
+// Checks pointers, and turns diagnostics into a status.
+//
+//===----------------------------------------------------------------------===//
+
+#include "api/c/Artifact.h"
+#include "api/graph/Graph.h"
+#include "runtime/Status.h"
+
+using namespace frit;
+using runtime::error;
+using runtime::publish;
+
+struct FritGraph : graph::Graph {};
+
+/// Fails the enclosing function of the API if `pointer` is null.
+#define FRIT_REQUIRE(pointer)                                                  \
+  if (!(pointer))                                                              \
+  return publish(                                                              \
+      error(FRIT_INVALID_ARGUMENT, __func__, ": '" #pointer "' is NULL"))
+
+FritStatus fritGraphCreate(FritGraph **graph) {
+  FRIT_REQUIRE(graph);
+  *graph = new FritGraph;
+  return FRIT_OK;
+}
+
+void fritGraphRelease(FritGraph *graph) { delete graph; }
+
+FritStatus fritGraphAdd(FritGraph *graph, const FritOp *op,
+                        const FritNode **results, size_t *numResults) {
+  FRIT_REQUIRE(graph);
+  FRIT_REQUIRE(op);
+  FRIT_REQUIRE(op->name);
+  FRIT_REQUIRE(results);
+  FRIT_REQUIRE(numResults);
+  for (size_t i = 0; i < op->numOperands; ++i) {
+    FRIT_REQUIRE(op->operands);
+    if (op->operands[i].kind == FRIT_OPERAND_STRING) {
+      FRIT_REQUIRE(op->operands[i].string);
+    }
+  }
+  mlir::FailureOr<llvm::ArrayRef<FritNode>> added = graph->add(*op);
+  if (failed(added))
+    return publish({FRIT_COMPILE_ERROR, graph->takeDiagnostics()});
+  *results = added->data();
+  *numResults = added->size();
+  return FRIT_OK;
+}
+
+FritStatus fritGraphDescribe(const FritGraph *graph, FritNode node,
+                             FritNodeInfo *info) {
+  FRIT_REQUIRE(graph);
+  FRIT_REQUIRE(info);
+  const graph::Node *found = graph->find(node);
+  if (!found)
+    return publish(
+        {FRIT_INVALID_ARGUMENT,
+         "the node is of another graph, or of a scan's finished step"});
+  static_assert(FRIT_DYNAMIC == mlir::ShapedType::kDynamic);
+  *info = {found->getDType().getName(),
+           found->isTensor() ? int32_t(found->getRank()) : -1,
+           found->getShape().data()};
+  return FRIT_OK;
+}
+
+FritStatus fritGraphPrint(FritGraph *graph, const FritNode *results,
+                          size_t numResults, FritArtifact **artifact) {
+  FRIT_REQUIRE(artifact);
+  *artifact = nullptr;
+  FRIT_REQUIRE(graph);
+  if (numResults > 0) {
+    FRIT_REQUIRE(results);
+  }
+  mlir::FailureOr<std::string> text = graph->print({results, numResults});
+  if (failed(text))
+    return publish({FRIT_COMPILE_ERROR, graph->takeDiagnostics()});
+  *artifact = new FritArtifact{std::move(*text), ""};
+  return FRIT_OK;
+}

@@ -1,0 +1,294 @@
+"""Records a function op by op. The library checks each op and infers its type."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import sys
+from collections.abc import Callable, Sequence
+from ctypes import POINTER, byref, c_size_t, c_uint64
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from frit import _library
+from frit._device import Device
+from frit._errors import ArgumentError
+from frit._kinds import NUMPY
+from frit._library import DYNAMIC, check, create, decode, lib
+from frit._module import Module, compile
+
+#: A Node, a number, or a NumPy array, which becomes a constant.
+Operand: TypeAlias = Any
+Size: TypeAlias = "int | Node"
+
+_SPELLINGS = {
+    "bool": "i1",
+    "bfloat16": "bf16",
+    **{f"float{bits}": f"f{bits}" for bits in (16, 32, 64)},
+    **{f"int{bits}": f"i{bits}" for bits in (8, 16, 32, 64)},
+    **{f"uint{bits}": f"u{bits}" for bits in (8, 16, 32, 64)},
+}
+_NAMES = {short: name for name, short in _SPELLINGS.items()}
+_PACKAGE = os.path.dirname(__file__) + os.sep
+
+
+def spell_dtype(dtype: Any) -> str:
+    """As the library names a type, given that name or a type of NumPy or PyTorch."""
+    name = np.dtype(dtype).name if isinstance(dtype, type) else str(dtype).rpartition(".")[2]
+    return _SPELLINGS.get(name, name)
+
+
+def _find_caller() -> tuple[bytes, int]:
+    frame = sys._getframe()
+    while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
+        frame = frame.f_back
+    return os.fsencode(frame.f_code.co_filename), frame.f_lineno
+
+
+class Graph:
+    """A function that is being recorded. Its inputs are its arguments, in their order."""
+
+    _handle = 0
+    # The module's globals may be gone by the time that a graph is collected.
+    _release = staticmethod(lib.fritGraphRelease)
+
+    def __init__(self) -> None:
+        self._handle = create(lib.fritGraphCreate)
+
+    def __del__(self) -> None:
+        self._release(self._handle)
+
+    def __reduce__(self) -> Any:
+        raise TypeError("a frit.Graph cannot be copied or pickled; the module of its compile() can")
+
+    def _encode(self, key: str | None, value: Any) -> _library.Operand:
+        operand = _library.Operand(key.encode() if key else None)
+        if isinstance(value, np.ndarray):
+            value = self.constant(value)
+        elif isinstance(value, np.generic):
+            value = value.item()
+        if isinstance(value, Node):
+            operand.kind, operand.node = _library.OPERAND_NODE, value._id
+        elif isinstance(value, _library.Operand):
+            return value
+        elif isinstance(value, int) and -(2**63) <= value < 2**63:
+            operand.kind, operand.integer = _library.OPERAND_INTEGER, value
+        elif isinstance(value, int | float):
+            operand.kind, operand.real = _library.OPERAND_REAL, value
+        elif isinstance(value, str):
+            operand.kind, operand.string = _library.OPERAND_STRING, value.encode()
+        else:
+            raise ArgumentError(
+                f"expected {key or 'an operand'} to be a node, a number, a string or a NumPy "
+                f"array, found {type(value).__name__}"
+            )
+        return operand
+
+    def apply(self, op: str, /, *operands: Operand, **options: Any) -> list[Node]:
+        """Adds any op, and gives all its results. An option that is None is left out."""
+        if options.get("dtype") is not None:
+            options["dtype"] = spell_dtype(options["dtype"])
+        encoded = [self._encode(None, each) for each in operands]
+        for key, value in options.items():
+            if value is not None:
+                values = value if isinstance(value, list | tuple | range) else [value]
+                encoded += [self._encode(key, each) for each in values]
+        array = (_library.Operand * len(encoded))(*encoded)
+        request = _library.Op(op.encode(), array, len(encoded), *_find_caller())
+        results, count = POINTER(c_uint64)(), c_size_t()
+        check(lib.fritGraphAdd(self._handle, request, byref(results), byref(count)))
+        return [Node(self, each) for each in results[: count.value]]
+
+    def input(
+        self,
+        name: str,
+        dtype: Any,
+        shape: Sequence[int | None],
+        *,
+        donated: bool = False,
+        strided: bool = False,
+    ) -> Node:
+        """A tensor argument. An extent of None is known only at run time."""
+        extents = [DYNAMIC if extent is None else extent for extent in shape]
+        flags = dict(donated=donated, strided=strided)
+        return self.apply("input", name=name, dtype=dtype, shape=extents, **flags)[0]
+
+    def scalar(self, name: str, dtype: Any) -> Node:
+        """A scalar argument. One of type "index" is a size."""
+        return self.apply("input", name=name, dtype=dtype, scalar=True)[0]
+
+    def constant(self, array: Any) -> Node:
+        """A copy of a host array, which is stored in the module."""
+        try:
+            address, _owner = NUMPY.borrow(np.asarray(array, order="C"), 0, False)
+        except BufferError as failure:
+            raise ArgumentError(f"cannot make a constant: {failure}") from None
+        operand = _library.Operand(None, _library.OPERAND_TENSOR)
+        operand.tensor = address
+        return self.apply("constant", operand)[0]
+
+    def full(self, shape: Sequence[Size], value: Operand, dtype: Any) -> Node:
+        return self.apply("full", value, shape=shape, dtype=dtype)[0]
+
+    def iota(self, shape: Sequence[Size], axis: int = -1, dtype: Any = "int32") -> Node:
+        """Each element is its own index along `axis`."""
+        return self.apply("iota", shape=shape, axis=axis, dtype=dtype)[0]
+
+    def source(self, *results: Node) -> str:
+        """The MLIR of the function that returns `results`."""
+        for each in results:
+            if not isinstance(each, Node):
+                raise ArgumentError(f"expected a node as a result, found {type(each).__name__}")
+        ids = (c_uint64 * len(results))(*(each._id for each in results))
+        text = create(lib.fritGraphPrint, self._handle, ids, len(results))
+        try:
+            array = ctypes.c_char * lib.fritArtifactSize(text)
+            return decode(bytes(array.from_address(lib.fritArtifactData(text))))
+        finally:
+            lib.fritArtifactRelease(text)
+
+    def compile(self, *results: Node, target: Device | str = "cpu") -> Module:
+        return compile(self.source(*results), target)
+
+
+def _unary(op: str) -> Callable[[Node], Node]:
+    return lambda self: self.apply(op)
+
+
+def _binary(op: str) -> Callable[[Node, Operand], Node]:
+    return lambda self, other: self.apply(op, other)
+
+
+def _both_ways(op: str) -> tuple[Callable[[Node, Operand], Node], Callable[[Node, Operand], Node]]:
+    return _binary(op), lambda self, other: self.graph.apply(op, other, self)[0]
+
+
+def _reduction(op: str) -> Callable[..., Node]:
+    def reduce(self: Node, *axes: int, keep: bool = False, dtype: Any = None) -> Node:
+        """With no axes, reduces all. With `keep` they stay, with extent 1."""
+        return self.apply(op, axes=_flatten(axes), keep=keep, dtype=dtype)
+
+    return reduce
+
+
+def _flatten(items: Sequence[Any]) -> Sequence[Any]:
+    """Serves both `f(1, 2)` and `f((1, 2))`."""
+    return items[0] if len(items) == 1 and isinstance(items[0], list | tuple) else items
+
+
+class Node:
+    """A tensor or a scalar that a graph computes."""
+
+    # An array on the left of an operator then leaves it to the node.
+    __array_ufunc__ = None
+
+    def __init__(self, graph: Graph, identity: int) -> None:
+        self.graph = graph
+        self._id = identity
+        info = _library.NodeInfo()
+        check(lib.fritGraphDescribe(graph._handle, identity, info))
+        #: As NumPy and PyTorch name it, or "index".
+        self.dtype: str = _NAMES.get(decode(info.dtype), "index")
+        self._extents = None if info.rank < 0 else info.shape[: info.rank] if info.rank else []
+
+    @property
+    def shape(self) -> tuple[Size, ...]:
+        """A run-time extent is a scalar node, which serves wherever a size does."""
+        extents = enumerate(self._extents or ())
+        return tuple(self.apply("size", axis=i) if n == DYNAMIC else n for i, n in extents)
+
+    @property
+    def ndim(self) -> int:
+        return len(self._extents or ())
+
+    def __repr__(self) -> str:
+        extents = ", ".join("?" if n == DYNAMIC else str(n) for n in self._extents or ())
+        return f"frit.Node({self.dtype}{'' if self._extents is None else f'[{extents}]'})"
+
+    def __bool__(self) -> bool:
+        raise TypeError("a node has no value until the function runs; use frit.ops.where")
+
+    def apply(self, op: str, /, *others: Operand, **options: Any) -> Node:
+        """Adds any op, with this node as its first operand, and gives its first result."""
+        return self.graph.apply(op, self, *others, **options)[0]
+
+    # Maps.
+
+    __add__, __radd__ = _both_ways("add")
+    __sub__, __rsub__ = _both_ways("sub")
+    __mul__, __rmul__ = _both_ways("mul")
+    __truediv__, __rtruediv__ = _both_ways("div")
+    __floordiv__, __rfloordiv__ = _both_ways("floordiv")
+    __pow__, __rpow__ = _both_ways("pow")
+    __and__, __rand__ = _both_ways("and")
+    __or__, __ror__ = _both_ways("or")
+    __xor__, __rxor__ = _both_ways("xor")
+    __lshift__, __rlshift__ = _both_ways("shl")
+    __rshift__, __rrshift__ = _both_ways("shr")
+    __matmul__, __rmatmul__ = _both_ways("matmul")
+    __lt__, __le__, __gt__, __ge__ = map(_binary, ("lt", "le", "gt", "ge"))
+    __eq__, __ne__ = map(_binary, ("eq", "ne"))  # type: ignore[assignment]
+    __hash__ = object.__hash__
+    __neg__, __invert__, __abs__, abs = map(_unary, ("neg", "not", "abs", "abs"))
+    maximum, minimum, rem = map(_binary, ("maximum", "minimum", "rem"))
+    exp, log, sqrt, rsqrt = map(_unary, ("exp", "log", "sqrt", "rsqrt"))
+    sin, cos, tanh, erf = map(_unary, ("sin", "cos", "tanh", "erf"))
+    relu, sigmoid, silu = map(_unary, ("relu", "sigmoid", "silu"))
+    gelu, gelu_tanh = map(_unary, ("gelu", "gelu_tanh"))
+
+    def __mod__(self, other: Operand) -> Node:
+        """Of integers, with the sign of `other`. `rem` has that of the dividend."""
+        return self.apply("sub", self // other * other)
+
+    def to(self, dtype: Any) -> Node:
+        return self.apply("cast", dtype=dtype)
+
+    # Views.
+
+    def reshape(self, *shape: Any) -> Node:
+        """One extent may be -1, for what is left."""
+        return self.apply("reshape", shape=_flatten(shape))
+
+    def expand(self, *shape: Any) -> Node:
+        return self.apply("expand", shape=_flatten(shape))
+
+    def permute(self, *axes: Any) -> Node:
+        return self.apply("permute", axes=_flatten(axes))
+
+    @property
+    def mT(self) -> Node:
+        """With the last two axes exchanged."""
+        return self.apply("transpose")
+
+    def flip(self, *axes: Any) -> Node:
+        return self.apply("flip", axes=_flatten(axes))
+
+    def narrow(self, axis: int, start: Size, size: Size, step: int = 1) -> Node:
+        return self.apply("narrow", axis=axis, start=start, size=size, step=step)
+
+    def pad(self, low: Sequence[Size], high: Sequence[Size], fill: Operand = 0) -> Node:
+        return self.apply("pad", low=low, high=high, fill=fill)
+
+    def window(self, axis: int, size: int, stride: int = 1, dilation: int = 1) -> Node:
+        return self.apply("window", axis=axis, size=size, stride=stride, dilation=dilation)
+
+    def gather(self, axis: int, indices: Operand) -> Node:
+        return self.apply("gather", axes=axis, indices=indices)
+
+    def update(self, piece: Operand, axis: int, start: Size) -> Node:
+        return self.apply("update", piece, axis=axis, start=start)
+
+    # Axis ops.
+
+    sum, product, mean = map(_reduction, ("sum", "product", "mean"))
+    max, min, any, all = map(_reduction, ("max", "min", "any", "all"))
+    argmax, argmin = map(_reduction, ("argmax", "argmin"))
+
+    def softmax(self, axis: int = -1) -> Node:
+        return self.apply("softmax", axis=axis)
+
+    def scatter(
+        self, axis: int, indices: Operand, updates: Operand, combiner: str | None = None
+    ) -> Node:
+        return self.apply("scatter", updates, axes=axis, indices=indices, combiner=combiner)

@@ -1,0 +1,159 @@
+"""`frit.jit`: traces a Python function, and compiles it for each kind of call."""
+
+import functools
+import inspect
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any, NamedTuple, overload
+
+import numpy as np
+
+from frit import _dlpack
+from frit._device import Device, get_device
+from frit._errors import ArgumentError
+from frit._graph import Graph, Node, spell_dtype
+from frit._kinds import KINDS
+from frit._module import Module, compile
+from frit._tensor import Tensor
+
+Dynamic = bool | Mapping[str, Sequence[int]]
+
+
+class _TensorKind(NamedTuple):
+    dtype: str
+    shape: tuple[int | None, ...]
+    strided: bool
+
+
+class _Fixed(NamedTuple):
+    """An argument that the trace sees as it is. Its type tells 1 from True."""
+
+    type: type
+    value: Any
+
+
+def _is_strided(tensor: Any) -> bool:
+    if isinstance(tensor, np.ndarray):
+        return not tensor.flags.c_contiguous
+    if isinstance(tensor, Tensor):
+        return not _dlpack.is_row_major(tensor.shape, tensor.strides)
+    return hasattr(tensor, "is_contiguous") and not tensor.is_contiguous()
+
+
+def _find_target(tensors: Sequence[Any]) -> Device | str:
+    """The first GPU that holds one of the tensors, or else the CPU."""
+    for tensor in tensors:
+        if isinstance(tensor, Tensor):
+            if tensor.device.backend != "cpu":
+                return tensor.device
+        elif (kind := KINDS[type(tensor)]) and (place := kind.locate(tensor))[0] == _dlpack.CUDA:
+            return get_device("cuda", place[1])
+    return "cpu"
+
+
+class Jitted:
+    """What `frit.jit` makes of a function."""
+
+    def __init__(
+        self, function: Callable[..., Any], target: Device | str | None, dynamic: Dynamic
+    ) -> None:
+        functools.update_wrapper(self, function)
+        self._function, self._target, self._dynamic = function, target, dynamic
+        self._signature = inspect.signature(function)
+        self._compiled: dict[Hashable, tuple[Module, bool]] = {}
+        for name in dynamic if isinstance(dynamic, Mapping) else ():
+            if name not in self._signature.parameters:
+                raise ArgumentError(f"`dynamic` names {name!r}, which is no parameter")
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        return self if instance is None else functools.partial(self, instance)
+
+    def _classify(self, name: str, value: Any, passed: list[Any]) -> Hashable:
+        """What the compiled code depends on. Adds to `passed` what it takes at run time."""
+        if type(value) in (list, tuple):
+            return tuple(self._classify(name, each, passed) for each in value)
+        if isinstance(value, float):
+            passed.append(float(value))
+            return float
+        if KINDS[type(value)] is None:
+            if not isinstance(value, Hashable):
+                raise ArgumentError(
+                    f"{name}: expected a tensor or a hashable value, found {value!r}"
+                )
+            return _Fixed(type(value), value)
+        passed.append(value)
+        shape: list[int | None] = list(value.shape)
+        if isinstance(self._dynamic, Mapping):
+            for axis in self._dynamic.get(name, ()):
+                if not -len(shape) <= axis < len(shape):
+                    raise ArgumentError(f"{name}: `dynamic` names axis {axis} of {len(shape)}")
+                shape[axis] = None
+        elif self._dynamic:
+            shape = [1 if extent == 1 else None for extent in shape]
+        return _TensorKind(spell_dtype(value.dtype), tuple(shape), _is_strided(value))
+
+    def _trace(self, kinds: Mapping[str, Any], is_wide: bool) -> tuple[str, bool]:
+        """The function's MLIR, and whether it gives a tuple."""
+        graph = Graph()
+
+        def declare(name: str, kind: Any) -> Any:
+            if kind is float:
+                return graph.scalar(name, "f64" if is_wide else "f32")
+            if isinstance(kind, _TensorKind):
+                return graph.input(name, kind.dtype, kind.shape, strided=kind.strided)
+            if isinstance(kind, _Fixed):
+                return kind.value
+            return tuple(declare(f"{name}[{i}]", each) for i, each in enumerate(kind))
+
+        bound = self._signature.bind_partial()
+        bound.arguments.update({name: declare(name, kind) for name, kind in kinds.items()})
+        returned = self._function(*bound.args, **bound.kwargs)
+        is_tuple = isinstance(returned, list | tuple)
+        results: Sequence[Node] = returned if is_tuple else [returned]
+        return graph.source(*results), is_tuple
+
+    def _prepare(self, arguments: Any, options: Any) -> tuple[Module, bool, list[Any]]:
+        bound = self._signature.bind(*arguments, **options)
+        passed: list[Any] = []
+        kinds = {name: self._classify(name, each, passed) for name, each in bound.arguments.items()}
+        target = self._target or _find_target(passed)
+        key = (target, *kinds.items())
+        if key not in self._compiled:
+            is_wide = any(spell_dtype(getattr(each, "dtype", "")) == "f64" for each in passed)
+            source, is_tuple = self._trace(kinds, is_wide)
+            self._compiled[key] = compile(source, target), is_tuple
+        return *self._compiled[key], passed
+
+    def compile(self, /, *arguments: Any, **options: Any) -> Module:
+        """The module for such a call. It takes the tensors and the floats, in their order."""
+        return self._prepare(arguments, options)[0]
+
+    def __call__(self, /, *arguments: Any, **options: Any) -> Any:
+        module, is_tuple, passed = self._prepare(arguments, options)
+        results = module(*passed)
+        return (results,) if is_tuple and not isinstance(results, tuple) else results
+
+
+@overload
+def jit(
+    function: Callable[..., Any], *, target: Device | str | None = None, dynamic: Dynamic = False
+) -> Jitted: ...
+@overload
+def jit(
+    *, target: Device | str | None = None, dynamic: Dynamic = False
+) -> Callable[[Callable[..., Any]], Jitted]: ...
+def jit(
+    function: Callable[..., Any] | None = None,
+    *,
+    target: Device | str | None = None,
+    dynamic: Dynamic = False,
+) -> Any:
+    """Compiles a function of nodes when it is called with tensors.
+
+    Tensors and floats, also in lists and tuples, become the inputs of a graph. Any other
+    argument is fixed in the compiled code. `target` is by default where the tensors are.
+    `dynamic` is True to leave all extents but those of 1 to run time, or names the axes to leave:
+    `{"x": [0]}`.
+    """
+    if function is None:
+        return lambda each: Jitted(each, target, dynamic)
+    return Jitted(function, target, dynamic)

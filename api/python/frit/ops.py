@@ -1,0 +1,70 @@
+"""The ops on nodes that are not their methods. docs/builder.md lists what each takes."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from frit._errors import ArgumentError
+from frit._graph import Graph, Node, Operand
+
+
+def _find_graph(operands: Sequence[Operand]) -> Graph:
+    for each in operands:
+        if isinstance(each, Node):
+            return each.graph
+    raise ArgumentError("expected a node among the operands, found none")
+
+
+def apply(op: str, /, *operands: Operand, **options: Any) -> Any:
+    """Adds any op to the graph of its operands. Gives its result, or a tuple of several."""
+    results = _find_graph([*operands, *options.values()]).apply(op, *operands, **options)
+    return results[0] if len(results) == 1 else tuple(results)
+
+
+def _named(op: str) -> Callable[..., Any]:
+    def function(*operands: Operand, **options: Any) -> Any:
+        return apply(op, *operands, **options)
+
+    function.__name__ = function.__qualname__ = op
+    return function
+
+
+where = _named("where")
+contract = _named("contract")
+layer_norm = _named("layer_norm")
+rms_norm = _named("rms_norm")
+rope = _named("rope")
+attention = _named("attention")
+matmul_bias_act = _named("matmul_bias_act")
+residual_layer_norm = _named("residual_layer_norm")
+residual_rms_norm = _named("residual_rms_norm")
+swiglu = _named("swiglu")
+lora_matmul = _named("lora_matmul")
+attention_block = _named("attention_block")
+transformer_layer = _named("transformer_layer")
+selective_scan = _named("selective_scan")
+gated_delta_net = _named("gated_delta_net")
+
+
+def concat(parts: Sequence[Operand], axis: int = 0) -> Node:
+    return _find_graph(parts).apply("concat", *parts, axis=axis)[0]
+
+
+def stack(parts: Sequence[Operand], axis: int = 0) -> Node:
+    return _find_graph(parts).apply("stack", *parts, axis=axis)[0]
+
+
+def scan(
+    step: Callable[..., Sequence[Node]],
+    inputs: Sequence[Operand],
+    initial: Sequence[Operand],
+    axis: int = 0,
+    reverse: bool = False,
+) -> list[Node]:
+    """Loops along `axis` of `inputs`, and gives the outputs and then the final states.
+
+    `step` takes the slices and then the states. It gives slices of the outputs, and then the
+    next states.
+    """
+    graph = _find_graph([*inputs, *initial])
+    arguments = graph.apply("scan", *inputs, init=initial, axis=axis, reverse=reverse)
+    return graph.apply("yield", *step(*arguments))
