@@ -110,6 +110,16 @@ def test_views_and_windows_of_run_time_sizes():
     assert len(compiled.modules) == 1
 
 
+def test_interpolation_to_a_run_time_size():
+    def function(x, like):
+        return [F.interpolate(x, like.shape, mode=mode) for mode in ("nearest", "linear")]
+
+    compiled = Compiled(function, dynamic=True)
+    for length, size in ((5, 13), (9, 4)):
+        check(function, torch.randn(2, 3, length), torch.empty(size), compiled=compiled)
+    assert len(compiled.modules) == 1
+
+
 def test_indexing_and_its_gradients(target):
     def function(x, i, j):
         return (

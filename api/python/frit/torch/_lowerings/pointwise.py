@@ -138,7 +138,7 @@ def _round_with(function: str) -> Formula:
     return lambda x: call(function, x) if x.dtype.is_floating_point else x
 
 
-@lowers("div.Tensor div.Scalar div.Tensor_mode div.Scalar_mode")
+@lowers("div.Tensor div.Scalar div.Tensor_mode div.Scalar_mode true_divide.Tensor")
 def _divide(out: Result, a: Operand, b: Operand, mode: str | None = None) -> Value:
     if mode is None:
         return compute(out, operator.truediv, a, b)
