@@ -118,6 +118,8 @@ class Checker:
         left, right = (middle - low) / STEP, (high - middle) / STEP
         bound = 1e-4 * (np.abs(right) + get_scale(np.asarray(middle)) * 1e-3)
         judged = (np.abs(left - right) < bound) & np.isfinite(tangent)
+        # Rounding that jumps many times within a step looks like a slope.
+        judged &= np.abs(high - low) < 1
         self.judged["differences"] += int((judged & (tangent != 0)).sum())
         return not (judged & (np.abs(tangent - (left + right) / 2) > bound)).any()
 
@@ -140,9 +142,14 @@ class Checker:
 
 
 def is_differentiable(text: str) -> bool:
-    """Whether a function has a float argument and a float result, and no bit casts."""
+    """Whether a function has a float argument and a float result, and no bit casts.
+
+    Nor may it read negative integers as unsigned: such floats drown every difference.
+    """
+    if re.search(r"bitcast|uitofp .* i(32|64)", text):
+        return False
     arguments, results = text[: text.index("{\n  ")].rsplit(") -> (", 1)
-    return "bitcast" not in text and all(re.search(r"f(16|32|64)", s) for s in (arguments, results))
+    return all(re.search(r"f(16|32|64)", s) for s in (arguments, results))
 
 
 def draw_functions(seeds: range, elements: Sequence[str] = ("f64", "i32")) -> dict[str, str]:

@@ -11,6 +11,7 @@ import torch
 import frit
 from bench import builder
 from bench.builder import concat, contract, fused, pointwise, recurrence, scan, stack, trace, where
+from frit._library import DerivativeOptions, create, lib
 from fused_cases import CASES
 from fuzz.gradients import Checker, draw_functions, run
 from fuzz.values import TYPES
@@ -349,6 +350,16 @@ def test_bad_choices():
         frit.vjp(SCALED, split=True, gradients_only=True)
     with pytest.raises(frit.ArgumentError, match="at least one name in 'wrt'"):
         frit.vjp(SCALED, [])
+
+
+def test_the_c_functions_check_their_options():
+    def refusal(function, **fields):
+        with pytest.raises(frit.ArgumentError) as caught:
+            create(function, SCALED.encode(), len(SCALED), DerivativeOptions(**fields))
+        return str(caught.value)
+
+    assert "'wrt' holds NULL" in refusal(lib.fritVjp, num_wrt=1)
+    assert "are for fritVjp" in refusal(lib.fritJvp, split=1)
 
 
 def test_the_example_fits_its_models():
