@@ -456,8 +456,9 @@ LogicalResult Pullback::run(SizeAnalysis &before) {
   std::unique_ptr<SizeAnalysis> sizes = SizeAnalysis::run(function);
   if (!sizes)
     return failure();
-  Values saved = chooseSaved(getForwardOps(), getValuesNeeded(),
-                             forwardEnd->getOperands(), *sizes);
+  Values saved =
+      chooseSaved(getForwardOps(), getValuesNeeded(), forwardEnd->getOperands(),
+                  /*keepFactors=*/!options.split, *sizes);
   return options.split ? split(saved) : join(saved);
 }
 

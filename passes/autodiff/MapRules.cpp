@@ -261,6 +261,9 @@ public:
     Value root = inner.get(element);
     if (!root || tensors.contains(root))
       return tensors.lookup(root);
+    if (auto cast = root.getDefiningOp<arith::TruncFOp>())
+      if (Value tensor = tensors.lookup(cast.getIn()))
+        return convert(b, tensor, root.getType());
     DenseSet<Value> read = {root};
     SmallVector<Operation *> needed = keepNeeded(ops, read);
     Values elements, inputs;

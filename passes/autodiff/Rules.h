@@ -68,10 +68,11 @@ void recordStates(mlir::Block &body, mlir::ValueRange arguments,
 void joinSlices(llvm::ArrayRef<mlir::Operation *> ops, SizeAnalysis &sizes);
 
 /// Chooses which values of the `forward` ops to save, so that the `needed` ones
-/// are saved or cheap to recompute. The `results` are there anyway.
+/// are saved or cheap to recompute. The `results` are there anyway. With
+/// `keepFactors`, the operands of products are not computed twice.
 Values chooseSaved(llvm::ArrayRef<mlir::Operation *> forward,
                    llvm::ArrayRef<mlir::Value> needed, mlir::ValueRange results,
-                   SizeAnalysis &sizes);
+                   bool keepFactors, SizeAnalysis &sizes);
 
 } // namespace frit::autodiff
 

@@ -112,9 +112,21 @@ static DenseSet<Value> findScores(ArrayRef<Operation *> ops,
   return scores;
 }
 
+/// The tensors that contractions read, through views. They are stored anyway.
+static DenseSet<Value> findFactors(ArrayRef<Operation *> ops) {
+  DenseSet<Value> factors;
+  for (Operation *op : llvm::reverse(ops))
+    if (isa<axis::ContractOp>(op) ||
+        (isa<ViewOpInterface>(op) && factors.contains(op->getResult(0))))
+      factors.insert_range(op->getOperands());
+  return factors;
+}
+
 Values chooseSaved(ArrayRef<Operation *> forward, ArrayRef<Value> needed,
-                   ValueRange results, SizeAnalysis &sizes) {
+                   ValueRange results, bool keepFactors, SizeAnalysis &sizes) {
   DenseSet<Value> scores = findScores(forward, sizes);
+  DenseSet<Value> factors =
+      keepFactors ? findFactors(forward) : DenseSet<Value>();
   auto getCost = [&](Value value) {
     constexpr double kLastResort = 1e30;
     if (!isa<TensorType>(value.getType()))
@@ -123,6 +135,8 @@ Values chooseSaved(ArrayRef<Operation *> forward, ArrayRef<Value> needed,
       return 0.0;
     if (scores.contains(value) || isa<ViewOpInterface>(value.getDefiningOp()))
       return kLastResort;
+    if (factors.contains(value))
+      return 0.0;
     Type element = getElementTypeOrSelf(value);
     return 1 +
            estimate(sizes.countElements(value)) *

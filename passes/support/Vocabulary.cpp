@@ -229,6 +229,15 @@ Value convert(Writer &b, Value tensor, Type elementType) {
   if (source && getElementTypeOrSelf(source) == elementType &&
       elementType.getIntOrFloatBitWidth() < from.getIntOrFloatBitWidth())
     return source;
+  // A tensor is rounded once, so that its readers can share the stored copy.
+  Block *block = b.getInsertionBlock();
+  for (Operation *user : tensor.getUsers())
+    if (user->getBlock() == block && isa<pw::MapOp>(user) &&
+        getCastSource(user->getResult(0)) &&
+        getElementTypeOrSelf(user->getResult(0)) == elementType &&
+        (b.getInsertionPoint() == block->end() ||
+         user->isBeforeInBlock(&*b.getInsertionPoint())))
+      return user->getResult(0);
   return map(b, tensor, [&](Elements x) { return x[0].to(elementType); });
 }
 
