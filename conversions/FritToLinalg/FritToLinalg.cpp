@@ -56,11 +56,18 @@ Value Exporter::reshape(Value x, ArrayRef<OpFoldResult> sizes) {
 }
 
 /// Upstream does not let even an empty slice start at the end of its source.
+static bool startsAtEnd(Value x, ArrayRef<OpFoldResult> starts) {
+  for (auto [extent, start] : llvm::zip_equal(getStaticShape(x), starts))
+    if (ShapedType::isStatic(extent) &&
+        getConstantIntValue(start).value_or(0) >= extent)
+      return true;
+  return false;
+}
+
 Value Exporter::extract(Value x, ArrayRef<OpFoldResult> starts,
                         ArrayRef<OpFoldResult> sizes,
                         ArrayRef<OpFoldResult> steps) {
-  if (llvm::any_of(sizes, isZeroInteger) ||
-      llvm::is_contained(getStaticShape(x), 0))
+  if (llvm::any_of(sizes, isZeroInteger) || startsAtEnd(x, starts))
     return empty(sizes, getElementTypeOrSelf(x));
   Sizes ones(sizes.size(), size(1));
   return b.createOrFold<tensor::ExtractSliceOp>(
@@ -69,16 +76,15 @@ Value Exporter::extract(Value x, ArrayRef<OpFoldResult> starts,
 
 Value Exporter::insert(Value piece, Value dest, int64_t axis,
                        OpFoldResult start) {
-  if (llvm::is_contained(getStaticShape(piece), 0) ||
-      llvm::is_contained(getStaticShape(dest), 0))
+  Sizes starts = onAxis(dest, axis, start, 0);
+  if (llvm::is_contained(getStaticShape(piece), 0) || startsAtEnd(dest, starts))
     return dest;
   Sizes sizes;
   for (auto [k, extent] : llvm::enumerate(getStaticShape(piece)))
     sizes.push_back(ShapedType::isStatic(extent)
                         ? size(extent)
                         : tensor::DimOp::create(b, piece, k).getResult());
-  return tensor::InsertSliceOp::create(b, piece, dest,
-                                       onAxis(dest, axis, start, 0), sizes,
+  return tensor::InsertSliceOp::create(b, piece, dest, starts, sizes,
                                        Sizes(sizes.size(), size(1)));
 }
 

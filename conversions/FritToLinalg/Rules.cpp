@@ -63,9 +63,18 @@ Values Exporter::convert(view::PermuteOp op) {
                applyPermutation(getSizes(x), op.getPermutation()))};
 }
 
+/// An indexing map cannot hold a run-time extent.
 Values Exporter::convert(view::FlipOp op) {
   Value x = op.getSource();
   Sizes sizes = getSizes(x);
+  ArrayRef<int64_t> shape = getStaticShape(x);
+  if (llvm::all_of(op.getAxes(),
+                   [&](int64_t axis) { return shape[axis] > 0; })) {
+    Access from = whole(x);
+    for (int64_t axis : op.getAxes())
+      from.index[axis] = shape[axis] - 1 - from.index[axis];
+    return {copy(from, sizes)};
+  }
   return generic({}, whole(empty(sizes, getElementTypeOrSelf(x))), {},
                  [&](ValueRange) {
                    Values at = getPoint(sizes.size());

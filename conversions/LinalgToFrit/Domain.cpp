@@ -15,6 +15,8 @@ using namespace mlir;
 
 namespace frit::importer {
 
+static constexpr int64_t kNoLoop = -1;
+
 bool isElementType(Type type) {
   if (type.isSignlessInteger())
     return llvm::is_contained({1U, 8U, 16U, 32U, 64U},
@@ -117,7 +119,6 @@ Sizes Domain::getExtents(ArrayRef<int64_t> loops) const {
 }
 
 std::optional<Factor> Domain::readByViews(Value x, AffineMap map) {
-  constexpr int64_t kNoLoop = -1;
   Loops loops(map.getNumResults(), kNoLoop);
   AffineExpr n = b.getAffineDimExpr(0);
   for (auto [axis, expr] : llvm::enumerate(map.getResults())) {
@@ -198,9 +199,9 @@ Factor Domain::read(Value tensor, AffineMap map) {
   ArrayRef<int64_t> shape;
   if (!iotas.empty())
     shape = getStaticShape(iotas.front());
-  return {
-      gather(tensor, pw::MapOp::create(b, shape, iotas, locate).getResults()),
-      loops};
+  return {gather({tensor, Loops(map.getNumResults(), kNoLoop)},
+                 pw::MapOp::create(b, shape, iotas, locate).getResults()),
+          loops};
 }
 
 Factor Domain::read(Value scalar) {
@@ -234,20 +235,53 @@ Value Domain::iota(int64_t loop) {
   return pw::IotaOp::create(b, extents, loop, b.getI64Type());
 }
 
-/// A gather keeps its source's rank. So the source is repeated at each point,
-/// and each of its own axes is narrowed to one position.
-Value Domain::gather(Value source, ValueRange positions) {
+/// A gather keeps its source's rank. So each axis that is picked from gets a
+/// loop of its own, after those of the domain, and is then narrowed to one
+/// position.
+Value Domain::gather(Factor source, ValueRange positions) {
   Sizes whole = extents, picked = extents;
-  llvm::append_range(whole, getSizes(b, source));
-  picked.resize(whole.size(), b.getIndexAttr(1));
-  Value repeated = view::ExpandOp::create(b, source, whole);
+  for (auto [loop, size] :
+       llvm::zip_equal(source.loops, getSizes(b, source.tensor))) {
+    if (loop == kNoLoop) {
+      loop = std::ssize(whole);
+      whole.push_back(size);
+    }
+  }
+  Domain wider(b, whole);
+  Value repeated = wider.spread(source, wider.getLoops());
   if (positions.empty())
     return repeated;
+  picked.resize(whole.size(), b.getIndexAttr(1));
   auto indices = llvm::map_to_vector(
       positions, [&](Value each) { return reshape(b, each, picked); });
   auto axes = llvm::to_vector(llvm::seq<int64_t>(extents.size(), whole.size()));
   return reshape(b, view::GatherOp::create(b, repeated, indices, axes),
                  extents);
+}
+
+static bool exceeds(OpFoldResult size, int64_t extent) {
+  return ShapedType::isStatic(extent) &&
+         getConstantIntValue(size).value_or(0) > extent;
+}
+
+/// An axis whose position is a loop's index needs no gather.
+Value Domain::extract(Value tensor, ValueRange at) {
+  Factor source{tensor, {}};
+  SmallVector<Value> computed;
+  for (auto [axis, position] : llvm::enumerate(at)) {
+    int64_t loop = indices.lookup_or(position, kNoLoop);
+    if (loop == kNoLoop || llvm::is_contained(source.loops, loop) ||
+        exceeds(extents[loop], getStaticShape(tensor)[axis])) {
+      computed.push_back(position);
+      loop = kNoLoop;
+    } else if (getSizes(b, tensor)[axis] != extents[loop]) {
+      source.tensor = view::NarrowOp::create(b, source.tensor, axis,
+                                             b.getIndexAttr(0), extents[loop]);
+    }
+    source.loops.push_back(loop);
+  }
+  Results positions = compute(computed);
+  return succeeded(positions) ? gather(source, *positions) : Value();
 }
 
 //===----------------------------------------------------------------------===//
@@ -288,15 +322,14 @@ LogicalResult Domain::collect(Value scalar, Slice &slice) {
     tensor = spread(read(scalar), getLoops());
   } else if (indices.contains(scalar)) {
     tensor = iota(indices.at(scalar));
-  } else if (auto extract = dyn_cast_if_present<tensor::ExtractOp>(op)) {
-    Value source = extract.getTensor();
+  } else if (auto load = dyn_cast_if_present<tensor::ExtractOp>(op)) {
+    Value source = load.getTensor();
     if (source.getParentBlock() == body || !isElementType(scalar.getType()) ||
         getTensorType(source).getEncoding())
       return failure();
-    Results positions = compute(extract.getIndices());
-    if (failed(positions))
+    tensor = extract(source, load.getIndices());
+    if (!tensor)
       return failure();
-    tensor = gather(source, *positions);
   } else if (op) {
     if (!isScalarOp(op) || llvm::any_of(op->getOperands(), [&](Value operand) {
           return failed(collect(operand, slice));

@@ -88,7 +88,9 @@ public:
 
 private:
   std::optional<Factor> readByViews(mlir::Value tensor, mlir::AffineMap map);
-  mlir::Value gather(mlir::Value source, mlir::ValueRange positions);
+  mlir::Value gather(Factor source, mlir::ValueRange positions);
+  /// Null on failure.
+  mlir::Value extract(mlir::Value tensor, mlir::ValueRange at);
   mlir::LogicalResult collect(mlir::Value scalar, Slice &slice);
 
   Builder &b;

@@ -46,3 +46,18 @@ func.func @what_frit_lacks_stays(%i: tensor<4xi4>, %x: tensor<4xf32>) -> (tensor
   }
   return %j, %y : tensor<4xi4>, tensor<4xf32>
 }
+
+// -----
+
+// CHECK-LABEL: @an_embedding_gathers_only_rows
+// CHECK: view.gather %{{[a-z0-9]+}}[%{{[a-z0-9]+}}] axes [2]
+func.func @an_embedding_gathers_only_rows(%table: tensor<9x8xf32>, %ids: tensor<4xi32>) -> tensor<4x8xf32> {
+  %y = tensor.generate {
+  ^bb0(%i: index, %j: index):
+    %id = tensor.extract %ids[%i] : tensor<4xi32>
+    %row = arith.index_cast %id : i32 to index
+    %e = tensor.extract %table[%row, %j] : tensor<9x8xf32>
+    tensor.yield %e : f32
+  } : tensor<4x8xf32>
+  return %y : tensor<4x8xf32>
+}

@@ -196,6 +196,46 @@ TEST(Embedding, DamageToAnyTargetIsFound) {
   EXPECT_THAT(fritLastError(), HasSubstr("checksum"));
 }
 
+TEST(Embedding, NullPointersAndBadBytesGiveAStatus) {
+  FritGraph *graph;
+  ASSERT_EQ(fritGraphCreate(&graph), FRIT_OK);
+  FritModule *module;
+  FritInstance *instance;
+  FritWeights *weights;
+  FritArtifact *artifact;
+  const DLTensor *tensor;
+  const FritNode *nodes;
+  size_t count;
+  auto add = [&](const char *name, FritOperand operand) {
+    FritOp op{name, &operand, 1};
+    return fritGraphAdd(graph, &op, &nodes, &count);
+  };
+  Loaded loaded(getModule());
+  FritInstanceOptions half{.allocator = {.free = [](void *, void *) {}}};
+  FritNodeInfo info;
+  for (FritStatus status :
+       {fritGraphCreate(nullptr), fritGraphAdd(graph, nullptr, &nodes, &count),
+        add(nullptr, {}), add("cast", {"dtype", FRIT_OPERAND_STRING}),
+        fritGraphDescribe(graph, 0, &info),
+        fritGraphPrint(graph, nullptr, 1, &artifact),
+        fritCompile(nullptr, 1, nullptr, &artifact),
+        fritModuleLoadFile(nullptr, nullptr, &module),
+        fritModuleLoadFile("/", nullptr, &module),
+        fritInstanceCreateWith(loaded.module, nullptr, &half, &instance),
+        fritWeightsLoad("", nullptr, &weights),
+        fritWeightsGet(nullptr, "w", &tensor)})
+    EXPECT_EQ(status, FRIT_INVALID_ARGUMENT);
+  for (FritStatus status : {add("constant", {.kind = FRIT_OPERAND_TENSOR}),
+                            add("neg", {.kind = 99}), add("neg", {})})
+    EXPECT_EQ(status, FRIT_COMPILE_ERROR);
+  fritGraphRelease(graph);
+
+  std::string source = getSource(1);
+  for (size_t size = 0; size < source.size(); size += 7)
+    EXPECT_EQ(fritCompile(source.data(), size, nullptr, &artifact),
+              FRIT_COMPILE_ERROR);
+}
+
 namespace {
 class Weights : public testing::Test {
 protected:
