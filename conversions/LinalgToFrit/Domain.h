@@ -101,7 +101,7 @@ private:
   llvm::DenseMap<mlir::Value, bool> data;
 };
 
-/// For ops of `linalg` and `affine`.
+/// For ops of `linalg`, `affine` and `scf`.
 Results importStructured(Builder &b, mlir::Operation *op);
 
 } // namespace frit::importer

@@ -12,6 +12,7 @@
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/Iterators.h"
 
@@ -294,6 +295,11 @@ struct ConvertLinalgToFritPass
   void runOnOperation() override {
     Operation *root = getOperation();
     DenseSet<Operation *> created;
+    // A branch is recognised by the ops in it, as they were written.
+    root->walk([&](scf::IfOp op) {
+      if (op != root && op.getNumResults() > 0)
+        frit::importer::replace(op, created);
+    });
     root->walk([&](Operation *op) {
       if (op != root && op->getNumResults() > 0 && isUpstream(op))
         frit::importer::replace(op, created);

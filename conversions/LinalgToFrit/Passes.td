@@ -18,6 +18,7 @@ def ConvertLinalgToFritPass : Pass<"convert-linalg-to-frit"> {
     | `tensor.empty` | zeros |
     | `arith` and `math` on tensors | `pw.map` |
     | `affine.apply`, `affine.min`, `affine.max` | `arith` |
+    | the `scf.if` with which TOSA's lowering broadcasts a run-time extent of 1 | a check at launch that the extents agree |
 
     Overflow flags are dropped, and fast-math flags but for `afn` and `arcp`.
     An op stays as it is if it is none of these, works on buffers, has a type

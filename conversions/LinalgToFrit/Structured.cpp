@@ -13,6 +13,7 @@
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 
 using namespace mlir;
 
@@ -341,7 +342,47 @@ static Results importAffine(Builder &b, AffineMap map, ValueRange operands) {
   return SmallVector<Value>{result};
 }
 
+/// TOSA's lowering guards each operand with `if (extent == 1) broadcast`. In
+/// Frit a run-time extent never broadcasts, so this becomes a check at launch.
+static Results importGuardedBroadcast(Builder &b, scf::IfOp op) {
+  auto test = op.getCondition().getDefiningOp<arith::CmpIOp>();
+  if (op.getNumResults() != 1 || !isMemoryEffectFree(op) || !test ||
+      test.getPredicate() != arith::CmpIPredicate::eq ||
+      !isOneInteger(test.getRhs()))
+    return failure();
+  Value x = op.elseYield().getOperand(0);
+  auto dim = test.getLhs().getDefiningOp<tensor::DimOp>();
+  auto copy = op.thenYield().getOperand(0).getDefiningOp<linalg::GenericOp>();
+  if (auto cast = op.thenYield().getOperand(0).getDefiningOp<tensor::CastOp>())
+    copy = cast.getSource().getDefiningOp<linalg::GenericOp>();
+  if (!dim || dim.getSource() != x || !dim.getConstantIndex() || !copy ||
+      !copy.isSingleInputOutput() || !copy.isAllParallelLoops() ||
+      copy.getInputs()[0] != x ||
+      copy.getBody()->getTerminator()->getOperand(0) !=
+          copy.getBody()->getArgument(0))
+    return failure();
+
+  int64_t axis = *dim.getConstantIndex(), rank = getTensorType(x).getRank();
+  auto empty = copy.getOutputs()[0].getDefiningOp<tensor::EmptyOp>();
+  if (!empty || axis < 0 || axis >= rank ||
+      !getTensorType(x).isDynamicDim(axis))
+    return failure();
+  AffineMap same = b.getMultiDimIdentityMap(rank);
+  AffineMap first = same.replace(b.getAffineDimExpr(axis),
+                                 b.getAffineConstantExpr(0), rank, 0);
+  if (!llvm::equal(copy.getIndexingMapsArray(), ArrayRef{first, same}))
+    return failure();
+  Sizes sizes = getSizes(b, x);
+  sizes[axis] = empty.getMixedSizes()[axis];
+  if (auto size = dyn_cast<Value>(sizes[axis]);
+      size && op.getThenRegion().isAncestor(size.getParentRegion()))
+    return failure();
+  return SmallVector<Value>{view::ExpandOp::create(b, x, sizes)};
+}
+
 Results importStructured(Builder &b, Operation *op) {
+  if (auto branch = dyn_cast<scf::IfOp>(op))
+    return importGuardedBroadcast(b, branch);
   if (auto apply = dyn_cast<affine::AffineApplyOp>(op))
     return importAffine<arith::MinSIOp>(b, apply.getMap(), op->getOperands());
   if (auto min = dyn_cast<affine::AffineMinOp>(op))

@@ -60,8 +60,10 @@ public:
         write(builder, function.getLoc(),
               [this](IndexExpr symbol) { return writeSymbol(symbol); }) {}
 
-  /// Null if `size` depends on more than the arguments.
+  /// Null if `size` is, or depends on more than the arguments.
   Value operator()(IndexExpr size) {
+    if (!size)
+      return {};
     bool known = true;
     size.walk([&](const Atom *atom) {
       known &= !atom->isVariable() ||

@@ -91,6 +91,43 @@ def test_a_block_matches_upstream_in_few_kernels(target, name, most):
 
 
 @needs_upstream
+def test_tosa_with_run_time_sizes():
+    written = """
+    !t = tensor<?x?xf32>
+    func.func @main(%x: !t, %y: !t, %row: tensor<1x?xf32>) -> !t {
+      %sum = tosa.add %x, %y : (!t, !t) -> !t
+      %most = tosa.maximum %sum, %row : (!t, tensor<1x?xf32>) -> !t
+      %flipped = tosa.reverse %most {axis = 1 : i32} : (!t) -> !t
+      return %flipped : !t
+    }"""
+    source = mlir_opt(FROM_TOSA, written)
+    module = frit.compile(source)
+    assert_same_as_upstream(module, source)
+    x, _, row = draw(module["main"])
+    np.testing.assert_array_equal(module(row, row, row), np.maximum(2 * row, row)[:, ::-1])
+    with pytest.raises(frit.ArgumentError, match="found 1 and 5"):
+        module(x, row, row)
+
+
+def test_control_flow_is_refused():
+    source = """
+    func.func @main(%x: tensor<?xf32>, %c: i1) -> tensor<?xf32> {
+      %y = scf.if %c -> tensor<?xf32> {
+        %f = math.exp %x : tensor<?xf32>
+        %c0 = arith.constant 0 : index
+        %n = tensor.dim %f, %c0 : tensor<?xf32>
+        %z = tensor.empty(%n) : tensor<?xf32>
+        scf.yield %z : tensor<?xf32>
+      } else {
+        scf.yield %x : tensor<?xf32>
+      }
+      return %y : tensor<?xf32>
+    }"""
+    with pytest.raises(frit.CompileError, match=r"'scf\.if' cannot be compiled"):
+        frit.compile(source)
+
+
+@needs_upstream
 def test_each_rule_of_the_import_matches_upstream():
     source = Path(__file__).with_name("linalg_cases.mlir").read_text()
     assert_same_as_upstream(frit.compile(source), source)
