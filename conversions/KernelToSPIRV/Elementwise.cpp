@@ -286,6 +286,20 @@ static bool isMadeOfConstants(Value value) {
   return true;
 }
 
+/// Whether a driver may know that `x`, which `source` became, is zero.
+static bool mayBeKnownZero(Scalar x, Value source) {
+  std::optional<APFloat> known = x.getFloatConstant();
+  return known ? known->isZero() : isMadeOfConstants(source);
+}
+
+/// Lavapipe takes any product with a zero that it knows of for +0.
+static Scalar allowZeroFactor(Scalar product, Scalar x, Scalar factor) {
+  Scalar signs = toWords(x).back() ^ toWords(factor).back();
+  Scalar zero = select(signedLess(signs, 0), -0.0, Operand(0.0).beside(x));
+  Scalar withZero = select(abs(x) < kInfinity, zero, Operand(kNan).beside(x));
+  return select(factor == 0, withZero, product);
+}
+
 /// Lavapipe gives no value to a division by a zero that it knows of.
 static Scalar allowZeroDivisor(Scalar quotient, Scalar a, Scalar b) {
   Scalar infinity = select(signedLess(toWords(b).back(), 0), -kInfinity,
@@ -320,12 +334,17 @@ static MaybeScalar convertFloat(Operation *op, ArrayRef<Scalar> operands) {
   return Cases(op)
       .Case([&](AddFOp) { return a + b; })
       .Case([&](SubFOp) { return a - b; })
-      .Case([&](MulFOp) { return a * b; })
+      .Case([&](MulFOp product) {
+        if (mayBeKnownZero(b, product.getRhs()))
+          return allowZeroFactor(a * b, a, b);
+        if (mayBeKnownZero(a, product.getLhs()))
+          return allowZeroFactor(a * b, b, a);
+        return a * b;
+      })
       .Case([&](DivFOp division) {
         Scalar quotient =
             hasFlag(op, FastMathFlags::arcp) ? a / b : divide(a, b);
-        std::optional<APFloat> known = b.getFloatConstant();
-        return (known ? known->isZero() : isMadeOfConstants(division.getRhs()))
+        return mayBeKnownZero(b, division.getRhs())
                    ? allowZeroDivisor(quotient, a, b)
                    : quotient;
       })

@@ -141,9 +141,9 @@ def test_division_and_square_root_over_the_whole_range(vulkan):
 
 
 @pytest.mark.parametrize("dtype", ["f32", "f16", "bf16"])
-def test_division_by_a_constant_zero(vulkan, dtype):
+def test_products_and_quotients_with_a_constant_zero(vulkan, dtype):
     def body(x):
-        return x / 0.0, x / -0.0
+        return x / 0.0, x / -0.0, x * 0.0, 0.0 * x, x * -0.0
 
     x = torch.from_numpy(SPECIAL).to(HALVES.get(dtype, torch.float32))
     results = run(trace(body, f"7x{dtype}"), vulkan, x)
