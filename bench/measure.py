@@ -1,7 +1,6 @@
 """Checks one workload against PyTorch, and then times it beside its peers."""
 
 import functools
-import importlib.util
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -14,6 +13,7 @@ import frit
 import frit.torch
 from bench import programs, timing
 from bench.report import Row
+from bench.specialists import SPECIALISTS
 from bench.workloads import FAMILY, IN_PLACE, SIZES, WORKLOADS
 
 
@@ -149,30 +149,22 @@ def prepare_in_torch(problem: Problem, row: Row) -> dict[str, timing.Sampler]:
     return {"frit": timing.per_call(call, device)}
 
 
-def recurrence_peers(problem: Problem) -> dict[str, timing.Sampler]:
-    """Eager's loop is too long to capture or to trace, so it is timed by the call."""
-    device = problem.setting.device
-    found = {"eager": timing.per_call(functools.partial(problem.fn, *problem.args), device)}
-    if problem.name == "gated_delta_net" and device == "cuda" and importlib.util.find_spec("fla"):
-        from fla.ops.gated_delta_rule import fused_recurrent_gated_delta_rule
-
-        q, k, v, g, beta = problem.args
-        call = functools.partial(fused_recurrent_gated_delta_rule, q, k, v, g=g, beta=beta)
-        problem.check(call()[0])
-        found["fla"] = timing.graph_replay(call)
-    return found
-
-
 def peers(problem: Problem, inductor: bool) -> dict[str, timing.Sampler]:
+    device, found = problem.setting.device, {}
     if FAMILY[problem.name] == "scan":
-        return recurrence_peers(problem)
-    contenders = {"eager": problem.fn}
-    if inductor:
-        contenders["inductor"] = torch.compile(problem.fn, dynamic=False)
-    return {
-        name: timing.on_device(functools.partial(fn, *problem.fresh_args()), problem.setting.device)
-        for name, fn in contenders.items()
-    }
+        # Eager's loop is too long to capture or to trace, so it is timed by the call.
+        found["eager"] = timing.per_call(functools.partial(problem.fn, *problem.args), device)
+    else:
+        contenders = {"eager": problem.fn}
+        if inductor:
+            contenders["inductor"] = torch.compile(problem.fn, dynamic=False)
+        for name, fn in contenders.items():
+            found[name] = timing.on_device(functools.partial(fn, *problem.fresh_args()), device)
+    if device == "cuda" and problem.name in SPECIALISTS:
+        for name, call in SPECIALISTS[problem.name](*problem.args).items():
+            problem.check(call())
+            found[name] = timing.graph_replay(call)
+    return found
 
 
 def get_route(route: str, target: str) -> str:

@@ -23,6 +23,10 @@ class Row:
     times: dict[str, float] = field(default_factory=dict)
     kernel_times: dict[str, float] = field(default_factory=dict)
 
+    @property
+    def peers(self) -> dict[str, float]:
+        return {name: time for name, time in self.times.items() if not name.startswith("frit")}
+
 
 PEERS = ["eager", "inductor"]
 
@@ -49,9 +53,9 @@ def line(row: Row, inductor: bool) -> str:
     text += f"{row.flops / frit / 1e12:9.3g}" if row.flops else " " * 9
     text += f"{row.times['frit_call'] * 1e6:9.1f}" if "frit_call" in row.times else " " * 9
     text += f"{row.kernels:8}{row.workspace:12}{row.compile * 1e3:11.0f}"
-    if "fla" in row.times:
-        text += f"\n{'  flash-linear-attention':<58}{row.times['fla'] * 1e6:10.1f}"
-        text += f"{row.times['fla'] / frit:8.2f}"
+    for name, time in row.peers.items():
+        if name not in PEERS:
+            text += f"\n  {name:<56}{time * 1e6:10.1f}{time / frit:8.2f}"
     return text + "".join(f"\n  {t * 1e6:40.1f}  {name}" for name, t in row.kernel_times.items())
 
 
@@ -60,7 +64,7 @@ def summary(rows: Sequence[Row]) -> str:
     groups: dict[tuple[str, str], list[float]] = {}
     for row in rows:
         if not row.failure:
-            best = min(row.times[peer] for peer in [*PEERS, "fla"] if peer in row.times)
+            best = min(row.peers.values())
             groups.setdefault((row.target, row.family), []).append(best / row.times["frit"])
     return "\n".join(
         f"{target}, {family}: {statistics.geometric_mean(speedups):.2f} times the best peer's speed"

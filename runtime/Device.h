@@ -40,7 +40,19 @@ struct Buffer {
   bool operator==(const Buffer &) const = default;
 };
 
-enum class Access : uint8_t { Scalar, Read, Write, ReadWrite };
+enum class Access : uint8_t { Scalar, Read, Write, ReadWrite, Map };
+
+/// 16-bit elements of a buffer, as the copy engine of a CUDA device sees them.
+/// The innermost axis is first, and has no stride.
+struct TensorMap {
+  static constexpr size_t kMaxRank = 5;
+
+  uint64_t address;
+  uint32_t rank;
+  uint64_t sizes[kMaxRank];
+  uint64_t strideBytes[kMaxRank - 1];
+  uint32_t box[kMaxRank];
+};
 
 /// One argument of a launch.
 struct Argument {
@@ -66,6 +78,8 @@ struct Launch {
   /// The size of the one-dimensional grid; at least 1.
   int64_t blocks;
   std::span<const Argument> arguments;
+  /// One for each argument that is a map.
+  std::span<const TensorMap> maps = {};
 };
 
 struct KernelCode {

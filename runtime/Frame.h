@@ -51,7 +51,8 @@ private:
   Status execute(std::span<const format::Instruction> code);
   Status refuse(const format::CheckT &check) const;
   Status addLaunch(const format::LaunchT &launch);
-  Status resolve(const format::Operand &operand, Argument &argument) const;
+  Status resolve(const format::Operand &operand, Argument &argument);
+  Status addMap(const format::TensorMapT &map);
 
   /// "argument 'x'", for an index into `values`.
   std::string name(size_t value) const;
@@ -71,6 +72,7 @@ private:
   std::vector<Launch> launches;
   /// The arguments of all launches, one launch after the other.
   std::vector<Argument> launchArguments;
+  std::vector<TensorMap> launchMaps;
 };
 
 } // namespace frit::runtime

@@ -119,8 +119,25 @@ Status Frame::refuse(const format::CheckT &check) const {
                found);
 }
 
-Status Frame::resolve(const format::Operand &operand,
-                      Argument &argument) const {
+Status Frame::addMap(const format::TensorMapT &map) {
+  constexpr uint64_t kElementBytes = 2;
+  Argument whole;
+  FRIT_TRY(resolve(*map.buffer, whole));
+  TensorMap &added = launchMaps.emplace_back();
+  added.address =
+      whole.buffer.getAddress() + kElementBytes * registers[map.offset];
+  added.rank = map.sizes.size();
+  std::ranges::copy(map.box, added.box);
+  for (size_t axis = 0; axis < added.rank; ++axis) {
+    added.sizes[axis] = registers[map.sizes[axis]];
+    if (axis > 0)
+      added.strideBytes[axis - 1] =
+          kElementBytes * registers[map.strides[axis - 1]];
+  }
+  return {};
+}
+
+Status Frame::resolve(const format::Operand &operand, Argument &argument) {
   auto place = [&](Buffer base, uint64_t offset, uint64_t bytes) {
     argument.buffer = {base.handle, base.offset + offset};
     argument.bytes = bytes;
@@ -151,6 +168,8 @@ Status Frame::resolve(const format::Operand &operand,
   case Source::Status:
     place(resources.status, 0, sizeof(uint32_t));
     break;
+  case Source::TensorMap:
+    return addMap(*function->tensor_maps[operand.a()]);
   }
   return {};
 }
@@ -177,14 +196,19 @@ Status Frame::plan(const Resources &newResources) {
   resources = newResources;
   launches.clear();
   launchArguments.clear();
+  launchMaps.clear();
   FRIT_TRY(execute(function->body));
 
   // Only now do the arguments stay where they are.
   std::span<const Argument> rest = launchArguments;
+  std::span<const TensorMap> maps = launchMaps;
   for (Launch &launch : launches) {
     launch.arguments =
         rest.first(module->kernels[launch.kernel]->arguments.size());
     rest = rest.subspan(launch.arguments.size());
+    launch.maps = maps.first(
+        std::ranges::count(launch.arguments, Access::Map, &Argument::access));
+    maps = maps.subspan(launch.maps.size());
   }
   return {};
 }

@@ -22,8 +22,8 @@ inline bool isFloat(format::Type type) { return type <= format::Type::F64; }
 
 /// A kernel may read back what it has written.
 inline Access getAccess(format::Use use) {
-  constexpr Access kAccess[] = {Access::Scalar, Access::Read,
-                                Access::ReadWrite};
+  constexpr Access kAccess[] = {Access::Scalar, Access::Read, Access::ReadWrite,
+                                Access::Map};
   return kAccess[size_t(use)];
 }
 

@@ -62,6 +62,7 @@ private:
 
   bool isValidResult(const format::ParameterT &result) const;
   bool isValidOperand(const format::Operand &operand, Use use) const;
+  bool isValidMap(const format::TensorMapT &map) const;
   bool isValidLaunch(const format::LaunchT &launch) const;
   bool isValidInstruction(const format::Instruction &instruction,
                           bool inSetup) const;
@@ -96,6 +97,9 @@ bool FunctionValidator::isValidResult(const format::ParameterT &result) const {
 
 bool FunctionValidator::isValidOperand(const format::Operand &operand,
                                        Use use) const {
+  if (use == Use::Map)
+    return operand.source() == Source::TensorMap &&
+           operand.a() < function.tensor_maps.size();
   switch (operand.source()) {
   case Source::Register:
     return use == Use::Scalar && isRegister(operand.a());
@@ -113,8 +117,18 @@ bool FunctionValidator::isValidOperand(const format::Operand &operand,
            isRegister(operand.b());
   case Source::Status:
     return use != Use::Scalar && !function.faults.empty();
+  default:
+    return false;
   }
-  return false;
+}
+
+bool FunctionValidator::isValidMap(const format::TensorMapT &map) const {
+  return module.backend == format::Backend::Cuda &&
+         isValidOperand(*map.buffer, Use::Read) && isRegister(map.offset) &&
+         areRegisters(map.sizes) && areRegisters(map.strides) &&
+         map.sizes.size() <= TensorMap::kMaxRank &&
+         map.sizes.size() == map.strides.size() + 1 &&
+         map.sizes.size() == map.box.size();
 }
 
 bool FunctionValidator::isValidLaunch(const format::LaunchT &launch) const {
@@ -158,6 +172,8 @@ Status FunctionValidator::validate() const {
   FRIT_TRY(validateEach("check", function.checks, [&](auto &check) {
     return areRegisters(check->values);
   }));
+  FRIT_TRY(validateEach("tensor map", function.tensor_maps,
+                        [&](auto &map) { return isValidMap(*map); }));
   FRIT_TRY(validateEach("launch", function.launches,
                         [&](auto &launch) { return isValidLaunch(*launch); }));
   FRIT_TRY(validateEach("setup instruction", function.setup, [&](auto &each) {

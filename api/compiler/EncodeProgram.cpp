@@ -138,6 +138,7 @@ private:
   LogicalResult encodeOp(kernel::StatusOp op);
   LogicalResult encodeOp(kernel::WorkspaceOp op);
   LogicalResult encodeOp(kernel::SliceOp op);
+  LogicalResult encodeOp(kernel::MapTensorOp op);
   LogicalResult encodeOp(kernel::LaunchOp op);
 
   ModuleBuilder &module;
@@ -320,6 +321,17 @@ LogicalResult ProgramEncoder::encodeOp(kernel::SliceOp op) {
   return define(op, Source::Workspace, get(op.getOffset()), get(op.getBytes()));
 }
 
+LogicalResult ProgramEncoder::encodeOp(kernel::MapTensorOp op) {
+  format::TensorMapT &map = *function.tensor_maps.emplace_back(
+      std::make_unique<format::TensorMapT>());
+  map.buffer = std::make_unique<format::Operand>(operands.at(op.getBuffer()));
+  map.offset = get(op.getOffset());
+  map.sizes = get(op.getSizes());
+  map.strides = get(op.getStrides());
+  llvm::append_range(map.box, op.getBox());
+  return define(op, Source::TensorMap, function.tensor_maps.size() - 1);
+}
+
 LogicalResult ProgramEncoder::encodeOp(kernel::LaunchOp op) {
   code->emplace_back(Opcode::Launch, function.launches.size(), 0, 0);
   format::LaunchT &launch =
@@ -345,7 +357,7 @@ LogicalResult ProgramEncoder::encodeOp(Operation *op) {
             arith::IndexCastOp, scf::IfOp, scf::ForOp, kernel::DimOp,
             kernel::StrideOp, kernel::CheckOp, kernel::ResultOp,
             kernel::ConstantOp, kernel::StatusOp, kernel::WorkspaceOp,
-            kernel::SliceOp, kernel::LaunchOp>(
+            kernel::SliceOp, kernel::MapTensorOp, kernel::LaunchOp>(
           [&](auto each) { return encodeOp(each); })
       .Case([](scf::YieldOp) { return success(); })
       .Default(refuse);

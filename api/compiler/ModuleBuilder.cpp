@@ -34,9 +34,10 @@ ModuleBuilder::ModuleBuilder(ModuleOp lowered) {
     kernel.scratch_bytes = entry.getScratchBytes().value_or(0);
     for (auto [position, type] : llvm::enumerate(entry.getArgumentTypes()))
       kernel.arguments.push_back(
-          !isa<kernel::BufferType>(type) ? format::Use::Scalar
-          : entry.isWritten(position)    ? format::Use::Write
-                                         : format::Use::Read);
+          isa<kernel::TensorMapType>(type) ? format::Use::Map
+          : !isa<kernel::BufferType>(type) ? format::Use::Scalar
+          : entry.isWritten(position)      ? format::Use::Write
+                                           : format::Use::Read);
     if (kernel::ReportAttr report = entry.getReportAttr())
       describeReport(report, kernel);
   }

@@ -1,4 +1,5 @@
 frit_passes(KernelToNVVM)
 frit_library(FritKernelToNVVM
   SOURCES Accesses.cpp Approximations.cpp Fragments.cpp KernelToNVVM.cpp
+          Warpgroups.cpp
   LINK FritConversionCommon FritMath MLIRNVVMDialect)

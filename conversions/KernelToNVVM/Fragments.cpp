@@ -11,6 +11,10 @@
 // `mma.sync.m16n8k16`, one of which computes the left half of a sum from the
 // left half of the rhs, and another the right.
 //
+// An operand of f32 has the same two neighbours, in a register each.
+// `mma.sync.m16n8k8` takes them for depths `lane % 4` and `lane % 4 + 4`, and
+// since it does so in both factors, the sum is the same.
+//
 //===----------------------------------------------------------------------===//
 
 #include "conversions/KernelToNVVM/Patterns.h"
@@ -58,14 +62,15 @@ struct LaneAddresses {
     return pointer;
   }
 
-  /// The pointer to the lane's element `index` of a sum, given the distances
-  /// between rows and between columns.
-  Value inSum(int index, int row, int column) const {
+  /// The pointer to the lane's element `index`, given the distances between
+  /// rows and between columns.
+  Value locate(FragmentRole role, int index, int row, int column) const {
     int quarter = index / 2;
-    int offset = kQuarterSide * (quarter % 2 * row + quarter / 2 * column) +
-                 index % 2 * column;
-    return at(
-        {laneBits(2, 3, row), laneBits(0, 2, 2 * column), number(offset)});
+    int corner = kQuarterSide * (quarter % 2 * row + quarter / 2 * column);
+    if (role == FragmentRole::Rhs)
+      std::swap(row, column);
+    return at({laneBits(2, 3, row), laneBits(0, 2, 2 * column),
+               number(corner + index % 2 * column)});
   }
 
   Value number(int value) const { return nvvm::createI32(builder, loc, value); }
@@ -113,10 +118,17 @@ struct ReadLowering : ConvertOpToLLVMPattern<kernel::FragmentReadOp> {
       result = LLVM::InsertElementOp::create(rewriter, loc, result, value,
                                              lane.number(index));
     };
-    if (fragment.getRole() == FragmentRole::Sum) {
-      for (int index = 0; index < 2 * kQuarters; ++index)
-        set(index, LLVM::LoadOp::create(rewriter, loc, element,
-                                        lane.inSum(index, row, column)));
+    if (element.isF32()) {
+      FragmentRole role = fragment.getRole();
+      for (int index = 0; index < 2 * kQuarters; ++index) {
+        Value value = LLVM::LoadOp::create(
+            rewriter, loc, element, lane.locate(role, index, row, column));
+        if (role != FragmentRole::Sum)
+          value = NVVM::ConvertFloatToTF32Op::create(
+              rewriter, loc, rewriter.getI32Type(), value,
+              NVVM::FPRoundingMode::RNA);
+        set(index, value);
+      }
     } else {
       // Each eight lanes name the eight lines of one quarter.
       Value line = lane.at({lane.laneBits(0, 3, stride),
@@ -157,7 +169,7 @@ struct WriteLowering : ConvertOpToLLVMPattern<kernel::FragmentWriteOp> {
           rewriter, loc, sum, sum, ArrayRef<int32_t>{index, index + 1});
       LLVM::StoreOp::create(
           rewriter, loc, pair,
-          lane.inSum(index, static_cast<int>(op.getStride()), 1),
+          lane.locate(FragmentRole::Sum, index, int(op.getStride()), 1),
           /*alignment=*/8);
     }
     rewriter.eraseOp(op);
@@ -177,37 +189,59 @@ struct MultiplyLowering : ConvertOpToLLVMPattern<kernel::FragmentMultiplyOp> {
     // The instruction takes a pair of f16 as a vector, and of bf16 as an i32.
     Type pair = element.isF16() ? Type(VectorType::get(2, element))
                                 : Type(rewriter.getI32Type());
-    auto take = [&](Value fragment, int first, int count, Type type) {
-      SmallVector<Value> registers;
-      for (int index = first; index < first + count; ++index) {
+    auto take = [&](Value fragment, ArrayRef<int> indices, Type type) {
+      return llvm::map_to_vector(indices, [&](int index) {
         Value bits = LLVM::ExtractElementOp::create(
             rewriter, loc, fragment, nvvm::createI32(rewriter, loc, index));
-        registers.push_back(
-            rewriter.createOrFold<LLVM::BitcastOp>(loc, type, bits));
-      }
-      return registers;
+        return rewriter.createOrFold<LLVM::BitcastOp>(loc, type, bits);
+      });
+    };
+    auto kind = element.isF16()    ? NVVM::MMATypes::f16
+                : element.isBF16() ? NVVM::MMATypes::bf16
+                                   : NVVM::MMATypes::tf32;
+    auto multiply = [&](ArrayRef<int> lhs, int rhs, ArrayRef<Value> sums) {
+      Value all = NVVM::MmaOp::create(
+          rewriter, loc, getTuple(f32, 4), take(adaptor.getLhs(), lhs, pair),
+          take(adaptor.getRhs(), {rhs, rhs + 1}, pair), sums,
+          /*shape=*/{16, 8, element.isF32() ? 8 : 16}, /*b1Op=*/std::nullopt,
+          /*intOverflow=*/std::nullopt, std::array{kind, kind},
+          std::array{NVVM::MMALayout::row, NVVM::MMALayout::col});
+      return llvm::map_to_vector(llvm::seq(4), [&](int index) -> Value {
+        return LLVM::ExtractValueOp::create(rewriter, loc, all, index);
+      });
     };
 
-    auto kind = element.isF16() ? NVVM::MMATypes::f16 : NVVM::MMATypes::bf16;
-    SmallVector<Value> lhs = take(adaptor.getLhs(), 0, kQuarters, pair);
     Value result =
         LLVM::PoisonOp::create(rewriter, loc, adaptor.getSum().getType());
-    for (int half : {0, 1}) {
-      Value sums = NVVM::MmaOp::create(
-          rewriter, loc, getTuple(f32, 4), lhs,
-          take(adaptor.getRhs(), 2 * half, 2, pair),
-          take(adaptor.getSum(), 4 * half, 4, f32), /*shape=*/{16, 8, 16},
-          /*b1Op=*/std::nullopt, /*intOverflow=*/std::nullopt,
-          std::array{kind, kind},
-          std::array{NVVM::MMALayout::row, NVVM::MMALayout::col});
-      for (int index = 0; index < 4; ++index) {
-        Value sum = LLVM::ExtractValueOp::create(rewriter, loc, sums, index);
+    for (int first : {0, 4}) {
+      SmallVector<Value> sums =
+          take(adaptor.getSum(), {first, first + 1, first + 2, first + 3}, f32);
+      sums = element.isF32() ? multiply({4, 6, 5, 7}, first + 2,
+                                        multiply({0, 2, 1, 3}, first, sums))
+                             : multiply({0, 1, 2, 3}, first / 2, sums);
+      for (auto [index, sum] : llvm::enumerate(sums))
         result = LLVM::InsertElementOp::create(
             rewriter, loc, result, sum,
-            nvvm::createI32(rewriter, loc, 4 * half + index));
-      }
+            nvvm::createI32(rewriter, loc, first + int(index)));
     }
     rewriter.replaceOp(op, result);
+    return success();
+  }
+};
+
+/// A fragment is nothing but its lanes' elements.
+template <typename Op>
+struct CastLowering : ConvertOpToLLVMPattern<Op> {
+  using ConvertOpToLLVMPattern<Op>::ConvertOpToLLVMPattern;
+
+  LogicalResult
+  matchAndRewrite(Op op, typename Op::Adaptor adaptor,
+                  ConversionPatternRewriter &rewriter) const override {
+    Type type = this->typeConverter->convertType(op.getType());
+    if (!type)
+      return failure();
+    rewriter.replaceOpWithNewOp<LLVM::BitcastOp>(op, type,
+                                                 adaptor.getOperands()[0]);
     return success();
   }
 };
@@ -219,15 +253,16 @@ void nvvm::addFragmentConversion(LLVMTypeConverter &converter) {
     Type element = fragment.getElementType();
     if (fragment.getRole() == FragmentRole::Sum)
       return element.isF32() ? VectorType::get(2 * kQuarters, element) : Type();
-    if (!element.isF16() && !element.isBF16())
+    if (!element.isF16() && !element.isBF16() && !element.isF32())
       return Type();
-    return VectorType::get(kQuarters,
+    return VectorType::get(kQuarters * kernel::getByteSize(element) / 2,
                            IntegerType::get(element.getContext(), 32));
   });
 }
 
 void nvvm::populateFragmentPatterns(const LLVMTypeConverter &converter,
                                     RewritePatternSet &patterns) {
-  patterns.add<ZeroLowering, ReadLowering, WriteLowering, MultiplyLowering>(
-      converter);
+  patterns.add<ZeroLowering, ReadLowering, WriteLowering, MultiplyLowering,
+               CastLowering<kernel::FragmentPackOp>,
+               CastLowering<kernel::FragmentUnpackOp>>(converter);
 }

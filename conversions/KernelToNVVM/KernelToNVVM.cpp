@@ -24,12 +24,11 @@ using namespace mlir;
 using namespace frit;
 using namespace frit::nvvm;
 
-constexpr int32_t kAllLanes = -1;
+/// A `CUtensorMap`.
+constexpr int64_t kTensorMapBytes = 128;
 
 /// The symbol of dynamic shared memory. No entry has a `$` in its name.
 constexpr StringLiteral kScratchSymbol = "frit$scratch";
-
-using Rewriter = ConversionPatternRewriter;
 
 static void lower(kernel::BlockIdOp op, kernel::BlockIdOpAdaptor,
                   Rewriter &rewriter) {
@@ -48,11 +47,15 @@ static void lower(kernel::ThreadIdOp op, kernel::ThreadIdOpAdaptor,
 
 static void lower(kernel::BarrierOp op, kernel::BarrierOpAdaptor,
                   Rewriter &rewriter) {
-  if (op.getSubgroup())
+  if (op.getSubgroup()) {
     rewriter.replaceOpWithNewOp<NVVM::SyncWarpOp>(
         op, createI32(rewriter, op.getLoc(), kAllLanes));
-  else
+  } else if (op.getCluster()) {
+    NVVM::ClusterArriveOp::create(rewriter, op.getLoc(), /*aligned=*/nullptr);
+    rewriter.replaceOpWithNewOp<NVVM::ClusterWaitOp>(op, /*aligned=*/nullptr);
+  } else {
     rewriter.replaceOpWithNewOp<NVVM::Barrier0Op>(op);
+  }
 }
 
 static void lower(kernel::ShuffleOp op, kernel::ShuffleOpAdaptor adaptor,
@@ -114,24 +117,15 @@ static void lower(kernel::AwaitCopiesOp op, kernel::AwaitCopiesOpAdaptor,
 
 namespace {
 
-/// The pattern that calls `lower`.
-template <typename Op>
-struct Lowering : ConvertOpToLLVMPattern<Op> {
-  using ConvertOpToLLVMPattern<Op>::ConvertOpToLLVMPattern;
-
-  LogicalResult matchAndRewrite(Op op, typename Op::Adaptor adaptor,
-                                Rewriter &rewriter) const override {
-    lower(op, adaptor, rewriter);
-    return success();
-  }
-};
-
 class CudaLowering : public EntryLowering {
 public:
   explicit CudaLowering(MLIRContext *context) : EntryLowering(context) {
     converter.addConversion([](kernel::BufferType type) -> Type {
       return LLVM::LLVMPointerType::get(
           type.getContext(), type.getScratch() ? kSharedSpace : kGlobalSpace);
+    });
+    converter.addConversion([](kernel::TensorMapType type) -> Type {
+      return LLVM::LLVMPointerType::get(type.getContext());
     });
     addFragmentConversion(converter);
   }
@@ -141,11 +135,11 @@ private:
                                     const ScratchLayout &scratch) override;
 
   void populatePatterns(RewritePatternSet &patterns) override {
-    patterns
-        .add<Lowering<kernel::BlockIdOp>, Lowering<kernel::ThreadIdOp>,
-             Lowering<kernel::BarrierOp>, Lowering<kernel::ShuffleOp>,
-             Lowering<kernel::CopyAsyncOp>, Lowering<kernel::CommitCopiesOp>,
-             Lowering<kernel::AwaitCopiesOp>>(converter);
+    addLowerings<kernel::BlockIdOp, kernel::ThreadIdOp, kernel::BarrierOp,
+                 kernel::ShuffleOp, kernel::CopyAsyncOp, kernel::CommitCopiesOp,
+                 kernel::AwaitCopiesOp>(
+        converter, patterns, [](auto &...arguments) { lower(arguments...); });
+    populateWarpgroupPatterns(converter, patterns);
     populateAccessPatterns(converter, patterns);
     populateFragmentPatterns(converter, patterns);
     populateApproximationPatterns(converter, patterns);
@@ -164,6 +158,18 @@ struct ConvertKernelToNVVMPass
 
 } // namespace
 
+/// The copy engine reads a map where the launch has put it.
+static void describeTensorMap(LLVM::LLVMFuncOp function, unsigned index) {
+  Builder builder(function.getContext());
+  function.setArgAttr(index, LLVM::LLVMDialect::getByValAttrName(),
+                      TypeAttr::get(LLVM::LLVMArrayType::get(
+                          builder.getI8Type(), kTensorMapBytes)));
+  function.setArgAttr(index, LLVM::LLVMDialect::getAlignAttrName(),
+                      builder.getI64IntegerAttr(64));
+  function.setArgAttr(index, NVVM::NVVMDialect::getGridConstantAttrName(),
+                      builder.getUnitAttr());
+}
+
 SmallVector<Value> CudaLowering::createFunction(OpBuilder &builder,
                                                 kernel::EntryOp entry,
                                                 const ScratchLayout &scratch) {
@@ -172,13 +178,13 @@ SmallVector<Value> CudaLowering::createFunction(OpBuilder &builder,
   if (!scratch.buffers.empty() && !sharedMemory)
     sharedMemory = LLVM::GlobalOp::create(
         builder, loc, LLVM::LLVMArrayType::get(byte, 0), /*isConstant=*/false,
-        LLVM::Linkage::External, kScratchSymbol, Attribute(), kScratchAlignment,
-        kSharedSpace);
+        LLVM::Linkage::External, kScratchSymbol, Attribute(),
+        kernel::kPanelAlignment, kSharedSpace);
 
   SmallVector<Type> inputs;
   for (Type type : entry.getArgumentTypes())
-    inputs.push_back(isa<kernel::BufferType>(type) ? converter.convertType(type)
-                                                   : builder.getI64Type());
+    inputs.push_back(type.isIntOrIndexOrFloat() ? builder.getI64Type()
+                                                : converter.convertType(type));
   auto function = LLVM::LLVMFuncOp::create(
       builder, loc, entry.getName(),
       LLVM::LLVMFunctionType::get(builder.getType<LLVM::LLVMVoidType>(),
@@ -188,9 +194,20 @@ SmallVector<Value> CudaLowering::createFunction(OpBuilder &builder,
   function->setAttr(
       NVVM::NVVMDialect::getReqntidAttrName(),
       builder.getDenseI32ArrayAttr(static_cast<int32_t>(entry.getThreads())));
-  for (auto [index, type] : llvm::enumerate(entry.getArgumentTypes()))
+  if (std::optional<uint64_t> blocks = entry.getCluster())
+    function->setAttr(NVVM::NVVMDialect::getClusterDimAttrName(),
+                      builder.getDenseI32ArrayAttr({int32_t(*blocks), 1, 1}));
+  // Registers can change hands only if the block starts with all of them.
+  entry.walk([&](kernel::SetRegistersOp) {
+    function->setAttr(NVVM::NVVMDialect::getMinctasmAttrName(),
+                      builder.getI32IntegerAttr(1));
+  });
+  for (auto [index, type] : llvm::enumerate(entry.getArgumentTypes())) {
     if (isa<kernel::BufferType>(type))
       describeBuffer(function, index, entry.isWritten(index));
+    else if (isa<kernel::TensorMapType>(type))
+      describeTensorMap(function, index);
+  }
 
   builder.setInsertionPointToStart(function.addEntryBlock(builder));
   SmallVector<Value> parameters(function.getArguments());

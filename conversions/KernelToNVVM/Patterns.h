@@ -3,7 +3,7 @@
 #ifndef FRIT_CONVERSIONS_KERNELTONVVM_PATTERNS_H
 #define FRIT_CONVERSIONS_KERNELTONVVM_PATTERNS_H
 
-#include "mlir/Conversion/LLVMCommon/TypeConverter.h"
+#include "mlir/Conversion/LLVMCommon/Pattern.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/IR/PatternMatch.h"
 
@@ -14,6 +14,28 @@ constexpr unsigned kGlobalSpace = 1;
 constexpr unsigned kSharedSpace = 3;
 
 constexpr int kWarpSize = 32;
+constexpr int32_t kAllLanes = -1;
+
+using Rewriter = mlir::ConversionPatternRewriter;
+
+/// The pattern that calls a `Function` with the op, its adaptor and the
+/// rewriter.
+template <typename Op, typename Function>
+struct Lowering : mlir::ConvertOpToLLVMPattern<Op> {
+  using mlir::ConvertOpToLLVMPattern<Op>::ConvertOpToLLVMPattern;
+
+  mlir::LogicalResult matchAndRewrite(Op op, typename Op::Adaptor adaptor,
+                                      Rewriter &rewriter) const override {
+    Function()(op, adaptor, rewriter);
+    return mlir::success();
+  }
+};
+
+template <typename... Ops, typename Function>
+void addLowerings(const mlir::LLVMTypeConverter &converter,
+                  mlir::RewritePatternSet &patterns, Function) {
+  patterns.add<Lowering<Ops, Function>...>(converter);
+}
 
 inline mlir::Value createI32(mlir::OpBuilder &builder, mlir::Location loc,
                              int32_t value) {
@@ -29,6 +51,10 @@ void populateAccessPatterns(const mlir::LLVMTypeConverter &converter,
 void addFragmentConversion(mlir::LLVMTypeConverter &converter);
 void populateFragmentPatterns(const mlir::LLVMTypeConverter &converter,
                               mlir::RewritePatternSet &patterns);
+
+/// The ops that only Hopper has.
+void populateWarpgroupPatterns(const mlir::LLVMTypeConverter &converter,
+                               mlir::RewritePatternSet &patterns);
 
 /// The ops that --expand-math leaves marked `afn` or `arcp`.
 void populateApproximationPatterns(const mlir::LLVMTypeConverter &converter,

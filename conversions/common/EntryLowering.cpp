@@ -21,6 +21,8 @@ using namespace frit;
 
 ScratchLayout::ScratchLayout(kernel::EntryOp entry) {
   for (auto buffer : entry.getRegion().getOps<kernel::ScratchOp>()) {
+    bytes =
+        llvm::alignTo(bytes, buffer.getPanels() ? kernel::kPanelAlignment : 1);
     buffers.emplace_back(buffer, bytes);
     int64_t element = kernel::getByteSize(buffer.getType().getElementType());
     bytes += llvm::alignTo(buffer.getSize() * element, kScratchAlignment);
@@ -72,7 +74,10 @@ static LogicalResult checkEntry(kernel::EntryOp entry, const Target &target,
     return entry.emitError()
            << "the kernel needs " << scratch.bytes
            << " bytes of scratch, but the target has " << target.scratchBytes;
-  WalkResult result = entry.walk([](Operation *op) -> WalkResult {
+  WalkResult result = entry.walk([&](Operation *op) -> WalkResult {
+    if (op->hasTrait<kernel::NeedsWarpgroups>() && !target.warpgroups)
+      return op->emitOpError("needs a target with warpgroups, found '")
+             << target.str() << "'";
     if (needsLibrary(op))
       return op->emitOpError("has no instruction; run --expand-math first");
     return success();
@@ -104,7 +109,7 @@ void EntryLowering::moveBody(kernel::EntryOp entry,
   SmallVector<Value> parameters = createFunction(builder, entry, scratch);
   for (auto [input, value] : llvm::zip_equal(inputs, parameters)) {
     Type type = input.getType();
-    if (!isa<kernel::BufferType>(type))
+    if (type.isIntOrIndexOrFloat())
       value = unpackSlot(builder, value, converter.convertType(type));
     if (value.getType() != type)
       value = UnrealizedConversionCastOp::create(builder, entry.getLoc(), type,

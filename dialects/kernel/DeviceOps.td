@@ -13,13 +13,15 @@ def Kernel_LaneMask : AnyTypeOf<[I1, FixedVectorOfRankAndType<[1], [I1]>],
 
 def Kernel_EntryOp : Kernel_FunctionOp<"entry",
     (ins I64Attr:$threads, OptionalAttr<I64Attr>:$scratch_bytes,
-         OptionalAttr<Kernel_Report>:$report)> {
+         OptionalAttr<Kernel_Report>:$report,
+         OptionalAttr<I64Attr>:$cluster)> {
   let summary = "A scheduled kernel";
   let description = [{
     The body is run by each of `threads` threads in each block of a launch. On a
     CPU a block has one thread. Buffers that the kernel writes are marked
     `kernel.written`, and overlap no other argument. `index` occurs only as the
-    type of arguments, which the body casts.
+    type of arguments, which the body casts. On a target with warpgroups, each
+    `cluster` blocks in a row run at the same time, and can work together.
 
     Conversion to a target moves the body to the nested module `@device`. It
     leaves a declaration, with the `scratch_bytes` that a block needs.
@@ -64,11 +66,12 @@ def Kernel_ScratchOp : Kernel_Op<"scratch"> {
   let description = [{
     Shared memory on a GPU, and a buffer of the thread's on a CPU. It holds
     `size` elements, starts undefined, is aligned to 64 bytes, and overlaps no
-    other scratch. It stands directly in an entry's body.
+    other scratch. If it holds `panels`, it is aligned to 1024 bytes. It stands
+    directly in an entry's body.
   }];
-  let arguments = (ins I64Attr:$size);
+  let arguments = (ins I64Attr:$size, UnitAttr:$panels);
   let results = (outs Res<Kernel_Buffer, "", [MemAlloc]>:$result);
-  let assemblyFormat = "$size attr-dict `:` type($result)";
+  let assemblyFormat = "$size (`panels` $panels^)? attr-dict `:` type($result)";
   let hasVerifier = 1;
 }
 
@@ -122,10 +125,13 @@ def Kernel_BarrierOp : Kernel_Op<"barrier"> {
   let summary = "Waits for the block's other threads";
   let description = [{
     Scratch written before the barrier can be read after it. With `subgroup`,
-    only the threads of one subgroup meet.
+    only the threads of one subgroup meet, and with `cluster` those of all its
+    blocks.
   }];
-  let arguments = (ins UnitAttr:$subgroup);
-  let assemblyFormat = "(`subgroup` $subgroup^)? attr-dict";
+  let arguments = (ins UnitAttr:$subgroup, UnitAttr:$cluster);
+  let assemblyFormat = [{
+    (`subgroup` $subgroup^)? (`cluster` $cluster^)? attr-dict
+  }];
 }
 
 def Kernel_ShuffleOp : Kernel_Op<"shuffle",
@@ -201,6 +207,28 @@ def Kernel_FragmentWriteOp : Kernel_Op<"fragment_write"> {
     $value `,` $buffer `[` $address `]` `stride` $stride attr-dict `:`
     type($value) `->` type($buffer)
   }];
+}
+
+def Kernel_FragmentPackOp : Kernel_Op<"fragment_pack", [Pure]> {
+  let summary = "Makes an lhs or a sum of eight elements from each lane";
+  let description = [{
+    Element `4 * c + 2 * h + e` of lane `l` is in row `8 * h + l / 4` and column
+    `8 * c + 2 * (l % 4) + e`. Only CUDA says where a fragment's elements are, so
+    only it has this op. The elements of an lhs have 16 bits.
+  }];
+  let arguments = (ins FixedVectorOfLength<[8]>:$elements);
+  let results = (outs Kernel_Fragment:$result);
+  let assemblyFormat = [{
+    $elements attr-dict `:` type($elements) `->` type($result)
+  }];
+}
+
+def Kernel_FragmentUnpackOp : Kernel_Op<"fragment_unpack", [Pure]> {
+  let summary = "A lane's eight elements of a sum";
+  let description = "It undoes `kernel.fragment_pack`.";
+  let arguments = (ins Kernel_Fragment:$value);
+  let results = (outs FixedVectorOfLengthAndType<[8], [F32]>:$result);
+  let assemblyFormat = "$value attr-dict `:` type($value) `->` type($result)";
 }
 
 def Kernel_FragmentMultiplyOp : Kernel_Op<"fragment_multiply",

@@ -64,12 +64,19 @@ def Kernel_Fragment : TypeDef<Kernel_Dialect, "Fragment"> {
   let description = [{
     An operand of the device's matrix unit: `!kernel.fragment<lhs, f16>` (rows
     by depth), `!kernel.fragment<rhs, f16>` (depth by columns) or
-    `!kernel.fragment<sum, f32>` (rows by columns).
+    `!kernel.fragment<sum, f32>` (rows by columns). Factors of `f32` are rounded
+    to TF32.
   }];
   let parameters = (ins EnumParameter<Kernel_FragmentRole>:$role,
                         "::mlir::Type":$elementType);
   let assemblyFormat = "`<` $role `,` $elementType `>`";
   let extraClassDeclaration = "static constexpr int64_t kSide = 16;";
+}
+
+def Kernel_TensorMap : TypeDef<Kernel_Dialect, "TensorMap"> {
+  let mnemonic = "tensor_map";
+  let summary = "a buffer as the copy engine sees it";
+  let description = "The host makes one by `kernel.map_tensor`.";
 }
 
 def Kernel_Report : AttrDef<Kernel_Dialect, "Report"> {
@@ -90,7 +97,8 @@ def Kernel_Report : AttrDef<Kernel_Dialect, "Report"> {
 
 def Kernel_Scalar : AnyTypeOf<[AnySignlessIntegerOrIndex, AnyFloat], "scalar">;
 def Kernel_Argument : AnyTypeOf<[Kernel_Buffer, AnySignlessIntegerOrIndex,
-                                 AnyFloat], "buffer or scalar">;
+                                 AnyFloat, Kernel_TensorMap],
+                                "buffer or scalar">;
 
 // An op with a name and a body that takes arguments and returns nothing.
 class Kernel_FunctionOp<string mnemonic, dag own, list<Trait> traits = []>

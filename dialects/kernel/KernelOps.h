@@ -23,6 +23,15 @@ constexpr llvm::StringLiteral kSizeAttr = "kernel.size";
 /// The alignment, in bytes, of the workspace's slices and of constants.
 constexpr int64_t kWorkspaceAlignment = 256;
 
+/// The elements in a line of a panel, and the bytes to which a panel is
+/// aligned.
+constexpr int64_t kPanelWidth = 64;
+constexpr int64_t kPanelAlignment = 1024;
+
+/// Marks the ops that only a target with `warpgroups` has.
+template <typename Op>
+struct NeedsWarpgroups : mlir::OpTrait::TraitBase<Op, NeedsWarpgroups> {};
+
 /// The type in which elements of `type` lie in a buffer.
 mlir::Type getStorageType(mlir::Type type);
 

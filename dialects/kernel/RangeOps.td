@@ -48,6 +48,8 @@ def Kernel_FuncOp : Kernel_FunctionOp<"func",
     The body is one `kernel.parallel` over the kernel's rows, which holds its
     reductions, and one more `kernel.parallel` for each output that is wider
     than a row. Every op stands at the outermost level where its operands exist.
+    So in an online reduction, a `kernel.contract` gives the score within each
+    reduction over the keys, and another stands within the loop of the stores.
 
     ```mlir
     kernel.func @row_sums(%x: !kernel.buffer<f32>, %y: !kernel.buffer<f32>) {

@@ -41,11 +41,17 @@ static constexpr NumberField kNumbers[] = {
 };
 
 static constexpr FlagField kFlags[] = {
-    {"matrix_f16", &Target::matrixF16}, {"matrix_bf16", &Target::matrixBf16},
-    {"async_copy", &Target::asyncCopy}, {"int64", &Target::int64},
-    {"float64", &Target::float64},      {"float16", &Target::float16},
-    {"storage8", &Target::storage8},    {"storage16", &Target::storage16},
+    {"matrix_f16", &Target::matrixF16},
+    {"matrix_bf16", &Target::matrixBf16},
+    {"async_copy", &Target::asyncCopy},
+    {"int64", &Target::int64},
+    {"float64", &Target::float64},
+    {"float16", &Target::float16},
+    {"storage8", &Target::storage8},
+    {"storage16", &Target::storage16},
     {"bfloat16", &Target::bfloat16},
+    {"warpgroups", &Target::warpgroups},
+    {"tf32", &Target::tf32},
 };
 
 static constexpr StringLiteral kKinds[] = {"cpu", "cuda", "vulkan"};
@@ -103,6 +109,7 @@ static Error setCudaDefaults(Target &target) {
   target.scratchBytes = (target.arch == "sm_90a" ? 227 : 99) * int64_t(1024);
   target.processors = version >= 90 ? 132 : 108;
   target.matrixF16 = target.matrixBf16 = target.asyncCopy = true;
+  target.warpgroups = target.arch == "sm_90a";
   return Error::success();
 }
 
@@ -173,6 +180,10 @@ static Error checkConsistency(const Target &target) {
     return refuse("a GPU's block must hold 16 threads, and a whole subgroup");
   if (target.kind != Target::Cuda && (target.asyncCopy || target.matrixBf16))
     return refuse("only CUDA has asynchronous copies and bf16 matrix units");
+  if (target.warpgroups && target.arch != "sm_90a")
+    return refuse("only sm_90a has warpgroups");
+  if (target.tf32 && target.kind != Target::Cuda)
+    return refuse("only CUDA has TF32");
   if (target.kind == Target::Cuda && target.subgroupSize != 32)
     return refuse("a CUDA subgroup has 32 threads");
   return Error::success();

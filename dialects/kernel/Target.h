@@ -52,6 +52,10 @@ struct Target {
   bool matrixBf16 = false;
   /// Whether there is `kernel.copy_async`.
   bool asyncCopy = false;
+  /// Whether there are the copy engine and the matrix units of sm_90a.
+  bool warpgroups = false;
+  /// Whether products of f32 may round their factors to TF32, on matrix units.
+  bool tf32 = false;
   /// Optional arithmetic and storage types.
   bool int64 = true;
   bool float64 = true;

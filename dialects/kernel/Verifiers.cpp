@@ -27,6 +27,8 @@ static LogicalResult verifyArguments(FunctionOpInterface function) {
   if (cast<FunctionType>(function.getFunctionType()).getNumResults() != 0)
     return function.emitOpError("must return nothing");
   for (Type type : function.getArgumentTypes()) {
+    if (isa<TensorMapType>(type) && isa<EntryOp>(function))
+      continue;
     auto buffer = dyn_cast<BufferType>(type);
     if (buffer ? buffer.getScratch() : !type.isIntOrIndexOrFloat())
       return function.emitOpError("takes device buffers and scalars, found ")
@@ -184,6 +186,29 @@ LogicalResult FragmentMultiplyOp::verify() {
   return success();
 }
 
+LogicalResult MultiplyPanelsOp::verify() {
+  constexpr unsigned kMostResults = 128;
+  size_t count = getNumResults();
+  if (count == 0 || count % 4 != 0 || count > kMostResults ||
+      (!getSums().empty() && getSums().size() != count))
+    return emitOpError(
+               "needs a multiple of 4 results, at most 128, and as many "
+               "sums or none, found ")
+           << count << " and " << getSums().size();
+  if (getDepth() == 0 || getDepth() % 16 != 0 ||
+      getPairs().size() != (getLhs() ? 0 : getDepth() / 4))
+    return emitOpError("needs a depth that is a multiple of 16, and either an "
+                       "lhs or a quarter as many pairs, found ")
+           << getDepth() << " and " << getPairs().size();
+  return success();
+}
+
+LogicalResult AwaitProductsOp::verify() {
+  if (getSums().size() != getNumResults())
+    return emitOpError("needs a result for each sum");
+  return success();
+}
+
 //===----------------------------------------------------------------------===//
 // Host ops
 //===----------------------------------------------------------------------===//
@@ -232,6 +257,17 @@ LogicalResult ResultOp::verify() {
       getStrides().size() != getSizes().size())
     return emitOpError("needs a size and a stride for each axis of ")
            << program.getSignature().getResult(getPosition());
+  return success();
+}
+
+LogicalResult MapTensorOp::verify() {
+  constexpr size_t kMostAxes = 5;
+  size_t axes = getSizes().size();
+  if (axes > kMostAxes || getStrides().size() + 1 != axes ||
+      getBox().size() != axes ||
+      getByteSize(getBuffer().getType().getElementType()) != 2)
+    return emitOpError("needs 16-bit elements, 1 to 5 sizes, a box of as many "
+                       "extents, and one stride less");
   return success();
 }
 

@@ -1,4 +1,5 @@
 frit_library(FritAnalysis
   SOURCES ElementWalk.cpp Formula.cpp GroupFormula.cpp HostSizes.cpp
-          NestBuilder.cpp ScanFormula.cpp SizeAnalysis.cpp
-  LINK FritAxis FritKernel FritPw FritView MLIRFuncDialect MLIRTensorDialect)
+          NestBuilder.cpp Online.cpp ScanFormula.cpp SizeAnalysis.cpp
+  LINK FritAxis FritKernel FritPw FritView MLIRFuncDialect MLIRMathDialect
+       MLIRTensorDialect)

@@ -79,6 +79,19 @@ const Node *ElementWalk::getElement(Value tensor, ArrayRef<IndexExpr> index) {
   return refusal.empty() ? need(tensor, index) : nullptr;
 }
 
+static bool hasLevel(const Formula &formula, const ElementWalk::Demand &demand,
+                     Formula::Level level) {
+  return llvm::any_of(demand.index, [&](IndexExpr coordinate) {
+    return llvm::any_of(coordinate.getRanges(), [&](const Atom *range) {
+      return formula.getLevel(range->expr) == level;
+    });
+  });
+}
+
+bool ElementWalk::isNested(const Demand &demand) const {
+  return hasLevel(formula, demand, Formula::Level::InRow);
+}
+
 const Node *ElementWalk::tryToBuild(const Demand &demand) {
   Value value = demand.value;
   if (!isa<TensorType>(value.getType()))
@@ -101,10 +114,9 @@ const Node *ElementWalk::tryToBuild(const Demand &demand) {
     return refuse("'" + op->getName().getStringRef() +
                   "' has no formula for one element");
 
-  for (IndexExpr coordinate : demand.index)
-    for (const Atom *range : coordinate.getRanges())
-      if (formula.isInnerRange(range->expr))
-        return refuse("one reduction would run inside another");
+  if (hasLevel(formula, demand, Formula::Level::InReduction) ||
+      (isNested(demand) && !(mayNest && isa<axis::ContractOp>(op))))
+    return refuse(kNested);
   if (demand.mask)
     return refuse("a reduction would run under a mask");
   return isa<axis::ReduceOp>(op) ? buildReduce(op, demand)
@@ -396,9 +408,12 @@ const Node *ElementWalk::buildView(Operation *op, const Demand &demand) {
 // Reductions and contractions
 //===----------------------------------------------------------------------===//
 
-Index ElementWalk::enterLoop(ArrayRef<IndexExpr> extents) {
+Index ElementWalk::enterLoop(const Demand &demand,
+                             ArrayRef<IndexExpr> extents) {
   hasEmptyLoop |= !(getAlgebra().getProduct(extents) - 1).isNonNegative();
-  return formula.getInnerRanges(extents);
+  return formula.getInnerRanges(extents, isNested(demand)
+                                             ? Formula::Level::InReduction
+                                             : Formula::Level::InRow);
 }
 
 static Shape pick(ArrayRef<IndexExpr> shape, ArrayRef<int64_t> axes) {
@@ -433,7 +448,7 @@ const Node *ElementWalk::buildReduce(Operation *op, const Demand &demand) {
   if (count == 0)
     return formula.getConstant(getIdentity(combiner, type), loc);
 
-  Index inner = enterLoop(extents);
+  Index inner = enterLoop(demand, extents);
   const Node *element =
       need(input, placeOnAxes(reduce.getAxes(), inner, demand.index));
   if (!element)
@@ -462,7 +477,7 @@ const Node *ElementWalk::buildContract(Operation *op, const Demand &demand) {
   if (count == 0)
     return getZero(type, loc);
 
-  Index inner = enterLoop(extents);
+  Index inner = enterLoop(demand, extents);
   ArrayRef<IndexExpr> free = demand.index;
   ArrayRef<IndexExpr> batch = free.take_front(contract.getLhsBatch().size());
   free = free.drop_front(batch.size());

@@ -38,8 +38,15 @@ public:
 
   /// Tensors defined by ops outside the group are loaded.
   ElementWalk(Formula &formula, SizeAnalysis &sizes, Membership inGroup,
-              Limits limits)
-      : formula(formula), sizes(sizes), inGroup(inGroup), limits(limits) {}
+              Limits limits, bool mayNest = false)
+      : formula(formula), sizes(sizes), inGroup(inGroup), limits(limits),
+        mayNest(mayNest) {}
+
+  /// The refusal that only `mayNest` lifts, and then for a contraction alone.
+  static constexpr llvm::StringLiteral kNested =
+      "one reduction would run inside another";
+  /// Whether `demand` is made within a reduction's loop.
+  bool isNested(const Demand &demand) const;
 
   /// Null if the walk has been refused.
   const Node *getElement(mlir::Value tensor, llvm::ArrayRef<IndexExpr> index);
@@ -68,7 +75,7 @@ private:
                    const Node *mask = nullptr);
   const Node *tryToBuild(const Demand &demand);
   const Node *buildScalar(mlir::Value scalar);
-  Index enterLoop(llvm::ArrayRef<IndexExpr> extents);
+  Index enterLoop(const Demand &demand, llvm::ArrayRef<IndexExpr> extents);
   const Node *getLoadMask(const Demand &demand);
   const Node *buildLoad(const Demand &demand);
   const Node *buildScanArgument(axis::ScanOp scan, const Demand &demand);
@@ -100,6 +107,7 @@ private:
   SizeAnalysis &sizes;
   Membership inGroup;
   Limits limits;
+  bool mayNest;
   std::deque<Demand> demands;
   std::unordered_multimap<size_t, Demand *> byHash;
   llvm::SmallVector<Demand *> pending;

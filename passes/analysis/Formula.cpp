@@ -12,6 +12,12 @@ bool Node::dependsOnAny(ArrayRef<IndexExpr> some) const {
   return llvm::any_of(some, [&](IndexExpr range) { return dependsOn(range); });
 }
 
+std::optional<double> Node::getFloat() const {
+  auto value =
+      is<arith::ConstantOp>() ? attributes.getAs<FloatAttr>("value") : nullptr;
+  return value ? std::optional(value.getValueAsDouble()) : std::nullopt;
+}
+
 Value Node::createOp(OpBuilder &builder, ValueRange values) const {
   auto lanes =
       values.empty() ? VectorType() : dyn_cast<VectorType>(values[0].getType());
@@ -86,21 +92,61 @@ const Node *Formula::getMask(ArrayRef<IndexExpr> conditions) {
   return mask.exprs.empty() ? nullptr : add(mask);
 }
 
-Index Formula::getInnerRanges(ArrayRef<IndexExpr> extents) {
+const Node *Formula::getFloat(double value, Type type) {
+  return getConstant(builder.getFloatAttr(type, value),
+                     builder.getUnknownLoc());
+}
+
+const Node *Formula::equals(const Node *value, double constant) {
+  auto equal =
+      arith::CmpFPredicateAttr::get(getContext(), arith::CmpFPredicate::OEQ);
+  return apply<arith::CmpFOp>(value->loc, builder.getI1Type(),
+                              {value, getFloat(constant, value->type)},
+                              builder.getNamedAttr("predicate", equal));
+}
+
+const Node *Formula::select(const Node *condition, const Node *a,
+                            const Node *b) {
+  return apply<arith::SelectOp>(condition->loc, a->type, {condition, a, b});
+}
+
+const Node *Formula::withOperand(const Node *node, unsigned number,
+                                 const Node *other) {
+  Node copy = *node;
+  copy.operands[number] = other;
+  return add(std::move(copy));
+}
+
+const Node *
+Formula::replace(const Node *root,
+                 DenseMap<const Node *, const Node *> &replacements) {
+  for (const Node *node : collect(root)) {
+    if (replacements.contains(node))
+      continue;
+    Node copy = *node;
+    for (const Node *&operand : copy.operands)
+      operand = replacements.at(operand);
+    replacements[node] = add(std::move(copy));
+  }
+  return replacements.at(root);
+}
+
+Index Formula::getInnerRanges(ArrayRef<IndexExpr> extents, Level level) {
   Index index;
   unsigned position = 0;
   for (IndexExpr extent : extents) {
-    IndexExpr &range = innerRanges[{position, extent}];
+    IndexExpr &range = innerRanges[{level, position, extent}];
     if (!range)
-      range = algebra.makeRange(extent);
+      levels[range = algebra.makeRange(extent)] = level;
     index.push_back(range);
     position += range != 0;
   }
   return index;
 }
 
-bool Formula::isInnerRange(IndexExpr range) const {
-  return llvm::is_contained(llvm::make_second_range(innerRanges), range);
+std::optional<Formula::Level> Formula::getLevel(IndexExpr range) const {
+  auto found = levels.find(range);
+  return found == levels.end() ? std::nullopt : std::optional(found->second);
 }
 
 std::vector<const Node *> Formula::collect(ArrayRef<const Node *> roots) {
@@ -160,6 +206,9 @@ void Formula::substitute(const DenseMap<IndexExpr, IndexExpr> &replacements) {
       all[old->variable] = added->variable;
   }
   rewriteLoop(rows);
+  for (auto [old, replacement] : replacements)
+    if (std::optional<Level> level = getLevel(old); level && replacement != 0)
+      levels[replacement] = *level;
   for (Store &store : stores) {
     store.value = rewritten.at(store.value);
     rewrite(store.address);

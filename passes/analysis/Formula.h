@@ -69,6 +69,9 @@ struct Node {
     return name && name->getTypeID() == mlir::TypeID::get<OpTy>();
   }
 
+  /// The value of a constant float.
+  std::optional<double> getFloat() const;
+
   /// Creates a scalar node's op on `values`, which may be vectors of one width.
   mlir::Value createOp(mlir::OpBuilder &builder, mlir::ValueRange values) const;
 };
@@ -98,7 +101,8 @@ public:
   Formula(IndexAlgebra &algebra, mlir::MLIRContext *context)
       : algebra(algebra), builder(context) {}
 
-  /// The ranges of the outermost loop. Each reduction has one result a row.
+  /// The ranges of the outermost loop. Each reduction has one result a row,
+  /// unless the formula is an `OnlineReduction`.
   Ranges rows;
   llvm::SmallVector<Store, 2> stores;
   /// The range along which each row takes steps in order, or null.
@@ -123,10 +127,28 @@ public:
                 .loc = loc});
   }
 
-  /// Ranges for a loop within a row. Loops of equal extents get the same ones.
-  /// The result has the constant 0 for each extent of 1.
-  Index getInnerRanges(llvm::ArrayRef<IndexExpr> extents);
-  bool isInnerRange(IndexExpr range) const;
+  const Node *getFloat(double value, mlir::Type type);
+  const Node *equals(const Node *value, double constant);
+  const Node *select(const Node *condition, const Node *a, const Node *b);
+  /// `node` with another operand in place of its operand `number`.
+  const Node *withOperand(const Node *node, unsigned number, const Node *other);
+  /// `root` with the replacements made, to which it adds those that follow.
+  const Node *replace(const Node *root,
+                      llvm::DenseMap<const Node *, const Node *> &replacements);
+
+  /// Where a loop stands. Only an online reduction has the last two kinds.
+  enum class Level : uint8_t {
+    InRow,
+    InReduction,
+    /// In the row, for stores of values that each take a reduction.
+    AroundReduction,
+  };
+  /// Ranges for a loop. Loops of equal extents and level get the same ones. The
+  /// result has the constant 0 for each extent of 1.
+  Index getInnerRanges(llvm::ArrayRef<IndexExpr> extents,
+                       Level level = Level::InRow);
+  /// Nothing if `range` is not an inner range.
+  std::optional<Level> getLevel(IndexExpr range) const;
   /// The clamp for which `variable` stands, or null.
   const Node *getClamp(IndexExpr variable) const {
     return clamps.lookup(variable);
@@ -144,6 +166,7 @@ public:
   void substitute(const llvm::DenseMap<IndexExpr, IndexExpr> &replacements);
 
   IndexAlgebra &getAlgebra() const { return algebra; }
+  mlir::MLIRContext *getContext() const { return builder.getContext(); }
 
 private:
   void link(Node &node);
@@ -153,7 +176,8 @@ private:
   std::deque<Node> nodes;
   std::unordered_multimap<size_t, const Node *> byHash;
   llvm::DenseMap<IndexExpr, const Node *> clamps;
-  llvm::DenseMap<std::pair<unsigned, IndexExpr>, IndexExpr> innerRanges;
+  llvm::DenseMap<std::tuple<Level, unsigned, IndexExpr>, IndexExpr> innerRanges;
+  llvm::DenseMap<IndexExpr, Level> levels;
 };
 
 /// Those of `index` that are ranges, and not the constant 0.

@@ -105,7 +105,10 @@ static GroupFormula dispatch(const GroupSpec &group, SizeAnalysis &sizes) {
     return scan ? buildScanFormula(scan, group, sizes)
                 : buildInPlace(last, group, sizes);
   }
-  return NestBuilder(group, sizes).build();
+  GroupFormula result = NestBuilder(group, sizes).build();
+  if (result.refusal == ElementWalk::kNested && group.mayBeOnline)
+    return NestBuilder(group, sizes, /*online=*/true).build();
+  return result;
 }
 
 GroupFormula buildFormula(const GroupSpec &group, SizeAnalysis &sizes) {

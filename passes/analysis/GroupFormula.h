@@ -24,6 +24,8 @@ struct GroupSpec {
   /// Tensors of which no element may be computed more than once.
   llvm::ArrayRef<mlir::Value> computedOnce = {};
   ElementWalk::Limits limits;
+  /// Whether the kernel may be an `OnlineReduction`.
+  bool mayBeOnline = true;
 };
 
 struct GroupFormula {

@@ -6,11 +6,14 @@
 //   - a range that is only ever taken apart, as i / 64 and i % 64, becomes two;
 //   - the ranges on which the reductions depend are the rows, and the others
 //     move into a loop within the row, which reductions of their extents share.
+//     In an online reduction it is the scores that count, and nothing shares.
 //
 // Any other output is stored where the walk computes it anyway, or else at the
 // same row-major position as the largest output, or as the row.
 
 #include "passes/analysis/NestBuilder.h"
+
+#include "passes/analysis/Online.h"
 
 using namespace mlir;
 
@@ -53,7 +56,8 @@ static bool isReduction(const ElementWalk::Demand &demand,
 
 Ranges NestBuilder::findRows() const {
   for (const Demand &demand : walk->getDemands())
-    if (isReduction(demand, group, sizes))
+    if (isReduction(demand, group, sizes) &&
+        (!online || walk->isNested(demand)))
       return without(domain, without(domain, getRanges(demand.index)));
   return domain;
 }
@@ -74,7 +78,7 @@ LogicalResult NestBuilder::walkSink(Value sink) {
 }
 
 LogicalResult NestBuilder::walkSinks() {
-  walk.emplace(*formula, sizes, group.contains, group.limits);
+  walk.emplace(*formula, sizes, group.contains, group.limits, online);
   return success(llvm::all_of(
       sinks, [&](Value sink) { return succeeded(walkSink(sink)); }));
 }
@@ -134,8 +138,9 @@ bool NestBuilder::splitRanges() {
 bool NestBuilder::moveRangesIntoRows() {
   Ranges inner = without(domain, findRows());
   DenseMap<IndexExpr, IndexExpr> replacements;
-  for (auto [range, shared] :
-       llvm::zip_equal(inner, formula->getInnerRanges(getExtents(inner)))) {
+  auto level = online ? Formula::Level::AroundReduction : Formula::Level::InRow;
+  for (auto [range, shared] : llvm::zip_equal(
+           inner, formula->getInnerRanges(getExtents(inner), level))) {
     replacements[range] = shared;
     llvm::replace(domain, range, shared);
   }
@@ -224,6 +229,8 @@ LogicalResult NestBuilder::addStores() {
     addStore(*whole, output.target, whole->index);
   }
 
+  if (online)
+    return success(matchOnline(*formula, refusal).has_value());
   SmallVector<const Node *> reductions = formula->getReductions();
   if (llvm::none_of(reductions,
                     [](auto *node) { return node->kind == Node::Contract; }))

@@ -9,10 +9,11 @@ namespace frit {
 
 class NestBuilder {
 public:
-  NestBuilder(const GroupSpec &group, SizeAnalysis &sizes)
+  NestBuilder(const GroupSpec &group, SizeAnalysis &sizes, bool online = false)
       : group(group), sizes(sizes), algebra(sizes.getAlgebra()),
         formula(std::make_unique<Formula>(
-            algebra, group.outputs.front().value.getContext())) {}
+            algebra, group.outputs.front().value.getContext())),
+        online(online) {}
   virtual ~NestBuilder() = default;
 
   GroupFormula build();
@@ -56,6 +57,8 @@ private:
   mlir::LogicalResult checkComputedOnce();
   Ranges findRows() const;
 
+  /// Whether the kernel is to be an `OnlineReduction`.
+  bool online;
   /// The ranges of the first sink, outermost first, and its index in them.
   Ranges domain;
   Index index;

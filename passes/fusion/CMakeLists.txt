@@ -1,6 +1,6 @@
 frit_passes(Fusion)
 
 frit_library(FritFusion
-  SOURCES CostModel.cpp FuseByClass.cpp Merge.cpp Partition.cpp Prepare.cpp
-          SplitReductions.cpp Storage.cpp
+  SOURCES Chains.cpp CostModel.cpp FuseByClass.cpp Merge.cpp Partition.cpp
+          Prepare.cpp SplitReductions.cpp Storage.cpp
   LINK FritAnalysis FritView MLIRAnalysis MLIRPass MLIRTransformUtils)

@@ -4,6 +4,7 @@
 
 #include "dialects/axis/AxisOps.h"
 #include "dialects/kernel/KernelOps.h"
+#include "passes/analysis/Online.h"
 
 #include "mlir/IR/TypeUtilities.h"
 
@@ -98,7 +99,45 @@ int64_t CostModel::getMaxScalars() const {
                                        : kMostElsewhere;
 }
 
-std::string CostModel::findFault(const Formula &formula) const {
+std::string CostModel::findOnlineFault(Formula &formula) const {
+  std::string refusal;
+  std::optional<OnlineReduction> online = matchOnline(formula, refusal);
+  if (!online)
+    return refusal;
+  IndexAlgebra &algebra = formula.getAlgebra();
+  // A tile holds whole lines of each factor, and of each mix.
+  constexpr int64_t kLongestLine = 256, kMostProducts = 2, kPadding = 16;
+  auto getLength = [&](ArrayRef<IndexExpr> ranges) {
+    return std::min(algebra.countPoints(ranges).getInterval().high,
+                    kLongestLine + 1);
+  };
+  int64_t longest = getLength(online->columns), depths = 0;
+  int64_t widths = std::ssize(online->mixes) * (longest + kPadding);
+  for (const OnlineReduction::Product &score : online->scores) {
+    longest = std::max(longest, getLength(score.node->exprs));
+    depths += getLength(score.node->exprs) + kPadding;
+  }
+  int64_t queries =
+      target.isGpu() ? std::max<int64_t>(target.subgroupSize / 8, 4) : 64;
+  int64_t keys = target.isGpu() ? 8 : 128;
+  if (longest > kLongestLine || widths > kLongestLine + 2 * kPadding ||
+      std::ssize(online->scores) > kMostProducts ||
+      std::ssize(online->mixes) > kMostProducts ||
+      4 * (queries + keys) * (depths + widths) + 2048 > target.scratchBytes)
+    return "a tile of its factors is not known to fit on chip";
+
+  // A CPU would pack the keys for too few queries.
+  constexpr int64_t kFewestQueries = 4;
+  if (!target.isGpu() &&
+      getExtent(online->query).getInterval().high < kFewestQueries)
+    return "it has too few rows for a tile";
+  if (!online->top && online->sums.empty() &&
+      algebra.countPoints(online->keys).getInterval().high < longest)
+    return "its scores are smaller than their factors";
+  return "";
+}
+
+std::string CostModel::findFault(Formula &formula) const {
   IndexAlgebra &algebra = formula.getAlgebra();
   llvm::SmallDenseSet<Value, 16> inputs;
   llvm::SmallDenseSet<const void *, 16> scalars;
@@ -129,6 +168,9 @@ std::string CostModel::findFault(const Formula &formula) const {
   constexpr int64_t kMaxReductions = 8;
   if (accumulators > kMaxReductions)
     return "the kernel would have too many reductions";
+
+  if (hasNestedReductions(formula))
+    return findOnlineFault(formula);
 
   // A row's states stay in registers, or on a CPU close to them.
   int64_t room =

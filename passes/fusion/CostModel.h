@@ -23,6 +23,9 @@ public:
       : sizes(sizes), target(std::move(target)) {}
 
   const Target &getTarget() const { return target; }
+  ElementWalk::Limits getLimits() const {
+    return {kMaxWork, kMaxIndexSize, target.int64};
+  }
   double countElements(mlir::Value tensor);
 
   /// Notes the cost of `op`. Its operands' producers must have been noted.
@@ -40,12 +43,14 @@ public:
   int64_t getMaxScalars() const;
 
   /// Why `formula` is a poor kernel, or one past the target's limits; or empty.
-  std::string findFault(const Formula &formula) const;
+  std::string findFault(Formula &formula) const;
 
   /// The bytes that `formula` loads.
   static double countLoadedBytes(const Formula &formula);
 
 private:
+  std::string findOnlineFault(Formula &formula) const;
+
   /// What one element takes if nothing on the way to it is stored.
   struct ElementCost {
     double arithmetic = 0;

@@ -121,9 +121,9 @@ LogicalResult fuseByClass(func::FuncOp function,
   // old ops.
   std::deque<std::pair<Block *, Plan>> plans;
   auto planBlock = [&](Block &block) {
-    Plan &plan =
-        plans.emplace_back(&block, partition(block, costs, options.merge))
-            .second;
+    Plan &plan = plans.emplace_back(&block, Plan()).second;
+    plan = options.merge ? partitionAroundChains(block, *sizes, costs)
+                         : partition(block, costs, /*merge=*/false);
     if (options.merge)
       mergeGroups(plan, *sizes, costs);
   };

@@ -100,11 +100,11 @@ GroupFormula Merger::buildTogether(ArrayRef<Group *> groups) {
                ? x.getResultNumber() < y.getResultNumber()
                : x.getOwner()->isBeforeInBlock(y.getOwner());
   });
-  GroupSpec spec = {
-      contains,
-      {},
-      roots,
-      {CostModel::kMaxWork, CostModel::kMaxIndexSize, costs.getTarget().int64}};
+  GroupSpec spec = {contains,
+                    {},
+                    roots,
+                    costs.getLimits(),
+                    llvm::any_of(groups, [](Group *g) { return g->hasChain; })};
   for (Value root : roots)
     if (llvm::any_of(plan.readers[root], [&](Group *reader) {
           return !llvm::is_contained(groups, reader);
@@ -124,6 +124,7 @@ double Merger::countLoadedBytes(Group *group) {
 
 void Merger::absorb(Group *other, Group *group) {
   group->ops.insert_range(other->ops);
+  group->hasChain |= other->hasChain;
   for (Value input : other->inputs) {
     plan.readers[input].remove(other);
     plan.readers[input].insert(group);

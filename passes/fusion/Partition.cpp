@@ -37,7 +37,7 @@ struct Way {
 
 class Partitioner {
 public:
-  Partitioner(CostModel &costs, bool merge) : costs(costs), merge(merge) {}
+  Partitioner(CostModel &costs, bool merge, ArrayRef<Chain> chains);
   Plan run(Block &block);
 
 private:
@@ -47,6 +47,7 @@ private:
   bool fits(Operation *op, Group &group, size_t copies);
   Group &startGroup(Operation *op);
   void join(Operation *op, const Way &way);
+  bool joinChains(Operation *op);
 
   CostModel &costs;
   bool merge;
@@ -57,8 +58,18 @@ private:
   DenseMap<Group *, DenseSet<Value>> scalars;
   /// The scalars that come, by ops that stay in place, from computed tensors.
   DenseSet<Value> lateScalars;
+  DenseMap<Operation *, SmallVector<const Chain *, 1>> chainsOf;
+  DenseMap<const Chain *, Group *> groupOf;
 };
 } // namespace
+
+Partitioner::Partitioner(CostModel &costs, bool merge, ArrayRef<Chain> chains)
+    : costs(costs), merge(merge) {
+  for (const Chain &chain : chains)
+    for (Operation *op :
+         llvm::concat<Operation *const>(chain.ops, chain.copies))
+      chainsOf[op].push_back(&chain);
+}
 
 /// The values that `op`, or an op in it, takes from outside it.
 static SetVector<Value> getValuesRead(Operation *op) {
@@ -224,6 +235,33 @@ void Partitioner::join(Operation *op, const Way &way) {
   }
 }
 
+/// Puts `op` in the groups of its chains. Returns whether that leaves it
+/// nothing to do for others.
+bool Partitioner::joinChains(Operation *op) {
+  SmallVector<const Chain *, 1> chains = chainsOf.lookup(op);
+  for (const Chain *chain : chains) {
+    Group *&group = groupOf[chain];
+    if (op == chain->mix)
+      (group = &startGroup(op))->hasChain = true;
+    join(op, {group, 0, 0, costs.countElements(op->getResult(0))});
+    for (Value result : op->getResults())
+      llvm::erase_if(waysOf[result],
+                     [&](const Way &way) { return way.group == group; });
+  }
+  for (const Chain *chain : chains) {
+    for (Value result : op->getResults()) {
+      if (llvm::is_contained(chain->statistics, result) &&
+          !waysOf[result].empty()) {
+        groupOf[chain]->roots.push_back(result);
+        plan.writers[result] = groupOf[chain];
+      }
+    }
+  }
+  return !chains.empty() && llvm::all_of(op->getResults(), [&](Value result) {
+    return waysOf[result].empty() || plan.writers.contains(result);
+  });
+}
+
 Plan Partitioner::run(Block &block) {
   // An op that stays in place has to be ordered only if it waits for another.
   auto waits = [&](Operation *op) {
@@ -241,6 +279,8 @@ Plan Partitioner::run(Block &block) {
     if (!isFusible(&op)) {
       if (waits(&op))
         join(&op, {&startGroup(&op), 0, 0, 0});
+    } else if (joinChains(&op)) {
+      continue;
     } else if (SmallVector<Way> ways = collectWays(&op);
                shouldJoin(&op, ways)) {
       for (const Way &way : ways)
@@ -255,8 +295,9 @@ Plan Partitioner::run(Block &block) {
   return std::move(plan);
 }
 
-Plan partition(Block &block, CostModel &costs, bool merge) {
-  return Partitioner(costs, merge).run(block);
+Plan partition(Block &block, CostModel &costs, bool merge,
+               ArrayRef<Chain> chains) {
+  return Partitioner(costs, merge, chains).run(block);
 }
 
 } // namespace frit

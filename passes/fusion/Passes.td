@@ -12,6 +12,10 @@ def FuseByClassPass : Pass<"fuse-by-class", "::mlir::func::FuncOp"> {
     the same memory join. A value with several users is recomputed or stored, by
     an estimate of bytes, arithmetic and launches.
 
+    Contractions, maps, reductions over a row and a contraction over the same row
+    become one kernel if one pass over that row is enough, its sums being scaled
+    as the row's maximum rises. This derives attention in any variant.
+
     Each region's `boundary` says why it reaches no further. The module's target,
     if it has one, sets the limits. Ops that are not primitives stay in place.
   }];

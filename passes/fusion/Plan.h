@@ -25,6 +25,7 @@ struct Group {
   llvm::SmallSetVector<mlir::Value, 4> inputs;
   /// Whether this is one op that stays as it is, and not a kernel to be.
   bool opaque = false;
+  bool hasChain = false;
   /// Greater than that of each group from which this one reads.
   int64_t order = 0;
   /// Why the group was not merged into a reader of its results.
@@ -40,8 +41,28 @@ struct Plan {
   llvm::DenseMap<mlir::Value, llvm::SmallSetVector<Group *, 2>> readers;
 };
 
+/// The ops of an `OnlineReduction`. No two of its reductions have a formula by
+/// themselves, so it cannot come about by merging.
+struct Chain {
+  /// The contraction that ends it.
+  mlir::Operation *mix;
+  /// The ops from the scores to the mix, in order.
+  llvm::SmallSetVector<mlir::Operation *, 16> ops;
+  /// Other ops that it computes for itself, whether or not they are stored.
+  llvm::SmallSetVector<mlir::Operation *, 16> copies = {};
+  /// The reductions that it stores, if anything else needs them.
+  llvm::SmallVector<mlir::Value, 2> statistics = {};
+
+  bool contains(mlir::Operation *op) const {
+    return ops.contains(op) || copies.contains(op);
+  }
+};
+
 /// Without `merge`, every value is stored.
-Plan partition(mlir::Block &block, CostModel &costs, bool merge);
+Plan partition(mlir::Block &block, CostModel &costs, bool merge,
+               llvm::ArrayRef<Chain> chains = {});
+Plan partitionAroundChains(mlir::Block &block, SizeAnalysis &sizes,
+                           CostModel &costs);
 
 void mergeGroups(Plan &plan, SizeAnalysis &sizes, CostModel &costs);
 

@@ -37,6 +37,12 @@ double countContiguousBytes(ArrayRef<const Node *> roots, IndexExpr range) {
   return bytes;
 }
 
+bool isAlong(const Node *node, ArrayRef<IndexExpr> ranges,
+             ArrayRef<IndexExpr> others) {
+  return countContiguousBytes(node, ranges.back()) >
+         countContiguousBytes(node, others.back());
+}
+
 int64_t countLanes(ArrayRef<const Node *> roots, ArrayRef<Store> stores,
                    IndexExpr range, int64_t bytes, bool hasTail) {
   constexpr int64_t kMaxLanes = 8;

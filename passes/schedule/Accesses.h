@@ -14,6 +14,11 @@ bool isContiguous(IndexExpr address, IndexExpr range);
 double countContiguousBytes(llvm::ArrayRef<const Node *> roots,
                             IndexExpr range);
 
+/// Whether the loads under `node` run more along the last of `ranges` than
+/// along the last of `others`.
+bool isAlong(const Node *node, llvm::ArrayRef<IndexExpr> ranges,
+             llvm::ArrayRef<IndexExpr> others);
+
 /// Puts the ranges of each loop in the order of memory, and makes one range of
 /// neighbours that every expression treats as one.
 void normalizeLoops(Formula &formula);

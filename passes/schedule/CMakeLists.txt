@@ -1,10 +1,12 @@
 frit_passes(Schedule)
 
 frit_library(FritSchedule
-  SOURCES Accesses.cpp Accumulator.cpp Contraction.cpp CpuProduct.cpp
-          EmitAccesses.cpp Emitter.cpp Evaluator.cpp GpuProduct.cpp
-          IndexEmitter.cpp Map.cpp MatrixUnitProduct.cpp ReadKernel.cpp
-          Reduction.cpp RegisterProduct.cpp Scan.cpp Scatter.cpp Schedule.cpp
-          SetTarget.cpp Tiles.cpp Transpose.cpp
+  SOURCES Accesses.cpp Accumulator.cpp Contraction.cpp CpuOnline.cpp
+          CpuProduct.cpp EmitAccesses.cpp Emitter.cpp Evaluator.cpp
+          GpuOnline.cpp GpuProduct.cpp IndexEmitter.cpp KeptKeys.cpp Map.cpp
+          MatrixUnitProduct.cpp OnlineRows.cpp OnlineUnits.cpp Panels.cpp
+          ReadKernel.cpp Reduction.cpp RegisterProduct.cpp Scan.cpp Scatter.cpp Schedule.cpp
+          SetTarget.cpp SplitKeys.cpp StagedFactor.cpp Tiles.cpp Transpose.cpp
+          WarpgroupOnline.cpp WarpgroupProduct.cpp Warpgroups.cpp
   LINK FritAnalysis MLIRMathDialect MLIRPass MLIRSCFDialect MLIRTransforms
        MLIRVectorDialect)

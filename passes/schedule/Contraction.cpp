@@ -9,6 +9,29 @@ using namespace mlir;
 
 namespace frit {
 
+TileGrid::TileGrid(const MatrixProduct &product, TileSide &rows,
+                   TileSide &columns)
+    : product(product), rows(rows), columns(columns) {
+  IndexExpr down = ceilDiv(rows.countAll(), rows.size);
+  IndexAlgebra &algebra = down.getAlgebra();
+  while (!down.isMultipleOf(band))
+    band /= 2;
+  tiles = {algebra.countPoints(product.batch), down / band,
+           ceilDiv(columns.countAll(), columns.size),
+           algebra.getConstant(band)};
+}
+
+IndexExpr TileGrid::count() const {
+  return tiles[0].getAlgebra().getProduct(tiles);
+}
+
+Point TileGrid::moveTo(IndexExpr tile) {
+  Index at = tile.getAlgebra().unflatten(tile, tiles);
+  rows.first = (at[1] * band + at[3]) * rows.size;
+  columns.first = at[2] * columns.size;
+  return Point().with(product.batch, at[0]);
+}
+
 bool scheduleContraction(Evaluator &evaluator) {
   const Formula &formula = evaluator.formula;
   SmallVector<const Node *> reductions = formula.getReductions();
@@ -40,13 +63,12 @@ bool scheduleContraction(Evaluator &evaluator) {
   if (endsInLhs)
     std::swap(lhs, rhs);
   for (MatrixProduct::Factor *factor : {&lhs, &rhs})
-    factor->alongDepth =
-        countContiguousBytes(factor->node, product.depth.back()) >
-        countContiguousBytes(factor->node, factor->ranges.back());
+    factor->alongDepth = isAlong(factor->node, product.depth, factor->ranges);
 
-  evaluator.emitter.target.isGpu()
-      ? scheduleContractionOnGpu(evaluator, product)
-      : scheduleContractionOnCpu(evaluator, product);
+  if (!evaluator.emitter.target.isGpu())
+    scheduleContractionOnCpu(evaluator, product);
+  else if (!scheduleContractionOnWarpgroups(evaluator, product))
+    scheduleContractionOnGpu(evaluator, product);
   return true;
 }
 

@@ -3,7 +3,7 @@
 #ifndef FRIT_PASSES_SCHEDULE_CONTRACTION_H
 #define FRIT_PASSES_SCHEDULE_CONTRACTION_H
 
-#include "passes/schedule/Evaluator.h"
+#include "passes/schedule/Tiles.h"
 
 namespace frit {
 
@@ -24,10 +24,31 @@ struct MatrixProduct {
   Factor lhs, rhs;
 };
 
+/// The order in which a GPU takes the tiles of a product. Those that run
+/// together lie in a band of a few rows, and so share their reads.
+class TileGrid {
+public:
+  TileGrid(const MatrixProduct &product, TileSide &rows, TileSide &columns);
+
+  IndexExpr count() const;
+  /// Moves the sides to a tile, and returns its point in the batch.
+  Point moveTo(IndexExpr tile);
+
+private:
+  const MatrixProduct &product;
+  TileSide &rows, &columns;
+  int64_t band = 16;
+  Shape tiles;
+};
+
 void scheduleContractionOnCpu(Evaluator &evaluator,
                               const MatrixProduct &product);
 void scheduleContractionOnGpu(Evaluator &evaluator,
                               const MatrixProduct &product);
+/// Returns false, and does nothing, if the copy engine cannot bring the
+/// factors.
+bool scheduleContractionOnWarpgroups(Evaluator &evaluator,
+                                     const MatrixProduct &product);
 
 } // namespace frit
 

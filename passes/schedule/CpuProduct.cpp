@@ -34,11 +34,6 @@ private:
     return product.lhs.alongDepth ? row * (depth.size + width) + k
                                   : k * (rows.size + width) + row;
   }
-  /// The right factor lies in panels, each as wide as a register tile.
-  IndexExpr getRhsAddress(IndexExpr k, IndexExpr column) const {
-    return (column / panelWidth * depth.size + k) * panelWidth +
-           column % panelWidth;
-  }
   IndexExpr getSumAddress(IndexExpr row, IndexExpr column) const {
     return row * (columns.size + width) + column;
   }
@@ -51,18 +46,11 @@ private:
   TileSide rows, columns, depth;
   /// The register tile.
   int64_t panelHeight = 0, panelWidth = 0;
-  Value lhs, rhs, sums;
+  Value lhs, sums;
+  std::optional<CpuPanels> rhs;
   Point origin;
 };
 } // namespace
-
-/// The multiple of `unit`, at most about `most`, that cuts `extent` most
-/// evenly.
-static int64_t cutEvenly(IndexExpr extent, int64_t most, int64_t unit) {
-  int64_t total = extent.getConstant().value_or(most);
-  return llvm::alignTo(llvm::divideCeil(total, llvm::divideCeil(total, most)),
-                       unit);
-}
 
 void CpuProduct::chooseTiles() {
   // A few idle lanes at the end of each run cost less than gathering all lanes.
@@ -109,48 +97,25 @@ void CpuProduct::pack() {
   else
     packTile(evaluator, product.lhs.node, origin, depth, rows, false, lhs,
              [&](IndexExpr k, IndexExpr row) { return getLhsAddress(row, k); });
-  packTile(evaluator, product.rhs.node, origin, depth, columns,
-           product.rhs.alongDepth, rhs, [&](IndexExpr k, IndexExpr column) {
-             return getRhsAddress(k, column);
-           });
+  rhs->pack(evaluator, product.rhs.node, origin, depth, columns,
+            product.rhs.alongDepth);
 }
 
-/// Adds one slab's products to the register tile at these offsets. What lies
-/// beyond the result's edges is computed from stale scratch, and never stored.
+/// Adds one slab's products to the register tile at these offsets.
 void CpuProduct::multiply(IndexExpr row, IndexExpr column) {
-  int64_t vectors = panelWidth / width;
-  auto getColumn = [&](int64_t j) {
-    return column + j * width + e.getLane(width);
+  auto left = [&](int64_t i, IndexExpr k) {
+    return Access{lhs, getLhsAddress(row + i, k)};
   };
-  auto step = [&](ArrayRef<IndexExpr> positions, Values tile) {
-    for (IndexExpr k : positions) {
-      Values right;
-      for (int64_t j : llvm::seq(vectors))
-        right.push_back(e.read({rhs, getRhsAddress(k, getColumn(j))}));
-      for (int64_t i : llvm::seq(panelHeight)) {
-        Value left =
-            e.broadcast(e.read({lhs, getLhsAddress(row + i, k)}), width);
-        for (int64_t j : llvm::seq(vectors))
-          tile[i * vectors + j] =
-              e.multiplyAdd(left, right[j], tile[i * vectors + j]);
-      }
-    }
-    return tile;
-  };
-  IndexExpr count = depth.countValid();
-  Values tile = sweep(e, {.unroll = 2}, e.algebra.getConstant(0), count, count,
-                      Values(panelHeight * vectors, e.zero(type, width)), step);
-
-  for (auto [at, value] : llvm::enumerate(tile)) {
-    auto i = int64_t(at) / vectors, j = int64_t(at) % vectors;
-    Access sum = {sums, getSumAddress(row + i, getColumn(j))};
+  auto add = [&](int64_t i, IndexExpr at, Value value) {
+    Access sum = {sums, getSumAddress(row + i, at)};
     if (depth.first != 0) {
       Value before = e.selectWhere({depth.first - 1}, e.read(sum),
                                    e.builder.getZeroAttr(type));
       value = combine(e.builder, e.loc, Combiner::Sum, before, value);
     }
     e.write(value, sum);
-  }
+  };
+  rhs->multiply(panelHeight, column, depth.countValid(), left, add);
 }
 
 void CpuProduct::finish() {
@@ -170,7 +135,7 @@ void CpuProduct::finish() {
 void CpuProduct::schedule() {
   chooseTiles();
   lhs = e.allocate(type, (rows.size + width) * (depth.size + width));
-  rhs = e.allocate(type, depth.size * columns.size);
+  rhs.emplace(e, type, depth.size, columns.size, panelWidth);
   sums = e.allocate(type, rows.size * (columns.size + width));
   IndexExpr k = depth.countAll();
   Shape tiles = {e.algebra.countPoints(product.batch),

@@ -16,15 +16,11 @@ static int64_t getElementBytes(Value buffer) {
   return kernel::getByteSize(getBufferType(buffer).getElementType());
 }
 
-static int64_t countLanes(IndexExpr lane) {
-  return lane ? *getExtent(lane).getConstant() : 1;
-}
-
-Value Emitter::allocate(Type element, int64_t size) {
+Value Emitter::allocate(Type element, int64_t size, bool panels) {
   OpBuilder::InsertionGuard guard(builder);
   builder.setInsertionPointToStart(entry.getBody());
-  return create<kernel::ScratchOp>(kernel::BufferType::get(element, true),
-                                   size);
+  return create<kernel::ScratchOp>(kernel::BufferType::get(element, true), size,
+                                   panels);
 }
 
 Type Emitter::getScratchType(Type element) {
@@ -34,7 +30,6 @@ Type Emitter::getScratchType(Type element) {
                              : builder.getF32Type();
 }
 
-/// The bytes of which the address of an element is known to be a multiple.
 int64_t Emitter::getAlignment(Value buffer, IndexExpr address) {
   int64_t element = getElementBytes(buffer), bytes = 64;
   if (auto argument = dyn_cast<BlockArgument>(buffer)) {
@@ -110,12 +105,8 @@ Value Emitter::read(Access access) {
         isConstant));
   }
   Value value = pieces.front();
-  if (pieces.size() > 1) {
-    Values each;
-    for (int64_t k : llvm::seq(total))
-      each.push_back(extract(pieces[k / width], k % width));
-    value = pack(each);
-  }
+  if (pieces.size() > 1)
+    value = pack(unpack(pieces));
   return backwards ? reverse(value) : value;
 }
 

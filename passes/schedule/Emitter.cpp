@@ -15,7 +15,8 @@ Emitter::Emitter(kernel::EntryOp entry, IndexAlgebra &algebra,
                  const Target &target, bool assumeNarrow)
     : builder(OpBuilder::atBlockEnd(entry.getBody())), loc(entry.getLoc()),
       algebra(algebra), target(target),
-      indices(builder, loc, target, assumeNarrow), entry(entry) {}
+      indices(builder, loc, target, assumeNarrow), entry(entry),
+      hasFallback(assumeNarrow && target.int64) {}
 
 //===----------------------------------------------------------------------===//
 // Who is at work
@@ -23,7 +24,7 @@ Emitter::Emitter(kernel::EntryOp entry, IndexAlgebra &algebra,
 
 std::pair<IndexExpr, IndexExpr> Emitter::launch(IndexExpr count,
                                                 int64_t threads) {
-  blocks = count;
+  host.blocks = count;
   entry.setThreads(threads);
   IndexExpr block = algebra.makeRange(count);
   IndexExpr thread = algebra.makeRange(algebra.getConstant(threads));
@@ -32,6 +33,48 @@ std::pair<IndexExpr, IndexExpr> Emitter::launch(IndexExpr count,
   if (thread != 0)
     indices.bind(thread, create<kernel::ThreadIdOp>(builder.getI32Type()));
   return {block, thread};
+}
+
+bool Emitter::canRequire(IndexExpr condition) const {
+  return condition.isNonNegative() || (hasFallback && !condition.isNegative());
+}
+
+void Emitter::require(IndexExpr condition) {
+  if (!condition.isNonNegative() &&
+      !llvm::is_contained(host.required, condition))
+    host.required.push_back(condition);
+}
+
+Value Emitter::addArgument(Type type) {
+  (void)entry.insertArgument(entry.getNumArguments(), type, {}, loc);
+  return entry.getArguments().back();
+}
+
+Value Emitter::addTensorMap(const TensorMap &map) {
+  host.maps.push_back(map);
+  return addArgument(builder.getType<kernel::TensorMapType>());
+}
+
+Value Emitter::addPartials(bool written) {
+  Value buffer = addArgument(kernel::BufferType::get(builder.getF32Type()));
+  unsigned last = entry.getNumArguments() - 1;
+  entry.setArgAttr(last, kernel::kAlignAttr,
+                   builder.getI64IntegerAttr(kernel::kWorkspaceAlignment));
+  if (written)
+    entry.setArgAttr(last, kernel::EntryOp::kWritten, builder.getUnitAttr());
+  return buffer;
+}
+
+Value Emitter::addSequel(IndexExpr partials,
+                         std::function<void(Evaluator &, Value)> sequel) {
+  host.partials = partials;
+  host.sequel = std::move(sequel);
+  return addPartials(/*written=*/true);
+}
+
+bool Emitter::hasRoomForBuffer() {
+  return llvm::count_if(entry.getArgumentTypes(),
+                        llvm::IsaPred<kernel::BufferType>) < target.maxBuffers;
 }
 
 void Emitter::forEachTask(IndexExpr count, IndexExpr work,
@@ -56,6 +99,22 @@ IndexExpr Emitter::findLane(ArrayRef<IndexExpr> exprs) const {
       if (width > 1 && expr.dependsOn(lane))
         return lane;
   return {};
+}
+
+int64_t Emitter::countLanes(IndexExpr expr) const {
+  IndexExpr lane = expr ? findLane(expr) : expr;
+  return lane ? *getExtent(lane).getConstant() : 1;
+}
+
+IndexExpr Emitter::name(Value value, IndexExpr extent) {
+  IndexExpr range = algebra.makeRange(extent);
+  if (range != 0)
+    indices.bind(range, value);
+  return range;
+}
+
+IndexExpr Emitter::name(IndexExpr expr, IndexExpr extent) {
+  return expr.getConstant() ? expr : name(indices.emit(expr), extent);
 }
 
 //===----------------------------------------------------------------------===//
@@ -102,20 +161,47 @@ void Emitter::forEachBit(Value word, function_ref<void(IndexExpr)> body) {
   });
 }
 
-void Emitter::branch(IndexExpr condition, function_ref<void()> then,
-                     function_ref<void()> otherwise) {
-  if (condition.isNegative())
+Values Emitter::choose(const Conditions &conditions,
+                       function_ref<Values()> then,
+                       function_ref<Values()> otherwise) {
+  if (llvm::any_of(conditions, std::mem_fn(&IndexExpr::isNegative)))
     return otherwise();
-  Value holds = test({condition});
+  Value holds = test(conditions);
   if (!holds)
     return then();
-  auto op = create<scf::IfOp>(holds, /*withElseRegion=*/true);
-  OpBuilder::InsertionGuard guard(builder);
-  builder.setInsertionPoint(op.elseYield());
-  otherwise();
-  builder.setInsertionPoint(op.thenYield());
-  auto granted = assume(condition);
-  then();
+  // The results' types are known only once a branch is written.
+  auto draft = create<scf::IfOp>(TypeRange(), holds);
+  Values results;
+  auto write = [&](Region &region, function_ref<Values()> body) {
+    OpBuilder::InsertionGuard guard(builder);
+    builder.createBlock(&region);
+    create<scf::YieldOp>(results = body());
+  };
+  write(draft.getElseRegion(), otherwise);
+  assumptions.append(conditions);
+  write(draft.getThenRegion(), then);
+  assumptions.pop_back_n(conditions.size());
+  auto op = create<scf::IfOp>(ValueRange(results).getTypes(), holds);
+  op.getThenRegion().takeBody(draft.getThenRegion());
+  op.getElseRegion().takeBody(draft.getElseRegion());
+  draft.erase();
+  return op.getResults();
+}
+
+static auto givingNothing(function_ref<void()> body) {
+  return [body] {
+    body();
+    return Values();
+  };
+}
+
+void Emitter::branch(IndexExpr condition, function_ref<void()> then,
+                     function_ref<void()> otherwise) {
+  choose({condition}, givingNothing(then), givingNothing(otherwise));
+}
+
+void Emitter::when(const Conditions &conditions, function_ref<void()> then) {
+  choose(conditions, givingNothing(then), [] { return Values(); });
 }
 
 //===----------------------------------------------------------------------===//
@@ -265,6 +351,14 @@ Value Emitter::pack(ArrayRef<Value> each) {
     return each.front();
   return create<vector::FromElementsOp>(
       VectorType::get(std::ssize(each), each.front().getType()), each);
+}
+
+Values Emitter::unpack(ArrayRef<Value> vectors) {
+  Values each;
+  for (Value vector : vectors)
+    for (int64_t lane : llvm::seq(getWidth(vector)))
+      each.push_back(extract(vector, lane));
+  return each;
 }
 
 Value Emitter::slice(Value value, int64_t first, int64_t count) {

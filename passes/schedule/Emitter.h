@@ -28,6 +28,29 @@ struct Access {
   Conditions conditions = {};
 };
 
+class Evaluator;
+
+/// A buffer of 16-bit elements, as `kernel.map_tensor` is to describe it.
+struct TensorMap {
+  mlir::Value buffer;
+  IndexExpr offset;
+  Shape sizes = {}, strides = {};
+  llvm::SmallVector<int32_t> box = {};
+};
+
+/// What the host must do for an entry, beyond passing the kernel's arguments.
+struct HostWork {
+  IndexExpr blocks;
+  /// Expressions of the sizes, for which the entry is right only if none is
+  /// negative.
+  Conditions required;
+  /// Further arguments: the maps, or the buffer of `partials` elements of f32.
+  llvm::SmallVector<TensorMap, 0> maps;
+  IndexExpr partials;
+  /// Schedules the entry that is launched next, and reads that buffer.
+  std::function<void(Evaluator &, mlir::Value)> sequel;
+};
+
 class Emitter {
 public:
   Emitter(kernel::EntryOp entry, IndexAlgebra &algebra, const Target &target,
@@ -50,7 +73,18 @@ public:
 
   /// Sets the size of the launch. Returns the numbers of the block and thread.
   std::pair<IndexExpr, IndexExpr> launch(IndexExpr blocks, int64_t threads);
-  IndexExpr getBlocks() const { return blocks; }
+  void setCluster(int64_t blocks) { entry.setCluster(blocks); }
+
+  const HostWork &getHostWork() const { return host; }
+  /// Whether `condition` on the sizes is proved, or may be left to the host.
+  bool canRequire(IndexExpr condition) const;
+  void require(IndexExpr condition);
+  /// Each returns the entry's new argument.
+  mlir::Value addTensorMap(const TensorMap &map);
+  mlir::Value addSequel(IndexExpr partials,
+                        std::function<void(Evaluator &, mlir::Value)> sequel);
+  mlir::Value addPartials(bool written);
+  bool hasRoomForBuffer();
 
   /// On a CPU: launches blocks that each take enough of `count` tasks, of about
   /// `work` elements each, to be worth handing to a thread.
@@ -61,6 +95,11 @@ public:
   IndexExpr getLane(int64_t width);
   /// The lane that occurs in `exprs`, or null.
   IndexExpr findLane(llvm::ArrayRef<IndexExpr> exprs) const;
+  int64_t countLanes(IndexExpr expr) const;
+
+  /// A range that stands for a value which is known to lie within `extent`.
+  IndexExpr name(mlir::Value value, IndexExpr extent);
+  IndexExpr name(IndexExpr expr, IndexExpr extent);
 
   //===--------------------------------------------------------------------===//
   // Control
@@ -78,6 +117,10 @@ public:
   /// `then` may take the condition for granted.
   void branch(IndexExpr condition, llvm::function_ref<void()> then,
               llvm::function_ref<void()> otherwise);
+  void when(const Conditions &conditions, llvm::function_ref<void()> then);
+  /// The values of one of the two.
+  Values choose(const Conditions &conditions, llvm::function_ref<Values()> then,
+                llvm::function_ref<Values()> otherwise);
 
   /// Runs `body` for the position of each set bit of the `i32` `word`, lowest
   /// first.
@@ -110,10 +153,19 @@ public:
   void broadcastTogether(llvm::MutableArrayRef<mlir::Value> values);
   mlir::Value extract(mlir::Value value, int64_t lane);
   mlir::Value pack(llvm::ArrayRef<mlir::Value> lanes);
+  /// All lanes of each of `vectors`.
+  Values unpack(llvm::ArrayRef<mlir::Value> vectors);
   /// `count` lanes of `value`, from `first` on.
   mlir::Value slice(mlir::Value value, int64_t first, int64_t count);
   /// Widens a value exactly, an integer with its sign, or narrows it.
   mlir::Value convert(mlir::Value value, mlir::Type element);
+  /// A binary op, of which one operand may be a scalar.
+  template <typename OpTy>
+  mlir::Value apply(mlir::Value a, mlir::Value b) {
+    Values operands = {a, b};
+    broadcastTogether(operands);
+    return create<OpTy>(operands[0], operands[1]);
+  }
   /// `a * b + sum`, fused if the target can.
   mlir::Value multiplyAdd(mlir::Value a, mlir::Value b, mlir::Value sum);
 
@@ -121,7 +173,9 @@ public:
   // Memory
   //===--------------------------------------------------------------------===//
 
-  mlir::Value allocate(mlir::Type element, int64_t size);
+  mlir::Value allocate(mlir::Type element, int64_t size, bool panels = false);
+  /// The bytes of which the address of an element is known to be a multiple.
+  int64_t getAlignment(mlir::Value buffer, IndexExpr address);
   /// The type in which scratch holds an `element`: one of at least 32 bits.
   mlir::Type getScratchType(mlir::Type element);
 
@@ -136,7 +190,7 @@ public:
 
 private:
   bool simplify(Conditions &conditions);
-  int64_t getAlignment(mlir::Value buffer, IndexExpr address);
+  mlir::Value addArgument(mlir::Type type);
   int64_t getPieceWidth(const Access &access, IndexExpr lane);
   bool reverseIfBackwards(Access &access, IndexExpr lane);
   mlir::Value reverse(mlir::Value value);
@@ -144,7 +198,8 @@ private:
                   int64_t width);
 
   kernel::EntryOp entry;
-  IndexExpr blocks;
+  bool hasFallback;
+  HostWork host;
   llvm::SmallDenseMap<int64_t, IndexExpr> lanes;
   Conditions assumptions;
 };

@@ -25,6 +25,10 @@ Point Point::with(ArrayRef<IndexExpr> ranges, IndexExpr position) const {
   return point;
 }
 
+IndexExpr Point::resolve(IndexExpr expr) const {
+  return expr.substitute([&](IndexExpr range) { return values.lookup(range); });
+}
+
 Conditions Point::getBounds(ArrayRef<IndexExpr> ranges) const {
   return llvm::map_to_vector<4>(ranges, [&](IndexExpr range) {
     return getExtent(range) - 1 - values.at(range);
@@ -34,6 +38,10 @@ Conditions Point::getBounds(ArrayRef<IndexExpr> ranges) const {
 //===----------------------------------------------------------------------===//
 // What is known
 //===----------------------------------------------------------------------===//
+
+Value Evaluator::getArgument(Value value) const {
+  return arguments.lookupOrDefault(value);
+}
 
 IndexExpr Evaluator::findLane(const Node *node, const Point &point) {
   for (IndexExpr range : node->ranges)
@@ -115,7 +123,7 @@ std::optional<Access> Evaluator::getAccess(const Node *node,
                                            const Point &point) {
   if (node->kind != Node::Load || !getClamps(node).empty())
     return std::nullopt;
-  return Access{arguments.lookup(node->source),
+  return Access{getArgument(node->source),
                 resolve(node->exprs[0], point, kAllLanes),
                 getConditions(node, point, kAllLanes)};
 }
@@ -139,7 +147,7 @@ Value Evaluator::computeClamp(const Node *node, const Point &point,
   Type word = e.builder.getI32Type();
   e.create<kernel::WriteOp>(
       e.constant(e.builder.getIntegerAttr(word, node->number)),
-      arguments.lookup(node->source), e.zero(word), fault, /*align=*/4);
+      getArgument(node->source), e.zero(word), fault, /*align=*/4);
 
   IndexExpr range = clamped[inside] =
       e.algebra.makeDistinctRange(node->exprs[0]);
@@ -162,7 +170,7 @@ Value Evaluator::compute(const Node *node, const Point &point, int64_t lane) {
   assert(!node->isReduction() && node->kind != Node::State &&
          "the schedule defines these");
   if (node->kind == Node::Argument)
-    return arguments.lookup(node->source);
+    return getArgument(node->source);
   if (node->kind == Node::Clamp)
     return computeClamp(node, point, lane);
   if (const Node *chosen = findChosen(node, point, lane))
@@ -189,7 +197,7 @@ Value Evaluator::compute(const Node *node, const Point &point, int64_t lane) {
   if (node->kind == Node::Index)
     return emitter.index(exprs[0], node->type);
   if (node->kind == Node::Load)
-    return emitter.read({arguments.lookup(node->source), exprs[0],
+    return emitter.read({getArgument(node->source), exprs[0],
                          getConditions(node, point, lane)});
   Value holds = emitter.test(exprs);
   return holds ? holds : emitter.constant(emitter.builder.getBoolAttr(true));
@@ -236,7 +244,7 @@ void Evaluator::store(ArrayRef<Store> stores, ArrayRef<Point> points,
   SmallVector<std::tuple<const Store *, Value, Access>> writes;
   for (const Point &point : points) {
     for (const Store &store : stores) {
-      Access access = {arguments.lookup(store.target),
+      Access access = {getArgument(store.target),
                        resolve(store.address, point, kAllLanes), conditions};
       access.conditions.append(point.getBounds(formula.rows));
       access.conditions.append(point.getBounds(store.ranges));

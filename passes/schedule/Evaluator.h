@@ -22,6 +22,8 @@ public:
   Point with(llvm::ArrayRef<IndexExpr> ranges, IndexExpr position) const;
   IndexExpr operator[](IndexExpr range) const { return values.at(range); }
 
+  /// `expr`, with the point's values for its ranges.
+  IndexExpr resolve(IndexExpr expr) const;
   /// What must hold for `ranges` to lie within their extents.
   Conditions getBounds(llvm::ArrayRef<IndexExpr> ranges) const;
 
@@ -56,6 +58,8 @@ public:
   void store(llvm::ArrayRef<Store> stores, llvm::ArrayRef<Point> points,
              const Conditions &conditions = {});
 
+  /// The entry's argument for one of the formula's.
+  mlir::Value getArgument(mlir::Value value) const;
   /// What `node` reads, if it is a load whose address needs no data.
   std::optional<Access> getAccess(const Node *node, const Point &point);
 

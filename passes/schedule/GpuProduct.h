@@ -2,43 +2,26 @@
 //
 // A block takes a tile of the result and walks along the depth. While it
 // multiplies one slab of each factor out of scratch, later slabs are on their
-// way: by asynchronous copies where a factor is a plain aligned load, and
-// otherwise through registers, by way of its prologue. The multiplying is done
-// by matrix units, or by each thread on a register tile of its own.
+// way. The multiplying is done by matrix units, or by each thread on a register
+// tile of its own.
 
 #ifndef FRIT_PASSES_SCHEDULE_GPUPRODUCT_H
 #define FRIT_PASSES_SCHEDULE_GPUPRODUCT_H
 
 #include "passes/schedule/Contraction.h"
-#include "passes/schedule/Tiles.h"
+#include "passes/schedule/StagedFactor.h"
 
 namespace frit {
-
-/// A factor on its way through scratch.
-struct StagedFactor {
-  const MatrixProduct::Factor &factor;
-  TileSide side;
-  /// Whether scratch is contiguous along the depth.
-  bool depthInnermost = false;
-  /// The lanes of each read from memory.
-  int64_t width = 1;
-  bool async = false;
-  int64_t pitch = 0, stageSize = 0;
-  mlir::Value scratch = {};
-
-  IndexExpr getAddress(IndexExpr stage, IndexExpr offset, IndexExpr k) const {
-    return stage * stageSize +
-           (depthInnermost ? offset * pitch + k : k * pitch + offset);
-  }
-};
 
 class GpuProduct {
 public:
   GpuProduct(Evaluator &evaluator, const MatrixProduct &product)
       : evaluator(evaluator), e(evaluator.emitter), product(product),
-        lhs{product.lhs, {product.lhs.ranges, {}, 0}},
-        rhs{product.rhs, {product.rhs.ranges, {}, 0}},
-        depth{product.depth, {}, 0} {}
+        rows{product.lhs.ranges, {}, 0}, columns{product.rhs.ranges, {}, 0},
+        depth{product.depth, {}, 0},
+        lhs{evaluator, product.lhs.node, rows, depth, product.lhs.alongDepth},
+        rhs{evaluator, product.rhs.node, columns, depth,
+            product.rhs.alongDepth} {}
   virtual ~GpuProduct() = default;
 
   void schedule();
@@ -52,7 +35,7 @@ protected:
 
   void chooseTile(int64_t leastRows, int64_t leastColumns, int64_t most);
   /// The scratch that one slab of both factors takes.
-  int64_t layOutStage();
+  int64_t layOutStage() { return lhs.layOut() + rhs.layOut(); }
   /// Runs the epilogue on the sums at these offsets.
   void store(IndexExpr row, IndexExpr column, mlir::Value sums);
   int64_t countStoreLanes();
@@ -60,9 +43,8 @@ protected:
   Evaluator &evaluator;
   Emitter &e;
   const MatrixProduct &product;
+  TileSide rows, columns, depth;
   StagedFactor lhs, rhs;
-  TileSide depth;
-  mlir::Type staged;
   int64_t threads = 0, stages = 2;
   /// The scratch that is set aside for the epilogue.
   int64_t reserved = 0;
@@ -71,12 +53,7 @@ protected:
   IndexExpr thread;
 
 private:
-  using Writes = llvm::SmallVector<std::pair<mlir::Value, Access>>;
-
   void launch();
-  llvm::SmallVector<TileShare> share(const StagedFactor &operand);
-  Point place(const StagedFactor &operand, IndexExpr slab, TileShare &vector);
-  bool canCopy(const StagedFactor &operand);
   Writes fetch(IndexExpr slab);
 
   Point origin;

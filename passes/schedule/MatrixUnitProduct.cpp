@@ -42,22 +42,23 @@ private:
 void MatrixUnitProduct::chooseLayout() {
   constexpr int64_t kSide = 128, kRoomyScratch = 200 * 1024;
   const Target &target = e.target;
-  staged = lhs.factor.node->type;
-  lhs.depthInnermost = lhs.factor.alongDepth;
-  rhs.depthInnermost = rhs.factor.alongDepth;
+  lhs.type = rhs.type = lhs.node->type;
+  lhs.depthInnermost = lhs.alongDepth;
+  rhs.depthInnermost = rhs.alongDepth;
   chooseTile(2 * kFragment, 2 * kFragment, kSide);
   IndexExpr k = e.algebra.countPoints(depth.ranges);
-  depth.size = fitPowerOfTwo(k, kFragment,
-                             lhs.side.size + rhs.side.size > kSide ? 32 : 64);
+  depth.size =
+      fitPowerOfTwo(k, kFragment, rows.size + columns.size > kSide ? 32 : 64);
 
   // A large, deep product is bound by the cache's bandwidth. A tile twice as
   // wide reads a quarter less, though its processor has no room for a second.
-  IndexExpr n = e.algebra.countPoints(rhs.side.ranges);
+  IndexExpr n = e.algebra.countPoints(columns.ranges);
   IndexExpr results = e.algebra.countPoints(evaluator.formula.rows);
-  if (target.scratchBytes >= kRoomyScratch && lhs.side.size == kSide &&
-      n.isMultipleOf(2 * kSide) && estimate(k) >= 4 * kSide &&
+  if (target.scratchBytes >= kRoomyScratch && !lhs.type.isF32() &&
+      rows.size == kSide && n.isMultipleOf(2 * kSide) &&
+      estimate(k) >= 4 * kSide &&
       estimate(results) >= double(4 * kSide * kSide * target.processors)) {
-    rhs.side.size = 2 * kSide;
+    columns.size = 2 * kSide;
     depth.size = 64;
     across = 4;
   }
@@ -83,18 +84,12 @@ Values MatrixUnitProduct::startSums() {
 
 Values MatrixUnitProduct::readFragments(const StagedFactor &operand,
                                         IndexExpr stage, int64_t k) {
-  bool isLhs = &operand == &lhs;
-  auto type = kernel::FragmentType::get(
-      e.builder.getContext(),
-      isLhs ? kernel::FragmentRole::Lhs : kernel::FragmentRole::Rhs, staged);
+  auto role =
+      &operand == &lhs ? kernel::FragmentRole::Lhs : kernel::FragmentRole::Rhs;
   Values fragments;
-  for (int64_t offset = 0; offset < getPart(operand); offset += kFragment) {
-    IndexExpr address = operand.getAddress(stage, getCorner(operand) + offset,
-                                           e.algebra.getConstant(k));
-    fragments.push_back(e.create<kernel::FragmentReadOp>(
-        type, operand.scratch, e.index(address, e.builder.getI32Type()),
-        operand.pitch, /*transposed=*/operand.depthInnermost != isLhs));
-  }
+  for (int64_t offset = 0; offset < getPart(operand); offset += kFragment)
+    fragments.push_back(
+        operand.readFragment(role, stage, getCorner(operand) + offset, k));
   return fragments;
 }
 
@@ -142,14 +137,8 @@ void MatrixUnitProduct::finish(const Values &sums) {
 }
 
 bool scheduleOnMatrixUnits(Evaluator &evaluator, const MatrixProduct &product) {
-  constexpr int64_t kLeastScratch = 32768;
-  const Target &target = evaluator.emitter.target;
-  Type factor = product.lhs.node->type;
-  bool hasUnits = (factor.isF16() && target.matrixF16) ||
-                  (factor.isBF16() && target.matrixBf16);
-  if (!hasUnits || !product.node->type.isF32() ||
-      target.scratchBytes < kLeastScratch ||
-      target.maxThreads < 4 * target.subgroupSize)
+  if (!hasMatrixUnits(evaluator.emitter.target, product.lhs.node->type) ||
+      !product.node->type.isF32())
     return false;
   MatrixUnitProduct(evaluator, product).schedule();
   return true;

@@ -32,7 +32,7 @@ public:
 
 private:
   /// The loops around an op.
-  enum class Level : uint8_t { Kernel, Row, Store, Reduction };
+  enum class Level : uint8_t { Kernel, Row, Store, Reduction, Nested };
 
   IndexExpr convert(AffineExpr expr, ValueRange dims, ValueRange symbols);
   SmallVector<IndexExpr, 2> readExpressions(Operation *op);
@@ -90,7 +90,11 @@ SmallVector<IndexExpr, 2> KernelReader::readExpressions(Operation *op) {
 LogicalResult KernelReader::readLoop(Operation *loop, Level level) {
   bool isParallel = isa<kernel::ParallelOp>(loop);
   bool isRows = isParallel && level == Level::Kernel && !loop->getNextNode();
-  if (!isRows && level != Level::Row && (isParallel || level != Level::Kernel))
+  bool isContraction = isa<kernel::ContractOp>(loop);
+  bool isNested = isContraction && level == Level::Reduction;
+  if (!isRows && !isNested && level != Level::Row &&
+      (isParallel || level != Level::Kernel) &&
+      (!isContraction || level != Level::Store))
     return loop->emitOpError("must stand directly in the loop over the rows");
   SmallVector<IndexExpr, 2> extents = readExpressions(loop);
   for (IndexExpr extent : extents)
@@ -98,11 +102,16 @@ LogicalResult KernelReader::readLoop(Operation *loop, Level level) {
       return loop->emitOpError(
           "needs positive extents that depend on no range");
 
+  Block &body = loop->getRegion(0).front();
+  Formula::Level place =
+      isNested ? Formula::Level::InReduction
+      : isParallel && !body.getOps<kernel::ContractOp>().empty()
+          ? Formula::Level::AroundReduction
+          : Formula::Level::InRow;
   Index index =
       isRows ? llvm::map_to_vector<4>(
                    extents, [&](IndexExpr n) { return algebra.makeRange(n); })
-             : formula.getInnerRanges(extents);
-  Block &body = loop->getRegion(0).front();
+             : formula.getInnerRanges(extents, place);
   for (auto [argument, range] : llvm::zip_equal(body.getArguments(), index))
     variables[argument] = range;
   if (isParallel) {
@@ -112,7 +121,7 @@ LogicalResult KernelReader::readLoop(Operation *loop, Level level) {
     return result;
   }
 
-  if (failed(readBlock(body, Level::Reduction)))
+  if (failed(readBlock(body, isNested ? Level::Nested : Level::Reduction)))
     return failure();
   if (isa<kernel::StateOp>(loop)) {
     if (level != Level::Row || formula.time)
@@ -164,7 +173,7 @@ LogicalResult KernelReader::readStateAccess(Operation *op, Value buffer,
   if (!formula.time ||
       readExpressions(op)[0] != algebra.flatten(carry.ranges) ||
       (store &&
-       (afterSteps || level == Level::Reduction || store.getCombiner())))
+       (afterSteps || level >= Level::Reduction || store.getCombiner())))
     return op->emitOpError("must address a state by the row-major position in "
                            "its ranges, and may write it only in the scan");
   if (store)

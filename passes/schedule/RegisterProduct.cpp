@@ -24,11 +24,11 @@ private:
 } // namespace
 
 void RegisterProduct::chooseLayout() {
-  staged = e.getScratchType(product.node->type);
+  lhs.type = rhs.type = e.getScratchType(product.node->type);
   threads =
       llvm::bit_floor<uint64_t>(std::min<int64_t>(e.target.maxThreads, 256));
   threadColumns = threads >= 128 ? 16 : 4;
-  bool isWide = kernel::getByteSize(staged) > 4 || threads < 256;
+  bool isWide = kernel::getByteSize(lhs.type) > 4 || threads < 256;
   chooseTile(threads / threadColumns, threadColumns,
              threadColumns * (isWide ? 4 : 8));
   depth.size = fitPowerOfTwo(e.algebra.countPoints(depth.ranges), 4, 16);
@@ -48,10 +48,9 @@ RegisterProduct::getVectors(const StagedFactor &operand) {
 }
 
 Values RegisterProduct::startSums() {
-  int64_t columns = rhs.side.size / threadColumns;
-  int64_t width = std::min<int64_t>(columns, 4);
-  return Values(lhs.side.size * rhs.side.size / threads / width,
-                e.zero(staged, width));
+  int64_t width = std::min<int64_t>(columns.size / threadColumns, 4);
+  return Values(rows.size * columns.size / threads / width,
+                e.zero(lhs.type, width));
 }
 
 Values RegisterProduct::multiply(IndexExpr stage, Values sums) {
@@ -78,12 +77,10 @@ Values RegisterProduct::multiply(IndexExpr stage, Values sums) {
 
 void RegisterProduct::finish(const Values &sums) {
   const Value *sum = sums.begin();
-  for (IndexExpr rows : getVectors(lhs)) {
-    IndexExpr lane = e.findLane(rows);
-    for (int64_t k : llvm::seq(lane ? *getExtent(lane).getConstant() : 1))
+  for (IndexExpr some : getVectors(lhs))
+    for (int64_t k : llvm::seq(e.countLanes(some)))
       for (IndexExpr column : getVectors(rhs))
-        store(lane ? rows - lane + k : rows, column, *sum++);
-  }
+        store(some - e.getLane(e.countLanes(some)) + k, column, *sum++);
 }
 
 void scheduleOnRegisterTiles(Evaluator &evaluator,

@@ -26,12 +26,13 @@ static constexpr int64_t kAligned = 8;
 static constexpr int64_t kMaxNarrow = std::numeric_limits<int32_t>::max();
 
 namespace {
-/// An entry for a kernel, and what the host must know to launch it.
+/// The entries for a kernel, and what the host must know to launch them.
 struct Variant {
-  kernel::EntryOp entry;
+  SmallVector<std::pair<kernel::EntryOp, HostWork>, 1> entries;
   std::unique_ptr<IndexAlgebra> algebra;
   SmallVector<SizeArgument> sizes;
-  IndexExpr blocks;
+  /// Expressions that must not be negative.
+  Conditions required;
   /// Expressions that must not pass `kMaxNarrow`.
   SmallVector<IndexExpr> bounds;
 
@@ -51,8 +52,10 @@ public:
 private:
   FailureOr<Variant> makeVariant(kernel::FuncOp kernel, bool optimistic);
   kernel::EntryOp createEntry(kernel::FuncOp kernel, const Formula &formula);
+  void addEntry(Variant &variant, kernel::FuncOp kernel, Formula &formula,
+                bool optimistic, function_ref<StringRef(Evaluator &)> schedule);
   StringRef applySchedule(Evaluator &evaluator);
-  void launch(kernel::CallOp call, OpBuilder &prologue);
+  void launch(kernel::CallOp call, OpBuilder &prologue, OpBuilder &setup);
 
   SymbolTable symbols;
   Target target;
@@ -101,7 +104,8 @@ kernel::EntryOp Scheduler::createEntry(kernel::FuncOp kernel,
       builder, kernel.getLoc(), kernel.getName(), kernel.getFunctionType(),
       /*sym_visibility=*/nullptr, kernel.getArgAttrsAttr(),
       /*res_attrs=*/nullptr,
-      /*threads=*/1, /*scratch_bytes=*/nullptr, kernel.getReportAttr());
+      /*threads=*/1, /*scratch_bytes=*/nullptr, kernel.getReportAttr(),
+      /*cluster=*/nullptr);
   entry.addEntryBlock();
   auto markWritten = [&](Value buffer) {
     entry.setArgAttr(cast<BlockArgument>(buffer).getArgNumber(),
@@ -114,6 +118,48 @@ kernel::EntryOp Scheduler::createEntry(kernel::FuncOp kernel,
       markWritten(node->source);
   symbols.insert(entry, kernel->getIterator());
   return entry;
+}
+
+/// `schedule` writes the entry, and returns its own name.
+void Scheduler::addEntry(Variant &variant, kernel::FuncOp kernel,
+                         Formula &formula, bool optimistic,
+                         function_ref<StringRef(Evaluator &)> schedule) {
+  IndexAlgebra &algebra = *variant.algebra;
+  kernel::EntryOp entry = createEntry(kernel, formula);
+  Emitter emitter(entry, algebra, target, /*assumeNarrow=*/optimistic);
+  for (auto [position, symbol, multiple] : variant.sizes) {
+    Type type = emitter.indices.getType(symbol * multiple);
+    Value size =
+        emitter.create<arith::IndexCastOp>(type, entry.getArgument(position));
+    if (multiple != 1)
+      size = emitter.create<arith::ShRSIOp>(
+          size,
+          emitter.index(algebra.getConstant(llvm::Log2_64(multiple)), type));
+    emitter.indices.bind(symbol, size);
+  }
+  IRMapping arguments;
+  arguments.map(kernel.getArguments(), entry.getArguments());
+  Evaluator evaluator(emitter, formula, arguments);
+  std::string name = schedule(evaluator).str();
+  const HostWork &work = emitter.getHostWork();
+  variant.entries.emplace_back(entry, work);
+  variant.required.append(work.required);
+  llvm::append_range(variant.bounds, emitter.indices.getAssumedBounds());
+
+  if (!work.maps.empty())
+    name += " on warpgroups";
+  if (variant.assumesMultiples())
+    name += " (the variant for sizes that are multiples of 8)";
+  else if (optimistic && target.int64 && !variant.bounds.empty())
+    name += " (the variant for 32-bit indices)";
+  if (kernel::ReportAttr report = kernel.getReportAttr())
+    entry.setReportAttr(kernel::ReportAttr::get(
+        report.getContext(), report.getSources(), report.getFormula(),
+        report.getBytes(), report.getBoundary(),
+        emitter.builder.getStringAttr(name)));
+  IRRewriter rewriter(kernel.getContext());
+  DominanceInfo dominance;
+  eliminateCommonSubExpressions(rewriter, dominance, entry);
 }
 
 /// An optimistic variant takes run-time sizes to be aligned and not huge.
@@ -141,24 +187,22 @@ FailureOr<Variant> Scheduler::makeVariant(kernel::FuncOp kernel,
       return failure();
   }
 
-  kernel::EntryOp entry = variant.entry = createEntry(kernel, *formula);
-  Emitter emitter(entry, algebra, target, /*assumeNarrow=*/optimistic);
-  for (auto [position, symbol, multiple] : variant.sizes) {
-    Type type = emitter.indices.getType(symbol * multiple);
-    Value size =
-        emitter.create<arith::IndexCastOp>(type, entry.getArgument(position));
-    if (multiple != 1)
-      size = emitter.create<arith::ShRSIOp>(
-          size,
-          emitter.index(algebra.getConstant(llvm::Log2_64(multiple)), type));
-    emitter.indices.bind(symbol, size);
-  }
-  IRMapping arguments;
-  arguments.map(kernel.getArguments(), entry.getArguments());
-  Evaluator evaluator(emitter, *formula, arguments);
-  std::string name = applySchedule(evaluator).str();
-  variant.blocks = emitter.getBlocks();
-  variant.bounds.assign(emitter.indices.getAssumedBounds());
+  std::optional<OnlineReduction> online;
+  if (std::string refusal; hasNestedReductions(*formula) &&
+                           !(online = matchOnline(*formula, refusal)))
+    return emitError(kernel.getLoc(), "this kernel has no schedule: ")
+           << refusal;
+  addEntry(variant, kernel, *formula, optimistic, [&](Evaluator &evaluator) {
+    if (!online)
+      return applySchedule(evaluator);
+    scheduleOnline(evaluator, *online);
+    return StringRef("online");
+  });
+  if (auto sequel = variant.entries.front().second.sequel)
+    addEntry(variant, kernel, *formula, optimistic, [&](Evaluator &evaluator) {
+      sequel(evaluator, evaluator.emitter.addPartials(/*written=*/false));
+      return StringRef("partial results");
+    });
 
   if (algebra.hasOverflowed())
     return emitError(kernel.getLoc(), "this kernel's indices overflow 64 bits");
@@ -166,18 +210,6 @@ FailureOr<Variant> Scheduler::makeVariant(kernel::FuncOp kernel,
     if (bound.getInterval().low > kMaxNarrow)
       return emitError(kernel.getLoc(), "this kernel's indices need 64 bits, "
                                         "and the target has int64=false");
-  if (variant.assumesMultiples())
-    name += " (the variant for sizes that are multiples of 8)";
-  else if (optimistic && target.int64 && !variant.bounds.empty())
-    name += " (the variant for 32-bit indices)";
-  if (kernel::ReportAttr report = kernel.getReportAttr())
-    entry.setReportAttr(kernel::ReportAttr::get(
-        report.getContext(), report.getSources(), report.getFormula(),
-        report.getBytes(), report.getBoundary(),
-        emitter.builder.getStringAttr(name)));
-  IRRewriter rewriter(kernel.getContext());
-  DominanceInfo dominance;
-  eliminateCommonSubExpressions(rewriter, dominance, entry);
   return variant;
 }
 
@@ -190,7 +222,7 @@ LogicalResult Scheduler::schedule(kernel::FuncOp kernel) {
     if (failed(variant))
       return failure();
     own.push_back(std::move(*variant));
-    if (!own.back().assumesMultiples() &&
+    if (!own.back().assumesMultiples() && own.back().required.empty() &&
         (own.back().bounds.empty() || !target.int64))
       break;
   }
@@ -202,7 +234,22 @@ LogicalResult Scheduler::schedule(kernel::FuncOp kernel) {
 // Launches
 //===----------------------------------------------------------------------===//
 
-void Scheduler::launch(kernel::CallOp call, OpBuilder &prologue) {
+static Value createMap(OpBuilder &builder, kernel::CallOp call,
+                       const TensorMap &map, HostSizes &write) {
+  auto writeAll = [&](ArrayRef<IndexExpr> exprs) {
+    return llvm::map_to_vector(exprs, std::ref(write));
+  };
+  Value offset = write(map.offset);
+  SmallVector<Value> sizes = writeAll(map.sizes);
+  return kernel::MapTensorOp::create(
+      builder, call.getLoc(), builder.getType<kernel::TensorMapType>(),
+      call.getOperand(cast<BlockArgument>(map.buffer).getArgNumber()), offset,
+      sizes, writeAll(map.strides), map.box);
+}
+
+/// Sizes are computed at `prologue`, and buffers allocated at `setup`.
+void Scheduler::launch(kernel::CallOp call, OpBuilder &prologue,
+                       OpBuilder &setup) {
   Location loc = call.getLoc();
   OpBuilder builder(call);
   ArrayRef<Variant> candidates = variants.at(call.getCallee());
@@ -227,6 +274,8 @@ void Scheduler::launch(kernel::CallOp call, OpBuilder &prologue) {
                 write(symbol * multiple));
     for (IndexExpr bound : variant.bounds)
       require(arith::CmpIPredicate::sle, write(bound), constant(kMaxNarrow));
+    for (IndexExpr condition : variant.required)
+      require(arith::CmpIPredicate::sge, write(condition), constant(0));
 
     scf::IfOp guard;
     if (&variant != &candidates.back()) {
@@ -239,9 +288,21 @@ void Scheduler::launch(kernel::CallOp call, OpBuilder &prologue) {
               " need 64-bit indices, which the target lacks",
           ValueRange());
     }
-    kernel::EntryOp entry = variant.entry;
-    kernel::LaunchOp::create(builder, loc, entry.getName(),
-                             write(variant.blocks), call.getArguments());
+    Value partials;
+    for (auto [entry, work] : variant.entries) {
+      if (work.partials)
+        partials = kernel::AllocOp::create(
+            setup, loc, kernel::BufferType::get(setup.getF32Type()),
+            arith::ConstantIndexOp::create(setup, loc,
+                                           *work.partials.getConstant()));
+      SmallVector<Value> arguments(call.getArguments());
+      if (partials)
+        arguments.push_back(partials);
+      for (const TensorMap &map : work.maps)
+        arguments.push_back(createMap(builder, call, map, write));
+      kernel::LaunchOp::create(builder, loc, kernel::EntryOp(entry).getName(),
+                               write(work.blocks), arguments);
+    }
     if (guard)
       builder.setInsertionPoint(guard.elseYield());
   }
@@ -264,7 +325,7 @@ void Scheduler::launch(kernel::ProgramOp program) {
   for (kernel::CallOp call : calls) {
     OpBuilder sizes =
         call->getParentOp() == program ? prologue : markPlace(call);
-    launch(call, sizes);
+    launch(call, sizes, prologue);
     call.erase();
   }
   IRRewriter rewriter(program.getContext());

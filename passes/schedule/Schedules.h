@@ -8,6 +8,7 @@
 #ifndef FRIT_PASSES_SCHEDULE_SCHEDULES_H
 #define FRIT_PASSES_SCHEDULE_SCHEDULES_H
 
+#include "passes/analysis/Online.h"
 #include "passes/schedule/Evaluator.h"
 
 namespace frit {
@@ -31,6 +32,9 @@ bool scheduleScatter(Evaluator &evaluator);
 
 /// For one contraction with an epilogue, unless an operand is a mere vector.
 bool scheduleContraction(Evaluator &evaluator);
+
+/// For reductions over the results of contractions.
+void scheduleOnline(Evaluator &evaluator, const OnlineReduction &online);
 
 } // namespace frit
 

@@ -17,6 +17,12 @@ int64_t fitPowerOfTwo(IndexExpr extent, int64_t low, int64_t high) {
   return size;
 }
 
+int64_t cutEvenly(IndexExpr extent, int64_t most, int64_t unit) {
+  int64_t total = extent.getConstant().value_or(most);
+  return llvm::alignTo(llvm::divideCeil(total, llvm::divideCeil(total, most)),
+                       unit);
+}
+
 Values sweep(Emitter &e, const RunLayout &layout, IndexExpr first,
              IndexExpr count, IndexExpr end, Values carried, SweepBody body) {
   int64_t stride = layout.width * layout.threads, step = stride * layout.unroll;
@@ -53,6 +59,10 @@ Shape TileSide::getShape() const {
 
 IndexExpr TileSide::countAll() const {
   return ranges[0].getAlgebra().getProduct(getShape());
+}
+
+int64_t TileSide::cover(int64_t unit) const {
+  return int64_t(llvm::alignTo(countAll().getInterval().high, unit));
 }
 
 Point TileSide::place(Point point, IndexExpr offset) const {
@@ -110,6 +120,66 @@ void packTile(Evaluator &evaluator, const Node *node, const Point &point,
       for (int64_t k : llvm::seq(width))
         e.write(square[k], {scratch, address(i * width + k, j * width + lane)});
     });
+  });
+}
+
+CpuPanels::CpuPanels(Emitter &emitter, Type type, int64_t depth,
+                     int64_t columns, int64_t panelWidth)
+    : e(emitter), type(type), panelDepth(depth), panelWidth(panelWidth),
+      scratch(e.allocate(type, depth * columns)) {}
+
+void CpuPanels::pack(Evaluator &evaluator, const Node *node, const Point &point,
+                     const TileSide &depth, const TileSide &columns,
+                     bool alongDepth) {
+  packTile(
+      evaluator, node, point, depth, columns, alongDepth, scratch,
+      [&](IndexExpr k, IndexExpr column) { return getAddress(k, column); });
+}
+
+void CpuPanels::multiply(int64_t height, IndexExpr column, IndexExpr count,
+                         LeftFactor left, Consumer consume) {
+  int64_t width = getCpuLanes(e.target), vectors = panelWidth / width;
+  auto getColumn = [&](int64_t j) {
+    return column + j * width + e.getLane(width);
+  };
+  auto step = [&](ArrayRef<IndexExpr> positions, Values tile) {
+    for (IndexExpr k : positions) {
+      Values right;
+      for (int64_t j : llvm::seq(vectors))
+        right.push_back(e.read({scratch, getAddress(k, getColumn(j))}));
+      for (int64_t i : llvm::seq(height)) {
+        Value own = e.broadcast(e.read(left(i, k)), width);
+        for (int64_t j : llvm::seq(vectors))
+          tile[i * vectors + j] =
+              e.multiplyAdd(own, right[j], tile[i * vectors + j]);
+      }
+    }
+    return tile;
+  };
+  Values tile = sweep(e, {.unroll = 2}, e.algebra.getConstant(0), count, count,
+                      Values(height * vectors, e.zero(type, width)), step);
+  for (auto [at, sums] : llvm::enumerate(tile))
+    consume(int64_t(at) / vectors, getColumn(int64_t(at) % vectors), sums);
+}
+
+Patch getFragmentPatch(Emitter &e, IndexExpr thread, int64_t columns) {
+  IndexExpr row = thread / 32 * 16 + thread % 32 / 4;
+  Patch patch = {{row, row + 8}, {}};
+  for (int64_t first = 0; first < columns; first += 8)
+    patch.columns.push_back(first + thread % 4 * 2 + e.getLane(2));
+  return patch;
+}
+
+Values toFragmentOrder(ArrayRef<Value> pairs) {
+  return llvm::map_to_vector(llvm::seq(pairs.size()), [&](size_t k) {
+    return pairs[k % 2 * pairs.size() / 2 + k / 2];
+  });
+}
+
+Values toPatchOrder(ArrayRef<Value> pairs) {
+  size_t half = pairs.size() / 2;
+  return llvm::map_to_vector(llvm::seq(pairs.size()), [&](size_t k) {
+    return pairs[k % half * 2 + k / half];
   });
 }
 

@@ -46,6 +46,8 @@ struct TileSide {
   IndexExpr countAll() const;
   /// How many of this tile's positions exist.
   IndexExpr countValid() const { return min(countAll() - first, size); }
+  /// The least size, a multiple of `unit`, of a tile that has all positions.
+  int64_t cover(int64_t unit) const;
   Point place(Point point, IndexExpr offset) const;
 
 private:
@@ -63,6 +65,49 @@ void packTile(Evaluator &evaluator, const Node *node, const Point &point,
               const TileSide &rows, const TileSide &columns, bool transpose,
               mlir::Value scratch, TileAddress address);
 
+/// On a CPU: a tile of a right factor in scratch, in panels that are each as
+/// wide as a register tile.
+class CpuPanels {
+public:
+  CpuPanels(Emitter &emitter, mlir::Type type, int64_t depth, int64_t columns,
+            int64_t panelWidth);
+
+  int64_t getPanelWidth() const { return panelWidth; }
+  void pack(Evaluator &evaluator, const Node *node, const Point &point,
+            const TileSide &depth, const TileSide &columns, bool alongDepth);
+
+  using LeftFactor = llvm::function_ref<Access(int64_t row, IndexExpr k)>;
+  using Consumer =
+      llvm::function_ref<void(int64_t row, IndexExpr column, mlir::Value sums)>;
+  /// Multiplies `height` rows by the first `count` of the panel at `column`.
+  /// What lies beyond the tile's edges is computed from stale scratch.
+  void multiply(int64_t height, IndexExpr column, IndexExpr count,
+                LeftFactor left, Consumer consume);
+
+private:
+  IndexExpr getAddress(IndexExpr k, IndexExpr column) const {
+    return (column / panelWidth * panelDepth + k) * panelWidth +
+           column % panelWidth;
+  }
+
+  Emitter &e;
+  mlir::Type type;
+  int64_t panelDepth, panelWidth;
+  mlir::Value scratch;
+};
+
+/// A thread's part of a tile: for each row, a vector at each column. Its values
+/// are listed row by row.
+struct Patch {
+  llvm::SmallVector<IndexExpr> rows, columns;
+};
+
+/// What an NVIDIA matrix unit leaves with a thread, if each 32 threads have 16
+/// rows: pairs of columns in two rows. The units list them column by column.
+Patch getFragmentPatch(Emitter &emitter, IndexExpr thread, int64_t columns);
+Values toFragmentOrder(llvm::ArrayRef<mlir::Value> pairs);
+Values toPatchOrder(llvm::ArrayRef<mlir::Value> pairs);
+
 /// On a GPU: the offsets, within a tile, of the vectors that one of `threads`
 /// takes. Lanes and neighbouring threads lie along the columns.
 struct TileShare {
@@ -76,6 +121,9 @@ llvm::SmallVector<TileShare> shareTile(Emitter &emitter, int64_t rows,
 
 /// The least power of two from `low` to `high` that covers a typical `extent`.
 int64_t fitPowerOfTwo(IndexExpr extent, int64_t low, int64_t high);
+/// The multiple of `unit`, at most about `most`, that cuts `extent` most
+/// evenly.
+int64_t cutEvenly(IndexExpr extent, int64_t most, int64_t unit);
 
 } // namespace frit
 

@@ -6,6 +6,7 @@
 
 #include "runtime/cuda/CudaExecutable.h"
 
+#include <algorithm>
 #include <climits>
 
 using namespace frit::runtime;
@@ -13,6 +14,8 @@ using namespace frit::runtime::cuda;
 
 /// A kernel's parameters may take 4 KiB, and each takes 8 bytes.
 constexpr size_t kMaxArguments = 512;
+/// Tensor maps take 128.
+constexpr size_t kMaxMaps = 32;
 /// A kernel must ask for dynamic shared memory beyond this.
 constexpr uint64_t kDefaultSharedBytes = 48 << 10;
 
@@ -53,10 +56,11 @@ Status CudaExecutable::load(const Code &code,
   }
 
   for (const KernelCode &kernel : code.kernels) {
-    if (kernel.arguments.size() > kMaxArguments)
+    if (kernel.arguments.size() > kMaxArguments ||
+        size_t(std::ranges::count(kernel.arguments, Access::Map)) > kMaxMaps)
       return error(FRIT_UNAVAILABLE, "kernel '", kernel.name, "' has ",
                    kernel.arguments.size(), " arguments; CUDA allows ",
-                   kMaxArguments);
+                   kMaxArguments, ", or ", kMaxMaps, " tensor maps");
     Function function;
     if (Result result =
             driver.moduleGetFunction(&function, module, kernel.name))
@@ -83,6 +87,19 @@ CudaExecutable::~CudaExecutable() {
   driver.moduleUnload(module);
 }
 
+/// Boxes are swizzled as panels are, and filled with zeros.
+static Status encode(const TensorMap &map, EncodedMap &encoded) {
+  constexpr uint32_t kEveryElement[TensorMap::kMaxRank] = {1, 1, 1, 1, 1};
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): a device's address.
+  void *address = reinterpret_cast<void *>(map.address);
+  return check(driver.tensorMapEncode(
+                   reinterpret_cast<CUtensorMap_st *>(&encoded),
+                   kTensorMapUint16, map.rank, address, map.sizes,
+                   map.strideBytes, map.box, kEveryElement, /*interleave=*/0,
+                   kTensorMapSwizzle128, kTensorMapPromote128, /*fill=*/0),
+               "describe a tensor to the copy engine");
+}
+
 Status CudaExecutable::enqueue(const Launch &launch, Stream stream) {
   const Kernel &kernel = kernels[launch.kernel];
   if (launch.blocks > INT_MAX)
@@ -90,9 +107,14 @@ Status CudaExecutable::enqueue(const Launch &launch, Stream stream) {
                  launch.blocks, " blocks; CUDA allows ", INT_MAX);
   uint64_t slots[kMaxArguments];
   void *parameters[kMaxArguments];
-  for (size_t i = 0; i < launch.arguments.size(); ++i) {
+  EncodedMap maps[kMaxMaps];
+  for (size_t i = 0, map = 0; i < launch.arguments.size(); ++i) {
     slots[i] = launch.arguments[i].getSlot();
     parameters[i] = &slots[i];
+    if (launch.arguments[i].access == Access::Map) {
+      FRIT_TRY(encode(launch.maps[map], maps[map]));
+      parameters[i] = &maps[map++];
+    }
   }
   if (Result result = driver.launchKernel(
           kernel.function, launch.blocks, 1, 1, kernel.threads, 1, 1,

@@ -23,6 +23,7 @@ struct CUgraphExec_st;
 struct CUgraphNode_st;
 struct CUmod_st;
 struct CUstream_st;
+struct CUtensorMap_st;
 
 namespace frit::runtime::cuda {
 
@@ -49,6 +50,14 @@ constexpr int kJitErrorLogBytes = 6;
 constexpr unsigned kStreamNonBlocking = 1;
 constexpr int kCaptureStatusNone = 0;
 constexpr int kCaptureModeRelaxed = 2;
+constexpr int kTensorMapUint16 = 1;
+constexpr int kTensorMapSwizzle128 = 3;
+constexpr int kTensorMapPromote128 = 2;
+
+/// Room for a `CUtensorMap_st`.
+struct alignas(128) EncodedMap {
+  uint64_t words[16];
+};
 
 /// X(member, symbol, parameters...)
 #define FRIT_CUDA_FUNCTIONS(X)                                                 \
@@ -75,6 +84,9 @@ constexpr int kCaptureModeRelaxed = 2;
   X(funcSetAttribute, cuFuncSetAttribute, Function, int, int)                  \
   X(launchKernel, cuLaunchKernel, Function, unsigned, unsigned, unsigned,      \
     unsigned, unsigned, unsigned, unsigned, Stream, void **, void **)          \
+  X(tensorMapEncode, cuTensorMapEncodeTiled, CUtensorMap_st *, int, uint32_t,  \
+    void *, const uint64_t *, const uint64_t *, const uint32_t *,              \
+    const uint32_t *, int, int, int, int)                                      \
   X(streamCreate, cuStreamCreate, Stream *, unsigned)                          \
   X(streamDestroy, cuStreamDestroy_v2, Stream)                                 \
   X(streamSynchronize, cuStreamSynchronize, Stream)                            \

@@ -51,3 +51,8 @@ static_assert(kJitErrorLogBytes == CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES);
 static_assert(kStreamNonBlocking == CU_STREAM_NON_BLOCKING);
 static_assert(kCaptureStatusNone == CU_STREAM_CAPTURE_STATUS_NONE);
 static_assert(kCaptureModeRelaxed == CU_STREAM_CAPTURE_MODE_RELAXED);
+static_assert(kTensorMapUint16 == CU_TENSOR_MAP_DATA_TYPE_UINT16);
+static_assert(kTensorMapSwizzle128 == CU_TENSOR_MAP_SWIZZLE_128B);
+static_assert(kTensorMapPromote128 == CU_TENSOR_MAP_L2_PROMOTION_L2_128B);
+static_assert(sizeof(EncodedMap) == sizeof(CUtensorMap) &&
+              alignof(EncodedMap) >= alignof(CUtensorMap));

@@ -128,6 +128,13 @@ Result cuLaunchKernel(Function function, unsigned blocks, unsigned, unsigned,
   return shared <= function->sharedLimit ? enter() : kRefused;
 }
 
+Result cuTensorMapEncodeTiled(CUtensorMap_st *, int, uint32_t, void *,
+                              const uint64_t *, const uint64_t *,
+                              const uint32_t *, const uint32_t *, int, int, int,
+                              int) {
+  return enter();
+}
+
 Result cuStreamCreate(Stream *out, unsigned) {
   return give(out, reinterpret_cast<Stream>(0x5000));
 }

@@ -1,0 +1,312 @@
+//===- Warpgroups.cpp - Hopper's engines ----------------------------------===//
+//
+// Signals are mbarriers, boxes go by `cp.async.bulk.tensor`, and panels are
+// multiplied by `wgmma`. That is inline PTX, since NVVM's op cannot take its
+// left factor from registers.
+//
+//===----------------------------------------------------------------------===//
+
+#include "conversions/KernelToNVVM/Patterns.h"
+#include "conversions/common/EntryLowering.h"
+
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "llvm/Support/FormatVariadic.h"
+
+using namespace mlir;
+using namespace frit;
+using namespace frit::nvvm;
+
+constexpr unsigned kClusterSpace = 7;
+
+/// The pointer at `address` in `buffer`, which has become the pointer `base`.
+static Value at(Rewriter &rewriter, Value buffer, Value base, Value address) {
+  Type element = cast<kernel::BufferType>(buffer.getType()).getElementType();
+  return getElementPointer(rewriter, buffer.getLoc(), element, base, address);
+}
+
+template <typename Op>
+static Value getSignal(Op op, typename Op::Adaptor adaptor,
+                       Rewriter &rewriter) {
+  return at(rewriter, op.getSignals(), adaptor.getSignals(),
+            adaptor.getAddress());
+}
+
+/// The same place, as the blocks of a cluster name it.
+static Value inCluster(Rewriter &rewriter, Value pointer) {
+  return LLVM::AddrSpaceCastOp::create(
+      rewriter, pointer.getLoc(),
+      rewriter.getType<LLVM::LLVMPointerType>(kClusterSpace), pointer);
+}
+
+static void lower(kernel::SubgroupIdOp op, kernel::SubgroupIdOpAdaptor,
+                  Rewriter &rewriter) {
+  Location loc = op.getLoc();
+  auto number = [&](int32_t value) { return createI32(rewriter, loc, value); };
+  Value own = LLVM::UDivOp::create(
+      rewriter, loc, NVVM::ThreadIdXOp::create(rewriter, loc, op.getType()),
+      number(kWarpSize));
+  rewriter.replaceOpWithNewOp<NVVM::ShflOp>(
+      op, op.getType(), number(kAllLanes), own, number(0),
+      number(kWarpSize - 1), NVVM::ShflKind::idx, UnitAttr());
+}
+
+static void lower(kernel::SetRegistersOp op, kernel::SetRegistersOpAdaptor,
+                  Rewriter &rewriter) {
+  using enum NVVM::SetMaxRegisterAction;
+  rewriter.replaceOpWithNewOp<NVVM::SetMaxRegisterOp>(
+      op, op.getCount(), op.getMore() ? increase : decrease);
+}
+
+static void lower(kernel::MeetOp op, kernel::MeetOpAdaptor adaptor,
+                  Rewriter &rewriter) {
+  Value threads = createI32(rewriter, op.getLoc(), int32_t(op.getThreads()));
+  if (op.getPassing())
+    rewriter.replaceOpWithNewOp<NVVM::BarrierArriveOp>(op, adaptor.getPlace(),
+                                                       threads);
+  else
+    rewriter.replaceOpWithNewOp<NVVM::BarrierOp>(op, Type(), adaptor.getPlace(),
+                                                 threads, nullptr, Value());
+}
+
+static void lower(kernel::PublishOp op, kernel::PublishOpAdaptor,
+                  Rewriter &rewriter) {
+  rewriter.replaceOpWithNewOp<NVVM::FenceProxyOp>(
+      op, NVVM::ProxyKind::async_shared,
+      rewriter.getAttr<NVVM::SharedSpaceAttr>(NVVM::SharedSpace::shared_cta));
+}
+
+//===----------------------------------------------------------------------===//
+// Signals
+//===----------------------------------------------------------------------===//
+
+static void lower(kernel::InitSignalOp op, kernel::InitSignalOpAdaptor adaptor,
+                  Rewriter &rewriter) {
+  Location loc = op.getLoc();
+  NVVM::MBarrierInitOp::create(rewriter, loc, getSignal(op, adaptor, rewriter),
+                               createI32(rewriter, loc, int32_t(op.getCount())),
+                               /*predicate=*/Value());
+  rewriter.replaceOpWithNewOp<NVVM::FenceMbarrierInitOp>(op);
+}
+
+static void lower(kernel::ArriveOp op, kernel::ArriveOpAdaptor adaptor,
+                  Rewriter &rewriter) {
+  Location loc = op.getLoc();
+  Value signal = getSignal(op, adaptor, rewriter);
+  if (Value block = adaptor.getBlock())
+    signal = NVVM::MapaOp::create(
+        rewriter, loc, rewriter.getType<LLVM::LLVMPointerType>(kClusterSpace),
+        signal, block);
+  if (std::optional<uint32_t> bytes = op.getBytes())
+    NVVM::MBarrierArriveExpectTxOp::create(
+        rewriter, loc, Type(), signal,
+        createI32(rewriter, loc, int32_t(*bytes)), NVVM::MemScopeKind::CTA,
+        /*relaxed=*/false, /*predicate=*/Value());
+  else
+    NVVM::MBarrierArriveOp::create(rewriter, loc, Type(), signal,
+                                   /*count=*/Value());
+  rewriter.eraseOp(op);
+}
+
+static void lower(kernel::AwaitSignalOp op,
+                  kernel::AwaitSignalOpAdaptor adaptor, Rewriter &rewriter) {
+  Value signal = getSignal(op, adaptor, rewriter);
+  auto test = [&](OpBuilder &builder, Location loc, ValueRange) {
+    Type bit = builder.getI1Type();
+    Value ended = NVVM::MBarrierTryWaitOp::create(
+        builder, loc, bit, signal, adaptor.getParity(), /*ticks=*/Value());
+    Value again = LLVM::XOrOp::create(
+        builder, loc, ended, LLVM::ConstantOp::create(builder, loc, bit, 1));
+    scf::ConditionOp::create(builder, loc, again, ValueRange());
+  };
+  auto idle = [](OpBuilder &builder, Location loc, ValueRange) {
+    scf::YieldOp::create(builder, loc);
+  };
+  rewriter.replaceOpWithNewOp<scf::WhileOp>(op, TypeRange(), ValueRange(), test,
+                                            idle);
+}
+
+//===----------------------------------------------------------------------===//
+// The copy engine
+//===----------------------------------------------------------------------===//
+
+static void lower(kernel::LoadBoxOp op, kernel::LoadBoxOpAdaptor adaptor,
+                  Rewriter &rewriter) {
+  Value receivers;
+  if (op.getCluster() > 1)
+    receivers =
+        LLVM::ConstantOp::create(rewriter, op.getLoc(), rewriter.getI16Type(),
+                                 (1 << op.getCluster()) - 1);
+  Value target =
+      inCluster(rewriter, at(rewriter, op.getTarget(), adaptor.getTarget(),
+                             adaptor.getTargetAddress()));
+  Value signal = at(rewriter, op.getSignals(), adaptor.getSignals(),
+                    adaptor.getSignalAddress());
+  rewriter.replaceOpWithNewOp<NVVM::CpAsyncBulkTensorGlobalToSharedClusterOp>(
+      op, target, adaptor.getMap(), adaptor.getCorner(), signal,
+      /*im2colOffsets=*/ValueRange(), receivers, /*l2CacheHint=*/Value(),
+      NVVM::TMALoadMode::TILE, /*isCTAOnly=*/false, /*group=*/nullptr,
+      /*predicate=*/Value());
+}
+
+static void lower(kernel::StoreBoxOp op, kernel::StoreBoxOpAdaptor adaptor,
+                  Rewriter &rewriter) {
+  Value source = at(rewriter, op.getSource(), adaptor.getSource(),
+                    adaptor.getSourceAddress());
+  NVVM::CpAsyncBulkTensorSharedCTAToGlobalOp::create(
+      rewriter, op.getLoc(), adaptor.getMap(), source, adaptor.getCorner(),
+      /*l2CacheHint=*/Value(), NVVM::TMAStoreMode::TILE, /*predicate=*/Value());
+  rewriter.replaceOpWithNewOp<NVVM::CpAsyncBulkCommitGroupOp>(op);
+}
+
+static void lower(kernel::AwaitStoresOp op, kernel::AwaitStoresOpAdaptor,
+                  Rewriter &rewriter) {
+  rewriter.replaceOpWithNewOp<NVVM::CpAsyncBulkWaitGroupOp>(
+      op, op.getPending(), /*read=*/rewriter.getUnitAttr());
+}
+
+//===----------------------------------------------------------------------===//
+// The matrix units
+//===----------------------------------------------------------------------===//
+
+namespace {
+/// Inline PTX whose results are sums, named `$0` and on.
+class Assembly {
+public:
+  Assembly(OpBuilder &builder, Location loc, size_t sums)
+      : builder(builder), loc(loc), sums(sums), constraints(sums, "=f") {}
+
+  /// Returns the operand's name.
+  std::string take(Value value, std::string constraint) {
+    operands.push_back(value);
+    constraints.push_back(std::move(constraint));
+    return "$" + std::to_string(constraints.size() - 1);
+  }
+
+  /// Has the results start as `values`.
+  void tie(ValueRange values) {
+    for (auto [number, value] : llvm::enumerate(values))
+      take(value, std::to_string(number));
+  }
+
+  SmallVector<Value> run(StringRef text) {
+    constraints.emplace_back("~{memory}");
+    Type type = LLVM::LLVMStructType::getLiteral(
+        builder.getContext(), SmallVector<Type>(sums, builder.getF32Type()));
+    auto op = LLVM::InlineAsmOp::create(
+        builder, loc, type, operands, text, llvm::join(constraints, ","),
+        /*has_side_effects=*/true, /*is_align_stack=*/false,
+        LLVM::TailCallKind::None, /*asm_dialect=*/nullptr,
+        /*operand_attrs=*/nullptr);
+    return llvm::map_to_vector(llvm::seq<int64_t>(sums), [&](int64_t number) {
+      return LLVM::ExtractValueOp::create(builder, loc, op.getRes(), number)
+          .getRes();
+    });
+  }
+
+private:
+  OpBuilder &builder;
+  Location loc;
+  size_t sums;
+  SmallVector<Value> operands;
+  SmallVector<std::string> constraints;
+};
+} // namespace
+
+/// One instruction takes this much of the depth.
+constexpr int kStep = 16;
+
+/// What tells `wgmma` where a factor is, from depth `k` on. Its fields count
+/// units of 16 bytes: the address at bit 0, the distance between panels at bit
+/// 16, and that between eights of lines at bit 32. Bit 62 says that lines are
+/// 128 bytes, and swizzled.
+static Value describe(OpBuilder &builder, Value pointer, uint32_t pitch,
+                      bool transposed, uint32_t k) {
+  constexpr uint32_t kUnit = 8, kLine = kernel::kPanelWidth;
+  Location loc = pointer.getLoc();
+  Type i64 = builder.getI64Type();
+  // In a cluster, the higher bits of an address name the block.
+  Value address = LLVM::AndOp::create(
+      builder, loc,
+      LLVM::LShrOp::create(
+          builder, loc,
+          LLVM::PtrToIntOp::create(builder, loc, builder.getI32Type(), pointer),
+          createI32(builder, loc, 4)),
+      createI32(builder, loc, 0x3FFF));
+  uint64_t offset = transposed ? k * kLine : k / kLine * pitch + k % kLine;
+  uint64_t fields = offset / kUnit | uint64_t(pitch / kUnit) << 16 |
+                    uint64_t(8 * kLine / kUnit) << 32 | uint64_t(1) << 62;
+  return LLVM::AddOp::create(
+      builder, loc, LLVM::ZExtOp::create(builder, loc, i64, address),
+      LLVM::ConstantOp::create(builder, loc, i64, int64_t(fields)));
+}
+
+static void lower(kernel::MultiplyPanelsOp op,
+                  kernel::MultiplyPanelsOpAdaptor adaptor, Rewriter &rewriter) {
+  Location loc = op.getLoc();
+  Assembly code(rewriter, loc, op.getNumResults());
+  code.tie(adaptor.getSums());
+  std::string sums = llvm::join(
+      llvm::map_range(llvm::seq(op.getNumResults()),
+                      [](unsigned k) { return "$" + std::to_string(k); }),
+      ", ");
+  StringRef type =
+      op.getRhs().getType().getElementType().isF16() ? "f16" : "bf16";
+
+  auto takeLhs = [&](uint32_t k) {
+    if (op.getLhs())
+      return code.take(describe(rewriter,
+                                at(rewriter, op.getLhs(), adaptor.getLhs(),
+                                   adaptor.getLhsAddress()),
+                                op.getLhsPitch(), op.getLhsTransposed(), k),
+                       "l");
+    SmallVector<std::string> names;
+    for (Value pair : adaptor.getPairs().slice(k / 4, kStep / 4))
+      names.push_back(code.take(
+          LLVM::BitcastOp::create(rewriter, loc, rewriter.getI32Type(), pair),
+          "r"));
+    return "{" + llvm::join(names, ", ") + "}";
+  };
+  Value rhs =
+      at(rewriter, op.getRhs(), adaptor.getRhs(), adaptor.getRhsAddress());
+  StringRef lhsTransposed = !op.getLhs()            ? ""
+                            : op.getLhsTransposed() ? "1, "
+                                                    : "0, ";
+
+  std::string text = "wgmma.fence.sync.aligned;\n";
+  for (uint32_t k = 0; k < op.getDepth(); k += kStep) {
+    std::string left = takeLhs(k);
+    std::string right = code.take(
+        describe(rewriter, rhs, op.getRhsPitch(), op.getRhsTransposed(), k),
+        "l");
+    text +=
+        llvm::formatv("\twgmma.mma_async.sync.aligned.m64n{0}k16.f32.{1}.{1}"
+                      " {2}, {3}, {4}, {5}, 1, 1, {6}{7};\n",
+                      2 * op.getNumResults(), type, "{" + sums + "}", left,
+                      right, int(k > 0 || !op.getSums().empty()), lhsTransposed,
+                      int(op.getRhsTransposed()));
+  }
+  rewriter.replaceOp(op, code.run(text + "\twgmma.commit_group.sync.aligned;"));
+}
+
+static void lower(kernel::AwaitProductsOp op,
+                  kernel::AwaitProductsOpAdaptor adaptor, Rewriter &rewriter) {
+  if (op.getSums().empty())
+    return void(rewriter.replaceOpWithNewOp<NVVM::WgmmaWaitGroupSyncOp>(
+        op, op.getPending()));
+  // The sums pass through the wait, so that no use of them moves before it.
+  Assembly code(rewriter, op.getLoc(), op.getNumResults());
+  code.tie(adaptor.getSums());
+  rewriter.replaceOp(op, code.run("wgmma.wait_group.sync.aligned " +
+                                  std::to_string(op.getPending()) + ";"));
+}
+
+void nvvm::populateWarpgroupPatterns(const LLVMTypeConverter &converter,
+                                     RewritePatternSet &patterns) {
+  addLowerings<kernel::SubgroupIdOp, kernel::SetRegistersOp, kernel::MeetOp,
+               kernel::PublishOp, kernel::InitSignalOp, kernel::ArriveOp,
+               kernel::AwaitSignalOp, kernel::LoadBoxOp, kernel::StoreBoxOp,
+               kernel::AwaitStoresOp, kernel::MultiplyPanelsOp,
+               kernel::AwaitProductsOp>(
+      converter, patterns, [](auto &...arguments) { lower(arguments...); });
+}

@@ -1,0 +1,250 @@
+// Finds the chains in a block, and partitions it around them.
+//
+// From a factor of each contraction, the walk goes back to contractions that
+// have as many results as that factor has elements. What lies between is a
+// chain if `buildFormula` agrees. A tensor of that size is worth not storing
+// only if nothing else needs it, so each of its users must be in some chain.
+
+#include "passes/fusion/Plan.h"
+
+#include "dialects/pw/PwOps.h"
+#include "passes/analysis/GroupFormula.h"
+#include "passes/analysis/Online.h"
+
+#include <queue>
+
+using namespace mlir;
+
+namespace frit {
+
+namespace {
+using Ops = llvm::SmallSetVector<Operation *, 16>;
+
+class ChainFinder {
+public:
+  ChainFinder(SizeAnalysis &sizes, CostModel &costs)
+      : sizes(sizes), costs(costs) {}
+
+  std::vector<Chain> find(Block &block);
+  bool isOneKernel(const Chain &chain, ElementWalk::Membership contains);
+
+private:
+  Ops collectScoreOps(OpOperand &weights, bool withReductions);
+  void addIndexOps(Chain &chain);
+  std::optional<Chain> findChain(axis::ContractOp mix);
+
+  SizeAnalysis &sizes;
+  CostModel &costs;
+};
+} // namespace
+
+/// The most ops that a walk back from one op visits.
+static constexpr size_t kMaxWalk = 128;
+
+static SmallVector<Operation *> sortOps(const Ops &ops) {
+  auto sorted = llvm::to_vector(ops);
+  llvm::sort(sorted,
+             [](Operation *a, Operation *b) { return a->isBeforeInBlock(b); });
+  return sorted;
+}
+
+/// Adds the producers of `ops`, and theirs, as far as `passes` allows.
+static void walkBack(Ops &ops, function_ref<bool(Operation *)> passes) {
+  for (size_t next = 0; next < std::min(ops.size(), kMaxWalk); ++next)
+    if (Operation *op = ops[next]; passes(op))
+      for (Value operand : op->getOperands())
+        if (Operation *producer = operand.getDefiningOp();
+            producer && producer->getBlock() == op->getBlock() &&
+            isFusible(producer))
+          ops.insert(producer);
+}
+
+static bool isMapOrView(Operation *op) {
+  return isa<pw::MapOp, pw::IotaOp, ViewOpInterface>(op) && !writesInPlace(op);
+}
+
+/// The ops from the scores to the weights, both included.
+Ops ChainFinder::collectScoreOps(OpOperand &weights, bool withReductions) {
+  Operation *last = weights.get().getDefiningOp();
+  if (!last || last->getBlock() != weights.getOwner()->getBlock())
+    return {};
+  auto passes = [&](Operation *op) {
+    return isMapOrView(op) || (withReductions && isa<axis::ReduceOp>(op));
+  };
+  Ops reached, between;
+  reached.insert(last);
+  walkBack(reached, passes);
+  IndexExpr count = sizes.countElements(weights.get());
+  for (Operation *op : sortOps(reached))
+    if (isa<axis::ContractOp>(op)
+            ? sizes.countElements(op->getResult(0)) == count
+            : passes(op) && llvm::any_of(op->getOperands(), [&](Value operand) {
+                return between.contains(operand.getDefiningOp());
+              }))
+      between.insert(op);
+  return between.contains(last) ? between : Ops();
+}
+
+/// Adds the maps and views that only lead to the chain's maps, where they come
+/// from positions or from far smaller tensors. Stored, a mask would be as large
+/// as the scores of a head, and say nothing about which keys to skip.
+void ChainFinder::addIndexOps(Chain &chain) {
+  Ops reached;
+  for (Operation *op : chain.ops)
+    if (!isa<axis::ContractOp>(op))
+      reached.insert(op);
+  walkBack(reached, [&](Operation *op) { return isMapOrView(op); });
+  Ops cheap;
+  for (Operation *op : sortOps(reached)) {
+    if (!isMapOrView(op) || chain.ops.contains(op))
+      continue;
+    double elements = costs.countElements(op->getResult(0));
+    if (llvm::all_of(op->getOperands(), [&](Value operand) {
+          return !isa<TensorType>(operand.getType()) || isSplat(operand) ||
+                 cheap.contains(operand.getDefiningOp()) ||
+                 2 * costs.countElements(operand) <= elements;
+        }))
+      cheap.insert(op);
+  }
+  for (Operation *op : llvm::reverse(cheap))
+    if (llvm::any_of(op->getUsers(), [&](Operation *user) {
+          return !isa<axis::ContractOp>(user) &&
+                 (chain.ops.contains(user) || chain.copies.contains(user));
+        }))
+      chain.copies.insert(op);
+}
+
+bool ChainFinder::isOneKernel(const Chain &chain,
+                              ElementWalk::Membership contains) {
+  GroupSpec spec = {contains, {}, {}, costs.getLimits()};
+  for (Value statistic : chain.statistics)
+    spec.outputs.push_back({statistic, statistic, /*isSink=*/false});
+  Value result = chain.mix->getResult(0);
+  spec.outputs.push_back({result, result, /*isSink=*/true});
+  std::unique_ptr<Formula> formula = buildFormula(spec, sizes).formula;
+  return formula && hasNestedReductions(*formula) &&
+         costs.findFault(*formula).empty();
+}
+
+std::optional<Chain> ChainFinder::findChain(axis::ContractOp mix) {
+  for (bool withReductions : {true, false}) {
+    for (OpOperand &weights : mix->getOpOperands()) {
+      Chain chain = {mix, collectScoreOps(weights, withReductions)};
+      if (chain.ops.empty())
+        continue;
+      chain.ops.insert(mix);
+      addIndexOps(chain);
+      if (isOneKernel(chain, [&](Operation *op) { return chain.contains(op); }))
+        return chain;
+    }
+  }
+  return std::nullopt;
+}
+
+std::vector<Chain> ChainFinder::find(Block &block) {
+  std::vector<Chain> chains;
+  for (auto mix : block.getOps<axis::ContractOp>())
+    if (std::optional<Chain> chain = findChain(mix))
+      chains.push_back(std::move(*chain));
+
+  // A contraction cannot end one chain and start another. Reductions make the
+  // better claim to it, and then the earlier chain does.
+  DenseSet<Operation *> mixes, scores;
+  for (bool reduces : {true, false}) {
+    llvm::erase_if(chains, [&](const Chain &chain) {
+      if (llvm::any_of(chain.ops, llvm::IsaPred<axis::ReduceOp>) != reduces)
+        return false;
+      if (scores.contains(chain.mix) ||
+          llvm::any_of(chain.ops, [&](auto *op) { return mixes.contains(op); }))
+        return true;
+      mixes.insert(chain.mix);
+      scores.insert_range(llvm::drop_end(chain.ops));
+      return false;
+    });
+  }
+  return chains;
+}
+
+/// Drops the chains that would have to store their scores, and gives each
+/// reduction that is used elsewhere to the first chain that has it.
+static void settle(std::vector<Chain> &chains) {
+  for (size_t before = SIZE_MAX; before != chains.size();) {
+    before = chains.size();
+    DenseSet<Operation *> chained, claimed;
+    for (const Chain &chain : chains)
+      chained.insert_range(chain.ops);
+    for (Chain &chain : chains) {
+      // What follows from reductions alone is computed again by who needs it.
+      Ops ofRows;
+      chain.statistics.clear();
+      for (Operation *op : llvm::drop_end(chain.ops)) {
+        bool isReduction = isa<axis::ReduceOp>(op);
+        if (isReduction || (!isa<axis::ContractOp>(op) &&
+                            llvm::all_of(op->getOperands(), [&](Value operand) {
+                              Operation *producer = operand.getDefiningOp();
+                              return ofRows.contains(producer) ||
+                                     !chain.ops.contains(producer);
+                            })))
+          ofRows.insert(op);
+        else if (!llvm::all_of(op->getUsers(), [&](Operation *user) {
+                   return chained.contains(user);
+                 }))
+          chain.mix = nullptr;
+        if (isReduction && claimed.insert(op).second)
+          llvm::append_range(chain.statistics, op->getResults());
+      }
+    }
+    llvm::erase_if(chains, [](const Chain &chain) { return !chain.mix; });
+  }
+}
+
+/// Moves each group after those from which it reads. Fails on a cycle.
+static LogicalResult orderGroups(Plan &plan) {
+  auto isLater = [](Group *a, Group *b) { return a->order > b->order; };
+  std::priority_queue<Group *, std::vector<Group *>, decltype(isLater)> ready;
+  DenseMap<Group *, int64_t> awaited;
+  for (Group &group : plan.groups)
+    if (!(awaited[&group] = llvm::count_if(group.inputs, [&](Value input) {
+            return plan.writers.contains(input);
+          })))
+      ready.push(&group);
+  int64_t order = -std::ssize(plan.groups);
+  while (!ready.empty()) {
+    Group *group = ready.top();
+    ready.pop();
+    group->order = order++;
+    for (Value root : group->roots)
+      for (Group *reader : plan.readers[root])
+        if (--awaited[reader] == 0)
+          ready.push(reader);
+  }
+  return success(order == 0);
+}
+
+Plan partitionAroundChains(Block &block, SizeAnalysis &sizes,
+                           CostModel &costs) {
+  ChainFinder finder(sizes, costs);
+  std::vector<Chain> chains = finder.find(block);
+  for (;;) {
+    settle(chains);
+    Plan plan = partition(block, costs, /*merge=*/true, chains);
+    if (chains.empty())
+      return plan;
+    // The prologues that have joined a chain may have spoilt it.
+    bool hasCycle = failed(orderGroups(plan));
+    size_t before = chains.size();
+    llvm::erase_if(chains, [&](Chain &chain) {
+      llvm::erase_if(chain.statistics, [&](Value value) {
+        return !plan.writers.contains(value);
+      });
+      Group *group = plan.writers.lookup(chain.mix->getResult(0));
+      return !group || (hasCycle && !chain.statistics.empty()) ||
+             !finder.isOneKernel(
+                 chain, [&](Operation *op) { return group->ops.contains(op); });
+    });
+    if (chains.size() == before)
+      return plan;
+  }
+}
+
+} // namespace frit

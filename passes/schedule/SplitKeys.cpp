@@ -1,0 +1,90 @@
+// Shares the keys of an online reduction among several blocks.
+//
+// Each block stores its maximum, its sums and its mixes. The second launch is
+// an ordinary reduction over the splits, which scales each to the greatest
+// maximum.
+
+#include "passes/schedule/OnlineRows.h"
+#include "passes/schedule/Schedules.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+
+using namespace mlir;
+
+namespace frit {
+
+/// Makes the formula that of the second launch. `partials` are the first's
+/// stores.
+static void combineSplits(Evaluator &evaluator, const OnlineReduction &online,
+                          ArrayRef<Store> partials, IndexExpr split,
+                          Value buffer) {
+  Formula &formula = evaluator.formula;
+  Location loc = evaluator.emitter.loc;
+  Type f32 = evaluator.emitter.builder.getF32Type();
+  DenseMap<const Node *, const Node *> totals;
+  const Node *factor = nullptr;
+  for (const Store &partial : partials) {
+    const Node *node = partial.value;
+    const Node *value = formula.add({.kind = Node::Load,
+                                     .type = f32,
+                                     .exprs = {partial.address},
+                                     .source = buffer});
+    if (online.isWeighted(node))
+      value = formula.apply<arith::MulFOp>(loc, f32, {value, factor});
+    totals[node] = formula.add({.kind = Node::Reduce,
+                                .type = f32,
+                                .operands = {value},
+                                .exprs = {split},
+                                .combiner = node->combiner});
+    if (node != online.top)
+      continue;
+    const Node *below = formula.apply<arith::SubFOp>(
+        loc, f32, {value, OnlineReduction::guard(formula, totals[node])});
+    factor = formula.apply<math::ExpOp>(
+        loc, f32,
+        formula.apply<arith::MulFOp>(
+            loc, f32, {below, formula.getFloat(online.scale, f32)}));
+  }
+  // Each column is a row, and so stores what is one to a query again.
+  formula.rows.append(online.columns);
+  formula.stores.clear();
+  for (const Store &store : online.stores)
+    formula.stores.push_back({formula.replace(store.value, totals),
+                              store.target,
+                              store.address,
+                              {}});
+  scheduleReduction(evaluator, /*byColumns=*/true);
+}
+
+IndexExpr splitKeys(Evaluator &evaluator, OnlineReduction &online,
+                    int64_t splits) {
+  Emitter &e = evaluator.emitter;
+  IndexExpr split = e.algebra.makeRange(e.algebra.getConstant(splits));
+  IndexExpr size = e.algebra.getConstant(0);
+  SmallVector<Store, 2> partials;
+  auto addPartial = [&](const Node *node, const Ranges &inner) {
+    Ranges all = {split};
+    all.append(evaluator.formula.rows);
+    all.append(inner);
+    partials.push_back({node, {}, size + e.algebra.flatten(all), inner});
+    size = size + ceilDiv(e.algebra.countPoints(all), 4) * 4;
+  };
+  if (online.top)
+    addPartial(online.top, {});
+  for (const Node *sum : online.sums)
+    addPartial(sum, {});
+  for (const OnlineReduction::Product &mix : online.mixes)
+    addPartial(mix.node, online.columns);
+
+  Value buffer = e.addSequel(size, [=](Evaluator &second, Value filled) {
+    combineSplits(second, online, partials, split, filled);
+  });
+  for (Store &partial : partials)
+    partial.target = buffer;
+  online.stores = partials;
+  online.batch.push_back(split);
+  return split;
+}
+
+} // namespace frit
