@@ -10,7 +10,6 @@
 #include "conversions/common/EntryLowering.h"
 
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
-#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
@@ -62,8 +61,10 @@ static void lower(kernel::MeetOp op, kernel::MeetOpAdaptor adaptor,
                   Rewriter &rewriter) {
   Value threads = createI32(rewriter, op.getLoc(), int32_t(op.getThreads()));
   if (op.getPassing())
-    rewriter.replaceOpWithNewOp<NVVM::BarrierArriveOp>(op, adaptor.getPlace(),
-                                                       threads);
+    rewriter.replaceOpWithNewOp<LLVM::CallIntrinsicOp>(
+        op,
+        rewriter.getStringAttr("llvm.nvvm.barrier.cta.arrive.aligned.count"),
+        ValueRange{adaptor.getPlace(), threads});
   else
     rewriter.replaceOpWithNewOp<NVVM::BarrierOp>(op, Type(), adaptor.getPlace(),
                                                  threads, nullptr, Value());
@@ -111,19 +112,17 @@ static void lower(kernel::ArriveOp op, kernel::ArriveOpAdaptor adaptor,
 static void lower(kernel::AwaitSignalOp op,
                   kernel::AwaitSignalOpAdaptor adaptor, Rewriter &rewriter) {
   Value signal = getSignal(op, adaptor, rewriter);
-  auto test = [&](OpBuilder &builder, Location loc, ValueRange) {
-    Type bit = builder.getI1Type();
-    Value ended = NVVM::MBarrierTryWaitOp::create(
-        builder, loc, bit, signal, adaptor.getParity(), /*ticks=*/Value());
-    Value again = LLVM::XOrOp::create(
-        builder, loc, ended, LLVM::ConstantOp::create(builder, loc, bit, 1));
-    scf::ConditionOp::create(builder, loc, again, ValueRange());
-  };
-  auto idle = [](OpBuilder &builder, Location loc, ValueRange) {
-    scf::YieldOp::create(builder, loc);
-  };
-  rewriter.replaceOpWithNewOp<scf::WhileOp>(op, TypeRange(), ValueRange(), test,
-                                            idle);
+  Location loc = op.getLoc();
+  Block *before = op->getBlock();
+  Block *after = rewriter.splitBlock(before, op->getIterator());
+  Block *again = rewriter.createBlock(after);
+  Value ended = NVVM::MBarrierTryWaitOp::create(
+      rewriter, loc, rewriter.getI1Type(), signal, adaptor.getParity(),
+      /*ticks=*/Value());
+  LLVM::CondBrOp::create(rewriter, loc, ended, after, again);
+  rewriter.setInsertionPointToEnd(before);
+  LLVM::BrOp::create(rewriter, loc, again);
+  rewriter.eraseOp(op);
 }
 
 //===----------------------------------------------------------------------===//

@@ -85,6 +85,25 @@ Ops ChainFinder::collectScoreOps(OpOperand &weights, bool withReductions) {
   return between.contains(last) ? between : Ops();
 }
 
+/// Adds the reductions of `ops` that do not lead to the weights, such as a sum
+/// by which the mix is divided afterwards.
+static void addSideReductions(Ops &ops) {
+  Ops reached = ops, needed;
+  for (size_t next = 0; next < std::min(reached.size(), kMaxWalk); ++next)
+    if (ops.contains(reached[next]) || isMapOrView(reached[next]))
+      for (Operation *user : reached[next]->getUsers())
+        if (user->getBlock() == ops.front()->getBlock() &&
+            (isMapOrView(user) || isa<axis::ReduceOp>(user)))
+          reached.insert(user);
+  SmallVector<Operation *> sorted = sortOps(reached);
+  for (Operation *op : llvm::reverse(sorted))
+    if (ops.contains(op) || isa<axis::ReduceOp>(op) ||
+        llvm::any_of(op->getUsers(),
+                     [&](Operation *user) { return needed.contains(user); }))
+      needed.insert(op);
+  ops = Ops(llvm::from_range, llvm::reverse(needed));
+}
+
 /// Adds the maps and views that only lead to the chain's maps, where they come
 /// from positions or from far smaller tensors. Stored, a mask would be as large
 /// as the scores of a head, and say nothing about which keys to skip.
@@ -118,7 +137,8 @@ bool ChainFinder::isOneKernel(const Chain &chain,
                               ElementWalk::Membership contains) {
   GroupSpec spec = {contains, {}, {}, costs.getLimits()};
   for (Value statistic : chain.statistics)
-    spec.outputs.push_back({statistic, statistic, /*isSink=*/false});
+    spec.outputs.push_back(
+        {statistic, statistic, llvm::none_of(statistic.getUsers(), contains)});
   Value result = chain.mix->getResult(0);
   spec.outputs.push_back({result, result, /*isSink=*/true});
   std::unique_ptr<Formula> formula = buildFormula(spec, sizes).formula;
@@ -127,11 +147,19 @@ bool ChainFinder::isOneKernel(const Chain &chain,
 }
 
 std::optional<Chain> ChainFinder::findChain(axis::ContractOp mix) {
-  for (bool withReductions : {true, false}) {
+  // The more reductions a chain has, the fewer need scores of their own.
+  enum Reductions : uint8_t { All, OnTheWay, None };
+  for (Reductions which : {All, OnTheWay, None}) {
     for (OpOperand &weights : mix->getOpOperands()) {
-      Chain chain = {mix, collectScoreOps(weights, withReductions)};
-      if (chain.ops.empty())
+      Chain chain = {mix, collectScoreOps(weights, which != None)};
+      size_t before = chain.ops.size();
+      if (which == All && before > 0)
+        addSideReductions(chain.ops);
+      if (before == 0 || (which == All && chain.ops.size() == before))
         continue;
+      for (Operation *op : chain.ops)
+        if (isa<axis::ReduceOp>(op))
+          llvm::append_range(chain.statistics, op->getResults());
       chain.ops.insert(mix);
       addIndexOps(chain);
       if (isOneKernel(chain, [&](Operation *op) { return chain.contains(op); }))

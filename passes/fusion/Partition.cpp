@@ -241,8 +241,11 @@ bool Partitioner::joinChains(Operation *op) {
   SmallVector<const Chain *, 1> chains = chainsOf.lookup(op);
   for (const Chain *chain : chains) {
     Group *&group = groupOf[chain];
-    if (op == chain->mix)
-      (group = &startGroup(op))->hasChain = true;
+    if (!group) {
+      group = &plan.groups.emplace_front();
+      group->order = -std::ssize(plan.groups);
+      group->hasChain = true;
+    }
     join(op, {group, 0, 0, costs.countElements(op->getResult(0))});
     for (Value result : op->getResults())
       llvm::erase_if(waysOf[result],
@@ -250,7 +253,7 @@ bool Partitioner::joinChains(Operation *op) {
   }
   for (const Chain *chain : chains) {
     for (Value result : op->getResults()) {
-      if (llvm::is_contained(chain->statistics, result) &&
+      if ((op == chain->mix || llvm::is_contained(chain->statistics, result)) &&
           !waysOf[result].empty()) {
         groupOf[chain]->roots.push_back(result);
         plan.writers[result] = groupOf[chain];

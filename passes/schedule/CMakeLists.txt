@@ -6,7 +6,7 @@ frit_library(FritSchedule
           GpuOnline.cpp GpuProduct.cpp IndexEmitter.cpp KeptKeys.cpp Map.cpp
           MatrixUnitProduct.cpp OnlineRows.cpp OnlineUnits.cpp Panels.cpp
           ReadKernel.cpp Reduction.cpp RegisterProduct.cpp Scan.cpp Scatter.cpp Schedule.cpp
-          SetTarget.cpp SplitKeys.cpp StagedFactor.cpp Tiles.cpp Transpose.cpp
+          SetTarget.cpp SplitSums.cpp StagedFactor.cpp Tiles.cpp Transpose.cpp
           WarpgroupOnline.cpp WarpgroupProduct.cpp Warpgroups.cpp
   LINK FritAnalysis MLIRMathDialect MLIRPass MLIRSCFDialect MLIRTransforms
        MLIRVectorDialect)

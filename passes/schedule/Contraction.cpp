@@ -32,6 +32,36 @@ Point TileGrid::moveTo(IndexExpr tile) {
   return Point().with(product.batch, at[0]);
 }
 
+/// The parts into which to cut the depth, so that the smallest tiles fill a
+/// GPU.
+static int64_t countSplits(Evaluator &evaluator, const MatrixProduct &product) {
+  constexpr int64_t kTile = 64, kShortest = 512, kWorthALaunch = 2048;
+  Emitter &e = evaluator.emitter;
+  auto count = [&](const Ranges &ranges) {
+    return e.algebra.countPoints(ranges);
+  };
+  std::optional<int64_t> depth = count(product.depth).getConstant();
+  std::optional<int64_t> tiles =
+      (count(product.batch) * ceilDiv(count(product.lhs.ranges), kTile) *
+       ceilDiv(count(product.rhs.ranges), kTile))
+          .getConstant();
+  // An index that comes from the product must have the whole of it.
+  bool givesIndex = llvm::any_of(evaluator.formula.getNodes(), [&](auto *node) {
+    return node->kind == Node::Clamp &&
+           llvm::is_contained(Formula::collect(node), product.node);
+  });
+  if (!e.target.isGpu() || !tiles || depth < kWorthALaunch || givesIndex ||
+      !product.node->type.isF32() || e.getHostWork().sequel ||
+      !e.hasRoomForBuffer())
+    return 1;
+  int64_t splits = std::min(e.target.processors / *tiles, *depth / kShortest);
+  while (splits > 1 &&
+         !(getExtent(product.depth.front()).isMultipleOf(splits) &&
+           *depth / splits % 8 == 0))
+    --splits;
+  return splits;
+}
+
 bool scheduleContraction(Evaluator &evaluator) {
   const Formula &formula = evaluator.formula;
   SmallVector<const Node *> reductions = formula.getReductions();
@@ -60,6 +90,10 @@ bool scheduleContraction(Evaluator &evaluator) {
   }
   if (lhs.ranges.empty() || rhs.ranges.empty())
     return false;
+  if (int64_t splits = countSplits(evaluator, product); splits > 1) {
+    splitDepth(evaluator, node, splits);
+    return scheduleContraction(evaluator);
+  }
   if (endsInLhs)
     std::swap(lhs, rhs);
   for (MatrixProduct::Factor *factor : {&lhs, &rhs})

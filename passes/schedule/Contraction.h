@@ -41,6 +41,10 @@ private:
   Shape tiles;
 };
 
+/// Makes the formula's contraction one over a part of its depth, with one more
+/// range in its rows. A second launch adds up the parts.
+void splitDepth(Evaluator &evaluator, const Node *contraction, int64_t splits);
+
 void scheduleContractionOnCpu(Evaluator &evaluator,
                               const MatrixProduct &product);
 void scheduleContractionOnGpu(Evaluator &evaluator,

@@ -51,7 +51,7 @@ public:
 
 private:
   FailureOr<Variant> makeVariant(kernel::FuncOp kernel, bool optimistic);
-  kernel::EntryOp createEntry(kernel::FuncOp kernel, const Formula &formula);
+  kernel::EntryOp createEntry(kernel::FuncOp kernel);
   void addEntry(Variant &variant, kernel::FuncOp kernel, Formula &formula,
                 bool optimistic, function_ref<StringRef(Evaluator &)> schedule);
   StringRef applySchedule(Evaluator &evaluator);
@@ -97,8 +97,7 @@ StringRef Scheduler::applySchedule(Evaluator &evaluator) {
   return byColumns ? "columns" : "rows";
 }
 
-kernel::EntryOp Scheduler::createEntry(kernel::FuncOp kernel,
-                                       const Formula &formula) {
+kernel::EntryOp Scheduler::createEntry(kernel::FuncOp kernel) {
   OpBuilder builder(kernel.getContext());
   auto entry = kernel::EntryOp::create(
       builder, kernel.getLoc(), kernel.getName(), kernel.getFunctionType(),
@@ -107,15 +106,12 @@ kernel::EntryOp Scheduler::createEntry(kernel::FuncOp kernel,
       /*threads=*/1, /*scratch_bytes=*/nullptr, kernel.getReportAttr(),
       /*cluster=*/nullptr);
   entry.addEntryBlock();
-  auto markWritten = [&](Value buffer) {
-    entry.setArgAttr(cast<BlockArgument>(buffer).getArgNumber(),
-                     kernel::EntryOp::kWritten, builder.getUnitAttr());
-  };
-  for (const Store &store : formula.stores)
-    markWritten(store.target);
-  for (const Node *node : formula.getNodes())
-    if (node->kind == Node::Clamp)
-      markWritten(node->source);
+  for (BlockArgument buffer : kernel.getArguments())
+    if (llvm::any_of(buffer.getUsers(),
+                     llvm::IsaPred<kernel::StoreOp, kernel::ClampOp>) &&
+        isa<kernel::BufferType>(buffer.getType()))
+      entry.setArgAttr(buffer.getArgNumber(), kernel::EntryOp::kWritten,
+                       builder.getUnitAttr());
   symbols.insert(entry, kernel->getIterator());
   return entry;
 }
@@ -125,7 +121,7 @@ void Scheduler::addEntry(Variant &variant, kernel::FuncOp kernel,
                          Formula &formula, bool optimistic,
                          function_ref<StringRef(Evaluator &)> schedule) {
   IndexAlgebra &algebra = *variant.algebra;
-  kernel::EntryOp entry = createEntry(kernel, formula);
+  kernel::EntryOp entry = createEntry(kernel);
   Emitter emitter(entry, algebra, target, /*assumeNarrow=*/optimistic);
   for (auto [position, symbol, multiple] : variant.sizes) {
     Type type = emitter.indices.getType(symbol * multiple);

@@ -239,8 +239,12 @@ OnlineRows::Step WarpgroupOnline::weigh(SmallVector<Values, 2> scores,
   for (Values &score : scores)
     score = awaitProducts(e, score, pending);
   keyRing->release(position, threads->lane);
-  return rows.absorb(getFragmentPatch(e, threads->thread, rows.keys.size),
-                     scores, state);
+  OnlineRows::Step step = rows.absorb(
+      getFragmentPatch(e, threads->thread, rows.keys.size), scores, state);
+  // This wait is a loop, and so keeps the assembler from moving the next wait
+  // for products up before the weights.
+  valueRing->awaitFilled(position);
+  return step;
 }
 
 void WarpgroupOnline::keep(OnlineRows::Step step, Progress &progress) {
@@ -256,7 +260,6 @@ void WarpgroupOnline::keep(OnlineRows::Step step, Progress &progress) {
 void WarpgroupOnline::startMixes(IndexExpr position, Progress &progress) {
   for (auto [number, sums] : llvm::enumerate(progress.sums))
     rows.rescale(number, progress.factors, sums);
-  valueRing->awaitFilled(position);
   for (auto [factor, pairs, sums] :
        llvm::zip_equal(values, progress.pairs, progress.sums))
     sums = factor.multiply(position, pairs, e.unpack(toFragmentOrder(sums)));

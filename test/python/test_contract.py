@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from bench.builder import concat, contract, trace
-from harness import check, module, run
+from harness import check, kernels, module, run
 
 # M, K and N: single rows and columns, below a tile, whole tiles, ragged ones, long sums.
 SIZES = [
@@ -138,3 +138,60 @@ def test_past_every_cache_block(target, dtype):
     name = "f32" if dtype == torch.float32 else "bf16"
     (c,) = run(trace(*matmul(False, False, 300, 600, 520, name, "f32")), target, a, b)
     assert torch.equal(c, a.float() @ b.float())
+
+
+def test_a_long_sum_with_few_results_is_split(target):
+    def biased(a, b, bias):
+        return (a @ b + bias).tanh()
+
+    programs = {
+        "f32": (biased, "5x2048xf32", "2048x24xf32", "24xf32"),
+        "f16": matmul(True, False, 72, 3072, 16, "f16"),
+    }
+    check(module(programs), target)
+    assert kernels(module(programs), target)["f32"] == (1 if target == "cpu" else 2)
+
+
+def heads(x, w, bias):
+    """Stores each head by itself, as the projection before attention does."""
+    return (x @ w + bias).reshape(2, 128, 3, 64).permute(0, 2, 1, 3)
+
+
+def merged_heads(x, w, residual):
+    y = x.permute(0, 2, 1, 3).reshape(256, 192) @ w + residual
+    return y, y.to("f32") * 3
+
+
+@pytest.mark.parametrize("arch", ["sm_80", "sm_90a"])
+@pytest.mark.parametrize("processors", [1, 4, 132])
+def test_each_cuda_schedule(cuda, arch, processors):
+    """Few processors make large tiles, clusters, and many tiles to a block."""
+    sizes = [(512, 328, 512), (264, 72, 376), (256, 64, 192), (24, 520, 8)]
+    layouts = itertools.product([False, True], repeat=2)
+    programs = {
+        f"s{layout}{size}": matmul(*layout, *size, dtype)
+        for layout, (size, dtype) in itertools.product(
+            layouts, zip(sizes, itertools.cycle(["bf16", "f16"]), strict=False)
+        )
+    }
+    programs |= {
+        "wide": matmul(False, True, 250, 136, 301, "bf16", "f32"),
+        "batch": (lambda a, b: a @ b, "3x136x72xbf16", "3x72x200xbf16"),
+        "heads": (heads, "256x72xbf16", "72x192xbf16", "192xbf16"),
+        "merged": (merged_heads, "2x3x128x64xf16", "192x264xf16", "256x264xf16"),
+        "any": (lambda a, b: a @ b, "?x?xbf16 {seed.shape = [333, 136]}", "136x264xbf16"),
+        "none": (lambda a, b: a @ b, "?x136xbf16 {seed.shape = [0, 136]}", "136x264xbf16"),
+    }
+    check(module(programs), f"{cuda}:{arch},processors={processors}")
+
+
+def test_tf32_is_on_request(cuda):
+    a, b = torch.randn(136, 200), torch.randn(200, 72)
+    exact = a.double() @ b.double()
+    for layout in itertools.product([False, True], repeat=2):
+        text = trace(*matmul(*layout, 136, 200, 72, "f32"))
+        given = [x.T.contiguous() if turned else x for x, turned in zip((a, b), layout, strict=True)]
+        plain, rounded = (
+            (run(text, spec, *given)[0] - exact).abs().max() for spec in (cuda, f"{cuda},tf32=true")
+        )
+        assert plain < 1e-4 < rounded < 5e-2

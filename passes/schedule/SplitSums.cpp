@@ -1,9 +1,10 @@
-// Shares the keys of an online reduction among several blocks.
+// Shares a long sum among several blocks, where results are too few to fill a GPU.
 //
-// Each block stores its maximum, its sums and its mixes. The second launch is
-// an ordinary reduction over the splits, which scales each to the greatest
-// maximum.
+// Each block stores its partial results. The second launch is an ordinary
+// reduction over the splits, and has the epilogue. That of an online reduction
+// also scales each split to the greatest maximum.
 
+#include "passes/schedule/Contraction.h"
 #include "passes/schedule/OnlineRows.h"
 #include "passes/schedule/Schedules.h"
 
@@ -55,6 +56,52 @@ static void combineSplits(Evaluator &evaluator, const OnlineReduction &online,
                               store.address,
                               {}});
   scheduleReduction(evaluator, /*byColumns=*/true);
+}
+
+/// Replaces `range` in the factors of `node`.
+static const Node *substitute(Formula &formula, const Node *node, IndexExpr range,
+                              IndexExpr value, IndexExpr inner) {
+  formula.stores.clear();
+  for (const Node *factor : node->operands)
+    formula.stores.push_back({factor, {}, range, {}});
+  formula.substitute({{range, value}});
+  Node copy = *node;
+  copy.operands = {formula.stores[0].value, formula.stores[1].value};
+  llvm::replace(copy.exprs, range, inner);
+  return formula.add(copy);
+}
+
+void splitDepth(Evaluator &evaluator, const Node *contraction, int64_t splits) {
+  Emitter &e = evaluator.emitter;
+  Formula &formula = evaluator.formula;
+  Ranges rows = formula.rows;
+  SmallVector<Store, 2> stores = formula.stores;
+  IndexExpr whole = contraction->exprs.front(), each = getExtent(whole) / splits;
+  IndexExpr split = e.algebra.makeRange(e.algebra.getConstant(splits));
+  IndexExpr inner = e.algebra.makeDistinctRange(each);
+  const Node *partial =
+      substitute(formula, contraction, whole, split * each + inner, inner);
+  formula.rows.insert(formula.rows.begin(), split);
+  IndexExpr address = e.algebra.flatten(formula.rows);
+
+  auto addUp = [=, &formula](Evaluator &second, Value buffer) {
+    const Node *load = formula.add({.kind = Node::Load,
+                                    .type = partial->type,
+                                    .exprs = {address},
+                                    .source = buffer});
+    DenseMap<const Node *, const Node *> totals = {
+        {contraction, formula.add({.kind = Node::Reduce,
+                                   .type = partial->type,
+                                   .operands = {load},
+                                   .exprs = {split}})}};
+    formula.rows = rows;
+    formula.stores = stores;
+    for (Store &store : formula.stores)
+      store.value = formula.replace(store.value, totals);
+    scheduleReduction(second, /*byColumns=*/true);
+  };
+  Value buffer = e.addSequel(e.algebra.countPoints(formula.rows), addUp);
+  formula.stores = {{partial, buffer, address, {}}};
 }
 
 IndexExpr splitKeys(Evaluator &evaluator, OnlineReduction &online,
