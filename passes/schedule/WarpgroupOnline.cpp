@@ -340,6 +340,8 @@ bool scheduleOnlineOnWarpgroups(Evaluator &evaluator,
                                 const OnlineReduction &online) {
   if (!evaluator.emitter.target.warpgroups || !online.getNarrowType())
     return false;
+  if (knob("K_OFFA", 0)) // KNOB
+    return false; // KNOB
   WarpgroupOnline schedule(evaluator, online);
   if (!schedule.plan())
     return false;

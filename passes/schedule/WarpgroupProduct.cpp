@@ -174,6 +174,8 @@ void WarpgroupProduct::schedule() {
 
 bool scheduleContractionOnWarpgroups(Evaluator &evaluator,
                                      const MatrixProduct &product) {
+  if (knob("K_OFF", 0)) // KNOB
+    return false; // KNOB
   Type factor = product.lhs.node->type;
   if (!evaluator.emitter.target.warpgroups || !product.node->type.isF32() ||
       (!factor.isF16() && !factor.isBF16()))

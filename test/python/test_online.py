@@ -223,7 +223,7 @@ def test_a_gradient_stores_no_scores(target):
     text = trace(gradients, *["1x2x264x16xf32"] * 5)
     check(text, target)
     arguments = [torch.zeros(1, 2, 264, 16)] * 5
-    assert load(text, target).workspace_bytes(*arguments) < 264 * 264
+    assert load(text, target)["main"].workspace_bytes(*arguments) < 264 * 264
 
 
 def test_memory_is_linear_in_the_length(target):
