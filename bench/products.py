@@ -36,7 +36,9 @@ def compare(name: str, device: str, dtype: torch.dtype, shrink: int) -> float:
     x = torch.randn(m, k, device=device, dtype=dtype)
     w = torch.randn(n, k, device=device, dtype=dtype) * k**-0.5
     element = programs.DTYPES[dtype]
-    text = trace(lambda a, b: contract(a, b, ([1], [1])), f"{m}x{k}x{element}", f"{n}x{k}x{element}")
+    text = trace(
+        lambda a, b: contract(a, b, ([1], [1])), f"{m}x{k}x{element}", f"{n}x{k}x{element}"
+    )
     calls = {
         "frit": functools.partial(frit.compile(text, device), x, w),
         "torch": functools.partial(torch.mm, x, w.T),

@@ -90,6 +90,8 @@ struct KernelCode {
   uint64_t scratchBytes;
   /// How each argument is used, in order. Every launch agrees with it.
   std::vector<Access> arguments;
+  /// Whether it waits by itself for the launch before it.
+  bool early = false;
 };
 
 /// The device code of a module. It outlives the Executable made from it.

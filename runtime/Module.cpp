@@ -45,7 +45,8 @@ void Module::describeCode() {
     for (format::Use use : kernel->arguments)
       arguments.push_back(getAccess(use));
     code.kernels.push_back({kernel->name.c_str(), kernel->binary,
-                            kernel->threads, kernel->scratch_bytes, arguments});
+                            kernel->threads, kernel->scratch_bytes, arguments,
+                            kernel->early});
   }
 }
 

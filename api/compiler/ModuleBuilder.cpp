@@ -31,6 +31,7 @@ ModuleBuilder::ModuleBuilder(ModuleOp lowered) {
         *tables.kernels.emplace_back(std::make_unique<format::KernelT>());
     kernel.name = entry.getSymName().str();
     kernel.threads = entry.getThreads();
+    kernel.early = entry.getEarly();
     kernel.scratch_bytes = entry.getScratchBytes().value_or(0);
     for (auto [position, type] : llvm::enumerate(entry.getArgumentTypes()))
       kernel.arguments.push_back(

@@ -51,6 +51,9 @@ struct Options : PassPipelineOptions<Options> {
       llvm::cl::desc("The `remarks` option of --fuse-by-class")};
   Option<std::string> schedule{
       *this, "schedule", llvm::cl::desc("The `force` option of --schedule")};
+  Option<std::string> recurrences{
+      *this, "recurrences", llvm::cl::init("auto"),
+      llvm::cl::desc("The `recurrences` option of --unfuse")};
   Option<int64_t> splitThreshold{
       *this, "split-threshold",
       llvm::cl::init(SplitReductionsPassOptions().threshold),
@@ -73,7 +76,7 @@ static LogicalResult addPasses(OpPassManager &passes, const Target &target,
   std::unique_ptr<Pass> stages[] = {
       createSetTargetPass({target.str()}),
       createConvertLinalgToFritPass(),
-      createUnfusePass(),
+      createUnfusePass({.recurrences = options.recurrences}),
       createSinkIntoScansPass(),
       createSplitScansPass({std::min<int64_t>(
           options.splitThreshold, SplitScansPassOptions().threshold)}),
@@ -128,12 +131,15 @@ static LogicalResult parseOptions(StringRef text, Options &options,
       options.splitThreshold = number;
     } else if (key == options.schedule.ArgStr) {
       options.schedule = value.str();
+    } else if (key == options.recurrences.ArgStr) {
+      options.recurrences = value.str();
     } else if (key == options.stopAfter.ArgStr) {
       options.stopAfter = value.str();
     } else {
       errors << "unknown pipeline option '" << pair
              << "': expected fuse=true|false, schedule=NAME, "
-                "split-threshold=COUNT, remarks=true|false or stop-after=PASS";
+                "split-threshold=COUNT, recurrences=FORM, remarks=true|false "
+                "or stop-after=PASS";
       return failure();
     }
   }

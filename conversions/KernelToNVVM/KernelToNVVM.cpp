@@ -170,6 +170,16 @@ static void describeTensorMap(LLVM::LLVMFuncOp function, unsigned index) {
                       builder.getUnitAttr());
 }
 
+/// LLVM would move loads across the intrinsics for these instructions.
+static void awaitEarlierLaunches(OpBuilder &builder, Location loc) {
+  LLVM::InlineAsmOp::create(
+      builder, loc, Type(), ValueRange(),
+      "griddepcontrol.wait;\n\tgriddepcontrol.launch_dependents;", "~{memory}",
+      /*has_side_effects=*/true, /*is_align_stack=*/false,
+      LLVM::TailCallKind::None, /*asm_dialect=*/nullptr,
+      /*operand_attrs=*/nullptr);
+}
+
 SmallVector<Value> CudaLowering::createFunction(OpBuilder &builder,
                                                 kernel::EntryOp entry,
                                                 const ScratchLayout &scratch) {
@@ -203,13 +213,16 @@ SmallVector<Value> CudaLowering::createFunction(OpBuilder &builder,
                       builder.getI32IntegerAttr(1));
   });
   for (auto [index, type] : llvm::enumerate(entry.getArgumentTypes())) {
-    if (isa<kernel::BufferType>(type))
+    // An early entry's memory changes until it has waited.
+    if (isa<kernel::BufferType>(type) && !entry.getEarly())
       describeBuffer(function, index, entry.isWritten(index));
     else if (isa<kernel::TensorMapType>(type))
       describeTensorMap(function, index);
   }
 
   builder.setInsertionPointToStart(function.addEntryBlock(builder));
+  if (entry.getEarly())
+    awaitEarlierLaunches(builder, loc);
   SmallVector<Value> parameters(function.getArguments());
   for (auto [buffer, offset] : scratch.buffers) {
     Value base = LLVM::AddressOfOp::create(builder, loc, sharedMemory);

@@ -28,6 +28,8 @@ static Scalar emit(Type type, ArrayRef<Scalar> operands) {
 
 /// Forbids the driver to merge the instruction with its neighbours.
 static Scalar precise(Scalar result) {
+  if (const char *k = getenv("K_LOOSE"); k && StringRef(k).contains(result.value.getDefiningOp()->getName().stripDialect())) // KNOB
+    return result; // KNOB
   result.value.getDefiningOp()->setAttr("no_contraction",
                                         result.shader->builder.getUnitAttr());
   return result;
@@ -217,6 +219,8 @@ Scalar unpackHalf(Scalar word) {
 }
 
 Scalar packHalf(Scalar x, Type type) {
+  if (getenv("K_CVT")) // KNOB
+    return convert(bitcast(convert(x, type), x.shader->builder.getI16Type()), x.shader->builder.getI32Type()); // KNOB
   // Devices convert a pair at least as fast as one.
   Scalar pair = emit<CompositeConstructOp>(VectorType::get(2, x.getType()),
                                            {x, Operand(0).beside(x)});

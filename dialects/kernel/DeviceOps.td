@@ -14,14 +14,15 @@ def Kernel_LaneMask : AnyTypeOf<[I1, FixedVectorOfRankAndType<[1], [I1]>],
 def Kernel_EntryOp : Kernel_FunctionOp<"entry",
     (ins I64Attr:$threads, OptionalAttr<I64Attr>:$scratch_bytes,
          OptionalAttr<Kernel_Report>:$report,
-         OptionalAttr<I64Attr>:$cluster)> {
+         OptionalAttr<I64Attr>:$cluster, UnitAttr:$early)> {
   let summary = "A scheduled kernel";
   let description = [{
     The body is run by each of `threads` threads in each block of a launch. On a
     CPU a block has one thread. Buffers that the kernel writes are marked
     `kernel.written`, and overlap no other argument. `index` occurs only as the
     type of arguments, which the body casts. On a target with warpgroups, each
-    `cluster` blocks in a row run at the same time, and can work together.
+    `cluster` blocks in a row run at the same time, and can work together; and an
+    `early` entry is made ready while the launch before it still runs.
 
     Conversion to a target moves the body to the nested module `@device`. It
     leaves a declaration, with the `scratch_bytes` that a block needs.

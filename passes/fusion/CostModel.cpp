@@ -46,11 +46,26 @@ void CostModel::account(Operation *op) {
     double share = std::min(countElements(operand) / elements, 1.0);
     cost.arithmetic += own.arithmetic * share;
     cost.bytes += own.bytes * share;
+    cost.followsContraction |=
+        countElements(operand) == elements &&
+        (own.followsContraction || operand.getDefiningOp<axis::ContractOp>());
   }
   // These sums count paths and not ops, so they need a ceiling.
   constexpr double kCeiling = 1024;
   elementCosts[op] = {std::min(cost.arithmetic, kCeiling),
-                      std::min(cost.bytes, kCeiling)};
+                      std::min(cost.bytes, kCeiling), cost.followsContraction};
+}
+
+double CostModel::countUses(OpOperand &operand) {
+  auto contract = dyn_cast<axis::ContractOp>(operand.getOwner());
+  if (!contract)
+    return 1;
+  bool isLhs = operand.getOperandNumber() == 0;
+  Shape other = sizes.getShape(isLhs ? contract.getRhs() : contract.getLhs());
+  double uses = 1;
+  for (int64_t axis : isLhs ? contract.getRhsFree() : contract.getLhsFree())
+    uses *= estimate(other[axis]);
+  return uses;
 }
 
 double CostModel::countReads(OpOperand &operand) {
@@ -63,14 +78,7 @@ double CostModel::countReads(OpOperand &operand) {
       reads = std::max(reads, countElements(state) / std::max(slice, 1.0));
     return reads;
   }
-  auto contract = dyn_cast<axis::ContractOp>(operand.getOwner());
-  if (!contract)
-    return 1;
-  bool isLhs = operand.getOperandNumber() == 0;
-  Shape other = sizes.getShape(isLhs ? contract.getRhs() : contract.getLhs());
-  double uses = 1;
-  for (int64_t axis : isLhs ? contract.getRhsFree() : contract.getLhsFree())
-    uses *= estimate(other[axis]);
+  double uses = countUses(operand);
   // An element is read once per tile of the other operand. A prologue also
   // costs a large product its asynchronous copies, which counts as more reads.
   constexpr double kTile = 64, kPenalty = 4;
@@ -132,7 +140,7 @@ std::string CostModel::findOnlineFault(Formula &formula) const {
       getExtent(online->query).getInterval().high < kFewestQueries)
     return "it has too few rows for a tile";
   if (!online->top && online->sums.empty() &&
-      algebra.countPoints(online->keys).getInterval().high < longest)
+      algebra.countPoints(online->keys).getInterval().high < longest / 2)
     return "its scores are smaller than their factors";
   return "";
 }

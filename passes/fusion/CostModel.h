@@ -18,6 +18,8 @@ public:
   /// The most tensor elements and scalar ops in one kernel's formula.
   static constexpr int64_t kMaxWork = 4096;
   static constexpr int64_t kMaxIndexSize = 160;
+  /// With fewer uses of each element, a product only streams its factors.
+  static constexpr double kFewestUses = 16;
 
   CostModel(SizeAnalysis &sizes, Target target)
       : sizes(sizes), target(std::move(target)) {}
@@ -33,6 +35,15 @@ public:
 
   /// How often a reduction or contraction reads each element of `operand`.
   double countReads(mlir::OpOperand &operand);
+
+  /// With how many elements of the other operand a contraction multiplies each
+  /// of `operand`; or 1 if its user is none.
+  double countUses(mlir::OpOperand &operand);
+
+  /// Whether the map `op` could be the epilogue of a contraction.
+  bool followsContraction(mlir::Operation *op) const {
+    return elementCosts.lookup(op).followsContraction;
+  }
 
   /// Whether it costs less to compute `evaluations` elements of `op`, spread
   /// over `kernels` kernels, than to compute each once and store it.
@@ -55,6 +66,7 @@ private:
   struct ElementCost {
     double arithmetic = 0;
     double bytes = 0;
+    bool followsContraction = false;
   };
 
   SizeAnalysis &sizes;

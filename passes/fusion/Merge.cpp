@@ -155,6 +155,12 @@ std::string Merger::tryToMerge(Group *other, Group *group, bool asSiblings) {
         isa<axis::ScanOp>(root) || writesInPlace(root))
       return "a scan, or a write in place, takes only the maps and views "
              "before it";
+  if (group->hasChain && !asSiblings &&
+      llvm::any_of(other->roots, [&](Value root) {
+        return costs.followsContraction(root.getDefiningOp()) &&
+               !other->hasChain;
+      }))
+    return "it does better as the epilogue of the contraction before it";
   auto [early, late] = std::minmax(
       other, group, [](Group *a, Group *b) { return a->order < b->order; });
   std::optional<Groups> before = findBetween(late, early);

@@ -33,6 +33,8 @@ struct Way {
   double evaluations;
   /// Whether the group needs the value in memory.
   bool needsMemory = false;
+  /// Whether it leads to a factor of a matrix product.
+  bool isFactor = false;
 };
 
 class Partitioner {
@@ -160,6 +162,9 @@ bool Partitioner::shouldJoin(Operation *op, ArrayRef<Way> ways) {
     if (way.needsMemory ||
         (opClass == OpClass::View && way.viewDepth >= CostModel::kMaxViewDepth))
       return false;
+    // Between two products a map does best as the epilogue of the first.
+    if (way.isFactor && opClass == OpClass::Map && costs.followsContraction(op))
+      return false;
     copies[way.group] += 1;
     evaluations += way.evaluations;
   }
@@ -230,6 +235,7 @@ void Partitioner::join(Operation *op, const Way &way) {
             std::min(elements / costs.countElements(op->getResult(0)), 1.0);
     } else if (opClass != OpClass::Map) {
       next.evaluations = elements * costs.countReads(operand);
+      next.isFactor = costs.countUses(operand) >= CostModel::kFewestUses;
     }
     waysOf[operand.get()].push_back(next);
   }

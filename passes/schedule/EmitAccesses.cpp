@@ -94,7 +94,8 @@ Value Emitter::read(Access access) {
   bool backwards = reverseIfBackwards(access, lane);
   int64_t width = getPieceWidth(access, lane), total = countLanes(lane);
   auto argument = dyn_cast<BlockArgument>(access.buffer);
-  bool isConstant = argument && !entry.isWritten(argument.getArgNumber());
+  bool isConstant = argument && !entry.getEarly() &&
+                    !entry.isWritten(argument.getArgNumber());
 
   Values pieces;
   for (int64_t first = 0; first < total; first += width) {

@@ -239,6 +239,36 @@ void Evaluator::hoist(ArrayRef<const Node *> roots, ArrayRef<IndexExpr> ranges,
   }
 }
 
+void Evaluator::prefetch(ArrayRef<const Node *> roots, ArrayRef<Point> points,
+                         int64_t registers) {
+  llvm::SmallSetVector<const Node *, 16> found(roots.begin(), roots.end());
+  for (size_t next = 0; next < found.size(); ++next)
+    if (found[next]->kind == Node::Scalar)
+      found.insert_range(found[next]->operands);
+  auto loads = llvm::filter_to_vector(found, [](const Node *node) {
+    return node->kind == Node::Load && node->inputs.size() == !!node->mask;
+  });
+  // Those that vary most come from furthest, and so go first.
+  llvm::sort(loads, [](const Node *a, const Node *b) {
+    return std::pair(b->ranges.size(), a->id) <
+           std::pair(a->ranges.size(), b->id);
+  });
+  for (const Node *load : loads) {
+    for (const Point &point : points) {
+      if (registers <= 0 || lookUp(load, point, kAllLanes))
+        continue;
+      Value value = evaluate(load, point);
+      auto pieces = value.getDefiningOp()->getNumOperands();
+      registers -=
+          value.getDefiningOp<kernel::ReadOp>()
+              ? llvm::divideCeilSigned(Emitter::getWidth(value) *
+                                           kernel::getByteSize(load->type),
+                                       4)
+              : pieces;
+    }
+  }
+}
+
 void Evaluator::store(ArrayRef<Store> stores, ArrayRef<Point> points,
                       const Conditions &conditions) {
   SmallVector<std::tuple<const Store *, Value, Access>> writes;

@@ -53,6 +53,11 @@ public:
   void hoist(llvm::ArrayRef<const Node *> roots,
              llvm::ArrayRef<IndexExpr> ranges, const Point &point);
 
+  /// Starts on the loads that `roots` need at `points`, so far as their values
+  /// fit in `registers` of 32 bits.
+  void prefetch(llvm::ArrayRef<const Node *> roots,
+                llvm::ArrayRef<Point> points, int64_t registers);
+
   /// Performs `stores` at each of `points`, all loads before any store, where
   /// `conditions` hold.
   void store(llvm::ArrayRef<Store> stores, llvm::ArrayRef<Point> points,

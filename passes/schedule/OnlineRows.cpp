@@ -51,13 +51,11 @@ Value OnlineRows::number(double value) {
   return e.constant(e.builder.getF32FloatAttr(float(value)));
 }
 
-SmallVector<Point> OnlineRows::getPoints(const Patch &patch,
-                                         const TileSide &side) const {
-  SmallVector<Point> points;
-  for (IndexExpr row : patch.rows)
-    for (IndexExpr column : patch.columns)
-      points.push_back(side.place(queries.place(batch, row), column));
-  return points;
+void OnlineRows::prefetch(const Patch &patch, int64_t registers) {
+  SmallVector<const Node *> roots = online.getTerms();
+  if (online.top)
+    roots.push_back(online.top->operands[0]);
+  evaluator.prefetch(roots, patch.place(batch, queries, keys), registers);
 }
 
 Values OnlineRows::start(const Patch &patch) {
@@ -75,7 +73,7 @@ Values OnlineRows::start(const Patch &patch) {
 /// no key is masked take a branch without the masks.
 Values OnlineRows::evaluateKept(ArrayRef<const Node *> nodes,
                                 const Patch &patch, double fill) {
-  SmallVector<Point> points = getPoints(patch, keys);
+  SmallVector<Point> points = patch.place(batch, queries, keys);
   int64_t width = e.countLanes(patch.columns[0]);
   TypedAttr outside = e.builder.getF32FloatAttr(float(fill));
   auto compute = [&](bool masks) {
@@ -119,7 +117,7 @@ Value OnlineRows::weigh(Value value, Value top) {
 
 OnlineRows::Step OnlineRows::absorb(const Patch &patch, ArrayRef<Values> scores,
                                     Values &state) {
-  SmallVector<Point> points = getPoints(patch, keys);
+  SmallVector<Point> points = patch.place(batch, queries, keys);
   for (auto [score, values] : llvm::zip_equal(online.scores, scores))
     for (auto [point, value] : llvm::zip_equal(points, values))
       evaluator.define(score.node, point, value);
@@ -196,7 +194,7 @@ void OnlineRows::finishRows(const Patch &patch, const Values &state) {
 }
 
 void OnlineRows::defineMixes(const Patch &patch, ArrayRef<Values> mixes) {
-  SmallVector<Point> points = getPoints(patch, columns);
+  SmallVector<Point> points = patch.place(batch, queries, columns);
   for (auto [mix, values] : llvm::zip_equal(online.mixes, mixes))
     for (auto [point, value] : llvm::zip_equal(points, values))
       evaluator.define(mix.node, point, value);
@@ -211,7 +209,7 @@ void OnlineRows::finish(const Patch &patch, const Values &state,
                         ArrayRef<Values> mixes) {
   finishRows(patch, state);
   defineMixes(patch, mixes);
-  for (const Point &point : getPoints(patch, columns))
+  for (const Point &point : patch.place(batch, queries, columns))
     store(getColumnStores(), point, {});
 }
 

@@ -33,6 +33,9 @@ public:
   /// sums for each sum.
   Values start(const Patch &patch);
 
+  /// Starts on the loads that `absorb` will need.
+  void prefetch(const Patch &patch, int64_t registers);
+
   struct Step {
     /// The factor of each mix, over the patch.
     llvm::SmallVector<Values, 1> weights;
@@ -56,8 +59,6 @@ public:
               llvm::ArrayRef<Values> mixes);
 
 private:
-  llvm::SmallVector<Point> getPoints(const Patch &patch,
-                                     const TileSide &side) const;
   Values evaluateKept(llvm::ArrayRef<const Node *> nodes, const Patch &patch,
                       double fill);
   mlir::Value mergeRow(const Node *reduction, mlir::Value partial);

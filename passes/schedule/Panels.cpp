@@ -286,27 +286,10 @@ void PanelStores::allocate(int64_t consumers) {
 
 void PanelStores::prefetch(const Point &batch, const Warpgroups &threads,
                            int64_t registers) {
-  // Those that vary both ways come from afar, and so go first.
-  auto loads = llvm::filter_to_vector(
-      Formula::collect(getValues(all)), [&](const Node *node) {
-        return node->kind == Node::Load && node->inputs.empty() &&
-               llvm::none_of(node->ranges, [&](IndexExpr range) {
-                 return evaluator.formula.getLevel(range).has_value();
-               });
-      });
-  llvm::sort(loads, [](const Node *a, const Node *b) {
-    return std::pair(b->ranges.size(), a->id) < std::pair(a->ranges.size(), b->id);
-  });
-  Patch patch = getFragmentPatch(e, threads.thread, columns.size);
-  for (const Node *load : loads) {
-    int64_t each = (load->dependsOnAny(rows.ranges) ? 2 : 1) *
-                   std::max<int64_t>(kernel::getByteSize(load->type) / 2, 1);
-    for (IndexExpr column : patch.columns)
-      if (load->dependsOnAny(columns.ranges) && (registers -= each) >= 0)
-        for (IndexExpr row : patch.rows)
-          evaluator.evaluate(load,
-                             columns.place(rows.place(batch, row), column));
-  }
+  evaluator.prefetch(getValues(all),
+                     getFragmentPatch(e, threads.thread, columns.size)
+                         .place(batch, rows, columns),
+                     registers);
 }
 
 void PanelStores::run(const Point &batch, const Warpgroups &threads) {

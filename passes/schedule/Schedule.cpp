@@ -13,6 +13,7 @@
 #include "mlir/IR/Dominance.h"
 #include "mlir/IR/IRMapping.h"
 #include "mlir/Transforms/CSE.h"
+#include "llvm/ADT/StringSet.h"
 
 using namespace mlir;
 
@@ -43,8 +44,7 @@ struct Variant {
 
 class Scheduler {
 public:
-  Scheduler(ModuleOp module, Target target, StringRef force)
-      : symbols(module), target(std::move(target)), force(force) {}
+  Scheduler(ModuleOp module, Target target, StringRef force);
 
   LogicalResult schedule(kernel::FuncOp kernel);
   void launch(kernel::ProgramOp program);
@@ -62,8 +62,22 @@ private:
   StringRef force;
   /// The first variant whose assumptions hold is launched.
   llvm::StringMap<SmallVector<Variant, 2>> variants;
+  /// The kernels that are to start early.
+  llvm::StringSet<> followers;
 };
 } // namespace
+
+Scheduler::Scheduler(ModuleOp module, Target device, StringRef force)
+    : symbols(module), target(std::move(device)), force(force) {
+  for (auto program : module.getOps<kernel::ProgramOp>()) {
+    SmallVector<StringRef> called;
+    program.walk(
+        [&](kernel::CallOp call) { called.push_back(call.getCallee()); });
+    if (target.warpgroups && called.size() > 1)
+      if (!getenv("K_LATE")) // KNOB
+        followers.insert_range(called);
+  }
+}
 
 //===----------------------------------------------------------------------===//
 // Kernels
@@ -104,7 +118,9 @@ kernel::EntryOp Scheduler::createEntry(kernel::FuncOp kernel) {
       /*sym_visibility=*/nullptr, kernel.getArgAttrsAttr(),
       /*res_attrs=*/nullptr,
       /*threads=*/1, /*scratch_bytes=*/nullptr, kernel.getReportAttr(),
-      /*cluster=*/nullptr);
+      /*cluster=*/nullptr,
+      /*early=*/false);
+  entry.setEarly(followers.contains(kernel.getName()));
   entry.addEntryBlock();
   for (BlockArgument buffer : kernel.getArguments())
     if (llvm::any_of(buffer.getUsers(),

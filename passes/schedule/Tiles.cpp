@@ -162,6 +162,15 @@ void CpuPanels::multiply(int64_t height, IndexExpr column, IndexExpr count,
     consume(int64_t(at) / vectors, getColumn(int64_t(at) % vectors), sums);
 }
 
+SmallVector<Point> Patch::place(const Point &batch, const TileSide &down,
+                                const TileSide &across) const {
+  SmallVector<Point> points;
+  for (IndexExpr row : rows)
+    for (IndexExpr column : columns)
+      points.push_back(across.place(down.place(batch, row), column));
+  return points;
+}
+
 Patch getFragmentPatch(Emitter &e, IndexExpr thread, int64_t columns) {
   IndexExpr row = thread / 32 * 16 + thread % 32 / 4;
   Patch patch = {{row, row + 8}, {}};

@@ -100,6 +100,9 @@ private:
 /// are listed row by row.
 struct Patch {
   llvm::SmallVector<IndexExpr> rows, columns;
+
+  llvm::SmallVector<Point> place(const Point &batch, const TileSide &down,
+                                 const TileSide &across) const;
 };
 
 /// What an NVIDIA matrix unit leaves with a thread, if each 32 threads have 16

@@ -37,6 +37,8 @@ private:
 
   static int64_t countBytes(ArrayRef<PanelFactor> factors);
   int64_t countScratch() const;
+  int64_t countSpareRegisters() const;
+  void takeKeys(IndexExpr block, IndexExpr position);
   using TileBody = function_ref<void(IndexExpr round, IndexExpr position,
                                      IndexExpr firstBlock, IndexExpr blocks)>;
   void forEachTile(TileBody body);
@@ -121,8 +123,13 @@ int64_t WarpgroupOnline::countScratch() const {
          consumers * PanelStores::kBytesPerGroup + 2 * kernel::kPanelAlignment;
 }
 
+int64_t WarpgroupOnline::countSpareRegisters() const {
+  return (consumers == 1 ? 200 : 176) - std::ssize(keys) * rows.keys.size / 2 -
+         std::ssize(values) * (rows.columns.size / 2 + rows.keys.size / 4);
+}
+
 bool WarpgroupOnline::plan() {
-  constexpr int64_t kFewestQueries = 33, kRegisters = 176;
+  constexpr int64_t kFewestQueries = 33;
   IndexExpr count = rows.queries.countAll();
   if (count.getInterval().high < kFewestQueries || online.keys.size() != 1)
     return false;
@@ -138,10 +145,7 @@ bool WarpgroupOnline::plan() {
 
   rows.columns.size = rows.columns.cover(kPanel);
   auto fits = [&] {
-    int64_t registers =
-        std::ssize(keys) * rows.keys.size / 2 +
-        std::ssize(values) * (rows.columns.size / 2 + rows.keys.size / 4);
-    return registers <= kRegisters + 24 * (2 - consumers) &&
+    return countSpareRegisters() >= 0 &&
            countScratch() <= e.target.scratchBytes;
   };
   rows.keys.size =
@@ -225,6 +229,13 @@ void WarpgroupOnline::meet(IndexExpr group, bool passing) {
         2 * kGroupThreads, passing);
 }
 
+void WarpgroupOnline::takeKeys(IndexExpr block, IndexExpr position) {
+  rows.moveTo(block);
+  rows.prefetch(getFragmentPatch(e, threads->thread, rows.keys.size),
+                countSpareRegisters());
+  keyRing->awaitFilled(position);
+}
+
 SmallVector<Values, 2> WarpgroupOnline::startScores(IndexExpr round,
                                                     IndexExpr position) {
   SmallVector<Values, 2> scores;
@@ -284,16 +295,16 @@ void WarpgroupOnline::computeTile(IndexExpr round, IndexExpr position,
       values.size(),
       Values(2 * results.columns.size(), e.zero(e.builder.getF32Type(), 2)));
   progress.state = rows.start(results);
-  rows.moveTo(firstBlock);
-  keyRing->awaitFilled(position);
+  stores->prefetch(rows.batch, *threads,
+                   blocks == 1 ? countSpareRegisters() / 2 : 0);
+  takeKeys(firstBlock, position);
   keep(weigh(startScores(round, position), 0, position, progress.state),
        progress);
 
   progress.assign(e.loop(
       blocks - 1, progress.flatten(), [&](IndexExpr k, const Values &carried) {
         progress.assign(carried);
-        rows.moveTo(firstBlock + k + 1);
-        keyRing->awaitFilled(position + k + 1);
+        takeKeys(firstBlock + k + 1, position + k + 1);
         meet(threads->group, /*passing=*/false);
         SmallVector<Values, 2> scores = startScores(round, position + k + 1);
         startMixes(position + k, progress);
@@ -341,7 +352,7 @@ bool scheduleOnlineOnWarpgroups(Evaluator &evaluator,
   if (!evaluator.emitter.target.warpgroups || !online.getNarrowType())
     return false;
   if (knob("K_OFFA", 0)) // KNOB
-    return false; // KNOB
+    return false;        // KNOB
   WarpgroupOnline schedule(evaluator, online);
   if (!schedule.plan())
     return false;

@@ -92,6 +92,9 @@ bool WarpgroupProduct::plan() {
                  rows.size / kGroupRows * PanelStores::kBytesPerGroup;
   stages =
       std::min(room / (lhs.getStageBytes() + rhs.getStageBytes()), kMostStages);
+  // Scratch that is left over lets the next launch start beside this one.
+  IndexExpr used = ceilDiv(tiles, e.target.processors) * slabs;
+  stages = std::min(stages, std::max<int64_t>(used.getInterval().high, 2));
   IndexExpr fits = std::numeric_limits<int32_t>::max() - tiles * slabs;
   if (stages < 2 || !e.canRequire(fits) || !lhs.plan() || !rhs.plan(cluster))
     return false;
@@ -158,11 +161,9 @@ void WarpgroupProduct::schedule() {
                     knob("K_PRE", kRegisters) - columns.size / 2);
     Values sums = multiply(threads, ring, getFirst(round));
     Patch patch = getFragmentPatch(e, threads.thread, columns.size);
-    const Value *sum = sums.begin();
-    for (IndexExpr row : patch.rows)
-      for (IndexExpr column : patch.columns)
-        evaluator.define(product.node,
-                         columns.place(rows.place(batch, row), column), *sum++);
+    for (auto [point, sum] :
+         llvm::zip_equal(patch.place(batch, rows, columns), sums))
+      evaluator.define(product.node, point, sum);
     stores.run(batch, threads);
     return Values();
   };
@@ -175,7 +176,7 @@ void WarpgroupProduct::schedule() {
 bool scheduleContractionOnWarpgroups(Evaluator &evaluator,
                                      const MatrixProduct &product) {
   if (knob("K_OFF", 0)) // KNOB
-    return false; // KNOB
+    return false;       // KNOB
   Type factor = product.lhs.node->type;
   if (!evaluator.emitter.target.warpgroups || !product.node->type.isF32() ||
       (!factor.isF16() && !factor.isBF16()))

@@ -21,6 +21,11 @@ def UnfusePass : Pass<"unfuse"> {
     the linear layers and the norms to a host that has kernels for them. A name
     without a dialect is in `fused`.
 
+    `fused.gated_delta_net` has a second form, in chunks of 64 steps, which is
+    mostly matrix products and becomes several kernels. By default it is chosen
+    where the module's target has matrix units for the operands' 16-bit type, the
+    length is a constant of 256 or more, and keys have at least 32 features.
+
     Each new op's location is that of the op that was written, under that op's
     name: `loc("fused.softmax"("model.mlir":3:8))`. Where an op's results have
     16 bits, its transcendentals are marked `fastmath<afn>` and its divisions
@@ -30,7 +35,9 @@ def UnfusePass : Pass<"unfuse"> {
     ListOption<"ops", "ops", "std::string", "The ops to expand; by default all">,
     Option<"unrollScans", "unroll-scans", "bool", "false",
            "Write out each step of every `axis.scan`, and so of the "
-           "recurrences; their lengths must be static">
+           "recurrences; their lengths must be static">,
+    Option<"recurrences", "recurrences", "std::string", "\"auto\"",
+           "How to expand gated delta: steps, chunks or auto">
   ];
 }
 

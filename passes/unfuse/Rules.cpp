@@ -9,6 +9,7 @@
 #include "dialects/fused/FusedOps.h"
 #include "dialects/pw/PwOps.h"
 #include "dialects/view/ViewOps.h"
+#include "passes/unfuse/ChunkedDelta.h"
 #include "passes/unfuse/Passes.h"
 #include "passes/unfuse/Tensor.h"
 
@@ -53,12 +54,6 @@ static Tensor getScale(Expansion &e, OpTy op) {
   if (op.getScale())
     return op.getScale()->convertToDouble();
   return e(op.getDynamicScale());
-}
-
-static Tensor inverseRoot(Expansion &e, Size size) {
-  if (size.isStatic())
-    return 1 / std::sqrt(static_cast<double>(size.getStatic()));
-  return rsqrt(size.toScalar(e, e.wide));
 }
 
 //===----------------------------------------------------------------------===//
@@ -410,22 +405,36 @@ static SmallVector<Value> finish(ArrayRef<Tensor> results, TypeRange inferred,
   return values;
 }
 
+template <typename OpTy>
+static FailureOr<SmallVector<Value>>
+applyRule(OpTy op, OpBuilder &builder, Results (*rule)(Expansion &, OpTy)) {
+  SmallVector<Type> inferred;
+  if (failed(
+          OpTy::inferReturnTypes(op->getContext(), op->getLoc(), op, inferred)))
+    return failure();
+  bool coarse = llvm::all_of(op->getResultTypes(), [](Type type) {
+    return getElementTypeOrSelf(type).getIntOrFloatBitWidth() == 16;
+  });
+  Expansion e{builder, op->getLoc(),
+              getComputeType(op->getOperandTypes(), op->getResultTypes()),
+              coarse};
+  return finish(rule(e, op), inferred, op->getResultTypes());
+}
+
+FailureOr<SmallVector<Value>> frit::unfuse::unfuseInChunks(GatedDeltaNetOp op,
+                                                           OpBuilder &builder) {
+  return applyRule<GatedDeltaNetOp>(op, builder, [](Expansion &e, auto own) {
+    auto [y, state] = expandInChunks(e, own);
+    return Results{y, state};
+  });
+}
+
 namespace {
 template <typename OpTy>
 struct Rule : UnfusableOpInterface::ExternalModel<Rule<OpTy>, OpTy> {
   FailureOr<SmallVector<Value>> unfuse(Operation *op,
                                        OpBuilder &builder) const {
-    SmallVector<Type> inferred;
-    if (failed(OpTy::inferReturnTypes(op->getContext(), op->getLoc(),
-                                      cast<OpTy>(op), inferred)))
-      return failure();
-    bool coarse = llvm::all_of(op->getResultTypes(), [](Type type) {
-      return getElementTypeOrSelf(type).getIntOrFloatBitWidth() == 16;
-    });
-    Expansion e{builder, op->getLoc(),
-                getComputeType(op->getOperandTypes(), op->getResultTypes()),
-                coarse};
-    return finish(expand(e, cast<OpTy>(op)), inferred, op->getResultTypes());
+    return applyRule<OpTy>(cast<OpTy>(op), builder, expand);
   }
 };
 } // namespace

@@ -191,6 +191,15 @@ struct Step {
 /// Returns the stacked outputs and the final state.
 Step scan(llvm::ArrayRef<Tensor> inputs, int64_t axis, const Tensor &initial,
           llvm::function_ref<Step(llvm::ArrayRef<Tensor>, Tensor)> step);
+/// The same with any number of outputs. The state is last in both lists.
+llvm::SmallVector<Tensor>
+scanAll(llvm::ArrayRef<Tensor> inputs, int64_t axis, const Tensor &initial,
+        llvm::function_ref<llvm::SmallVector<Tensor>(llvm::ArrayRef<Tensor>,
+                                                     Tensor)>
+            step);
+
+/// 1 / √size.
+Tensor inverseRoot(Expansion &e, Size size);
 
 } // namespace frit::unfuse
 

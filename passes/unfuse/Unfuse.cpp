@@ -7,6 +7,7 @@
 #include "passes/unfuse/Passes.h"
 
 #include "dialects/fused/FusedOps.h"
+#include "passes/unfuse/ChunkedDelta.h"
 #include "passes/unfuse/UnrollScan.h"
 
 namespace frit {
@@ -55,6 +56,7 @@ public:
 
 private:
   bool isChosen(Operation *op) const;
+  FailureOr<SmallVector<Value>> applyRule(UnfusableOpInterface op);
   LogicalResult expandWithin(Operation *root, int depth);
   LogicalResult expand(UnfusableOpInterface op, int depth);
   LogicalResult verifyNoneLeft();
@@ -65,6 +67,11 @@ private:
 } // namespace
 
 LogicalResult UnfusePass::initialize(MLIRContext *context) {
+  if (!llvm::is_contained({"auto", "steps", "chunks"}, StringRef(recurrences)))
+    return emitError(UnknownLoc::get(context),
+                     "--unfuse: expected auto, steps or chunks in option "
+                     "'recurrences', found '")
+           << StringRef(recurrences) << "'";
   chosen.clear();
   for (StringRef given : ops) {
     std::string full = (given.contains('.') ? given : "fused." + given).str();
@@ -93,6 +100,19 @@ bool UnfusePass::isChosen(Operation *op) const {
          isa_and_present<fused::FusedDialect>(op->getDialect());
 }
 
+FailureOr<SmallVector<Value>> UnfusePass::applyRule(UnfusableOpInterface op) {
+  OpBuilder builder(op);
+  auto delta = dyn_cast<fused::GatedDeltaNetOp>(op.getOperation());
+  if (!delta || recurrences == "steps")
+    return op.unfuse(builder);
+  FailureOr<Target> target = Target::lookUpOrDefault(op);
+  if (failed(target))
+    return failure();
+  return recurrences == "chunks" || unfuse::prefersChunks(delta, *target)
+             ? unfuse::unfuseInChunks(delta, builder)
+             : op.unfuse(builder);
+}
+
 LogicalResult UnfusePass::expandWithin(Operation *root, int depth) {
   SmallVector<UnfusableOpInterface> found;
   root->walk([&](UnfusableOpInterface op) {
@@ -110,8 +130,7 @@ LogicalResult UnfusePass::expand(UnfusableOpInterface op, int depth) {
            << depth << " rounds; does it expand to itself?";
 
   Operation *previous = op->getPrevNode();
-  OpBuilder builder(op);
-  FailureOr<SmallVector<Value>> results = op.unfuse(builder);
+  FailureOr<SmallVector<Value>> results = applyRule(op);
   if (failed(results))
     return failure();
   if (!llvm::equal(ValueRange(*results).getTypes(), op->getResultTypes()))

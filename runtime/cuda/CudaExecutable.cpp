@@ -73,8 +73,8 @@ Status CudaExecutable::load(const Code &code,
       return error(FRIT_UNAVAILABLE, "kernel '", kernel.name, "' needs ",
                    kernel.scratchBytes, " bytes of shared memory, more than ",
                    device.name, " has");
-    kernels.push_back(
-        {kernel.name, function, kernel.threads, unsigned(kernel.scratchBytes)});
+    kernels.push_back({kernel.name, function, kernel.threads,
+                       unsigned(kernel.scratchBytes), kernel.early});
   }
   return {};
 }
@@ -116,9 +116,16 @@ Status CudaExecutable::enqueue(const Launch &launch, Stream stream) {
       parameters[i] = &maps[map++];
     }
   }
-  if (Result result = driver.launchKernel(
-          kernel.function, launch.blocks, 1, 1, kernel.threads, 1, 1,
-          kernel.sharedBytes, stream, parameters, nullptr))
+  LaunchAttribute early = {kLaunchEarly, {1}};
+  LaunchConfig config = {{unsigned(launch.blocks), 1, 1},
+                         {kernel.threads, 1, 1},
+                         kernel.sharedBytes,
+                         stream,
+                         &early,
+                         kernel.early};
+  if (Result result =
+          driver.launchKernel(reinterpret_cast<CUlaunchConfig_st *>(&config),
+                              kernel.function, parameters, nullptr))
     return error(FRIT_DEVICE_ERROR, "CUDA cannot launch kernel '", kernel.name,
                  "': ", describe(result));
   return {};

@@ -30,6 +30,7 @@ private:
     Function function;
     unsigned threads;
     unsigned sharedBytes;
+    bool early;
   };
 
   Status enqueue(const Launch &launch, Stream stream);

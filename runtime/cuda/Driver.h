@@ -21,6 +21,7 @@ struct CUfunc_st;
 struct CUgraph_st;
 struct CUgraphExec_st;
 struct CUgraphNode_st;
+struct CUlaunchConfig_st;
 struct CUmod_st;
 struct CUstream_st;
 struct CUtensorMap_st;
@@ -54,6 +55,20 @@ constexpr int kTensorMapUint16 = 1;
 constexpr int kTensorMapSwizzle128 = 3;
 constexpr int kTensorMapPromote128 = 2;
 
+constexpr int kLaunchEarly = 6;
+
+/// A `CUlaunchAttribute` whose value is an `int`, and a `CUlaunchConfig_st`.
+struct LaunchAttribute {
+  int id;
+  alignas(8) int value[16];
+};
+struct LaunchConfig {
+  unsigned grid[3], block[3], sharedBytes;
+  Stream stream;
+  LaunchAttribute *attributes;
+  unsigned numAttributes;
+};
+
 /// Room for a `CUtensorMap_st`.
 struct alignas(128) EncodedMap {
   uint64_t words[16];
@@ -82,8 +97,8 @@ struct alignas(128) EncodedMap {
   X(moduleUnload, cuModuleUnload, Module)                                      \
   X(moduleGetFunction, cuModuleGetFunction, Function *, Module, const char *)  \
   X(funcSetAttribute, cuFuncSetAttribute, Function, int, int)                  \
-  X(launchKernel, cuLaunchKernel, Function, unsigned, unsigned, unsigned,      \
-    unsigned, unsigned, unsigned, unsigned, Stream, void **, void **)          \
+  X(launchKernel, cuLaunchKernelEx, const CUlaunchConfig_st *, Function,       \
+    void **, void **)                                                          \
   X(tensorMapEncode, cuTensorMapEncodeTiled, CUtensorMap_st *, int, uint32_t,  \
     void *, const uint64_t *, const uint64_t *, const uint32_t *,              \
     const uint32_t *, int, int, int, int)                                      \

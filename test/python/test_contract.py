@@ -190,7 +190,9 @@ def test_tf32_is_on_request(cuda):
     exact = a.double() @ b.double()
     for layout in itertools.product([False, True], repeat=2):
         text = trace(*matmul(*layout, 136, 200, 72, "f32"))
-        given = [x.T.contiguous() if turned else x for x, turned in zip((a, b), layout, strict=True)]
+        given = [
+            x.T.contiguous() if turned else x for x, turned in zip((a, b), layout, strict=True)
+        ]
         plain, rounded = (
             (run(text, spec, *given)[0] - exact).abs().max() for spec in (cuda, f"{cuda},tf32=true")
         )

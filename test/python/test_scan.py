@@ -256,3 +256,15 @@ def test_states_of_other_kinds(target):
         "run_time_state": (gated_rnn, "?x?x?xf32", "?x?x?xf32", "?x?xf32"),
     }
     check(module(programs), target)
+
+
+@pytest.mark.parametrize(("dtype", "length"), [("f32", 150), ("f16", 128)])
+def test_gated_delta_in_chunks(target, dtype, length):
+    features, gates = f"1x{length}x2x16x{dtype}", f"1x{length}x2x{dtype}"
+    operands = [features, f"{features} {{seed.std = 0.25}}", features, gates, gates]
+
+    def body(*given):
+        return recurrence("gated_delta_net", *given)
+
+    state = ["1x2x16x16xf32"] if dtype == "f32" else []
+    check(trace(body, *operands, *state), target, options="recurrences=chunks")

@@ -56,3 +56,13 @@ static_assert(kTensorMapSwizzle128 == CU_TENSOR_MAP_SWIZZLE_128B);
 static_assert(kTensorMapPromote128 == CU_TENSOR_MAP_L2_PROMOTION_L2_128B);
 static_assert(sizeof(EncodedMap) == sizeof(CUtensorMap) &&
               alignof(EncodedMap) >= alignof(CUtensorMap));
+static_assert(kLaunchEarly ==
+              CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION);
+static_assert(sizeof(LaunchAttribute) == sizeof(CUlaunchAttribute) &&
+              offsetof(LaunchAttribute, value) ==
+                  offsetof(CUlaunchAttribute, value));
+static_assert(sizeof(LaunchConfig) == sizeof(CUlaunchConfig) &&
+              offsetof(LaunchConfig, stream) ==
+                  offsetof(CUlaunchConfig, hStream) &&
+              offsetof(LaunchConfig, numAttributes) ==
+                  offsetof(CUlaunchConfig, numAttrs));

@@ -119,13 +119,17 @@ Result cuFuncSetAttribute(Function function, int attribute, int value) {
     return kRefused;
   return give(&function->sharedLimit, value);
 }
-Result cuLaunchKernel(Function function, unsigned blocks, unsigned, unsigned,
-                      unsigned threads, unsigned, unsigned, unsigned shared,
-                      Stream stream, void **arguments, void **) {
+Result cuLaunchKernelEx(const CUlaunchConfig_st *given, Function function,
+                        void **arguments, void **) {
+  const auto &config = *reinterpret_cast<const LaunchConfig *>(given);
   auto read = [&](int i) { return *static_cast<uint64_t *>(arguments[i]); };
-  books.launches.push_back(
-      {function->name, blocks, threads, shared, stream, {read(0), read(1)}});
-  return shared <= function->sharedLimit ? enter() : kRefused;
+  books.launches.push_back({function->name,
+                            config.grid[0],
+                            config.block[0],
+                            config.sharedBytes,
+                            config.stream,
+                            {read(0), read(1)}});
+  return config.sharedBytes <= function->sharedLimit ? enter() : kRefused;
 }
 
 Result cuTensorMapEncodeTiled(CUtensorMap_st *, int, uint32_t, void *,

@@ -1,0 +1,190 @@
+//===- ChunkedDelta.cpp - Gated delta as matrix products ------------------===//
+//
+// Within a chunk that starts from the state M, let G be the running sum of g,
+// and Γ[i,j] = exp(G[i] - G[j]). The corrections d of its steps then satisfy
+//
+//   d[i] = β[i] (v[i] - exp(G[i]) k[i] M) + sum over j < i of A[i,j] d[j]
+//   A[i,j] = -β[i] Γ[i,j] (k[i] · k[j])
+//
+// So d is (I - A)⁻¹ times the first term, and that inverse needs no state. Only
+// two products are left to take in turn: d, and the state at the chunk's end.
+// The outputs of all chunks follow at once:
+//
+//   y[i] = exp(G[i]) q[i] M + sum over j <= i of Γ[i,j] (q[i] · k[j]) d[j]
+//
+// Products take factors of the operands' type. The state itself stays wide.
+//
+//===----------------------------------------------------------------------===//
+
+#include "passes/unfuse/ChunkedDelta.h"
+
+#include "dialects/view/ViewOps.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/IR/TypeUtilities.h"
+
+using namespace mlir;
+
+namespace frit::unfuse {
+
+constexpr int64_t kChunk = 64;
+
+bool prefersChunks(fused::GatedDeltaNetOp op, const Target &target) {
+  constexpr int64_t kNarrowest = 32;
+  auto key = cast<RankedTensorType>(op.getKey().getType());
+  Type type = key.getElementType();
+  return ((type.isF16() && target.matrixF16) ||
+          (type.isBF16() && target.matrixBf16)) &&
+         getElementTypeOrSelf(op.getQuery()) == type &&
+         getElementTypeOrSelf(op.getValue()) == type &&
+         getElementTypeOrSelf(op->getResult(0)) == type &&
+         key.getDimSize(1) >= 4 * kChunk && key.getDimSize(3) >= kNarrowest;
+}
+
+/// Adds zeros before and after `axis`.
+static Tensor pad(const Tensor &x, int64_t axis, Size before, Size after) {
+  if (before == 0 && after == 0)
+    return x;
+  Expansion &e = x.getExpansion();
+  SmallVector<OpFoldResult> low(x.getRank(), e.builder.getIndexAttr(0)),
+      high = low;
+  low[axis] = before.get(e);
+  high[axis] = after.get(e);
+  Value input = x.get();
+  Value zero = arith::ConstantOp::create(
+      e.builder, e.loc, e.builder.getZeroAttr(getElementTypeOrSelf(input)));
+  Sizes shape = x.getShape();
+  shape[axis] = shape[axis] + before + after;
+  return {e, view::PadOp::create(e.builder, e.loc, input, low, high, zero),
+          shape};
+}
+
+/// Exchanges the last two axes.
+static Tensor transpose(const Tensor &x) {
+  auto order = llvm::to_vector(llvm::seq(x.getRank()));
+  std::swap(order.back(), order[order.size() - 2]);
+  return x.permute(order);
+}
+
+/// a · b, and a · bᵀ, in the last two axes.
+static Tensor times(const Tensor &a, const Tensor &b) {
+  return contract(a, b, b.getLastAxis() - 1, b.getRank() - 2);
+}
+static Tensor timesTransposed(const Tensor &a, const Tensor &b) {
+  return contract(a, b, b.getLastAxis(), b.getRank() - 2);
+}
+
+/// Whether positions `i` and `j` lie in one block of `size`.
+static Tensor inOneBlock(const Tensor &i, const Tensor &j, int64_t size) {
+  return Tensor::apply({i, j}, [size](Expansion &e, ValueRange at) -> Value {
+    return arith::CmpIOp::create(
+        e.builder, e.loc, arith::CmpIPredicate::ult,
+        arith::XOrIOp::create(e.builder, e.loc, at[0], at[1]),
+        arith::ConstantIntOp::create(e.builder, e.loc, size, 32));
+  });
+}
+
+/// (I - a)⁻¹, for `a` that is zero on and above its diagonal. If t inverts the
+/// diagonal blocks of one size, and b is the part of `a` that joins them in
+/// pairs, then (I + t b) t inverts those of twice that size. No power of `a` is
+/// formed, whose elements could dwarf the inverse's.
+static Tensor invert(const Tensor &a, const Tensor &i, const Tensor &j,
+                     Type type) {
+  Tensor rounded = a.as(type).keep();
+  Tensor t =
+      select(inOneBlock(i, j, 1), 1, select(inOneBlock(i, j, 2), rounded, 0));
+  for (int64_t size = 2; size < kChunk; size *= 2) {
+    t = t.as(type).keep();
+    Tensor joined = select(inOneBlock(i, j, size), 0, times(t, rounded));
+    t = times(select(inOneBlock(i, j, 1), 1,
+                     select(inOneBlock(i, j, 2 * size), joined, 0))
+                  .as(type),
+              t);
+  }
+  return t.as(type).keep();
+}
+
+Step expandInChunks(Expansion &e, fused::GatedDeltaNetOp op) {
+  Type type = getElementTypeOrSelf(op.getKey());
+  e.approximate = type.getIntOrFloatBitWidth() == 16;
+  Tensor key = e(op.getKey());
+  Size batch = key.size(0), length = key.size(1), heads = key.size(2);
+  // There is one chunk at least, in which steps of zeros change nothing.
+  Size chunks = length.isStatic() && length != 0
+                    ? (length + (kChunk - 1)) / kChunk
+                    : length / kChunk + 1;
+  auto inChunks = [&](Value operand) {
+    Tensor x = e(operand);
+    if (x.getRank() == 3)
+      x = x.unsqueeze(3);
+    return pad(x.expand({batch, length, heads, x.size(3)}), 1, 0,
+               chunks * kChunk - length)
+        .reshape({batch, chunks, kChunk, heads, x.size(3)})
+        .permute({0, 3, 1, 2, 4});
+  };
+  // Each is [batch, head, chunk, step, feature], with one feature for a gate.
+  Tensor q = inChunks(op.getQuery()).as(type), k = inChunks(op.getKey());
+  Tensor v = inChunks(op.getValue());
+  Tensor beta = inChunks(op.getBeta()).as(e.wide).keep();
+
+  // A gate of -inf forgets as well as this does, and differences stay finite.
+  double closed = e.wide.isF64() ? -1024 : -128;
+  auto [logs, lastLog] =
+      scan(max(inChunks(op.getGate()), closed), 3,
+           e.constant(0).expand({batch, heads, chunks, 1}),
+           [](ArrayRef<Tensor> at, const Tensor &before) -> Step {
+             Tensor total = (before + at[0]).keep();
+             return {total, total};
+           });
+  Sizes square = {batch, heads, chunks, kChunk, kChunk};
+  Type i32 = e.builder.getI32Type();
+  Tensor i = iota(e, square, 3, i32), j = iota(e, square, 4, i32);
+  Tensor inverse = invert(
+      select(i <= j, 0,
+             -beta * exp(logs - transpose(logs)) * timesTransposed(k, k)),
+      i, j, type);
+
+  // The state and the corrections are transposed: a line for each value
+  // feature.
+  Tensor initial =
+      op.getInitialState()
+          ? transpose(e(op.getInitialState()))
+          : e.constant(0).expand({batch, heads, v.size(4), k.size(4)});
+  SmallVector<Tensor> outcome = scanAll(
+      {k, transpose(v), inverse, transpose(beta), transpose(logs),
+       lastLog.unsqueeze(4)},
+      2, initial, [&](ArrayRef<Tensor> at, const Tensor &m) {
+        const Tensor &keys = at[0], &values = at[1], &log = at[4],
+                     &last = at[5];
+        Tensor error =
+            at[3] * (values - exp(log) * timesTransposed(m.as(type), keys));
+        Tensor d = timesTransposed(error.as(type), at[2]);
+        Tensor next =
+            (exp(last) * m + times((exp(last - log) * d).as(type), keys))
+                .keep();
+        return SmallVector<Tensor>{d.as(type), next.as(type), next};
+      });
+  const Tensor &d = outcome[0], &states = outcome[1];
+
+  Tensor carried = timesTransposed(q.narrow(2, 1, chunks - 1),
+                                   states.narrow(2, 0, chunks - 1))
+                       .as(type);
+  carried = !op.getInitialState()
+                ? pad(carried, 2, 1, 0)
+                : concat({timesTransposed(q.narrow(2, 0, 1),
+                                          initial.as(type).unsqueeze(2))
+                              .as(type),
+                          carried},
+                         2);
+  Tensor weights =
+      select(j <= i, exp(logs - transpose(logs)) * timesTransposed(q, k), 0);
+  Tensor y = (exp(logs) * carried + timesTransposed(weights.as(type), d)) *
+             inverseRoot(e, k.size(4));
+  return {y.as(getElementTypeOrSelf(op->getResult(0)))
+              .permute({0, 2, 3, 1, 4})
+              .reshape({batch, chunks * kChunk, heads, v.size(4)})
+              .narrow(1, 0, length),
+          transpose(outcome[2])};
+}
+
+} // namespace frit::unfuse
