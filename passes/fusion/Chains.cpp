@@ -169,11 +169,50 @@ std::optional<Chain> ChainFinder::findChain(axis::ContractOp mix) {
   return std::nullopt;
 }
 
+/// Drops the chains that would have to store their scores, and gives each
+/// reduction that is used elsewhere to the first chain that has it.
+static void settle(std::vector<Chain> &chains) {
+  for (size_t before = SIZE_MAX; before != chains.size();) {
+    before = chains.size();
+    // The uses whose value and user some one chain has.
+    DenseSet<OpOperand *> chained;
+    for (const Chain &chain : chains)
+      for (Operation *op : chain.ops)
+        for (OpOperand &use : op->getOpOperands())
+          if (chain.ops.contains(use.get().getDefiningOp()))
+            chained.insert(&use);
+    DenseSet<Operation *> claimed;
+    for (Chain &chain : chains) {
+      // What follows from reductions alone is computed again by who needs it.
+      Ops ofRows;
+      chain.statistics.clear();
+      for (Operation *op : llvm::drop_end(chain.ops)) {
+        bool isReduction = isa<axis::ReduceOp>(op);
+        if (isReduction || (!isa<axis::ContractOp>(op) &&
+                            llvm::all_of(op->getOperands(), [&](Value operand) {
+                              Operation *producer = operand.getDefiningOp();
+                              return ofRows.contains(producer) ||
+                                     !chain.ops.contains(producer);
+                            })))
+          ofRows.insert(op);
+        else if (!llvm::all_of(op->getUses(), [&](OpOperand &use) {
+                   return chained.contains(&use);
+                 }))
+          chain.mix = nullptr;
+        if (isReduction && claimed.insert(op).second)
+          llvm::append_range(chain.statistics, op->getResults());
+      }
+    }
+    llvm::erase_if(chains, [](const Chain &chain) { return !chain.mix; });
+  }
+}
+
 std::vector<Chain> ChainFinder::find(Block &block) {
   std::vector<Chain> chains;
   for (auto mix : block.getOps<axis::ContractOp>())
     if (std::optional<Chain> chain = findChain(mix))
       chains.push_back(std::move(*chain));
+  settle(chains);
 
   // A contraction cannot end one chain and start another. Reductions make the
   // better claim to it, and then the earlier chain does.
@@ -191,39 +230,6 @@ std::vector<Chain> ChainFinder::find(Block &block) {
     });
   }
   return chains;
-}
-
-/// Drops the chains that would have to store their scores, and gives each
-/// reduction that is used elsewhere to the first chain that has it.
-static void settle(std::vector<Chain> &chains) {
-  for (size_t before = SIZE_MAX; before != chains.size();) {
-    before = chains.size();
-    DenseSet<Operation *> chained, claimed;
-    for (const Chain &chain : chains)
-      chained.insert_range(chain.ops);
-    for (Chain &chain : chains) {
-      // What follows from reductions alone is computed again by who needs it.
-      Ops ofRows;
-      chain.statistics.clear();
-      for (Operation *op : llvm::drop_end(chain.ops)) {
-        bool isReduction = isa<axis::ReduceOp>(op);
-        if (isReduction || (!isa<axis::ContractOp>(op) &&
-                            llvm::all_of(op->getOperands(), [&](Value operand) {
-                              Operation *producer = operand.getDefiningOp();
-                              return ofRows.contains(producer) ||
-                                     !chain.ops.contains(producer);
-                            })))
-          ofRows.insert(op);
-        else if (!llvm::all_of(op->getUsers(), [&](Operation *user) {
-                   return chained.contains(user);
-                 }))
-          chain.mix = nullptr;
-        if (isReduction && claimed.insert(op).second)
-          llvm::append_range(chain.statistics, op->getResults());
-      }
-    }
-    llvm::erase_if(chains, [](const Chain &chain) { return !chain.mix; });
-  }
 }
 
 /// Moves each group after those from which it reads. Fails on a cycle.

@@ -85,6 +85,11 @@ double CostModel::countReads(OpOperand &operand) {
   return uses <= kTile ? 1 : uses / kTile * kPenalty;
 }
 
+bool CostModel::narrows(Operation *op) const {
+  return op->getNumResults() == 1 && op->getNumOperands() == 1 &&
+         getElementBytes(op->getResult(0)) < getElementBytes(op->getOperand(0));
+}
+
 bool CostModel::isWorthRecomputing(Operation *op, double evaluations,
                                    size_t kernels) {
   double elements = countElements(op->getResult(0));

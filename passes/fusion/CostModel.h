@@ -45,6 +45,9 @@ public:
     return elementCosts.lookup(op).followsContraction;
   }
 
+  /// Whether the map `op` has one operand, and a result of fewer bytes.
+  bool narrows(mlir::Operation *op) const;
+
   /// Whether it costs less to compute `evaluations` elements of `op`, spread
   /// over `kernels` kernels, than to compute each once and store it.
   bool isWorthRecomputing(mlir::Operation *op, double evaluations,

@@ -162,8 +162,10 @@ bool Partitioner::shouldJoin(Operation *op, ArrayRef<Way> ways) {
     if (way.needsMemory ||
         (opClass == OpClass::View && way.viewDepth >= CostModel::kMaxViewDepth))
       return false;
-    // Between two products a map does best as the epilogue of the first.
-    if (way.isFactor && opClass == OpClass::Map && costs.followsContraction(op))
+    // After a product, a map that narrows or that leads to another product
+    // does best as an epilogue.
+    if (opClass == OpClass::Map && costs.followsContraction(op) &&
+        (way.isFactor || costs.narrows(op)))
       return false;
     copies[way.group] += 1;
     evaluations += way.evaluations;

@@ -285,7 +285,7 @@ LogicalResult ProgramWriter::writeRegion(kernel::RegionOp region) {
     });
     group.outputs.push_back({value, result, isSink});
   }
-  if (group.outputs.empty())
+  if (group.outputs.empty() || aliases.contains(region))
     return success();
   auto [formula, refusal] = buildFormula(group, sizes);
   if (!formula)

@@ -25,6 +25,7 @@ private:
   void writeCheck(const SizeAnalysis::Requirement &requirement);
   mlir::LogicalResult checkOp(mlir::Operation *op);
   void shareMemory(kernel::RegionOp region);
+  void aliasView(kernel::RegionOp region);
   void layOutLoop(axis::ScanOp scan);
   mlir::LogicalResult writeBlock(mlir::Block &block);
   mlir::LogicalResult writeLoop(axis::ScanOp scan);
@@ -56,6 +57,8 @@ private:
   llvm::DenseMap<mlir::Value, mlir::Value> buffers;
   llvm::DenseMap<mlir::Value, unsigned> resultPositions, temporaries;
   llvm::DenseSet<mlir::Value> givenAway;
+  /// The regions that need no kernel.
+  llvm::DenseSet<mlir::Operation *> aliases;
   /// The tensor whose buffer another one lies in.
   llvm::DenseMap<mlir::Value, mlir::Value> hosts;
   /// The argument in whose memory each tensor was written in place.

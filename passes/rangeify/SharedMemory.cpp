@@ -14,10 +14,60 @@ using namespace mlir;
 
 namespace frit {
 
+/// Whether `use` leaves the memory of its tensor as it is, and to itself.
+static bool onlyReads(OpOperand &use) {
+  Operation *user = use.getOwner();
+  if (auto scan = dyn_cast<axis::ScanOp>(user))
+    return use.getOperandNumber() < scan.getInputs().size();
+  return user->getParentOfType<kernel::RegionOp>() && !writesInPlace(user) &&
+         !user->hasTrait<OpTrait::IsTerminator>();
+}
+
+/// Views that are stored only for a loop's sake lie in their source, if strides
+/// can say where.
+void ProgramWriter::aliasView(kernel::RegionOp region) {
+  if (region.getNumResults() != 1 || region->getParentOp() != function ||
+      !llvm::all_of(region.getBody()->without_terminator(),
+                    llvm::IsaPred<ViewOpInterface>))
+    return;
+  Value result = region.getResult(0);
+  if (!llvm::all_of(result.getUses(), onlyReads) ||
+      llvm::none_of(result.getUsers(), llvm::IsaPred<axis::ScanOp>))
+    return;
+  IndexAlgebra &algebra = sizes.getAlgebra();
+  Index index =
+      llvm::map_to_vector<4>(sizes.getShape(result),
+                             [&](IndexExpr n) { return algebra.makeRange(n); });
+  Formula formula(algebra, region.getContext());
+  auto contains = [&](Operation *op) { return region->isProperAncestor(op); };
+  constexpr int64_t kBudget = 256;
+  const Node *load =
+      ElementWalk(formula, sizes, contains, {kBudget, kBudget, target.int64})
+          .getElement(region.getBody()->getTerminator()->getOperand(0), index);
+  if (!load || load->kind != Node::Load || !load->inputs.empty())
+    return;
+  if (const Parameter *parameter = getParameter(load->source);
+      (parameter && parameter->donated) || donors.contains(load->source))
+    return;
+  IndexExpr offset = load->exprs[0];
+  Shape strides;
+  for (IndexExpr range : index) {
+    std::optional<IndexExpr> stride =
+        range == 0 ? range : offset.getStride(range);
+    if (!stride || !stride->getRanges().empty())
+      return;
+    strides.push_back(*stride);
+    offset = offset - *stride * range;
+  }
+  sizes.setLayout(result, strides, offset);
+  hosts[result] = load->source;
+  aliases.insert(region);
+}
+
 void ProgramWriter::shareMemory(kernel::RegionOp region) {
   Operation *last = region.getBody()->getTerminator()->getPrevNode();
   if (!last || !writesInPlace(last) || region.getNumResults() != 1)
-    return;
+    return aliasView(region);
   // The last tensor of a chain of writes decides where all of them lie.
   Value dest = last->getOperand(0), result = region.getResult(0);
   if (isa<BlockArgument>(dest)) {

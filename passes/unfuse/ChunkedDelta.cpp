@@ -136,13 +136,13 @@ Step expandInChunks(Expansion &e, fused::GatedDeltaNetOp op) {
              Tensor total = (before + at[0]).keep();
              return {total, total};
            });
+  Tensor log = transpose(logs);
   Sizes square = {batch, heads, chunks, kChunk, kChunk};
   Type i32 = e.builder.getI32Type();
   Tensor i = iota(e, square, 3, i32), j = iota(e, square, 4, i32);
-  Tensor inverse = invert(
-      select(i <= j, 0,
-             -beta * exp(logs - transpose(logs)) * timesTransposed(k, k)),
-      i, j, type);
+  Tensor inverse =
+      invert(select(i <= j, 0, -beta * exp(logs - log) * timesTransposed(k, k)),
+             i, j, type);
 
   // The state and the corrections are transposed: a line for each value
   // feature.
@@ -150,20 +150,21 @@ Step expandInChunks(Expansion &e, fused::GatedDeltaNetOp op) {
       op.getInitialState()
           ? transpose(e(op.getInitialState()))
           : e.constant(0).expand({batch, heads, v.size(4), k.size(4)});
-  SmallVector<Tensor> outcome = scanAll(
-      {k, transpose(v), inverse, transpose(beta), transpose(logs),
-       lastLog.unsqueeze(4)},
-      2, initial, [&](ArrayRef<Tensor> at, const Tensor &m) {
-        const Tensor &keys = at[0], &values = at[1], &log = at[4],
-                     &last = at[5];
-        Tensor error =
-            at[3] * (values - exp(log) * timesTransposed(m.as(type), keys));
-        Tensor d = timesTransposed(error.as(type), at[2]);
-        Tensor next =
-            (exp(last) * m + times((exp(last - log) * d).as(type), keys))
-                .keep();
-        return SmallVector<Tensor>{d.as(type), next.as(type), next};
-      });
+  Tensor last = lastLog.unsqueeze(4);
+  SmallVector<Tensor> outcome =
+      scanAll({k, transpose(v), inverse, transpose(beta), exp(log),
+               exp(last - log), exp(last)},
+              2, initial, [&](ArrayRef<Tensor> at, const Tensor &m) {
+                // How much the state has decayed at each step, and will yet.
+                const Tensor &keys = at[0], &soFar = at[4], &toEnd = at[5],
+                             &whole = at[6];
+                Tensor error =
+                    at[3] * (at[1] - soFar * timesTransposed(m.as(type), keys));
+                Tensor d = timesTransposed(error.as(type), at[2]);
+                Tensor next =
+                    (whole * m + times((toEnd * d).as(type), keys)).keep();
+                return SmallVector<Tensor>{d.as(type), next.as(type), next};
+              });
   const Tensor &d = outcome[0], &states = outcome[1];
 
   Tensor carried = timesTransposed(q.narrow(2, 1, chunks - 1),
@@ -176,8 +177,7 @@ Step expandInChunks(Expansion &e, fused::GatedDeltaNetOp op) {
                               .as(type),
                           carried},
                          2);
-  Tensor weights =
-      select(j <= i, exp(logs - transpose(logs)) * timesTransposed(q, k), 0);
+  Tensor weights = select(j <= i, exp(logs - log) * timesTransposed(q, k), 0);
   Tensor y = (exp(logs) * carried + timesTransposed(weights.as(type), d)) *
              inverseRoot(e, k.size(4));
   return {y.as(getElementTypeOrSelf(op->getResult(0)))

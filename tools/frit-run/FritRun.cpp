@@ -93,11 +93,22 @@ Expected<std::vector<Array>> Runner::interpret(const Function &function,
   return results;
 }
 
+/// Only the chunked form of gated delta has matrix products.
+static bool runsInChunks(const FritFunctionInfo &info) {
+  return any_of(ArrayRef(info.kernels, info.numKernels), [](auto &kernel) {
+    return StringRef(kernel.schedule).starts_with("contraction") &&
+           all_of(ArrayRef(kernel.ops, kernel.numOps), [](StringRef op) {
+             return op.starts_with("fused.gated_delta_net");
+           });
+  });
+}
+
 /// `clamped` is what the device said of an index out of range, if anything.
 Error Runner::check(const Function &function, ArrayRef<Array> arguments,
                     ArrayRef<Array> results, StringRef clamped) {
-  auto verdict = interpreter::compare(function.source, toTensors(arguments),
-                                      toTensors(results));
+  auto verdict = interpreter::compare(
+      function.source, toTensors(arguments), toTensors(results),
+      runsInChunks(program.module->getFunctions()[function.index]));
   Error diagnostics = program.source->takeError();
   if (failed(verdict) || (verdict->clamped && clamped.empty()))
     return diagnostics;

@@ -3,6 +3,7 @@
 #include "tools/interpreter/Compare.h"
 
 #include "dialects/axis/AxisOps.h"
+#include "dialects/fused/FusedOps.h"
 #include "dialects/kernel/Signature.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -93,6 +94,7 @@ public:
   bool compare(unsigned number, const Parameter &parameter,
                const Tensor &result);
 
+  bool inChunks = false;
   Verdict verdict;
 
 private:
@@ -164,7 +166,13 @@ bool Comparison::compareFloats(unsigned number, const Tensor &result) {
       return fail(result, i, b, " (the result is all zeros)");
   }
 
-  Tolerance tolerance(type, expected, getVariant(number, {.inF64 = true}));
+  auto delta = function.front()
+                   .getTerminator()
+                   ->getOperand(number)
+                   .getDefiningOp<fused::GatedDeltaNetOp>();
+  Tolerance tolerance(
+      delta && inChunks ? ElementType::of(delta.getKey().getType()) : type,
+      expected, getVariant(number, {.inF64 = true}));
   int64_t worst = findWorst(result, tolerance);
   auto exceeds = [&] {
     return tolerance.getError(result, worst) > tolerance.getBound(worst);
@@ -213,7 +221,7 @@ bool Comparison::compare(unsigned number, const Parameter &parameter,
 }
 
 FailureOr<Verdict> compare(func::FuncOp function, ArrayRef<Tensor> arguments,
-                           ArrayRef<Tensor> results) {
+                           ArrayRef<Tensor> results, bool inChunks) {
   FailureOr<Signature> signature = Signature::read(function);
   if (failed(signature))
     return failure();
@@ -221,6 +229,7 @@ FailureOr<Verdict> compare(func::FuncOp function, ArrayRef<Tensor> arguments,
   if (failed(rounded))
     return failure();
   Comparison comparison(function, arguments, *rounded);
+  comparison.inChunks = inChunks;
   for (auto [number, parameter, result] :
        llvm::enumerate(signature->results, results))
     if (!comparison.compare(number, parameter, result))

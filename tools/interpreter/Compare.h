@@ -38,10 +38,11 @@ struct Verdict {
 };
 
 /// Compares `results` with the interpreter's for `arguments`. Fails, with an
-/// error emitted, if the interpreter does.
+/// error emitted, if the interpreter does. If gated delta ran `inChunks`, its
+/// final state has the floor of its keys' type, to which factors were rounded.
 mlir::FailureOr<Verdict> compare(mlir::func::FuncOp function,
                                  llvm::ArrayRef<Tensor> arguments,
-                                 llvm::ArrayRef<Tensor> results);
+                                 llvm::ArrayRef<Tensor> results, bool inChunks);
 
 } // namespace frit::interpreter
 
