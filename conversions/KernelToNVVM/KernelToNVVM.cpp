@@ -13,6 +13,7 @@
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Pass/PassManager.h"
 
 namespace frit {
@@ -158,6 +159,13 @@ struct ConvertKernelToNVVMPass
 
 } // namespace
 
+static bool carriesLoad(Operation *op) {
+  return isa<scf::YieldOp>(op) && isa<scf::ForOp>(op->getParentOp()) &&
+         llvm::any_of(op->getOperands(), [](Value value) {
+           return value.getDefiningOp<kernel::ReadOp>();
+         });
+}
+
 /// The copy engine reads a map where the launch has put it.
 static void describeTensorMap(LLVM::LLVMFuncOp function, unsigned index) {
   Builder builder(function.getContext());
@@ -207,10 +215,12 @@ SmallVector<Value> CudaLowering::createFunction(OpBuilder &builder,
   if (std::optional<uint64_t> blocks = entry.getCluster())
     function->setAttr(NVVM::NVVMDialect::getClusterDimAttrName(),
                       builder.getDenseI32ArrayAttr({int32_t(*blocks), 1, 1}));
-  // Registers can change hands only if the block starts with all of them.
-  entry.walk([&](kernel::SetRegistersOp) {
-    function->setAttr(NVVM::NVVMDialect::getMinctasmAttrName(),
-                      builder.getI32IntegerAttr(1));
+  // Registers can change hands only if the block starts with all of them. And
+  // to save some, ptxas would delay the loads that a loop carries.
+  entry.walk([&](Operation *op) {
+    if (isa<kernel::SetRegistersOp>(op) || carriesLoad(op))
+      function->setAttr(NVVM::NVVMDialect::getMinctasmAttrName(),
+                        builder.getI32IntegerAttr(1));
   });
   for (auto [index, type] : llvm::enumerate(entry.getArgumentTypes())) {
     // An early entry's memory changes until it has waited.

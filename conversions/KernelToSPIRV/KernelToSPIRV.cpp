@@ -130,6 +130,7 @@ void EntryConverter::bindArguments() {
   words.push_back(1);
   shader.declarePushConstants(words);
   firstBlock = shader.loadPushConstant(scalars.size(), 1).front();
+  shader.opaqueZero = firstBlock >> 31;
 
   for (auto [index, argument] : llvm::enumerate(scalars)) {
     if (argument.use_empty())

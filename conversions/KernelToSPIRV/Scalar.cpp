@@ -28,8 +28,6 @@ static Scalar emit(Type type, ArrayRef<Scalar> operands) {
 
 /// Forbids the driver to merge the instruction with its neighbours.
 static Scalar precise(Scalar result) {
-  if (const char *k = getenv("K_LOOSE"); k && StringRef(k).contains(result.value.getDefiningOp()->getName().stripDialect())) // KNOB
-    return result; // KNOB
   result.value.getDefiningOp()->setAttr("no_contraction",
                                         result.shader->builder.getUnitAttr());
   return result;
@@ -219,13 +217,18 @@ Scalar unpackHalf(Scalar word) {
 }
 
 Scalar packHalf(Scalar x, Type type) {
-  if (getenv("K_CVT")) // KNOB
-    return convert(bitcast(convert(x, type), x.shader->builder.getI16Type()), x.shader->builder.getI32Type()); // KNOB
+  Builder &builder = x.shader->builder;
+  // NVIDIA's driver takes a NaN for a number when it rounds to bf16.
+  if (type.isBF16())
+    return select(isNan(x), 0x7fc0,
+                  convert(bitcast(convert(x, type), builder.getI16Type()),
+                          builder.getI32Type()));
   // Devices convert a pair at least as fast as one.
   Scalar pair = emit<CompositeConstructOp>(VectorType::get(2, x.getType()),
                                            {x, Operand(0).beside(x)});
   Scalar halves = precise(emit<FConvertOp>(VectorType::get(2, type), pair));
-  return bitcast(halves, x.shader->builder.getI32Type());
+  // It also drops a rounding to f16 if it sees the result widened again.
+  return bitcast(halves, builder.getI32Type()) ^ x.shader->opaqueZero;
 }
 
 } // namespace frit::shader

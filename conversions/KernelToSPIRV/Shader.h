@@ -42,6 +42,9 @@ public:
   // Interface
   //===--------------------------------------------------------------------===//
 
+  /// A word that the driver cannot tell is 0.
+  Scalar opaqueZero;
+
   Scalar getThreadId();
   /// The block's number within its dispatch.
   Scalar getGroupId();

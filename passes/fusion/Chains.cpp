@@ -87,13 +87,21 @@ Ops ChainFinder::collectScoreOps(OpOperand &weights, bool withReductions) {
 
 /// Adds the reductions of `ops` that do not lead to the weights, such as a sum
 /// by which the mix is divided afterwards.
-static void addSideReductions(Ops &ops) {
+static void addSideReductions(Ops &ops, Operation *mix) {
   Ops reached = ops, needed;
+  auto needsNoMix = [&](Value operand) {
+    Operation *producer = operand.getDefiningOp();
+    return !isa<TensorType>(operand.getType()) || !producer ||
+           reached.contains(producer) ||
+           producer->getBlock() != mix->getBlock() ||
+           producer->isBeforeInBlock(mix);
+  };
   for (size_t next = 0; next < std::min(reached.size(), kMaxWalk); ++next)
     if (ops.contains(reached[next]) || isMapOrView(reached[next]))
       for (Operation *user : reached[next]->getUsers())
-        if (user->getBlock() == ops.front()->getBlock() &&
-            (isMapOrView(user) || isa<axis::ReduceOp>(user)))
+        if (user->getBlock() == mix->getBlock() &&
+            (isMapOrView(user) || isa<axis::ReduceOp>(user)) &&
+            llvm::all_of(user->getOperands(), needsNoMix))
           reached.insert(user);
   SmallVector<Operation *> sorted = sortOps(reached);
   for (Operation *op : llvm::reverse(sorted))
@@ -154,7 +162,7 @@ std::optional<Chain> ChainFinder::findChain(axis::ContractOp mix) {
       Chain chain = {mix, collectScoreOps(weights, which != None)};
       size_t before = chain.ops.size();
       if (which == All && before > 0)
-        addSideReductions(chain.ops);
+        addSideReductions(chain.ops, mix);
       if (before == 0 || (which == All && chain.ops.size() == before))
         continue;
       for (Operation *op : chain.ops)
@@ -264,17 +272,20 @@ Plan partitionAroundChains(Block &block, SizeAnalysis &sizes,
     Plan plan = partition(block, costs, /*merge=*/true, chains);
     if (chains.empty())
       return plan;
+    if (failed(orderGroups(plan))) {
+      chains.clear();
+      continue;
+    }
     // The prologues that have joined a chain may have spoilt it.
-    bool hasCycle = failed(orderGroups(plan));
     size_t before = chains.size();
     llvm::erase_if(chains, [&](Chain &chain) {
       llvm::erase_if(chain.statistics, [&](Value value) {
         return !plan.writers.contains(value);
       });
       Group *group = plan.writers.lookup(chain.mix->getResult(0));
-      return !group || (hasCycle && !chain.statistics.empty()) ||
-             !finder.isOneKernel(
-                 chain, [&](Operation *op) { return group->ops.contains(op); });
+      return !group || !finder.isOneKernel(chain, [&](Operation *op) {
+        return group->ops.contains(op);
+      });
     });
     if (chains.size() == before)
       return plan;

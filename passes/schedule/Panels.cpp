@@ -269,7 +269,7 @@ PanelStores::PanelStores(Evaluator &evaluator, ArrayRef<Store> stores,
   for (const Store &store : stores) {
     std::optional<Boxes> boxes = Boxes::find(
         evaluator, store.target, store.address, rows, columns, kLines);
-    if (boxes && boxed.size() < kMostBoxed && knob("K_BOXED", 1))
+    if (boxes && boxed.size() < kMostBoxed)
       boxed.emplace_back(store, *boxes);
     else
       direct.push_back(store);

@@ -74,8 +74,7 @@ Scheduler::Scheduler(ModuleOp module, Target device, StringRef force)
     program.walk(
         [&](kernel::CallOp call) { called.push_back(call.getCallee()); });
     if (target.warpgroups && called.size() > 1)
-      if (!getenv("K_LATE")) // KNOB
-        followers.insert_range(called);
+      followers.insert_range(called);
   }
 }
 

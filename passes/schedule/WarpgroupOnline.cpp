@@ -139,7 +139,7 @@ bool WarpgroupOnline::plan() {
              ceilDiv(count, rows.queries.size)};
     return estimate(e.algebra.getProduct(tiles));
   };
-  if (setConsumers(knob("K_CONS", 2)) * 2 <= double(e.target.processors) ||
+  if (setConsumers(2) * 2 <= double(e.target.processors) ||
       estimate(count) <= kGroupRows)
     setConsumers(1);
 
@@ -148,8 +148,7 @@ bool WarpgroupOnline::plan() {
     return countSpareRegisters() >= 0 &&
            countScratch() <= e.target.scratchBytes;
   };
-  rows.keys.size =
-      fitPowerOfTwo(rows.keys.countAll(), kPanel, knob("K_KEYS", 128));
+  rows.keys.size = fitPowerOfTwo(rows.keys.countAll(), kPanel, 128);
   if (!fits())
     rows.keys.size = kPanel;
   if (!fits())
@@ -184,7 +183,7 @@ void WarpgroupOnline::forEachTile(TileBody body) {
   IndexExpr period = e.algebra.getConstant(2 * stages);
   Type i32 = e.builder.getI32Type();
   threads->forEachTile(
-      /*uneven=*/knob("K_SNAKE", 1), {e.zero(i32)},
+      /*uneven=*/true, {e.zero(i32)},
       [&](IndexExpr round, IndexExpr tile, const Values &carried) {
         rows.moveToQueries(e.algebra.unflatten(tile, tiles));
         auto [first, count] = rows.findBlocks();
@@ -223,7 +222,7 @@ void WarpgroupOnline::loadTile(IndexExpr round, IndexExpr position,
 
 /// Waits for the turn of `group`, or gives it its turn.
 void WarpgroupOnline::meet(IndexExpr group, bool passing) {
-  if (consumers > 1 && knob("K_TURNS", 1))
+  if (consumers > 1)
     e.create<kernel::MeetOp>(
         e.index(1 + group % consumers, e.builder.getI32Type()),
         2 * kGroupThreads, passing);
@@ -291,9 +290,8 @@ void WarpgroupOnline::computeTile(IndexExpr round, IndexExpr position,
       factor.compute(rows.batch, *threads);
   Patch results = getFragmentPatch(e, threads->thread, rows.columns.size);
   Progress progress;
-  progress.sums.assign(
-      values.size(),
-      Values(2 * results.columns.size(), e.zero(e.builder.getF32Type(), 2)));
+  progress.sums.assign(values.size(), Values(2 * results.columns.size(),
+                                             threads->getOpaqueZero()));
   progress.state = rows.start(results);
   stores->prefetch(rows.batch, *threads,
                    blocks == 1 ? countSpareRegisters() / 2 : 0);
@@ -351,8 +349,6 @@ bool scheduleOnlineOnWarpgroups(Evaluator &evaluator,
                                 const OnlineReduction &online) {
   if (!evaluator.emitter.target.warpgroups || !online.getNarrowType())
     return false;
-  if (knob("K_OFFA", 0)) // KNOB
-    return false;        // KNOB
   WarpgroupOnline schedule(evaluator, online);
   if (!schedule.plan())
     return false;

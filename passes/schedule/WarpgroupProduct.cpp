@@ -64,8 +64,6 @@ void WarpgroupProduct::chooseTile() {
     }
   }
   std::tie(std::ignore, rows.size, columns.size) = best;
-  rows.size = knob("K_ROWS", rows.size);       // KNOB
-  columns.size = knob("K_COLS", columns.size); // KNOB
 }
 
 bool WarpgroupProduct::plan() {
@@ -85,7 +83,7 @@ bool WarpgroupProduct::plan() {
       columns.size > kPanel &&
       estimate(tiles) * 2 > double(e.target.processors) &&
       e.target.processors > 1)
-    cluster = knob("K_CLUSTER", 2);
+    cluster = 2;
 
   constexpr int64_t kMostStages = 8;
   int64_t room = e.target.scratchBytes - 2 * kernel::kPanelAlignment -
@@ -157,8 +155,7 @@ void WarpgroupProduct::schedule() {
   auto computeTile = [&](IndexExpr round, IndexExpr tile, const Values &) {
     constexpr int64_t kRegisters = 192;
     Point batch = grid.moveTo(tile);
-    stores.prefetch(batch, threads,
-                    knob("K_PRE", kRegisters) - columns.size / 2);
+    stores.prefetch(batch, threads, kRegisters - columns.size / 2);
     Values sums = multiply(threads, ring, getFirst(round));
     Patch patch = getFragmentPatch(e, threads.thread, columns.size);
     for (auto [point, sum] :
@@ -175,8 +172,6 @@ void WarpgroupProduct::schedule() {
 
 bool scheduleContractionOnWarpgroups(Evaluator &evaluator,
                                      const MatrixProduct &product) {
-  if (knob("K_OFF", 0)) // KNOB
-    return false;       // KNOB
   Type factor = product.lhs.node->type;
   if (!evaluator.emitter.target.warpgroups || !product.node->type.isF32() ||
       (!factor.isF16() && !factor.isBF16()))

@@ -91,28 +91,32 @@ void Warpgroups::run(function_ref<void()> produce,
   });
   e.create<kernel::BarrierOp>(/*subgroup=*/false, /*cluster=*/cluster > 1);
 
-  // Three warpgroups start with 168 registers each, and four with 128.
+  // Three warpgroups start with 168 registers each.
   auto setRegisters = [&](bool more) {
-    constexpr int64_t kFile = 512;
-    int64_t few = knob("K_FEW", 24) + 8 * (consumers - 2);
-    if (consumers > 1)
-      e.create<kernel::SetRegistersOp>(
-          more ? (kFile - 8 * (3 - consumers) - few) / consumers : few, more);
+    if (consumers == 2)
+      e.create<kernel::SetRegistersOp>(more ? 240 : 24, more);
   };
   int64_t subgroups = consumers * kGroupThreads / 32;
-  Value number = e.create<kernel::SubgroupIdOp>(e.builder.getI32Type());
-  IndexExpr any = e.name(number, e.algebra.getConstant(subgroups + 4));
+  subgroup = e.create<kernel::SubgroupIdOp>(e.builder.getI32Type());
+  IndexExpr any = e.name(subgroup, e.algebra.getConstant(subgroups + 4));
   auto asProducer = [&] {
     setRegisters(/*more=*/false);
     e.when({subgroups - any, -lane}, produce);
   };
   auto asConsumer = [&] {
     setRegisters(/*more=*/true);
-    thread = e.name(number, e.algebra.getConstant(subgroups)) * 32 + lane;
+    thread = e.name(subgroup, e.algebra.getConstant(subgroups)) * 32 + lane;
     group = thread / kGroupThreads;
     consume();
   };
   e.branch(any - subgroups, asProducer, asConsumer);
+}
+
+Value Warpgroups::getOpaqueZero() {
+  Value bits = e.apply<arith::ShRUIOp>(
+      subgroup, e.constant(e.builder.getI32IntegerAttr(16)));
+  return e.broadcast(e.create<arith::BitcastOp>(e.builder.getF32Type(), bits),
+                     2);
 }
 
 IndexExpr Warpgroups::getPlace(IndexExpr round, bool uneven) const {

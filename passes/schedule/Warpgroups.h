@@ -13,11 +13,6 @@
 
 namespace frit {
 
-inline int64_t knob(const char *name, int64_t value) { // KNOB
-  const char *text = getenv(name);                     // KNOB
-  return text ? atoi(text) : value;                    // KNOB
-} // KNOB
-
 constexpr int64_t kPanel = kernel::kPanelWidth;
 /// The threads and the rows of a warpgroup.
 constexpr int64_t kGroupThreads = 128, kGroupRows = 64;
@@ -70,6 +65,11 @@ public:
   void forEachTile(bool uneven, Values carried, TileBody body);
   IndexExpr countRounds(bool uneven) const;
 
+  /// A pair of zeros that is not known to be. If the constant both starts a sum
+  /// and stands in a factor, ptxas 13.0 takes the sum's register for the
+  /// factor.
+  mlir::Value getOpaqueZero();
+
   IndexExpr block;
   /// For a consumer: its number among the consumers' threads, and that of its
   /// warpgroup.
@@ -81,6 +81,7 @@ private:
 
   Emitter &e;
   IndexExpr tiles, blocks;
+  mlir::Value subgroup;
   int64_t consumers, cluster;
   std::deque<Ring> rings;
 };

@@ -63,6 +63,12 @@ def dropped(q, k, v, noise):
     return where(noise > -1, softmax(q @ k.T * 0.125) * 1.25, 0) @ v
 
 
+def striped(q, k, v):
+    """Each thread's weights are known to be zero in places."""
+    scores = q @ k.T * 0.125
+    return where((positions(scores)[1] & 8) > 0, 0, scores) @ v
+
+
 def scaled_first(q, k, v):
     return softmax((q * 0.125) @ k.T) @ v
 
@@ -101,6 +107,7 @@ def variants(dtype, length, depth):
         "by_hand": (by_hand, *same),
         "dropped": (dropped, *same, f"{length}x{length}x{dtype}"),
         "scaled_first": (scaled_first, *same),
+        "striped": (striped, *same),
         "two_scores": (two_scores, *same),
         "transposed": (transposed, *[f"1x2x{depth}x{length}x{dtype}"] * 3),
     }

@@ -192,7 +192,8 @@ def test_one_compile_serves_all_sizes(target):
     for rows, inner, columns, scale in ((6, 5, 7, 0.5), (9, 33, 4, 0.25), (130, 3, 19, 3.0)):
         x, w = torch.randn(rows, inner), torch.randn(inner, columns)
         check(function, x, w, scale, target=target, compiled=compiled)
-    assert len(compiled.modules) == 1
+    # PyTorch keeps the float on the CPU, where a program of its own narrows it.
+    assert len([m for m in compiled.modules if f" for {target}" in repr(m)]) == 1
 
 
 def test_one_compile_serves_all_sizes_in_training():
