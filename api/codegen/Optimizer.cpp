@@ -10,6 +10,7 @@
 
 #include "llvm/Analysis/VectorUtils.h"
 #include "llvm/IR/IRBuilder.h"
+#include "llvm/IR/InlineAsm.h"
 #include "llvm/IR/InstIterator.h"
 #include "llvm/IR/PatternMatch.h"
 #include "llvm/Passes/PassBuilder.h"
@@ -91,6 +92,41 @@ static void scalarizeOneLaneStores(Function &function) {
   }
 }
 
+/// A quotient by a constant can be a bare `mul.hi.u32`. If ptxas 13.0 merges
+/// that into a 64-bit subtraction, it borrows even to take away zero. An `abs`,
+/// which changes no such quotient, keeps the two apart.
+static void fenceWideQuotients(Function &function) {
+  using namespace PatternMatch;
+  for (Instruction &quotient : instructions(function)) {
+    Type *type = quotient.getType();
+    unsigned bits = type->getScalarSizeInBits();
+    auto isAboveOne = [](const APInt &divisor) { return divisor.ugt(1); };
+    if (!match(&quotient, m_UDiv(m_Value(), m_CheckedInt(isAboveOne))) ||
+        bits < 32 ||
+        (bits == 32 && none_of(quotient.users(), IsaPred<ZExtInst, SExtInst>)))
+      continue;
+    SmallVector<Use *> uses(make_pointer_range(quotient.uses()));
+    Type *word = type->getScalarType();
+    auto *fence =
+        InlineAsm::get(FunctionType::get(word, word, false),
+                       bits == 32 ? "abs.s32 $0, $1;" : "abs.s64 $0, $1;",
+                       bits == 32 ? "=r,r" : "=l,l", false);
+    IRBuilder<> builder(quotient.getNextNode());
+    Value *fenced = &quotient;
+    if (auto *vector = dyn_cast<FixedVectorType>(type))
+      for (unsigned lane : seq(vector->getNumElements()))
+        fenced = builder.CreateInsertElement(
+            fenced,
+            builder.CreateCall(fence,
+                               builder.CreateExtractElement(&quotient, lane)),
+            lane);
+    else
+      fenced = builder.CreateCall(fence, fenced);
+    for (Use *use : uses)
+      use->set(fenced);
+  }
+}
+
 void frit::optimize(Module &module, TargetMachine &machine) {
   LoopAnalysisManager loops;
   FunctionAnalysisManager functions;
@@ -107,6 +143,8 @@ void frit::optimize(Module &module, TargetMachine &machine) {
     if (function.isDeclaration())
       continue;
     passes.run(function, functions);
+    if (machine.getTargetTriple().isNVPTX())
+      fenceWideQuotients(function);
     if (machine.getTargetCPU() == "x86-64-v4") {
       fenceBitMerges(function);
       scalarizeOneLaneStores(function);

@@ -31,8 +31,6 @@ static std::string getRequirement(spirv::Capability capability,
     return "float64";
   case Float16:
     return "float16";
-  case BFloat16TypeKHR:
-    return "bfloat16";
   case StorageBuffer8BitAccess:
     return "storage8";
   case StorageBuffer16BitAccess:

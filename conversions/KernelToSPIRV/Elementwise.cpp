@@ -87,8 +87,8 @@ static MaybeScalar castFloat(Scalar x, Type from, Type to) {
     return bitcast(x << 16, to);
   if (from.isF16() && to.isF32() && target.float16)
     return unpackHalf(x);
-  if (from.isF32() && (to.isF16() ? target.float16 : target.bfloat16))
-    return packHalf(x, to);
+  if (from.isF32() && to.isF16() && target.float16)
+    return packHalf(x);
   return std::nullopt;
 }
 

@@ -187,12 +187,6 @@ Scalars Memory::pack(ArrayRef<Scalar> lanes) {
 Scalars Memory::read(Address at, int64_t bytes, std::optional<Scalar> mask) {
   if (!mask)
     return readWords(at, bytes);
-  // Reads that each have a branch wait for one another. Every binding has a
-  // first word, which can be read in vain.
-  if (Scalar zero = shader->word(0); bytes <= kWordBytes) {
-    Address harmless = {select(*mask, at.base + at.offset, zero)};
-    return {select(*mask, readWords(harmless, bytes).front(), zero)};
-  }
   Scalars zeros(llvm::divideCeil(bytes, kWordBytes), shader->word(0));
   Type type = shader->getWordsType(zeros.size());
   Value result = shader->makeVariable(type);

@@ -175,9 +175,10 @@ Scalar convert(Scalar x, Type type, bool isSigned) {
     return x;
   if (x.isFloat() && type.isFloat())
     return precise(emit<FConvertOp>(type, x));
+  // Lavapipe would drop the rounding of an integer that comes straight back.
   if (x.isFloat())
-    return isSigned ? emit<ConvertFToSOp>(type, x)
-                    : emit<ConvertFToUOp>(type, x);
+    return precise(isSigned ? emit<ConvertFToSOp>(type, x)
+                            : emit<ConvertFToUOp>(type, x));
   if (type.isFloat())
     return isSigned ? emit<ConvertSToFOp>(type, x)
                     : emit<ConvertUToFOp>(type, x);
@@ -216,18 +217,14 @@ Scalar unpackHalf(Scalar word) {
   return convert(extract(pair, 0), types.getF32Type());
 }
 
-Scalar packHalf(Scalar x, Type type) {
+Scalar packHalf(Scalar x) {
   Builder &builder = x.shader->builder;
-  // NVIDIA's driver takes a NaN for a number when it rounds to bf16.
-  if (type.isBF16())
-    return select(isNan(x), 0x7fc0,
-                  convert(bitcast(convert(x, type), builder.getI16Type()),
-                          builder.getI32Type()));
   // Devices convert a pair at least as fast as one.
   Scalar pair = emit<CompositeConstructOp>(VectorType::get(2, x.getType()),
                                            {x, Operand(0).beside(x)});
-  Scalar halves = precise(emit<FConvertOp>(VectorType::get(2, type), pair));
-  // It also drops a rounding to f16 if it sees the result widened again.
+  Scalar halves =
+      precise(emit<FConvertOp>(VectorType::get(2, builder.getF16Type()), pair));
+  // NVIDIA's driver drops the rounding if it sees the result widened again.
   return bitcast(halves, builder.getI32Type()) ^ x.shader->opaqueZero;
 }
 

@@ -99,9 +99,9 @@ Scalars toWords(Scalar x);
 Scalar fromWords(llvm::ArrayRef<Scalar> words, mlir::Type type);
 
 /// The device's own conversions between f32 and a word that holds the bits of a
-/// 16-bit float: from f16, and to f16 or bf16.
+/// 16-bit float: from f16, and to it.
 Scalar unpackHalf(Scalar word);
-Scalar packHalf(Scalar x, mlir::Type type);
+Scalar packHalf(Scalar x);
 
 } // namespace frit::shader
 

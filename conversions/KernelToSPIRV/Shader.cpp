@@ -96,8 +96,6 @@ void Shader::finish() {
   needIf(types.contains(builder.getI64Type()), Capability::Int64);
   needIf(types.contains(builder.getF64Type()), Capability::Float64);
   needIf(types.contains(builder.getF16Type()), Capability::Float16);
-  needIf(types.contains(builder.getBF16Type()), Capability::BFloat16TypeKHR,
-         Extension::SPV_KHR_bfloat16);
   needIf(types.contains(builder.getI16Type()),
          Capability::StorageBuffer16BitAccess);
   needIf(types.contains(builder.getI8Type()),

@@ -41,17 +41,11 @@ static constexpr NumberField kNumbers[] = {
 };
 
 static constexpr FlagField kFlags[] = {
-    {"matrix_f16", &Target::matrixF16},
-    {"matrix_bf16", &Target::matrixBf16},
-    {"async_copy", &Target::asyncCopy},
-    {"int64", &Target::int64},
-    {"float64", &Target::float64},
-    {"float16", &Target::float16},
-    {"storage8", &Target::storage8},
-    {"storage16", &Target::storage16},
-    {"bfloat16", &Target::bfloat16},
-    {"warpgroups", &Target::warpgroups},
-    {"tf32", &Target::tf32},
+    {"matrix_f16", &Target::matrixF16},  {"matrix_bf16", &Target::matrixBf16},
+    {"async_copy", &Target::asyncCopy},  {"int64", &Target::int64},
+    {"float64", &Target::float64},       {"float16", &Target::float16},
+    {"storage8", &Target::storage8},     {"storage16", &Target::storage16},
+    {"warpgroups", &Target::warpgroups}, {"tf32", &Target::tf32},
 };
 
 static constexpr StringLiteral kKinds[] = {"cpu", "cuda", "vulkan"};

@@ -62,8 +62,6 @@ struct Target {
   bool float16 = true;
   bool storage8 = true;
   bool storage16 = true;
-  /// Whether a Vulkan device rounds f32 to bf16 itself, to nearest even.
-  bool bfloat16 = false;
 
   bool isGpu() const { return kind != Cpu; }
 

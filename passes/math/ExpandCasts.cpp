@@ -1,7 +1,8 @@
 //===- ExpandCasts.cpp - 16-bit conversions by integer ops ----------------===//
 //
 // A CPU has no instructions for bf16, and needs level 3 of x86-64 for f16. On
-// Vulkan both are optional features.
+// Vulkan f16 is an optional feature, and a conversion to bf16 may round
+// wrongly.
 //
 //===----------------------------------------------------------------------===//
 
@@ -62,7 +63,7 @@ static Val decodeF16(Val bits) {
 static bool lacksInstruction(const Emitter &emitter, Type narrow) {
   const Target &target = emitter.target;
   if (narrow.isBF16())
-    return target.kind == Target::Vulkan ? !target.bfloat16 : !target.isGpu();
+    return target.kind != Target::Cuda;
   // On a CPU, F16C and FMA come with the same level.
   return narrow.isF16() &&
          !(target.isGpu() ? target.float16 : emitter.hasFma());

@@ -129,9 +129,7 @@ void ScanScheduler::runSteps(ArrayRef<Point> rowPoints) {
   }
 
   // As many steps are loaded ahead as a few dozen registers hold.
-  constexpr int64_t kMostAhead = 8;
-  int64_t kStreamBytes =
-      getenv("K_AHEAD") ? atoi(getenv("K_AHEAD")) : 160; // KNOB
+  constexpr int64_t kStreamBytes = 160, kMostAhead = 8;
   SmallVector<Element, 0> streams;
   if (e.target.isGpu())
     streams = findStreams(rowPoints);
@@ -225,8 +223,6 @@ void ScanScheduler::scheduleOnGpu() {
            count * double(sharing) <
                double(e.target.processors * kThreadsPerProcessor))))
     sharing *= 2;
-  if (getenv("K_SHARE"))
-    sharing = atoi(getenv("K_SHARE")); // KNOB
   layout.threads = sharing;
   Point row = launchRows(std::max(
       {sharing, e.target.subgroupSize,

@@ -33,7 +33,6 @@ struct Adapter::Features {
   VkPhysicalDeviceSubgroupSizeControlFeatures subgroups{
       VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_SIZE_CONTROL_FEATURES};
   matrix::Features matrices;
-  bfloat::Features bfloats;
   /// Those that are not part of the device's version of Vulkan.
   std::vector<const char *> extensions;
 };
@@ -67,7 +66,6 @@ void Adapter::queryFeatures(Features &features) const {
   use(VK_EXT_SUBGROUP_SIZE_CONTROL_EXTENSION_NAME, VK_API_VERSION_1_3,
       features.subgroups);
   use(matrix::kExtension, kNeverCore, features.matrices);
-  use(bfloat::kExtension, kNeverCore, features.bfloats);
   vkGetPhysicalDeviceFeatures2(physical, &features.core);
 
   // Robust access, among the rest, would slow every kernel.
@@ -134,9 +132,6 @@ void Adapter::readAbilities(VkInstance instance) {
   float64 = features.core.features.shaderFloat64 &&
             floats.shaderSignedZeroInfNanPreserveFloat64 &&
             floats.shaderRoundingModeRTEFloat64;
-  // Vulkan lets a conversion to bf16 truncate, and does not say whether it
-  // does. A vendor belongs here only while the rounding tests pass on it.
-  bfloat16 = features.bfloats.type && properties.vendorID == kNvidia;
 
   choosesSubgroupSize =
       features.subgroups.subgroupSizeControl &&
@@ -212,8 +207,7 @@ std::string Adapter::getTarget() const {
        << ",push_constant_bytes=" << limits.maxPushConstantsSize
        << ",matrix_f16=" << matrixF16 << ",int64=" << int64
        << ",float64=" << float64 << ",float16=" << float16
-       << ",bfloat16=" << bfloat16 << ",storage8=" << storage8
-       << ",storage16=" << storage16;
+       << ",storage8=" << storage8 << ",storage16=" << storage16;
   return spec.str();
 }
 
@@ -222,10 +216,10 @@ bool Adapter::meets(std::string_view requirement) const {
     if (requirement == "subgroup_size=" + std::to_string(size))
       return true;
   const std::pair<std::string_view, bool> flags[] = {
-      {"int64", int64},          {"float64", float64},
-      {"float16", float16},      {"storage8", storage8},
-      {"storage16", storage16},  {"float_controls", floatControls},
-      {"matrix_f16", matrixF16}, {"bfloat16", bfloat16}};
+      {"int64", int64},         {"float64", float64},
+      {"float16", float16},     {"storage8", storage8},
+      {"storage16", storage16}, {"float_controls", floatControls},
+      {"matrix_f16", matrixF16}};
   return std::ranges::count(flags, std::pair(requirement, true)) > 0;
 }
 

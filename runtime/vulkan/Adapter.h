@@ -56,7 +56,7 @@ private:
   uint32_t version = 0;
   std::vector<VkExtensionProperties> extensions;
 
-  bool int64 = false, float64 = false, float16 = false, bfloat16 = false;
+  bool int64 = false, float64 = false, float16 = false;
   bool storage8 = false, storage16 = false;
   bool floatControls = false, matrixF16 = false;
   /// All 1 where Frit cannot count on full subgroups that shuffle.

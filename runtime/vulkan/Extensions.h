@@ -41,19 +41,4 @@ using ListShapes = VkResult(VKAPI_PTR *)(VkPhysicalDevice, uint32_t *, Shape *);
 
 } // namespace frit::runtime::vulkan::matrix
 
-namespace frit::runtime::vulkan::bfloat {
-
-constexpr const char *kExtension = "VK_KHR_shader_bfloat16";
-
-/// VkPhysicalDeviceShaderBfloat16FeaturesKHR
-struct Features {
-  VkStructureType sType = VkStructureType(1000141000);
-  void *pNext = nullptr;
-  VkBool32 type = VK_FALSE;
-  VkBool32 dotProduct = VK_FALSE;
-  VkBool32 cooperativeMatrix = VK_FALSE;
-};
-
-} // namespace frit::runtime::vulkan::bfloat
-
 #endif // FRIT_RUNTIME_VULKAN_EXTENSIONS_H

@@ -4,7 +4,7 @@ import itertools
 
 import pytest
 
-from bench.builder import iota, pointwise, where
+from bench.builder import iota, pointwise, trace, where
 from harness import check, module
 
 FLOATS = ["f32", "f16", "bf16", "f64"]
@@ -93,3 +93,21 @@ def test_constants(target):
       return %y, %flags, %splat : tensor<2x3xf32>, tensor<3xi1>, tensor<2x3xf32>
     }"""
     check(text, target)
+
+
+def test_an_integer_that_passes_through_a_float_is_rounded(target):
+    def there_and_back(x):
+        return (x.to("i64") - 2**33).to("f32").to("i64")
+
+    check(trace(there_and_back, "37xi32"), target)
+
+
+def test_the_difference_of_two_quotients(target):
+    """One of them is 0, which ptxas can get wrong in 64 bits."""
+
+    def width(x):
+        low = x.maximum(0).minimum(2) * 7
+        high, low = (pointwise("arith.divsi", each, 3) for each in (low + 9, low))
+        return (high - low).to("f32")
+
+    check(trace(width, "37xi64"), target)

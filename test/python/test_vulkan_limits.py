@@ -53,12 +53,6 @@ def test_f16_products_use_cooperative_matrices_where_there_are_some():
     validate_spirv(text, "vulkan:nvidia")
 
 
-def test_native_bf16_is_valid_spirv():
-    text = module(schedules("bf16"))
-    assert "BFloat16TypeKHR" in emit(text, "vulkan:nvidia,bfloat16=true", "asm")
-    validate_spirv(text, "vulkan:nvidia,bfloat16=true")
-
-
 def test_four_bindings(vulkan):
     programs = {
         "many inputs": (add_all, *["5x37xf32"] * 9),

@@ -7,7 +7,7 @@ import torch
 from bench.builder import BITS, pointwise, scalar_map, trace
 from harness import check, load, module, run
 
-NOTHING_NARROW = "float16=false,bfloat16=false,storage8=false,storage16=false"
+NOTHING_NARROW = "float16=false,storage8=false,storage16=false"
 HALVES = {"f16": torch.float16, "bf16": torch.bfloat16}
 SPECIAL = np.array([np.nan, np.inf, -np.inf, 0.0, -0.0, 1.5, -1.5], np.float32)
 

@@ -10,13 +10,18 @@ import pytest
 
 import frit
 from bench.builder import trace
-from harness import load, run_tool
+from harness import build, load, run_tool
 
 DOUBLE = trace(lambda x: x + x, "?xf32")
 
 
 @pytest.fixture(scope="module")
 def mock_folder(tmp_path_factory):
+    probe = subprocess.run(
+        ["cc", "-E", "-"], input=b"#include <vulkan/vulkan.h>", capture_output=True
+    )
+    if probe.returncode != 0 and not build.IN_CI:
+        pytest.skip("the mock loader needs Vulkan's headers")
     folder = tmp_path_factory.mktemp("mock")
     source = Path(__file__).with_name("vulkan_mock.c")
     subprocess.run(["cc", "-shared", "-fPIC", source, "-o", folder / "libvulkan.so.1"], check=True)

@@ -3,7 +3,7 @@
 module attributes {kernel.target = "cuda:sm_80"} {
 // CHECK: kernel.entry private @signature({{.*}}) attributes {scratch_bytes = 192 : i64, threads = 128 : i64}
 // CHECK: module @device
-// CHECK: llvm.mlir.global external @frit$scratch() {addr_space = 3 : i32, alignment = 64 : i64}
+// CHECK: llvm.mlir.global external @frit$scratch() {addr_space = 3 : i32, alignment = 1024 : i64}
 // CHECK-LABEL: llvm.func @signature(
 // CHECK-SAME: !llvm.ptr<1> {llvm.noalias, llvm.readonly}, %{{.*}}: !llvm.ptr<1> {llvm.noalias}, %[[SLOT:.*]]: i64)
 // CHECK-SAME: nvvm.kernel, nvvm.reqntid = array<i32: 128>

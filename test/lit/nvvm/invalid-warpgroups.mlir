@@ -1,0 +1,23 @@
+// RUN: frit-opt %s --split-input-file --verify-diagnostics --set-target=spec=cuda:sm_80 --convert-kernel-to-nvvm
+
+kernel.entry @on_ampere() attributes {threads = 128} {
+  // expected-error @+1 {{needs a target with warpgroups, found 'cuda:sm_80'}}
+  kernel.publish
+}
+
+// -----
+
+kernel.entry @ragged_depth(%at: i32) attributes {threads = 128} {
+  %panels = kernel.scratch 4096 panels : <f16, scratch>
+  // expected-error @+1 {{needs a depth that is a multiple of 16, and either an lhs or a quarter as many pairs, found 24 and 0}}
+  %sums:4 = kernel.multiply_panels %panels[%at] : !kernel.buffer<f16, scratch> by %panels[%at] : <f16, scratch>
+      {depth = 24 : i32, lhs_pitch = 0 : i32, rhs_pitch = 0 : i32} -> f32, f32, f32, f32
+}
+
+// -----
+
+kernel.program @wide_map(%x: !kernel.buffer<f32>) attributes {signature = (tensor<64xf32>) -> ()} {
+  %n = arith.constant 64 : index
+  // expected-error @+1 {{needs 16-bit elements, 1 to 5 sizes, a box of as many extents, and one stride less}}
+  %map = kernel.map_tensor %x at %n sizes [%n] strides [] box [64] : <f32>
+}
