@@ -10,8 +10,8 @@
 
 #include "llvm/Analysis/VectorUtils.h"
 #include "llvm/IR/IRBuilder.h"
-#include "llvm/IR/InlineAsm.h"
 #include "llvm/IR/InstIterator.h"
+#include "llvm/IR/IntrinsicsNVPTX.h"
 #include "llvm/IR/PatternMatch.h"
 #include "llvm/Passes/PassBuilder.h"
 #include "llvm/Target/TargetMachine.h"
@@ -93,35 +93,25 @@ static void scalarizeOneLaneStores(Function &function) {
 }
 
 /// A quotient by a constant can be a bare `mul.hi.u32`. If ptxas 13.0 merges
-/// that into a 64-bit subtraction, it borrows even to take away zero. An `abs`,
-/// which changes no such quotient, keeps the two apart.
+/// that into a 64-bit subtraction, it borrows even to take away zero. A zero
+/// that it does not know of, the block's number on an unused axis, keeps the
+/// two apart.
 static void fenceWideQuotients(Function &function) {
   using namespace PatternMatch;
   for (Instruction &quotient : instructions(function)) {
     Type *type = quotient.getType();
-    unsigned bits = type->getScalarSizeInBits();
-    auto isAboveOne = [](const APInt &divisor) { return divisor.ugt(1); };
-    if (!match(&quotient, m_UDiv(m_Value(), m_CheckedInt(isAboveOne))) ||
-        bits < 32 ||
-        (bits == 32 && none_of(quotient.users(), IsaPred<ZExtInst, SExtInst>)))
+    if (!match(&quotient, m_UDiv(m_Value(), m_Constant())) ||
+        (!type->isIntOrIntVectorTy(64) &&
+         none_of(quotient.users(), IsaPred<ZExtInst, SExtInst>)))
       continue;
     SmallVector<Use *> uses(make_pointer_range(quotient.uses()));
-    Type *word = type->getScalarType();
-    auto *fence =
-        InlineAsm::get(FunctionType::get(word, word, false),
-                       bits == 32 ? "abs.s32 $0, $1;" : "abs.s64 $0, $1;",
-                       bits == 32 ? "=r,r" : "=l,l", false);
     IRBuilder<> builder(quotient.getNextNode());
-    Value *fenced = &quotient;
-    if (auto *vector = dyn_cast<FixedVectorType>(type))
-      for (unsigned lane : seq(vector->getNumElements()))
-        fenced = builder.CreateInsertElement(
-            fenced,
-            builder.CreateCall(fence,
-                               builder.CreateExtractElement(&quotient, lane)),
-            lane);
-    else
-      fenced = builder.CreateCall(fence, fenced);
+    Value *zero = builder.CreateZExtOrTrunc(
+        builder.CreateIntrinsic(Intrinsic::nvvm_read_ptx_sreg_ctaid_y, {}),
+        type->getScalarType());
+    if (auto *vector = dyn_cast<VectorType>(type))
+      zero = builder.CreateVectorSplat(vector->getElementCount(), zero);
+    Value *fenced = builder.CreateXor(&quotient, zero);
     for (Use *use : uses)
       use->set(fenced);
   }
