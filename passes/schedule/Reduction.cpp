@@ -160,6 +160,8 @@ Values RowScheduler::visit(const RowPass &pass, ArrayRef<Point> points,
       for (const Point &row : points) {
         const Point &at =
             elements.emplace_back(row.with(outer, run).with(swept, position));
+        if (&pass == idle && &row == points.begin())
+          prefetch(at);
         if (!keeping)
           continue;
         for (const Node *node : pass.reused)
@@ -178,6 +180,31 @@ Values RowScheduler::visit(const RowPass &pass, ArrayRef<Point> points,
                        return step(run, positions, std::move(values));
                      });
       });
+}
+
+/// Asks for what the last pass will write here, and what the next row will
+/// read.
+void RowScheduler::prefetch(const Point &point) {
+  auto ask = [&](Value buffer, IndexExpr address, const Point &at) {
+    auto isPlaced = [&](const Atom *range) {
+      return llvm::is_contained(rows, range->expr) ||
+             range->expr == idle->ranges[0];
+    };
+    if (!isContiguous(address, idle->ranges[0]) ||
+        !address.dependsOn(rows.back()) ||
+        !llvm::all_of(address.getRanges(), isPlaced))
+      return;
+    address = at.resolve(address).substitute(e.getLane(width),
+                                             e.algebra.getConstant(0));
+    e.create<kernel::PrefetchOp>(evaluator.getArgument(buffer),
+                                 e.indices.emit(address));
+  };
+  for (const Node *node : Formula::collect(passes.front().getRoots()))
+    if (node->kind == Node::Load)
+      ask(node->source, node->exprs[0],
+          point.with(rows.back(), point[rows.back()] + 1));
+  for (const Store &store : passes.back().stores)
+    ask(store.target, store.address, point);
 }
 
 void RowScheduler::reduce(const RowPass &pass, ArrayRef<Point> points) {
@@ -336,6 +363,9 @@ void RowScheduler::scheduleOnCpu() {
   slots = layout.unroll =
       fitPowerOfTwo(longest / (4 * width), 1, std::min<int64_t>(registers, 4));
   findValuesToKeep();
+  if (passes.size() > 2 && !rows.empty() && passes[1].ranges.size() == 1 &&
+      width > 1)
+    idle = &passes[1];
   int64_t bytes = 0;
   for (const Node *node : keptIn.keys())
     bytes += kernel::getByteSize(node->type);

@@ -63,6 +63,7 @@ protected:
 private:
   void findPasses();
   void findValuesToKeep();
+  void prefetch(const Point &point);
   void reduce(const RowPass &pass, llvm::ArrayRef<Point> points);
   llvm::ArrayRef<IndexExpr> getSwept(const RowPass &pass) const;
 
@@ -72,6 +73,8 @@ private:
   int64_t threadStride = 1;
   llvm::SmallMapVector<const Node *, mlir::Value, 2> keptIn;
   bool keeping = false;
+  /// On a CPU, a pass that finds all in the cache, and so leaves memory idle.
+  const RowPass *idle = nullptr;
 };
 
 } // namespace frit

@@ -144,16 +144,14 @@ def test_each_variant_is_one_kernel(spec):
         assert text.count("kernel.region") == 1, name
 
 
-@pytest.mark.parametrize("sizes", ["1,1", "9,0", "0,9", "37,150", "136,264"])
-def test_run_time_lengths(target, sizes):
-    queries, keys = map(int, sizes.split(","))
-    text = trace(attention("causal"), *operands("f16", "?", "?", 16, batch="?"))
-    q, k, v = (torch.randn(2, 2, n, 16).half() for n in (queries, keys, keys))
-    keep = torch.ones(queries, keys).tril(keys - queries).bool()
-    scores = (q.float() @ k.float().mT / 4).masked_fill(~keep, -INF)
-    expected = scores.softmax(-1).nan_to_num() @ v.float()
-    (found,) = run(text, target, q, k, v)
-    torch.testing.assert_close(found.float(), expected, atol=4e-3, rtol=0)
+def test_run_time_lengths(target):
+    function = load(trace(attention("causal"), *operands("f16", "?", "?", 16, batch="?")), target)
+    for queries, keys in [(1, 1), (9, 0), (0, 9), (37, 150), (136, 264)]:
+        q, k, v = (torch.randn(2, 2, n, 16).half() for n in (queries, keys, keys))
+        keep = torch.ones(queries, keys).tril(keys - queries).bool()
+        scores = (q.float() @ k.float().mT / 4).masked_fill(~keep, -INF)
+        expected = scores.softmax(-1).nan_to_num() @ v.float()
+        torch.testing.assert_close(function(q, k, v).float(), expected, atol=4e-3, rtol=0)
 
 
 @pytest.mark.parametrize("dtype", ["f32", "bf16"])
@@ -255,3 +253,12 @@ def test_each_cuda_schedule(cuda, arch, depth):
     spec = f"{cuda}:{arch},processors=3"
     check(text, spec)
     assert outputs(trace(*programs["causal"]), spec) == outputs(trace(*programs["causal"]), spec)
+
+
+def test_65536_tokens_give_the_same_bits_each_time(cuda):
+    function = load(trace(attention("causal"), *operands("bf16", 65536, 65536, 128)), cuda)
+    q, k, v = torch.randn(3, 1, 2, 65536, 128, device="cuda", dtype=torch.bfloat16)
+    first = function(q, k, v)
+    expected = torch.nn.functional.scaled_dot_product_attention(q, k, v, is_causal=True)
+    torch.testing.assert_close(first, expected, atol=2e-3, rtol=2e-2)
+    assert all(torch.equal(function(q, k, v), first) for _ in range(100))
