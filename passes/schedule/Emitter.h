@@ -61,6 +61,9 @@ public:
   IndexAlgebra &algebra;
   const Target &target;
   IndexEmitter indices;
+  /// Whether run-time sizes are known to leave few results, and so to call for
+  /// small tiles.
+  bool hasFewResults = false;
 
   template <typename OpTy, typename... Operands>
   OpTy create(Operands &&...operands) {

@@ -16,8 +16,9 @@ void GpuProduct::chooseTile(int64_t leastRows, int64_t leastColumns,
   int64_t &down = rows.size = fitPowerOfTwo(m, leastRows, most);
   int64_t &across = columns.size = fitPowerOfTwo(n, leastColumns, most);
   IndexExpr batch = e.algebra.countPoints(product.batch);
-  while (estimate(batch * ceilDiv(m, down) * ceilDiv(n, across)) <
-             double(e.target.processors) &&
+  while ((e.hasFewResults ||
+          estimate(batch * ceilDiv(m, down) * ceilDiv(n, across)) <
+              double(e.target.processors)) &&
          (down > leastRows || across > leastColumns))
     (down > leastRows && (down >= across || across == leastColumns) ? down
                                                                     : across) /=

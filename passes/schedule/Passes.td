@@ -20,7 +20,7 @@ def SchedulePass : Pass<"schedule", "::mlir::ModuleOp"> {
     Turns each `kernel.func` into a `kernel.entry`, and each call into a launch.
     There is one schedule per kind of kernel, and its parameters follow from the
     sizes and the target. Where run-time sizes decide whether a GPU can use wide
-    accesses, the kernel gets two variants and the program a guard.
+    accesses or large tiles, the kernel gets variants and the program a guard.
   }];
   let options = [
     Option<"force", "force", "std::string", "\"\"",

@@ -27,15 +27,19 @@ static constexpr int64_t kAligned = 8;
 static constexpr int64_t kMaxNarrow = std::numeric_limits<int32_t>::max();
 
 namespace {
+/// What a variant takes run-time sizes to be.
+enum class Sizes : uint8_t { Any, AlignedAndNotHuge, AlignedAndSmall };
+
 /// The entries for a kernel, and what the host must know to launch them.
 struct Variant {
-  SmallVector<std::pair<kernel::EntryOp, HostWork>, 1> entries;
-  std::unique_ptr<IndexAlgebra> algebra;
-  SmallVector<SizeArgument> sizes;
+  Sizes assumed;
+  SmallVector<std::pair<kernel::EntryOp, HostWork>, 1> entries = {};
+  std::unique_ptr<IndexAlgebra> algebra = {};
+  SmallVector<SizeArgument> sizes = {};
   /// Expressions that must not be negative.
-  Conditions required;
+  Conditions required = {};
   /// Expressions that must not pass `kMaxNarrow`.
-  SmallVector<IndexExpr> bounds;
+  SmallVector<IndexExpr> bounds = {};
 
   bool assumesMultiples() const {
     return llvm::any_of(sizes, [](auto &size) { return size.multiple != 1; });
@@ -50,10 +54,10 @@ public:
   void launch(kernel::ProgramOp program);
 
 private:
-  FailureOr<Variant> makeVariant(kernel::FuncOp kernel, bool optimistic);
+  FailureOr<Variant> makeVariant(kernel::FuncOp kernel, Sizes assumed);
   kernel::EntryOp createEntry(kernel::FuncOp kernel);
   void addEntry(Variant &variant, kernel::FuncOp kernel, Formula &formula,
-                bool optimistic, function_ref<StringRef(Evaluator &)> schedule);
+                function_ref<StringRef(Evaluator &)> schedule);
   StringRef applySchedule(Evaluator &evaluator);
   void launch(kernel::CallOp call, OpBuilder &prologue, OpBuilder &setup);
 
@@ -133,11 +137,13 @@ kernel::EntryOp Scheduler::createEntry(kernel::FuncOp kernel) {
 
 /// `schedule` writes the entry, and returns its own name.
 void Scheduler::addEntry(Variant &variant, kernel::FuncOp kernel,
-                         Formula &formula, bool optimistic,
+                         Formula &formula,
                          function_ref<StringRef(Evaluator &)> schedule) {
   IndexAlgebra &algebra = *variant.algebra;
   kernel::EntryOp entry = createEntry(kernel);
+  bool optimistic = variant.assumed != Sizes::Any;
   Emitter emitter(entry, algebra, target, /*assumeNarrow=*/optimistic);
+  emitter.hasFewResults = variant.assumed == Sizes::AlignedAndSmall;
   for (auto [position, symbol, multiple] : variant.sizes) {
     Type type = emitter.indices.getType(symbol * multiple);
     Value size =
@@ -159,7 +165,9 @@ void Scheduler::addEntry(Variant &variant, kernel::FuncOp kernel,
 
   if (!work.maps.empty())
     name += " on warpgroups";
-  if (variant.assumesMultiples())
+  if (emitter.hasFewResults)
+    name += " (the variant for few results)";
+  else if (variant.assumesMultiples())
     name += " (the variant for sizes that are multiples of 8)";
   else if (optimistic && target.int64 && !variant.bounds.empty())
     name += " (the variant for 32-bit indices)";
@@ -173,10 +181,33 @@ void Scheduler::addEntry(Variant &variant, kernel::FuncOp kernel,
   eliminateCommonSubExpressions(rewriter, dominance, entry);
 }
 
-/// An optimistic variant takes run-time sizes to be aligned and not huge.
+/// What holds if the smallest tiles of a product fill the device at most twice;
+/// or nothing, if the sizes leave no doubt or the kernel has no such tiles.
+static Conditions leaveFewResults(Formula &formula, const Target &target) {
+  constexpr int64_t kTile = 64, kMostKeys = 256;
+  IndexAlgebra &algebra = formula.getAlgebra();
+  SmallVector<const Node *> reductions = formula.getReductions();
+  IndexExpr results = algebra.countPoints(formula.rows);
+  if (target.kind != Target::Cuda || !target.int64 || results.getConstant() ||
+      formula.time)
+    return {};
+  int64_t lines = 2 * target.processors * kTile;
+  if (hasNestedReductions(formula)) {
+    Conditions few = {lines - results,
+                      kMostKeys -
+                          algebra.countPoints(reductions.back()->exprs)};
+    return few[1].isNegative() ? Conditions() : few;
+  }
+  if (formula.rows.size() < 2 || reductions.size() != 1 ||
+      reductions[0]->kind != Node::Contract)
+    return {};
+  return {lines * kTile - results};
+}
+
+/// The variant has no entries if the kernel needs none of its kind.
 FailureOr<Variant> Scheduler::makeVariant(kernel::FuncOp kernel,
-                                          bool optimistic) {
-  Variant variant;
+                                          Sizes assumed) {
+  Variant variant = {assumed};
   IndexAlgebra &algebra = *(variant.algebra = std::make_unique<IndexAlgebra>());
   variant.sizes = makeSizeArguments(kernel, algebra);
   std::optional<Formula> formula;
@@ -189,7 +220,10 @@ FailureOr<Variant> Scheduler::makeVariant(kernel::FuncOp kernel,
   };
   if (failed(read()))
     return failure();
-  if (optimistic) {
+  // A short online kernel gains less from whole vectors of keys than it would
+  // lose for other lengths.
+  bool isSmall = assumed == Sizes::AlignedAndSmall;
+  if (assumed != Sizes::Any && !(isSmall && hasNestedReductions(*formula))) {
     SmallVector<IndexExpr> aligning = findAligningSymbols(*formula, kAligned);
     for (SizeArgument &size : variant.sizes)
       if (llvm::is_contained(aligning, size.symbol))
@@ -197,20 +231,22 @@ FailureOr<Variant> Scheduler::makeVariant(kernel::FuncOp kernel,
     if (variant.assumesMultiples() && failed(read()))
       return failure();
   }
+  if (isSmall && (variant.required = leaveFewResults(*formula, target)).empty())
+    return variant;
 
   std::optional<OnlineReduction> online;
   if (std::string refusal; hasNestedReductions(*formula) &&
                            !(online = matchOnline(*formula, refusal)))
     return emitError(kernel.getLoc(), "this kernel has no schedule: ")
            << refusal;
-  addEntry(variant, kernel, *formula, optimistic, [&](Evaluator &evaluator) {
+  addEntry(variant, kernel, *formula, [&](Evaluator &evaluator) {
     if (!online)
       return applySchedule(evaluator);
     scheduleOnline(evaluator, *online);
     return StringRef("online");
   });
   if (auto sequel = variant.entries.front().second.sequel)
-    addEntry(variant, kernel, *formula, optimistic, [&](Evaluator &evaluator) {
+    addEntry(variant, kernel, *formula, [&](Evaluator &evaluator) {
       sequel(evaluator, evaluator.emitter.addPartials(/*written=*/false));
       return StringRef("partial results");
     });
@@ -228,10 +264,15 @@ LogicalResult Scheduler::schedule(kernel::FuncOp kernel) {
   // The first entry takes over the kernel's name.
   symbols.remove(kernel);
   SmallVector<Variant, 2> &own = variants[kernel.getName()];
-  for (bool optimistic : {target.isGpu(), false}) {
-    FailureOr<Variant> variant = makeVariant(kernel, optimistic);
+  for (Sizes assumed :
+       {Sizes::AlignedAndSmall, Sizes::AlignedAndNotHuge, Sizes::Any}) {
+    if (assumed != Sizes::Any && !target.isGpu())
+      continue;
+    FailureOr<Variant> variant = makeVariant(kernel, assumed);
     if (failed(variant))
       return failure();
+    if (variant->entries.empty())
+      continue;
     own.push_back(std::move(*variant));
     if (!own.back().assumesMultiples() && own.back().required.empty() &&
         (own.back().bounds.empty() || !target.int64))

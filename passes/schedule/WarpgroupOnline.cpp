@@ -140,7 +140,7 @@ bool WarpgroupOnline::plan() {
     return estimate(e.algebra.getProduct(tiles));
   };
   if (setConsumers(2) * 2 <= double(e.target.processors) ||
-      estimate(count) <= kGroupRows)
+      estimate(count) <= kGroupRows || e.hasFewResults)
     setConsumers(1);
 
   rows.columns.size = rows.columns.cover(kPanel);
@@ -149,7 +149,7 @@ bool WarpgroupOnline::plan() {
            countScratch() <= e.target.scratchBytes;
   };
   rows.keys.size = fitPowerOfTwo(rows.keys.countAll(), kPanel, 128);
-  if (!fits())
+  if (!fits() || e.hasFewResults)
     rows.keys.size = kPanel;
   if (!fits())
     setConsumers(1);

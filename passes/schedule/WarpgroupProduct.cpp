@@ -54,6 +54,9 @@ double WarpgroupProduct::estimateCycles() {
 }
 
 void WarpgroupProduct::chooseTile() {
+  rows.size = columns.size = kPanel;
+  if (e.hasFewResults)
+    return;
   std::tuple<double, int64_t, int64_t> best = {HUGE_VAL, 0, 0};
   for (int64_t down : {128, 64}) {
     for (int64_t across : {256, 192, 128, 64}) {
@@ -92,6 +95,8 @@ bool WarpgroupProduct::plan() {
       std::min(room / (lhs.getStageBytes() + rhs.getStageBytes()), kMostStages);
   // Scratch that is left over lets the next launch start beside this one.
   IndexExpr used = ceilDiv(tiles, e.target.processors) * slabs;
+  if (e.hasFewResults)
+    used = min(used, 2 * slabs);
   stages = std::min(stages, std::max<int64_t>(used.getInterval().high, 2));
   IndexExpr fits = std::numeric_limits<int32_t>::max() - tiles * slabs;
   if (stages < 2 || !e.canRequire(fits) || !lhs.plan() || !rhs.plan(cluster))
