@@ -15,7 +15,14 @@ from bench import programs, timing
 from bench.measure import relative_error
 from bench.workloads import FAMILY, WORKLOADS
 
-NAMES = "residual_layer_norm residual_rms_norm swiglu softmax causal_attention bert_layer".split()
+NAMES = [
+    "residual_layer_norm",
+    "residual_rms_norm",
+    "swiglu",
+    "softmax",
+    "causal_attention",
+    "bert_layer",
+]
 Peer = tuple[Sequence[torch.Tensor], timing.Sampler]
 
 

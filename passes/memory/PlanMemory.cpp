@@ -57,7 +57,8 @@ LogicalResult Planner::collectBuffers() {
   for (auto [time, op] : llvm::enumerate(*body))
     times[&op] = int64_t(time);
   auto firstLaunch = llvm::find_if(*body, [](Operation &op) {
-    return isa<kernel::CallOp, kernel::MapTensorOp, kernel::LaunchOp>(op) || op.getNumRegions() != 0;
+    return isa<kernel::CallOp, kernel::MapTensorOp, kernel::LaunchOp>(op) ||
+           op.getNumRegions() != 0;
   });
   builder.setInsertionPoint(body, firstLaunch);
 

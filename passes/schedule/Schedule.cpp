@@ -341,7 +341,7 @@ void Scheduler::launch(kernel::CallOp call, OpBuilder &prologue,
           ValueRange());
     }
     Value partials;
-    for (auto [entry, work] : variant.entries) {
+    for (const auto &[entry, work] : variant.entries) {
       if (work.partials)
         partials = kernel::AllocOp::create(
             setup, loc, kernel::BufferType::get(setup.getF32Type()),

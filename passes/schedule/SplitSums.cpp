@@ -1,4 +1,5 @@
-// Shares a long sum among several blocks, where results are too few to fill a GPU.
+// Shares a long sum among several blocks, where results are too few to fill a
+// GPU.
 //
 // Each block stores its partial results. The second launch is an ordinary
 // reduction over the splits, and has the epilogue. That of an online reduction
@@ -59,8 +60,9 @@ static void combineSplits(Evaluator &evaluator, const OnlineReduction &online,
 }
 
 /// Replaces `range` in the factors of `node`.
-static const Node *substitute(Formula &formula, const Node *node, IndexExpr range,
-                              IndexExpr value, IndexExpr inner) {
+static const Node *substitute(Formula &formula, const Node *node,
+                              IndexExpr range, IndexExpr value,
+                              IndexExpr inner) {
   formula.stores.clear();
   for (const Node *factor : node->operands)
     formula.stores.push_back({factor, {}, range, {}});
@@ -76,7 +78,8 @@ void splitDepth(Evaluator &evaluator, const Node *contraction, int64_t splits) {
   Formula &formula = evaluator.formula;
   Ranges rows = formula.rows;
   SmallVector<Store, 2> stores = formula.stores;
-  IndexExpr whole = contraction->exprs.front(), each = getExtent(whole) / splits;
+  IndexExpr whole = contraction->exprs.front(),
+            each = getExtent(whole) / splits;
   IndexExpr split = e.algebra.makeRange(e.algebra.getConstant(splits));
   IndexExpr inner = e.algebra.makeDistinctRange(each);
   const Node *partial =
