@@ -6,9 +6,10 @@ import importlib
 import os
 import sys
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import torch
+from torch.utils.dlpack import from_dlpack
 
 import frit
 from bench import programs, timing
@@ -59,13 +60,14 @@ def by_jax(args: Sequence[torch.Tensor], cotangent: torch.Tensor) -> Peer:
     def call() -> Any:
         return jax.block_until_ready(step(*arrays))
 
-    return list(map(torch.from_dlpack, call()[1])), timing.per_call(call, cotangent.device.type)
+    return list(map(from_dlpack, call()[1])), timing.per_call(call, cotangent.device.type)
 
 
 def compare(name: str, device: str) -> None:
     fn, args = WORKLOADS[name]("gpu" if device == "cuda" else "cpu", device, torch.bfloat16)
     function = frit.compile(frit.vjp(programs.source(name, args)), device)[name]
-    cotangent = torch.randn(tuple(function.results[0].shape), device=device, dtype=args[0].dtype)
+    shape = cast("tuple[int, ...]", function.results[0].shape)  # All its sizes are fixed.
+    cotangent = torch.randn(shape, device=device, dtype=args[0].dtype)
     call = functools.partial(function, *args, cotangent)
     is_scan = FAMILY[name] == "scan"
     expected, peer = by_jax(args, cotangent) if is_scan else by_inductor(fn, args, cotangent)
