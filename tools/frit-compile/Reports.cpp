@@ -5,6 +5,7 @@
 #include "dialects/kernel/KernelOps.h"
 #include "dialects/kernel/Signature.h"
 #include "passes/rangeify/Report.h"
+#include "tools/support/Module.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Transforms/RegionUtils.h"
@@ -14,11 +15,6 @@ using namespace mlir;
 namespace json = llvm::json;
 
 namespace frit::tools {
-
-/// Names and paths need not be UTF-8, but both formats must.
-static std::string toUtf8(StringRef text) {
-  return json::isUTF8(text) ? text.str() : json::fixUTF8(text);
-}
 
 void printJsonReport(raw_ostream &stream, const FritModuleInfo &module) {
   json::Array functions;

@@ -4,6 +4,7 @@
 #include "tools/frit-run/Call.h"
 #include "tools/frit-run/Inputs.h"
 #include "tools/frit-run/Outputs.h"
+#include "tools/frit-run/Profile.h"
 #include "tools/frit-run/Program.h"
 #include "tools/interpreter/Compare.h"
 #include "tools/support/Error.h"
@@ -27,18 +28,27 @@ struct Flags : ProgramFlags, InputFlags {
           "List each kernel: its ops, formula and bytes, and why it ends")};
   cl::opt<bool> bench{
       "bench", cl::desc("Print the median time of a call, and its bandwidth")};
+  cl::opt<std::string> profile{
+      "profile", cl::ValueOptional, cl::value_desc("trace.json"),
+      cl::desc("Print each kernel's time beside its floor; with a file, write "
+               "a trace for Perfetto too")};
   cl::opt<bool> f64{
       "f64",
       cl::desc("Make the interpreter compute in f64, and round only results")};
   cl::opt<bool> listDevices{"list-devices",
                             cl::desc("List the devices of every target")};
+
+  bool profiles() const { return profile.getNumOccurrences() > 0; }
+  bool times() const { return bench || profiles(); }
+  /// Whether it is to say something of the compiled code.
+  bool inspects() const { return checks() || times() || report; }
 };
 
 /// Runs one function after another.
 class Runner {
 public:
-  Runner(const Flags &flags, Program &program)
-      : flags(flags), program(program) {}
+  Runner(const Flags &flags, Program &program, Profile &profile)
+      : flags(flags), program(program), profile(profile) {}
 
   Expected<std::vector<Array>> run(const Function &function,
                                    ArrayRef<Array> arguments) {
@@ -56,6 +66,7 @@ private:
 
   const Flags &flags;
   Program &program;
+  Profile &profile;
 };
 
 /// Results that do not agree with the interpreter's.
@@ -133,7 +144,7 @@ Expected<std::vector<Array>> Runner::launch(const Function &function,
                                             ArrayRef<Array> arguments) {
   const FritFunctionInfo &info = program.module->getFunctions()[function.index];
   Call call(program.instance.get(), program.device, info, function,
-            /*wellAligned=*/flags.bench);
+            /*wellAligned=*/flags.times());
   std::string clamped;
   std::vector<Array> results;
   if (Error error = call.prepare(arguments))
@@ -150,15 +161,19 @@ Expected<std::vector<Array>> Runner::launch(const Function &function,
   }
 
   Call::Timing timing;
-  if (flags.bench) {
-    if (Error error = call.time(flags.report).moveInto(timing))
+  if (flags.times())
+    if (Error error =
+            call.time(flags.report || flags.profiles()).moveInto(timing))
       return error;
-    auto bytes = double(countBytes(arguments) + countBytes(results));
+  size_t bytes = countBytes(arguments) + countBytes(results);
+  if (flags.bench)
     outs() << formatv("@{0}: {1}, {2:f1} GB/s on {3}\n", function.name,
                       formatTime(timing.seconds),
-                      timing.seconds > 0 ? bytes / timing.seconds / 1e9 : 0,
+                      timing.seconds > 0 ? double(bytes) / timing.seconds / 1e9
+                                         : 0,
                       fritDeviceInfo(program.device)->name);
-  }
+  if (flags.profiles())
+    profile.add(info, timing, bytes);
   if (flags.report)
     printReport(outs(), info, timing.kernelSeconds);
   return results;
@@ -188,9 +203,12 @@ static void printFailure(const Flags &flags, const Function &function,
 /// Runs every function, also after one has failed. Writes files if none has.
 static Error runAll(const Flags &flags, Program &program, const Inputs &inputs,
                     Outputs &saved, Outputs &outputs) {
-  bool printsResults =
-      !flags.checks() && !flags.bench && !flags.report && flags.outputs.empty();
-  Runner runner(flags, program);
+  bool printsResults = !flags.inspects() && flags.outputs.empty();
+  Profile profile;
+  if (flags.profiles())
+    if (Error error = profile.start(program.device))
+      return error;
+  Runner runner(flags, program, profile);
   size_t failures = 0;
   for (const Function &function : program.functions) {
     Expected<std::vector<Array>> arguments = inputs.getArguments(function);
@@ -216,6 +234,8 @@ static Error runAll(const Flags &flags, Program &program, const Inputs &inputs,
   for (const Outputs *each : {&saved, &outputs})
     if (Error error = each->encode(files))
       return error;
+  if (!flags.profile.empty())
+    files.push_back({flags.profile, profile.encodeTrace()});
   return writeFiles(files, flags.file);
 }
 
@@ -226,9 +246,9 @@ static Error run(const Flags &flags) {
   }
   if (flags.file.empty())
     return makeError("expected a file to run; see --help");
-  if (flags.interprets() && (flags.checks() || flags.bench || flags.report))
-    return makeError("--check, --bench and --report need a target other than "
-                     "the interpreter");
+  if (flags.interprets() && flags.inspects())
+    return makeError("--check, --bench, --profile and --report need a target "
+                     "other than the interpreter");
   if (flags.f64 && !flags.interprets())
     return makeError("--f64 needs --target=interpreter");
 

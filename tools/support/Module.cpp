@@ -3,6 +3,8 @@
 #include "tools/support/Module.h"
 #include "tools/support/Error.h"
 
+#include "llvm/Support/JSON.h"
+
 using namespace llvm;
 
 namespace frit::tools {
@@ -31,6 +33,10 @@ Expected<Module> Module::load(StringRef contents, FritDevice *device) {
 
 std::string formatTime(double seconds) {
   return formatv("{0:f2} us", seconds * 1e6);
+}
+
+std::string toUtf8(StringRef text) {
+  return json::isUTF8(text) ? text.str() : json::fixUTF8(text);
 }
 
 /// Prints a field of a kernel, its lines one under the other.

@@ -39,6 +39,9 @@ void printReport(llvm::raw_ostream &stream, const FritFunctionInfo &function,
 
 std::string formatTime(double seconds);
 
+/// Names and paths need not be UTF-8, but JSON and Graphviz must.
+std::string toUtf8(llvm::StringRef text);
+
 } // namespace frit::tools
 
 #endif // FRIT_TOOLS_SUPPORT_MODULE_H
