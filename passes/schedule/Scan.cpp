@@ -128,8 +128,8 @@ void ScanScheduler::runSteps(ArrayRef<Point> rowPoints) {
     }
   }
 
-  // As many steps are loaded ahead as eighty registers hold.
-  constexpr int64_t kStreamBytes = 320, kMostAhead = 8;
+  // As many steps are loaded ahead as a few dozen registers hold.
+  constexpr int64_t kStreamBytes = 160, kMostAhead = 8;
   SmallVector<Element, 0> streams;
   if (e.target.isGpu())
     streams = findStreams(rowPoints);
@@ -155,32 +155,26 @@ void ScanScheduler::runSteps(ArrayRef<Point> rowPoints) {
   // The first round's loads must have the types of any other's.
   IndexExpr anyStep = e.algebra.makeDistinctRange(ceilDiv(count, ahead) + 1);
   e.indices.bind(anyStep, e.zero(e.builder.getI32Type()));
-  IndexExpr rounds = ceilDiv(count, ahead);
   Values start = states;
   start.append(load(anyStep * ahead, ahead));
-  Values end = e.loop(rounds, start, [&](IndexExpr round, Values values) {
-    IndexExpr first = round * ahead;
-    auto exists = e.assume(count - 1 - first);
-    // The last round loads its own steps again, which saves a mask.
-    IndexExpr next = e.name(min(round + 1, rounds - 1), rounds);
-    Values loaded(ArrayRef(values).drop_front(states.size()));
-    values.resize(states.size());
-    Value *slot = loaded.begin();
-    for (int64_t k : llvm::seq(ahead)) {
-      for (auto [stream, value] :
-           llvm::zip(streams, ArrayRef(slot, loaded.end())))
-        evaluator.define(stream.node, stream.point.with(time, first + k),
-                         value);
-      values = runStep(first + k, rowPoints, std::move(values));
-      // Each load takes the place of the one that has just been used.
-      for (Value value : load(next * ahead + k, 1)) {
-        *slot = e.broadcast(value, Emitter::getWidth(*slot));
-        ++slot;
-      }
-    }
-    values.append(loaded);
-    return values;
-  });
+  Values end =
+      e.loop(ceilDiv(count, ahead), start, [&](IndexExpr round, Values values) {
+        IndexExpr first = round * ahead;
+        auto exists = e.assume(count - 1 - first);
+        Values following = load(first + ahead, ahead);
+        const Value *loaded = values.begin() + states.size();
+        for (int64_t k : llvm::seq(ahead))
+          for (auto &[node, point] : streams)
+            evaluator.define(node, point.with(time, first + k), *loaded++);
+        for (auto [value, old] : llvm::zip_equal(
+                 following, llvm::drop_begin(values, states.size())))
+          value = e.broadcast(value, Emitter::getWidth(old));
+        values.resize(states.size());
+        for (int64_t k : llvm::seq(ahead))
+          values = runStep(first + k, rowPoints, std::move(values));
+        values.append(following);
+        return values;
+      });
 
   IndexExpr after = e.algebra.makeSymbol();
   for (auto [element, state] : llvm::zip(carried, end))

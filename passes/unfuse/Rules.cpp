@@ -353,11 +353,9 @@ static Results expand(Expansion &e, SelectiveScanOp op) {
   auto [y, state] =
       scan(inputs, 1, initial, [&](ArrayRef<Tensor> at, Tensor h) -> Step {
         Tensor x = at[0].unsqueeze(2), delta = at[1].unsqueeze(2);
-        Tensor p = at[2].unsqueeze(1), q = at[3].as(e.wide);
-        h = multiplyAdd(exp(delta * a), h, delta * x * p).keep();
-        return {contract(h, q, /*axis=*/1, /*batchRank=*/1)
-                    .as(getResultElementType(op)),
-                h};
+        Tensor p = at[2].unsqueeze(1), q = at[3].unsqueeze(1);
+        h = (exp(delta * a) * h + delta * x * p).keep();
+        return {sumOut(q * h, 2).as(getResultElementType(op)), h};
       });
   return {y, state};
 }

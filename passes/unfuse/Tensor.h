@@ -146,8 +146,6 @@ Tensor operator&(const Tensor &a, const Tensor &b);
 Tensor operator<=(const Tensor &a, const Tensor &b);
 Tensor equal(const Tensor &a, const Tensor &b);
 Tensor select(const Tensor &condition, const Tensor &a, const Tensor &b);
-/// a · b + c, rounded once.
-Tensor multiplyAdd(const Tensor &a, const Tensor &b, const Tensor &c);
 Tensor max(const Tensor &a, const Tensor &b);
 
 Tensor abs(const Tensor &x);
