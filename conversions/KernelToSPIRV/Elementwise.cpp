@@ -12,6 +12,8 @@
 
 #include <limits>
 
+#include "mlir/IR/Matchers.h"
+
 using namespace mlir;
 
 namespace frit::shader {
@@ -307,6 +309,34 @@ static Scalar allowZeroDivisor(Scalar quotient, Scalar a, Scalar b) {
   return select(b == 0, a * infinity, quotient);
 }
 
+/// Whether `value` is 1 plus a power of two, or else NaN.
+static bool isAboveZero(Value value) {
+  auto isPower = [](Value term) {
+    auto guarded = term.getDefiningOp<arith::SelectOp>();
+    auto test = guarded ? guarded.getCondition().getDefiningOp<arith::CmpFOp>()
+                        : nullptr;
+    if (test && test.getPredicate() == arith::CmpFPredicate::UNO &&
+        llvm::all_equal({test.getLhs(), test.getRhs(), guarded.getTrueValue()}))
+      term = guarded.getFalseValue();
+    return term.getDefiningOp<math::Exp2Op>() != nullptr;
+  };
+  auto isOne = [](Value term) { return matchPattern(term, m_OneFloat()); };
+  auto sum = value.getDefiningOp<arith::AddFOp>();
+  return sum && llvm::any_of(sum->getOperands(), isPower) &&
+         llvm::any_of(sum->getOperands(), isOne);
+}
+
+/// Within 2^-20. Asked to round to nearest even, NVIDIA's driver takes twenty
+/// instructions to divide, and one for this root.
+static Scalar divideRoughly(Scalar a, Scalar b, bool isPositive) {
+  Scalar root = inverseSqrt(isPositive ? b : abs(b));
+  if (isPositive)
+    return a * root * root;
+  root = select(b == 0, kInfinity, root);
+  Scalar sign = toWords(b).front() & 0x80000000;
+  return a * root * fromWords(toWords(root).front() | sign, b.getType());
+}
+
 /// A driver may compute x * rsqrt(x), which fails at both ends.
 static Scalar squareRoot(Scalar x) {
   Scalar atEnd = (x == 0) | (x == kInfinity);
@@ -331,6 +361,11 @@ static MaybeScalar convertFloat(Operation *op, ArrayRef<Scalar> operands) {
     if (isa<Log2Op>(op))
       return binaryLogarithm(a);
   }
+  if (auto division = dyn_cast<DivFOp>(op);
+      division && a.getWidth() == 32 && hasFlag(op, FastMathFlags::arcp) &&
+      !mayBeKnownZero(a, division.getLhs()) &&
+      !isMadeOfConstants(division.getRhs()))
+    return divideRoughly(a, b, isAboveZero(division.getRhs()));
   return Cases(op)
       .Case([&](AddFOp) { return a + b; })
       .Case([&](SubFOp) { return a - b; })
@@ -342,8 +377,7 @@ static MaybeScalar convertFloat(Operation *op, ArrayRef<Scalar> operands) {
         return a * b;
       })
       .Case([&](DivFOp division) {
-        Scalar quotient =
-            hasFlag(op, FastMathFlags::arcp) ? a / b : divide(a, b);
+        Scalar quotient = divide(a, b);
         return mayBeKnownZero(b, division.getRhs())
                    ? allowZeroDivisor(quotient, a, b)
                    : quotient;

@@ -143,6 +143,7 @@ Scalar floor(Scalar x) { return unary<GLFloorOp>(x); }
 Scalar ceil(Scalar x) { return unary<GLCeilOp>(x); }
 Scalar roundEven(Scalar x) { return unary<GLRoundEvenOp>(x); }
 Scalar sqrt(Scalar x) { return unary<GLSqrtOp>(x); }
+Scalar inverseSqrt(Scalar x) { return unary<GLInverseSqrtOp>(x); }
 Scalar exp2(Scalar x) { return unary<GLExp2Op>(x); }
 Scalar log2(Scalar x) { return unary<GLLog2Op>(x); }
 

@@ -85,6 +85,7 @@ Scalar floor(Scalar x);
 Scalar ceil(Scalar x);
 Scalar roundEven(Scalar x);
 Scalar sqrt(Scalar x);
+Scalar inverseSqrt(Scalar x);
 Scalar exp2(Scalar x);
 Scalar log2(Scalar x);
 Scalar fma(Scalar a, Scalar b, Scalar c);

@@ -12,6 +12,7 @@
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/IR/Matchers.h"
 #include "mlir/IR/TypeUtilities.h"
 
 namespace frit {
@@ -37,7 +38,7 @@ static Val dropBits(Val bits, int count) {
 }
 
 static Val encodeBf16(Val x) {
-  return select(isNaN(x), 0x7fc0, dropBits(toBits(x), 16));
+  return select(isNaN(x), 0x7fc00000, addRounding(toBits(x), 16)) >> 16;
 }
 
 static Val decodeBf16(Val bits) { return fromBits(bits << 16); }
@@ -69,6 +70,35 @@ static bool lacksInstruction(const Emitter &emitter, Type narrow) {
          !(target.isGpu() ? target.float16 : emitter.hasFma());
 }
 
+/// Whether the f32 `value` is known to be a bf16 already.
+static bool isBf16(Value value) {
+  Operation *op = value.getDefiningOp();
+  if (isa_and_present<arith::ExtFOp>(op))
+    return getElementTypeOrSelf(op->getOperand(0)).isBF16();
+  if (isa_and_present<arith::NegFOp, math::AbsFOp>(op))
+    return isBf16(op->getOperand(0));
+  auto isDoubling = [](Value factor) {
+    while (auto widened = factor.getDefiningOp<arith::ExtFOp>())
+      factor = widened.getIn();
+    APFloat known(0.0);
+    return matchPattern(factor, m_ConstantFloat(&known)) &&
+           known.getExactLog2Abs() >= 0;
+  };
+  return isa_and_present<arith::MulFOp>(op) &&
+         ((isDoubling(op->getOperand(1)) && isBf16(op->getOperand(0))) ||
+          (isDoubling(op->getOperand(0)) && isBf16(op->getOperand(1))));
+}
+
+/// Drops the roundings between two widened ops that change nothing.
+static void dropRoundTrip(arith::ExtFOp op) {
+  auto truncation = op.getIn().getDefiningOp<arith::TruncFOp>();
+  if (truncation && truncation.getIn().getType() == op.getType() &&
+      getElementTypeOrSelf(op.getIn()).isBF16() && isBf16(truncation.getIn())) {
+    op.replaceAllUsesWith(truncation.getIn());
+    op.erase();
+  }
+}
+
 /// Rounds to bf16 and back without leaving f32, as between two widened ops.
 static Val expandRoundTrip(Operation *op, ArrayRef<Val> operands) {
   Val narrow = operands.front();
@@ -87,7 +117,7 @@ static Val expandRoundTrip(Operation *op, ArrayRef<Val> operands) {
   if (emitter.target.isGpu() &&
       llvm::all_of(op->getUsers(),
                    llvm::IsaPred<arith::AddFOp, arith::SubFOp, arith::MulFOp,
-                                 arith::DivFOp, math::FmaOp>))
+                                 arith::DivFOp, math::FmaOp, math::AbsFOp>))
     return fma(x, 0x1p-40, rounded);
   return select(isNaN(x), kNaN, rounded);
 }
@@ -112,6 +142,7 @@ static Val expandCast(Operation *op, ArrayRef<Val> operands) {
 namespace {
 struct ExpandCastsPass : frit::impl::ExpandCastsPassBase<ExpandCastsPass> {
   void runOnOperation() override {
+    getOperation().walk(dropRoundTrip);
     if (failed(rewriteEntries(getOperation(), expandRoundTrip)))
       return signalPassFailure();
     getOperation().walk([](arith::TruncFOp op) {

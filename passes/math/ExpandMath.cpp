@@ -103,6 +103,9 @@ static Val approximate(Operation *op, ArrayRef<Val> operands) {
     return cheap::divide(x, operands[1]);
   if (!hasFlags(op, Flags::afn))
     return {};
+  // Vulkan's form has no limit on the divisor.
+  if (isa<arith::DivFOp>(op) && x.getTarget().kind == Target::Vulkan)
+    return cheap::divide(x, operands[1]);
   Val result = expandCheaply(op, x);
   if (!result.get() && x.getTarget().kind == Target::Cuda)
     return approximateOnCuda(op, operands);

@@ -72,7 +72,7 @@ static Val cloneInF32(Operation *op, ArrayRef<Val> operands) {
   auto vector = dyn_cast<VectorType>(result.getType());
   Type f32 = emitter.getF32Type();
   result.setType(vector ? vector.clone(f32) : f32);
-  // A quotient of bf16s is never so near a tie that 2 ULP of f32 could tip it.
+  // A quotient of bf16s is never so near a tie that 2^-20 could tip it.
   bool cheapDivision = isa<arith::DivFOp>(op) && element.isBF16() &&
                        !hasFlags(op, arith::FastMathFlags::arcp);
   if (cheapDivision || isa<math::MathDialect>(op->getDialect()))

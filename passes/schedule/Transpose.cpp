@@ -8,6 +8,8 @@
 #include "passes/schedule/Schedules.h"
 #include "passes/schedule/Tiles.h"
 
+#include "mlir/Dialect/Arith/IR/Arith.h"
+
 using namespace mlir;
 
 namespace frit {
@@ -28,6 +30,9 @@ private:
   void chooseTile();
   void runOnCpu();
   void runOnGpu(IndexExpr thread);
+  Type getHeldType(Type type) const;
+  Value hold(Value value);
+  Value release(Value held, Type type);
   Point restore(IndexExpr row, IndexExpr column);
 
   Evaluator &evaluator;
@@ -43,9 +48,18 @@ private:
 
 void Transposer::chooseTile() {
   constexpr int64_t kSide = 64;
-  int64_t least = e.target.isGpu() ? 8 : getCpuLanes(e.target);
-  rows.size = fitPowerOfTwo(getExtent(rows.ranges[0]), least, kSide);
-  columns.size = fitPowerOfTwo(getExtent(columns.ranges[0]), least, kSide);
+  int64_t least = e.target.isGpu() ? 4 : getCpuLanes(e.target);
+  auto fit = [&](const TileSide &side, int64_t most) {
+    return fitPowerOfTwo(getExtent(side.ranges[0]), least, most);
+  };
+  rows.size = fit(rows, kSide);
+  columns.size = fit(columns, kSide);
+  // Where one side is short, the other makes up a full block's work.
+  if (e.target.isGpu() && estimate(e.algebra.countPoints(formula.rows)) >=
+                              double(4 * kSide * kSide * e.target.processors)) {
+    rows.size = fit(rows, kSide * kSide / columns.size);
+    columns.size = fit(columns, kSide * kSide / rows.size);
+  }
   int64_t bytes = 0;
   for (const Node *load : loads)
     bytes += kernel::getByteSize(e.getScratchType(load->type));
@@ -61,13 +75,42 @@ void Transposer::chooseTile() {
          rows.size * columns.size});
 }
 
+/// A GPU's scratch holds the bits of a narrow float, which then need no
+/// rounding.
+Type Transposer::getHeldType(Type type) const {
+  return e.getScratchType(e.target.isGpu() && type.getIntOrFloatBitWidth() < 32
+                              ? e.builder.getIntegerType(32)
+                              : type);
+}
+
+static Value bitcast(Emitter &e, Value value, Type element) {
+  auto lanes = dyn_cast<VectorType>(value.getType());
+  return e.builder.createOrFold<arith::BitcastOp>(
+      e.loc, lanes ? Type(lanes.clone(element)) : element, value);
+}
+
+Value Transposer::hold(Value value) {
+  Type type = getElementTypeOrSelf(value), held = getHeldType(type);
+  if (held.isInteger())
+    value = bitcast(e, value,
+                    e.builder.getIntegerType(type.getIntOrFloatBitWidth()));
+  return e.convert(value, held);
+}
+
+Value Transposer::release(Value held, Type type) {
+  if (!getElementTypeOrSelf(held).isInteger())
+    return e.convert(held, type);
+  Type bits = e.builder.getIntegerType(type.getIntOrFloatBitWidth());
+  return bitcast(e, e.convert(held, bits), type);
+}
+
 /// The point at these offsets, with the staged loads defined at it.
 Point Transposer::restore(IndexExpr row, IndexExpr column) {
   Point point = columns.place(rows.place(origin, row), column);
   for (auto [load, buffer] : llvm::zip_equal(loads, scratch))
     evaluator.define(
         load, point,
-        e.convert(e.read({buffer, row * pitch + column}), load->type));
+        release(e.read({buffer, row * pitch + column}), load->type));
   return point;
 }
 
@@ -87,6 +130,25 @@ void Transposer::runOnCpu() {
 
 void Transposer::runOnGpu(IndexExpr thread) {
   int64_t most = rows.size * columns.size / threads;
+  SmallVector<TileShare> results = shareTile(
+      e, rows.size, columns.size,
+      std::min(most, countLanes(getValues(formula.stores), formula.stores,
+                                columns.ranges[0], e.target.vectorBytes)),
+      thread, threads);
+  // The other loads need not wait for the tile.
+  constexpr int64_t kRegisters = 16;
+  auto others = llvm::filter_to_vector(formula.getNodes(), [&](auto *node) {
+    return node->kind == Node::Load && !llvm::is_contained(loads, node);
+  });
+  evaluator.prefetch(others,
+                     llvm::map_to_vector(results,
+                                         [&](auto &vector) {
+                                           return columns.place(
+                                               rows.place(origin, vector.row),
+                                               vector.column);
+                                         }),
+                     kRegisters);
+
   for (auto [load, buffer] : llvm::zip_equal(loads, scratch)) {
     auto share = [&](int64_t width) {
       return shareTile(e, columns.size, rows.size, width, thread, threads);
@@ -104,17 +166,12 @@ void Transposer::runOnGpu(IndexExpr thread) {
     for (const TileShare &vector : vectors)
       values.push_back(evaluator.evaluate(load, place(vector)));
     for (auto [vector, value] : llvm::zip_equal(vectors, values))
-      e.write(e.convert(value, e.getScratchType(load->type)),
-              {buffer, vector.column * pitch + vector.row});
+      e.write(hold(value), {buffer, vector.column * pitch + vector.row});
   }
   e.barrier();
 
-  int64_t width =
-      std::min(most, countLanes(getValues(formula.stores), formula.stores,
-                                columns.ranges[0], e.target.vectorBytes));
   SmallVector<Point> points;
-  for (const TileShare &vector :
-       shareTile(e, rows.size, columns.size, width, thread, threads))
+  for (const TileShare &vector : results)
     points.push_back(restore(vector.row, vector.column));
   evaluator.store(formula.stores, points);
 }
@@ -122,8 +179,7 @@ void Transposer::runOnGpu(IndexExpr thread) {
 void Transposer::schedule() {
   chooseTile();
   for (const Node *load : loads)
-    scratch.push_back(
-        e.allocate(e.getScratchType(load->type), rows.size * pitch));
+    scratch.push_back(e.allocate(getHeldType(load->type), rows.size * pitch));
   Ranges others(ArrayRef(formula.rows).drop_back());
   llvm::erase(others, rows.ranges[0]);
   Shape tiles = {e.algebra.countPoints(others),
@@ -157,6 +213,12 @@ bool scheduleTranspose(Evaluator &evaluator, bool forced) {
   auto isLong = [&](IndexExpr range) {
     return forced || estimate(getExtent(range)) >= kShortest;
   };
+  // Past its cache, a GPU would fetch a short run once for each of its
+  // elements.
+  constexpr double kCached = 1 << 23;
+  bool isHuge =
+      evaluator.emitter.target.isGpu() &&
+      estimate(formula.getAlgebra().countPoints(formula.rows)) > kCached;
   IndexExpr along = formula.rows.back();
   SmallVector<const Node *> best;
   IndexExpr across;
@@ -171,7 +233,8 @@ bool scheduleTranspose(Evaluator &evaluator, bool forced) {
             return input->kind == Node::Clamp;
           }))
         loads.push_back(node);
-    if (isLong(range) && isLong(along) && loads.size() > best.size()) {
+    if ((isLong(range) || isHuge) && isLong(along) &&
+        loads.size() > best.size()) {
       best = loads;
       across = range;
     }
