@@ -21,8 +21,7 @@ _COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
 _OPERANDS = "Tensor query, Tensor key, Tensor value, Tensor? mask, bool causal, float? scale"
 torch.library.define("frit::attention", f"({_OPERANDS}) -> Tensor")
 torch.library.define(
-    "frit::attention_backward",
-    f"(Tensor grad, Tensor out, {_OPERANDS}) -> (Tensor, Tensor, Tensor, Tensor)",
+    "frit::attention_backward", f"(Tensor grad, {_OPERANDS}, int count) -> Tensor[]"
 )
 
 
@@ -33,26 +32,20 @@ def _infer_forward(query: Tensor, key: Tensor, value: Tensor, *_: Any) -> Tensor
     return query.new_empty(*query.shape[:-1], value.shape[-1])
 
 
-def _infer_backward(
-    grad: Tensor, out: Tensor, query: Tensor, key: Tensor, value: Tensor, *_: Any
-) -> tuple[Tensor, ...]:
-    """The gradients of the query, the key, the value and the scores."""
-    wide = torch.promote_types(query.dtype, torch.float32)
-    scores = query.new_empty(*query.shape[:-1], key.shape[-2], dtype=wide)
-    return *map(torch.empty_like, (query, key, value)), scores
+def _infer_backward(grad: Tensor, *operands: Any) -> list[Tensor]:
+    """The gradients of the first `count` operands."""
+    return [torch.empty_like(each) for each in operands[: operands[-1]]]
 
 
 def _save(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-    ctx.save_for_backward(output, *inputs[:4])
+    ctx.save_for_backward(*inputs[:4])
     ctx.settings = inputs[4:]
 
 
 def _differentiate(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-    saved = ctx.saved_tensors
-    *grads, scores = torch.ops.frit.attention_backward(grad, *saved, *ctx.settings)
-    mask = saved[-1]
-    mask_grad = scores.sum_to_size(mask.shape).to(mask.dtype) if ctx.needs_input_grad[3] else None
-    return *grads, mask_grad, None, None
+    count = 4 if ctx.needs_input_grad[3] else 3
+    grads = torch.ops.frit.attention_backward(grad, *ctx.saved_tensors, *ctx.settings, count)
+    return (*grads, None, None, None)[:6]
 
 
 torch.library.register_fake("frit::attention", _infer_forward)

@@ -6,16 +6,15 @@ the inputs, so autograd saves nothing else.
 """
 
 import functools
-import re
 from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from frit._derivatives import vjp
 from frit._errors import ArgumentError
 from frit.torch._ir.builder import Parameter
+from frit.torch._ir.gradients import spell_gradients
 from frit.torch._ir.types import spell_type
 from frit.torch._options import Options
 from frit.torch._program import Program
@@ -72,28 +71,6 @@ def spell_op(name: str, operands: Sequence[Parameter], results: Sequence[str]) -
     return f"fused.{name} {names} : ({types}) -> ({', '.join(results)})"
 
 
-def spell_gradients(
-    name: str, arguments: Sequence[Parameter], prefix: str
-) -> tuple[list[str], list[str]]:
-    """The lines that compute the gradients, and the names of those, which start with `prefix`.
-
-    The `arguments` are the op's operands, and then the cotangents of its two results.
-    """
-    operands = [Parameter(f"%arg{i}", each.type) for i, each in enumerate(arguments[:-2])]
-    results = [each.type for each in arguments[-2:]]
-    derivative = vjp(
-        f"func.func @main({', '.join(f'{x.name}: {x.type}' for x in operands)})"
-        f" -> ({', '.join(results)}) {{\n"
-        f"  %y, %final = {spell_op(name, operands, results)}\n"
-        f"  return %y, %final : {', '.join(results)}\n}}",
-        gradients_only=True,
-    )
-    given = {f"arg{i}": each.name for i, each in enumerate(arguments)}
-    renamed = re.sub(r"%([\w$.-]+)", lambda m: given.get(m[1], prefix + m[1]), derivative)
-    _module, _function, *lines, last, _, _ = renamed.strip().splitlines()
-    return [line.removeprefix("    ") for line in lines], re.findall(r"%[^ ,]+", last)
-
-
 @functools.lru_cache(maxsize=256)
 def _get_program(
     name: str,
@@ -116,7 +93,7 @@ def _get_program(
     if not is_backward:
         body = f"  %y, %final = {spell_op(name, arguments, [each.type for each in results])}"
         return Program(arguments, body, results, device, Options())
-    lines, names = spell_gradients(name, arguments + results, "%d_")
+    lines, names = spell_gradients(functools.partial(spell_op, name), arguments, results, "%d_")
     gradients = [describe(value, *pair, False) for value, pair in zip(names, pairs, strict=True)]
     return Program(arguments + results, "\n".join(lines), gradients, device, Options())
 

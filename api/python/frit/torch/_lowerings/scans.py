@@ -8,8 +8,7 @@ from typing import Any
 
 import torch
 
-from frit.torch._ir import ops
-from frit.torch._ir.builder import Parameter
+from frit.torch._ir import gradients, ops
 from frit.torch._ir.types import spell_type, widen
 from frit.torch._ir.value import (
     Value,
@@ -21,7 +20,7 @@ from frit.torch._ir.value import (
     where,
 )
 from frit.torch._lowerings.registry import LOWERINGS, Result, lowers, wrap
-from frit.torch._recurrences import spell_gradients, spell_op
+from frit.torch._recurrences import spell_op
 
 
 def _accumulate(
@@ -88,24 +87,17 @@ def _scan(
 LOWERINGS[torch.ops.higher_order.scan] = _scan
 
 
-def _describe(values: Sequence[Value | None]) -> list[Parameter]:
-    return [Parameter(x.name, spell_type(x.dtype, x.shape)) for x in values if x is not None]
-
-
 def _recur(name: str, out: Result, *operands: Value | None) -> list[Value]:
     types = [(out[i].dtype, out[i].shape) for i in (0, 1)]
-    op = spell_op(name, _describe(operands), [spell_type(*each) for each in types])
+    given = gradients.describe([each for each in operands if each is not None])
+    op = spell_op(name, given, [spell_type(*each) for each in types])
     names = out.builder.emit_located(op, count=2)
     return [Value(out.builder, name, *type) for name, type in zip(names, types, strict=True)]
 
 
 def _recur_backward(name: str, out: Result, *given: Value | None) -> list[Value]:
-    builder = out.builder
-    lines, names = spell_gradients(name, _describe(given), f"%d{builder.make_name()[1:]}_")
-    for line in lines:
-        builder.write(line)
-    operands = [each for each in given[:-2] if each is not None]
-    return [Value(builder, name, x.dtype, x.shape) for name, x in zip(names, operands, strict=True)]
+    values = [each for each in given if each is not None]
+    return gradients.pull_back(functools.partial(spell_op, name), values[:-2], values[-2:])
 
 
 for _name in ("selective_scan", "gated_delta_net"):
