@@ -40,12 +40,10 @@ static Value callOnLanes(OpBuilder &builder, Location loc, StringRef name,
 
 namespace {
 
-constexpr int kBeforeExactForms = 10;
-
 template <typename Op>
 struct Approximation : ConvertOpToLLVMPattern<Op> {
   Approximation(const LLVMTypeConverter &converter, StringRef intrinsic)
-      : ConvertOpToLLVMPattern<Op>(converter, kBeforeExactForms),
+      : ConvertOpToLLVMPattern<Op>(converter, nvvm::kBeforeUpstream),
         intrinsic(intrinsic) {}
 
   LogicalResult
@@ -91,5 +89,5 @@ void nvvm::populateApproximationPatterns(const LLVMTypeConverter &converter,
   patterns.add<Approximation<math::RsqrtOp>>(converter,
                                              "llvm.nvvm.rsqrt.approx.f");
   patterns.add<Approximation<arith::DivFOp>>(converter, "llvm.nvvm.div.full");
-  patterns.add<ReciprocalDivision>(converter, kBeforeExactForms);
+  patterns.add<ReciprocalDivision>(converter, kBeforeUpstream);
 }

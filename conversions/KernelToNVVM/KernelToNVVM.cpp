@@ -143,6 +143,7 @@ private:
     populateWarpgroupPatterns(converter, patterns);
     populateAccessPatterns(converter, patterns);
     populateFragmentPatterns(converter, patterns);
+    populateRoundingPatterns(converter, patterns);
     populateApproximationPatterns(converter, patterns);
   }
 

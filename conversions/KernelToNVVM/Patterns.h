@@ -16,6 +16,9 @@ constexpr unsigned kSharedSpace = 3;
 constexpr int kWarpSize = 32;
 constexpr int32_t kAllLanes = -1;
 
+/// The benefit of a pattern that takes the place of one of upstream's.
+constexpr int kBeforeUpstream = 10;
+
 using Rewriter = mlir::ConversionPatternRewriter;
 
 /// The pattern that calls a `Function` with the op, its adaptor and the
@@ -55,6 +58,10 @@ void populateFragmentPatterns(const mlir::LLVMTypeConverter &converter,
 /// The ops that only Hopper has.
 void populateWarpgroupPatterns(const mlir::LLVMTypeConverter &converter,
                                mlir::RewritePatternSet &patterns);
+
+/// `arith.truncf` of vectors to bf16.
+void populateRoundingPatterns(const mlir::LLVMTypeConverter &converter,
+                              mlir::RewritePatternSet &patterns);
 
 /// The ops that --expand-math leaves marked `afn` or `arcp`.
 void populateApproximationPatterns(const mlir::LLVMTypeConverter &converter,

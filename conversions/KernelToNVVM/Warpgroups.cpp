@@ -109,6 +109,16 @@ static void lower(kernel::ArriveOp op, kernel::ArriveOpAdaptor adaptor,
   rewriter.eraseOp(op);
 }
 
+static void lower(kernel::SendOp op, kernel::SendOpAdaptor adaptor,
+                  Rewriter &rewriter) {
+  Value place = NVVM::MapaOp::create(
+      rewriter, op.getLoc(),
+      rewriter.getType<LLVM::LLVMPointerType>(kClusterSpace),
+      at(rewriter, op.getBuffer(), adaptor.getBuffer(), adaptor.getAddress()),
+      adaptor.getBlock());
+  rewriter.replaceOpWithNewOp<LLVM::StoreOp>(op, adaptor.getValue(), place);
+}
+
 static void lower(kernel::AwaitSignalOp op,
                   kernel::AwaitSignalOpAdaptor adaptor, Rewriter &rewriter) {
   Value signal = getSignal(op, adaptor, rewriter);
@@ -304,8 +314,8 @@ void nvvm::populateWarpgroupPatterns(const LLVMTypeConverter &converter,
                                      RewritePatternSet &patterns) {
   addLowerings<kernel::SubgroupIdOp, kernel::SetRegistersOp, kernel::MeetOp,
                kernel::PublishOp, kernel::InitSignalOp, kernel::ArriveOp,
-               kernel::AwaitSignalOp, kernel::LoadBoxOp, kernel::StoreBoxOp,
-               kernel::AwaitStoresOp, kernel::MultiplyPanelsOp,
-               kernel::AwaitProductsOp>(
+               kernel::SendOp, kernel::AwaitSignalOp, kernel::LoadBoxOp,
+               kernel::StoreBoxOp, kernel::AwaitStoresOp,
+               kernel::MultiplyPanelsOp, kernel::AwaitProductsOp>(
       converter, patterns, [](auto &...arguments) { lower(arguments...); });
 }

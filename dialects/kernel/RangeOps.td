@@ -104,6 +104,9 @@ def Kernel_StateOp : Kernel_RangeOp<"state", (ins)> {
   let description = [{
     The body yields the first value of each element. The buffer is addressed by
     the row-major position in ranges of these extents, and in no other way.
+
+    Within the scan it makes a *line*: a buffer for that step alone, which a
+    `kernel.contract` reads as one of its factors.
   }];
   let results = (outs Res<Kernel_Buffer, "", [MemAlloc]>:$result);
 }
@@ -177,17 +180,19 @@ def Kernel_LoadOp : Kernel_IndexingOp<"load",
 def Kernel_StoreOp : Kernel_IndexingOp<"store",
     (ins Kernel_Scalar:$value,
          Arg<Kernel_Buffer, "", [MemRead, MemWrite]>:$buffer,
-         OptionalAttr<Combiner>:$combiner),
+         OptionalAttr<Combiner>:$combiner, UnitAttr:$total),
     [TypesMatchWith<"value is an element", "buffer", "value",
      "::llvm::cast<BufferType>($_self).getElementType()">]> {
   let summary = "Writes one element";
   let description = [{
     With a combiner, the value is combined with the element that is there. Two
-    points write the same address only in different steps of a `kernel.scan`.
+    points write the same address only in different steps of a `kernel.scan`,
+    or in a `total`: there the element becomes the sum, in f32, of the values of
+    all rows that have its address.
   }];
   let assemblyFormat = [{
-    ($combiner^)? $value `,` $buffer `` custom<Expressions>($map, $mapOperands)
-    attr-dict `:` type($buffer)
+    (`total` $total^)? ($combiner^)? $value `,` $buffer ``
+    custom<Expressions>($map, $mapOperands) attr-dict `:` type($buffer)
   }];
 }
 

@@ -230,6 +230,13 @@ mlir::FailureOr<Target> Target::lookUpOrDefault(mlir::Operation *op) {
   return findHolder(op) ? lookUp(op) : cantFail(parse("cpu:x86-64"));
 }
 
+bool Target::hasMatrixUnits(mlir::Type factor) const {
+  constexpr int64_t kLeastScratch = 32768;
+  return ((factor.isF16() && matrixF16) || (factor.isBF16() && matrixBf16) ||
+          (factor.isF32() && tf32)) &&
+         scratchBytes >= kLeastScratch && maxThreads >= 4 * subgroupSize;
+}
+
 std::string Target::str() const {
   std::string spec = (kKinds[kind] + ":" + arch).str();
   Target defaults = cantFail(parse(spec));

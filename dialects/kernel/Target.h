@@ -64,6 +64,12 @@ struct Target {
   bool storage16 = true;
 
   bool isGpu() const { return kind != Cpu; }
+  /// Whether the matrix units take factors of this type.
+  bool hasMatrixUnits(mlir::Type factor) const;
+  /// Whether they also take them from the threads' registers.
+  bool multipliesPatches(mlir::Type factor) const {
+    return hasMatrixUnits(factor) && !factor.isF32() && subgroupSize == 32;
+  }
 
   static llvm::Expected<Target> parse(llvm::StringRef spec);
   /// The target of the module that holds `op`, or is it. Emits an error if it

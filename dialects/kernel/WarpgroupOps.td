@@ -37,6 +37,21 @@ def Kernel_SetRegistersOp : Kernel_WarpgroupOp<"set_registers"> {
   let assemblyFormat = "(`more` $more^)? $count attr-dict";
 }
 
+def Kernel_SendOp : Kernel_WarpgroupOp<"send",
+    [TypesMatchWith<"value is an element", "buffer", "value",
+     "::llvm::cast<BufferType>($_self).getElementType()">]> {
+  let summary = "Writes an element to the scratch of a block in the cluster";
+  let description = [{
+    That block must have started, and can read it after a barrier of the cluster.
+  }];
+  let arguments = (ins Kernel_Scalar:$value,
+                       Arg<Kernel_Buffer, "", [MemWrite]>:$buffer, I32:$address,
+                       I32:$block);
+  let assemblyFormat = [{
+    $value `,` $buffer `[` $address `]` `of` $block attr-dict `:` type($buffer)
+  }];
+}
+
 def Kernel_MeetOp : Kernel_WarpgroupOp<"meet"> {
   let summary = "A barrier for some of the block's threads";
   let description = [{

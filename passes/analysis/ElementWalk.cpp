@@ -79,9 +79,9 @@ const Node *ElementWalk::getElement(Value tensor, ArrayRef<IndexExpr> index) {
   return refusal.empty() ? need(tensor, index) : nullptr;
 }
 
-static bool hasLevel(const Formula &formula, const ElementWalk::Demand &demand,
+static bool hasLevel(const Formula &formula, ArrayRef<IndexExpr> index,
                      Formula::Level level) {
-  return llvm::any_of(demand.index, [&](IndexExpr coordinate) {
+  return llvm::any_of(index, [&](IndexExpr coordinate) {
     return llvm::any_of(coordinate.getRanges(), [&](const Atom *range) {
       return formula.getLevel(range->expr) == level;
     });
@@ -89,7 +89,7 @@ static bool hasLevel(const Formula &formula, const ElementWalk::Demand &demand,
 }
 
 bool ElementWalk::isNested(const Demand &demand) const {
-  return hasLevel(formula, demand, Formula::Level::InRow);
+  return hasLevel(formula, demand.index, Formula::Level::InRow);
 }
 
 const Node *ElementWalk::tryToBuild(const Demand &demand) {
@@ -114,8 +114,11 @@ const Node *ElementWalk::tryToBuild(const Demand &demand) {
     return refuse("'" + op->getName().getStringRef() +
                   "' has no formula for one element");
 
-  if (hasLevel(formula, demand, Formula::Level::InReduction) ||
-      (isNested(demand) && !(mayNest && isa<axis::ContractOp>(op))))
+  if (op->hasAttr(kTotalAttr))
+    return refuse("a sum over all rows is complete only after their kernel");
+  bool mayNest = nesting != Nesting::Refused && isa<axis::ContractOp>(op);
+  if (hasLevel(formula, demand.index, Formula::Level::InReduction) ||
+      (isNested(demand) && !mayNest))
     return refuse(kNested);
   if (demand.mask)
     return refuse("a reduction would run under a mask");
@@ -220,12 +223,28 @@ const Node *ElementWalk::buildScalar(Value scalar) {
 // Maps and views
 //===----------------------------------------------------------------------===//
 
+/// Whether the element exists wherever the mask fails too, and is the same all
+/// along a long range that the mask varies with. It is then best loaded once.
+bool ElementWalk::needsNoMask(const Demand &demand) {
+  constexpr double kLong = 1024;
+  for (auto [coordinate, extent] :
+       llvm::zip_equal(demand.index, getShape(demand.value)))
+    if (!coordinate.isNonNegative() ||
+        !(extent - 1 - coordinate).isNonNegative())
+      return false;
+  return llvm::any_of(demand.mask->ranges, [&](IndexExpr range) {
+    return estimate(getExtent(range)) >= kLong &&
+           llvm::none_of(demand.index,
+                         [&](IndexExpr i) { return i.dependsOn(range); });
+  });
+}
+
 /// A load whose index varies with no range leaves its loop, and so runs even if
 /// the loop does not. The tensor may then be empty.
 const Node *ElementWalk::getLoadMask(const Demand &demand) {
   if (!hasEmptyLoop &&
       !(formula.time && !(getExtent(formula.time) - 1).isNonNegative()))
-    return demand.mask;
+    return demand.mask && needsNoMask(demand) ? nullptr : demand.mask;
   SmallVector<IndexExpr> conditions;
   if (demand.mask)
     conditions.assign(demand.mask->exprs);
@@ -481,13 +500,31 @@ const Node *ElementWalk::buildContract(Operation *op, const Demand &demand) {
   ArrayRef<IndexExpr> free = demand.index;
   ArrayRef<IndexExpr> batch = free.take_front(contract.getLhsBatch().size());
   free = free.drop_front(batch.size());
+  if (nesting == Nesting::Lines &&
+      hasLevel(formula, batch, Formula::Level::InRow))
+    return refuse(kNested);
   auto needFactor = [&](Value tensor, ArrayRef<int64_t> batchAxes,
                         ArrayRef<int64_t> innerAxes, ArrayRef<IndexExpr> own) {
     auto axes = llvm::to_vector(batchAxes);
     llvm::append_range(axes, innerAxes);
+    bool isLine = nesting == Nesting::Lines && inner.size() == 1 &&
+                  count != 1 && !hasLevel(formula, own, Formula::Level::InRow);
+    Index along = isLine ? formula.getInnerRanges(extents) : inner;
     Index paired(batch);
-    paired.append(inner);
-    return need(tensor, placeOnAxes(axes, paired, own));
+    paired.append(along);
+    const Node *factor = need(tensor, placeOnAxes(axes, paired, own));
+    if (!factor || !isLine)
+      return factor;
+    const Node *line = formula.add({.kind = Node::Line,
+                                    .type = factor->type,
+                                    .operands = {factor},
+                                    .exprs = {along[0]},
+                                    .loc = loc});
+    return formula.add({.kind = Node::Element,
+                        .type = factor->type,
+                        .operands = {line},
+                        .exprs = {inner[0]},
+                        .loc = loc});
   };
   size_t lhsFree = contract.getLhsFree().size();
   const Node *lhs =

@@ -14,6 +14,9 @@ namespace frit {
 /// from memory.
 bool isSplat(mlir::Value tensor);
 
+/// Marks an `axis.reduce` that sums over the rows of the kernel that it joins.
+constexpr llvm::StringLiteral kTotalAttr = "kernel.total";
+
 /// The walk is iterative, and visits each (value, index, mask) once.
 class ElementWalk final : IndexContext {
 public:
@@ -36,13 +39,22 @@ public:
 
   using Membership = llvm::function_ref<bool(mlir::Operation *)>;
 
+  /// What becomes of a contraction that is needed within a loop of the row.
+  enum class Nesting : uint8_t {
+    Refused,
+    /// It runs there, as in an `OnlineReduction`.
+    Online,
+    /// Its factor of the row's own is a `Line`, as in a `MatrixScan`.
+    Lines,
+  };
+
   /// Tensors defined by ops outside the group are loaded.
   ElementWalk(Formula &formula, SizeAnalysis &sizes, Membership inGroup,
-              Limits limits, bool mayNest = false)
+              Limits limits, Nesting nesting = Nesting::Refused)
       : formula(formula), sizes(sizes), inGroup(inGroup), limits(limits),
-        mayNest(mayNest) {}
+        nesting(nesting) {}
 
-  /// The refusal that only `mayNest` lifts, and then for a contraction alone.
+  /// The refusal that only `nesting` lifts, and then for a contraction alone.
   static constexpr llvm::StringLiteral kNested =
       "one reduction would run inside another";
   /// Whether `demand` is made within a reduction's loop.
@@ -76,6 +88,7 @@ private:
   const Node *tryToBuild(const Demand &demand);
   const Node *buildScalar(mlir::Value scalar);
   Index enterLoop(const Demand &demand, llvm::ArrayRef<IndexExpr> extents);
+  bool needsNoMask(const Demand &demand);
   const Node *getLoadMask(const Demand &demand);
   const Node *buildLoad(const Demand &demand);
   const Node *buildScanArgument(axis::ScanOp scan, const Demand &demand);
@@ -107,7 +120,7 @@ private:
   SizeAnalysis &sizes;
   Membership inGroup;
   Limits limits;
-  bool mayNest;
+  Nesting nesting;
   std::deque<Demand> demands;
   std::unordered_multimap<size_t, Demand *> byHash;
   llvm::SmallVector<Demand *> pending;

@@ -68,7 +68,7 @@ void Formula::link(Node &node) {
   }
   for (const Node *input : node.inputs)
     ranges.insert_range(input->ranges);
-  if (node.isReduction())
+  if (node.isLoop())
     ranges.set_subtract(node.exprs);
   node.ranges.assign(ranges.begin(), ranges.end());
 
@@ -149,11 +149,14 @@ std::optional<Formula::Level> Formula::getLevel(IndexExpr range) const {
   return found == levels.end() ? std::nullopt : std::optional(found->second);
 }
 
-std::vector<const Node *> Formula::collect(ArrayRef<const Node *> roots) {
+std::vector<const Node *>
+Formula::collect(ArrayRef<const Node *> roots,
+                 function_ref<bool(const Node *)> known) {
   llvm::SetVector<const Node *, std::vector<const Node *>> found;
   found.insert_range(roots);
   for (size_t next = 0; next < found.size(); ++next)
-    found.insert_range(found[next]->inputs);
+    if (!known || !known(found[next]))
+      found.insert_range(found[next]->inputs);
   std::vector<const Node *> sorted = found.takeVector();
   llvm::sort(sorted, [](auto *a, auto *b) { return a->id < b->id; });
   return sorted;
@@ -197,7 +200,7 @@ void Formula::substitute(const DenseMap<IndexExpr, IndexExpr> &replacements) {
     for (const Node *&operand : node.operands)
       operand = rewritten.at(operand);
     node.mask = rewritten.lookup(node.mask);
-    if (node.isReduction())
+    if (node.isLoop())
       rewriteLoop(node.exprs);
     else
       llvm::for_each(node.exprs, rewrite);
@@ -223,6 +226,12 @@ void Formula::substitute(const DenseMap<IndexExpr, IndexExpr> &replacements) {
 
 Ranges keepRanges(ArrayRef<IndexExpr> index) {
   return llvm::filter_to_vector<4>(index, [](IndexExpr i) { return i != 0; });
+}
+
+bool isKnownAhead(const Node *node) {
+  return llvm::none_of(Formula::collect(node), [](const Node *input) {
+    return input->isLoop() || input->kind == Node::State;
+  });
 }
 
 int64_t getArithmeticCost(OperationName name) {

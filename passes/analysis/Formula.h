@@ -33,6 +33,8 @@ struct Node {
     Contract, ///< The sum of `operands[0] * operands[1]` over `exprs`.
     State,    ///< State `number` as a step finds it; `exprs` say what it varies
               ///< with.
+    Line,     ///< All values of `operands[0]` over the range `exprs[0]`.
+    Element,  ///< The one at `exprs[0]` of the line `operands[0]`.
   };
 
   Kind kind = Scalar;
@@ -60,6 +62,8 @@ struct Node {
   IndexExpr variable = {};
 
   bool isReduction() const { return kind == Reduce || kind == Contract; }
+  /// Whether `exprs` are ranges of the node's own.
+  bool isLoop() const { return isReduction() || kind == Line; }
   bool dependsOn(IndexExpr range) const {
     return llvm::is_contained(ranges, range);
   }
@@ -87,7 +91,12 @@ struct Store {
   std::optional<Combiner> combiner = {};
   /// Whether it happens once, after the last step.
   bool isFinal = false;
+  /// Whether it writes the sum of the values of all rows that have its address.
+  bool isTotal = false;
 };
+
+/// The most elements that the totals of one kernel may have.
+constexpr int64_t kMostTotals = 16384;
 
 /// A value, for each row and each point of `ranges`, that one step hands on to
 /// the next.
@@ -102,7 +111,7 @@ public:
       : algebra(algebra), builder(context) {}
 
   /// The ranges of the outermost loop. Each reduction has one result a row,
-  /// unless the formula is an `OnlineReduction`.
+  /// unless the formula is an `OnlineReduction` or a `MatrixScan`.
   Ranges rows;
   llvm::SmallVector<Store, 2> stores;
   /// The range along which each row takes steps in order, or null.
@@ -136,7 +145,7 @@ public:
   const Node *replace(const Node *root,
                       llvm::DenseMap<const Node *, const Node *> &replacements);
 
-  /// Where a loop stands. Only an online reduction has the last two kinds.
+  /// Where a loop stands. Only nested reductions have the last two kinds.
   enum class Level : uint8_t {
     InRow,
     InReduction,
@@ -155,9 +164,15 @@ public:
   }
 
   /// The nodes on which `roots`, or the stores, depend; each after its inputs.
-  static std::vector<const Node *> collect(llvm::ArrayRef<const Node *> roots);
+  /// What only the nodes that are `known` need is left out.
+  static std::vector<const Node *>
+  collect(llvm::ArrayRef<const Node *> roots,
+          llvm::function_ref<bool(const Node *)> known = nullptr);
   std::vector<const Node *> getNodes() const;
   llvm::SmallVector<const Node *> getReductions() const;
+  bool hasTotals() const {
+    return llvm::any_of(stores, std::mem_fn(&Store::isTotal));
+  }
   /// The value of `store`, and the clamps in its address.
   llvm::SmallVector<const Node *, 2> getInputs(const Store &store) const;
 
@@ -182,6 +197,9 @@ private:
 
 /// Those of `index` that are ranges, and not the constant 0.
 Ranges keepRanges(llvm::ArrayRef<IndexExpr> index);
+
+/// Whether `node` needs no loop and no state.
+bool isKnownAhead(const Node *node);
 
 /// About how many simple instructions an op of this name takes.
 int64_t getArithmeticCost(mlir::OperationName name);

@@ -42,6 +42,10 @@ constexpr llvm::StringLiteral kInPlaceAttr = "kernel.in_place";
 /// operand's own memory. Such an op, like a scan, ends its group.
 bool writesInPlace(mlir::Operation *op);
 
+/// Whether `op` is of the kind that a scan's kernel can take across its rows: a
+/// plain sum of floats along the last axis but one.
+bool isSumAcrossRows(axis::ReduceOp op);
+
 /// The formula has a store for each output that is not known to be empty.
 GroupFormula buildFormula(const GroupSpec &group, SizeAnalysis &sizes);
 

@@ -9,7 +9,8 @@
 //     In an online reduction it is the scores that count, and nothing shares.
 //
 // Any other output is stored where the walk computes it anyway, or else at the
-// same row-major position as the largest output, or as the row.
+// same row-major position as the largest output, or as the row. For a total, it
+// is the terms that are walked and stored.
 
 #include "passes/analysis/NestBuilder.h"
 
@@ -54,11 +55,23 @@ static bool isReduction(const ElementWalk::Demand &demand,
   return count != 0 && count != 1;
 }
 
+/// What `value` adds up, if it is a total.
+static Value getTerms(Value value) {
+  auto reduce = value.getDefiningOp<axis::ReduceOp>();
+  return reduce && reduce->hasAttr(kTotalAttr) ? reduce.getInputs()[0]
+                                               : Value();
+}
+
 Ranges NestBuilder::findRows() const {
   for (const Demand &demand : walk->getDemands())
     if (isReduction(demand, group, sizes) &&
         (!online || walk->isNested(demand)))
       return without(domain, without(domain, getRanges(demand.index)));
+  for (const GroupOutput &output : group.outputs)
+    if (Value terms = getTerms(output.value))
+      for (const Demand &demand : walk->getDemands())
+        if (demand.value == terms)
+          return without(domain, getRanges(demand.index.back()));
   return domain;
 }
 
@@ -78,7 +91,9 @@ LogicalResult NestBuilder::walkSink(Value sink) {
 }
 
 LogicalResult NestBuilder::walkSinks() {
-  walk.emplace(*formula, sizes, group.contains, group.limits, online);
+  walk.emplace(*formula, sizes, group.contains, group.limits,
+               online ? ElementWalk::Nesting::Online
+                      : ElementWalk::Nesting::Refused);
   return success(llvm::all_of(
       sinks, [&](Value sink) { return succeeded(walkSink(sink)); }));
 }
@@ -219,10 +234,32 @@ Store &NestBuilder::addStore(const Demand &demand, Value target,
   return formula->stores.back();
 }
 
+LogicalResult NestBuilder::addTotal(Value terms, Value target) {
+  const Demand *whole = findWhole(terms);
+  if (!whole)
+    return failure();
+  IndexExpr column = whole->index.back();
+  Ranges columns = getInnerRanges(*whole);
+  bool hasOtherColumns = llvm::any_of(formula->stores, [&](const Store &store) {
+    return store.isTotal && store.ranges != columns;
+  });
+  if (online || hasOtherColumns || !visitsEachElementOnce(*whole) ||
+      !containsAll(columns, getRanges(column)) ||
+      algebra.countPoints(columns) != sizes.countElements(target))
+    return refuse("a sum over all rows would not be over those of the kernel");
+  addStore(*whole, target, column).isTotal = true;
+  return success();
+}
+
 LogicalResult NestBuilder::addStores() {
   for (const GroupOutput &output : group.outputs) {
     if (sizes.countElements(output.value) == 0)
       continue;
+    if (Value terms = getTerms(output.value)) {
+      if (failed(addTotal(terms, output.target)))
+        return failure();
+      continue;
+    }
     const Demand *whole = findWhole(output.value);
     if (!whole)
       return failure();
@@ -245,7 +282,9 @@ LogicalResult NestBuilder::addStores() {
 
 void NestBuilder::findSinks() {
   for (const GroupOutput &output : llvm::reverse(group.outputs))
-    if (output.isSink && sizes.countElements(output.value) != 0)
+    if (Value terms = getTerms(output.value))
+      sinks.push_back(terms);
+    else if (output.isSink && sizes.countElements(output.value) != 0)
       sinks.push_back(output.value);
 }
 
@@ -271,13 +310,14 @@ GroupFormula NestBuilder::build() {
   formula->rows = findRows();
   if (succeeded(walked) && moveRangesIntoRows())
     walked = walkSinks();
+  return finish(success(succeeded(walked) && succeeded(checkReductions())));
+}
+
+GroupFormula NestBuilder::finish(LogicalResult walked) {
   for (const Demand &demand : walk->getDemands())
     demandsOf[demand.value].push_back(&demand);
-
-  if (failed(walked) || failed(checkReductions()) ||
-      failed(checkComputedOnce()) || failed(addStores()))
+  if (failed(walked) || failed(checkComputedOnce()) || failed(addStores()))
     return {nullptr, refusal};
-
   return {std::move(formula), ""};
 }
 

@@ -26,6 +26,8 @@ protected:
   virtual mlir::LogicalResult walkSinks();
   virtual mlir::LogicalResult addStores();
 
+  /// Adds the stores, after the last walk.
+  GroupFormula finish(mlir::LogicalResult walked);
   mlir::LogicalResult walkSink(mlir::Value sink);
   mlir::LogicalResult demand(mlir::Value tensor, llvm::ArrayRef<IndexExpr> at);
   /// The demand that computes each element of `tensor` once; or else refuses.
@@ -55,6 +57,7 @@ private:
   void replaceRanges(const llvm::DenseMap<IndexExpr, IndexExpr> &replacements);
   mlir::LogicalResult checkReductions();
   mlir::LogicalResult checkComputedOnce();
+  mlir::LogicalResult addTotal(mlir::Value terms, mlir::Value target);
   Ranges findRows() const;
 
   /// Whether the kernel is to be an `OnlineReduction`.

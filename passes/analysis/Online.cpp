@@ -44,6 +44,8 @@ const Node *OnlineReduction::guard(Formula &formula, const Node *value) {
 }
 
 bool hasNestedReductions(const Formula &formula) {
+  if (formula.time)
+    return false;
   return llvm::any_of(formula.getReductions(), [&](const Node *node) {
     return llvm::any_of(node->ranges, [&](IndexExpr range) {
       return formula.getLevel(range) == Formula::Level::InRow;

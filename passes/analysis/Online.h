@@ -61,7 +61,7 @@ struct OnlineReduction {
   static const Node *guard(Formula &formula, const Node *value);
 };
 
-/// Whether one reduction in `formula` runs inside another.
+/// Whether one reduction in `formula` runs inside another, and not in a step.
 bool hasNestedReductions(const Formula &formula);
 
 /// Returns nothing, and sets `refusal` to a clause, if one pass is not enough.

@@ -3,9 +3,15 @@
 // One step is built as a kernel of its own would be. The loop can move inside
 // that kernel if each element of a state is read only by the point that
 // computes its next value: the rows then never meet, and each keeps its states
-// on chip.
+// on chip. An output may also be a total, which sums across the rows. Failing
+// that, the rows may be whole lines of the states.
 
 #include "passes/analysis/NestBuilder.h"
+
+#include "dialects/view/ViewOps.h"
+#include "passes/analysis/MatrixScan.h"
+
+#include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;
 
@@ -16,16 +22,29 @@ class ScanBuilder final : public NestBuilder {
 public:
   ScanBuilder(axis::ScanOp scan, const GroupSpec &group, SizeAnalysis &sizes);
 
+  /// Makes totals of the outputs that sum a tensor of a state's shape along its
+  /// last axis but one. Returns whether there are any.
+  bool findTotals();
+  /// A `MatrixScan`, whose lines lie along `axis` of the states and outputs.
+  GroupFormula buildOverLines(size_t axis);
+
 private:
+  struct Total {
+    axis::ReduceOp sum;
+    Value slice, target;
+  };
+
   void findSinks() override;
   LogicalResult walkSinks() override;
   LogicalResult addStores() override;
   LogicalResult addCarry(unsigned number);
+  LogicalResult addTotal(Total total);
   const Demand *findRead(unsigned number) const;
 
   axis::ScanOp scan;
   /// Where the output slices and the final states that are needed go, or null.
   SmallVector<Value> outputTargets, stateTargets;
+  SmallVector<Total> totals;
 };
 } // namespace
 
@@ -45,6 +64,25 @@ ScanBuilder::ScanBuilder(axis::ScanOp scan, const GroupSpec &group,
   }
 }
 
+bool ScanBuilder::findTotals() {
+  for (auto [slice, target] :
+       llvm::zip_equal(scan.getOutputSlices(), outputTargets)) {
+    Value source = slice;
+    while (auto reshape = source.getDefiningOp<view::ReshapeOp>())
+      source = reshape.getSource();
+    auto sum = source.getDefiningOp<axis::ReduceOp>();
+    if (!target || !sum || !scan->isAncestor(sum) || !isSumAcrossRows(sum))
+      continue;
+    Shape shape = sizes.getShape(sum.getInputs()[0]);
+    if (shape[sum.getAxes()[0]] != 1 &&
+        llvm::any_of(scan.getStates(), [&](Value state) {
+          return sizes.getShape(state) == shape;
+        }))
+      totals.push_back({sum, slice, std::exchange(target, {})});
+  }
+  return !totals.empty();
+}
+
 void ScanBuilder::findSinks() {
   // A slice from which another is computed is stored where it is computed.
   for (bool anyUse : {false, true})
@@ -56,6 +94,8 @@ void ScanBuilder::findSinks() {
        llvm::zip_equal(scan.getNextStates(), stateTargets))
     if (target && sinks.empty())
       sinks.push_back(next);
+  if (sinks.empty() && !totals.empty())
+    sinks.push_back(totals.front().sum.getInputs()[0]);
 }
 
 const NestBuilder::Demand *ScanBuilder::findRead(unsigned number) const {
@@ -89,13 +129,24 @@ LogicalResult ScanBuilder::walkSinks() {
   };
   if (failed(followStates()))
     return failure();
+  // Anything else goes where a state of its shape does, if there is one.
+  auto walkRest = [&](Value tensor) {
+    for (unsigned number : llvm::seq<unsigned>(stateTargets.size()))
+      if (const Demand *read = findRead(number);
+          read && sizes.getShape(read->value) == sizes.getShape(tensor))
+        return demand(tensor, read->index);
+    return walkSink(tensor);
+  };
   for (auto [slice, target] :
        llvm::zip_equal(scan.getOutputSlices(), outputTargets))
-    if (target && !isReached(slice) && failed(walkSink(slice)))
+    if (target && !isReached(slice) && failed(walkRest(slice)))
+      return failure();
+  for (Total total : totals)
+    if (failed(walkRest(total.sum.getInputs()[0])))
       return failure();
   for (auto [number, target] : llvm::enumerate(stateTargets))
     if (target && !findRead(number) &&
-        failed(walkSink(scan.getStates()[number])))
+        failed(walkRest(scan.getStates()[number])))
       return failure();
   return followStates();
 }
@@ -123,6 +174,29 @@ LogicalResult ScanBuilder::addCarry(unsigned number) {
   return success();
 }
 
+LogicalResult ScanBuilder::addTotal(Total total) {
+  const Demand *terms = findWhole(total.sum.getInputs()[0]);
+  if (!terms)
+    return failure();
+  Index kept = terms->index;
+  IndexExpr summed = kept[total.sum.getAxes()[0]];
+  kept.erase(kept.begin() + total.sum.getAxes()[0]);
+  IndexExpr position =
+      algebra.flatten(kept, sizes.getShape(total.sum.getResult(0)));
+  Index at = algebra.unflatten(position, sizes.getShape(total.slice));
+  Store &store = addStore(*terms, total.target, walk->placeAtStep(scan, at));
+  store.isTotal = true;
+  bool isUnlike = llvm::any_of(formula->stores, [&](const Store &other) {
+    return other.isTotal &&
+           (other.ranges != store.ranges || other.address.dependsOn(summed));
+  });
+  if (isUnlike || !llvm::is_contained(formula->rows, summed) ||
+      !visitsEachElementOnce(*terms))
+    return refuse(
+        "a sum in its step is neither along its rows nor across them");
+  return success();
+}
+
 LogicalResult ScanBuilder::addStores() {
   for (auto [slice, target] :
        llvm::zip_equal(scan.getOutputSlices(), outputTargets)) {
@@ -132,6 +206,9 @@ LogicalResult ScanBuilder::addStores() {
     if (whole)
       addStore(*whole, target, walk->placeAtStep(scan, whole->index));
   }
+  for (Total total : totals)
+    if (failed(addTotal(total)))
+      return failure();
   for (unsigned number : llvm::seq<unsigned>(stateTargets.size()))
     if (failed(addCarry(number)))
       return failure();
@@ -154,9 +231,63 @@ LogicalResult ScanBuilder::addStores() {
   return success();
 }
 
+GroupFormula ScanBuilder::buildOverLines(size_t axis) {
+  Shape shape = sizes.getShape(scan.getStates()[0]);
+  shape.erase(shape.begin() + axis);
+  Index row = llvm::map_to_vector<4>(
+      shape, [&](IndexExpr extent) { return algebra.makeRange(extent); });
+  formula->rows = keepRanges(row);
+  walk.emplace(*formula, sizes, group.contains, group.limits,
+               ElementWalk::Nesting::Lines);
+  auto walkLines = [&](Value tensor) {
+    Shape own = sizes.getShape(tensor);
+    if (own.size() != shape.size() + 1 || sizes.countElements(tensor) == 0)
+      return false;
+    Index at = row;
+    at.insert(at.begin() + axis, formula->getInnerRanges(own[axis])[0]);
+    own.erase(own.begin() + axis);
+    return own == shape && succeeded(demand(tensor, at));
+  };
+  bool walked = llvm::all_of(scan.getStates(), walkLines) &&
+                llvm::all_of(scan.getNextStates(), walkLines);
+  for (auto [slice, target] :
+       llvm::zip_equal(scan.getOutputSlices(), outputTargets))
+    walked = walked && (!target || walkLines(slice));
+  GroupFormula result = finish(success(walked));
+  if (result.formula && (!hasLines(*result.formula) ||
+                         !matchMatrixScan(*result.formula, result.refusal)))
+    result.formula = nullptr;
+  return result;
+}
+
+bool isSumAcrossRows(axis::ReduceOp op) {
+  Value terms = op.getInputs()[0];
+  Type type = getElementTypeOrSelf(terms);
+  int64_t rank = cast<RankedTensorType>(terms.getType()).getRank();
+  return op.getCombiner() == Combiner::Sum && op.getNumResults() == 1 &&
+         getAccumulatorType(type).isF32() &&
+         getElementTypeOrSelf(op.getResult(0)) == type &&
+         llvm::equal(op.getAxes(), ArrayRef(rank - 2));
+}
+
 GroupFormula buildScanFormula(axis::ScanOp scan, const GroupSpec &group,
                               SizeAnalysis &sizes) {
-  return ScanBuilder(scan, group, sizes).build();
+  GroupFormula result = ScanBuilder(scan, group, sizes).build();
+  if (result.formula || scan.getStates().empty())
+    return result;
+  if (ScanBuilder builder(scan, group, sizes); builder.findTotals())
+    if (GroupFormula summing = builder.build(); summing.formula)
+      return summing;
+  if (scan.getBody()->getOps<axis::ContractOp>().empty())
+    return result;
+  // A state is the left factor of its products, or the right one.
+  size_t rank = sizes.getShape(scan.getStates()[0]).size();
+  for (size_t back = 1; back <= 2 && rank >= 2; ++back)
+    if (GroupFormula lines =
+            ScanBuilder(scan, group, sizes).buildOverLines(rank - back);
+        lines.formula)
+      return lines;
+  return result;
 }
 
 } // namespace frit

@@ -170,6 +170,31 @@ struct Factor {
 };
 } // namespace
 
+/// An outer product sums nothing. As a map, it joins any kernel that reads it.
+static Value multiplyOut(Writer &b, const Factor &x, const Factor &y,
+                         ArrayRef<int64_t> wanted) {
+  auto findAxis = [](const Factor &factor, int64_t label) {
+    return llvm::find(factor.labels, label) - factor.labels.begin();
+  };
+  Sizes sizes = llvm::map_to_vector(wanted, [&](int64_t label) -> OpFoldResult {
+    const Factor &owner = llvm::is_contained(x.labels, label) ? x : y;
+    return getSize(b, owner.value, findAxis(owner, label));
+  });
+  auto spread = [&](const Factor &factor) -> Value {
+    SmallVector<int64_t> order;
+    Sizes own = sizes;
+    for (auto [label, size] : llvm::zip_equal(wanted, own))
+      if (llvm::is_contained(factor.labels, label))
+        order.push_back(findAxis(factor, label));
+      else
+        size = b.getIndexAttr(1);
+    return b.createOrFold<view::ExpandOp>(
+        reshape(b, permute(b, factor.value, order), own), sizes);
+  };
+  Value left = spread(x);
+  return map(b, {left, spread(y)}, [](Elements at) { return at[0] * at[1]; });
+}
+
 /// The contraction of `x` and `y` whose axes have the `wanted` labels.
 static Value contract(Writer &b, const Factor &x, const Factor &y,
                       ArrayRef<int64_t> wanted, bool maySwap = true) {
@@ -186,6 +211,8 @@ static Value contract(Writer &b, const Factor &x, const Factor &y,
     if (isBatch)
       labels.push_back(label);
   }
+  if (summed[0].empty())
+    return multiplyOut(b, x, y, wanted);
   // The operand that has the last axis goes last, which may spare a transpose.
   if (maySwap && !wanted.empty() && llvm::is_contained(free, wanted.back()))
     return contract(b, y, x, wanted, /*maySwap=*/false);

@@ -6,7 +6,8 @@
 //
 // A reversed step sums across whatever the forward step broadcast, and so is no
 // longer one kernel. But those sums do not feed the next step. Only what does
-// stays in the loop; the rest runs afterwards, on all steps at once.
+// stays in the loop, with the sums that its kernel can take along the way.
+// The rest runs afterwards, on all steps at once.
 
 #include "passes/autodiff/Rules.h"
 
@@ -14,6 +15,7 @@
 #include "dialects/common/Verify.h"
 #include "dialects/pw/PwOps.h"
 #include "dialects/view/ViewOps.h"
+#include "passes/analysis/GroupFormula.h"
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/IRMapping.h"
@@ -44,9 +46,18 @@ struct Loop {
     return states.emplace_back(aside.addArgument(init.getType(), b.getLoc()));
   }
 
+  /// Adds a state of the shape of `like`, in which `term` is added up.
+  void addTotal(Value term, Value like) {
+    Value total = addState(full(b, getSizes(b, like), getWideType(like), 0));
+    nexts.push_back(extend([&] {
+      return map(b, {total, term},
+                 [](Elements x) { return x[0] + x[1].wide(); });
+    }));
+  }
+
   /// Appends the ops that `build` emits to the step.
   template <typename Fn>
-  auto extend(Fn build) {
+  std::invoke_result_t<Fn> extend(Fn build) {
     OpBuilder::InsertionGuard guard(b);
     b.setInsertionPointToEnd(&aside);
     return build();
@@ -86,10 +97,12 @@ struct Loop {
 /// Computes the values of a loop's step for all steps, along a new first axis.
 class AllSteps {
 public:
-  /// `wanted` are the values that will be asked for.
-  AllSteps(Loop &loop, ArrayRef<Value> wanted);
+  /// Each of `outputs` will be asked for, and the total of each of `terms`.
+  AllSteps(Loop &loop, ArrayRef<Value> outputs, ArrayRef<Value> terms);
   /// Whether all that they need can leave the loop, and some should.
-  bool isWorthwhile() const { return canLeave && hasSums; }
+  bool isWorthwhile() const {
+    return canLeave && (hasSums || !carriedTotals.empty());
+  }
   /// Emits the loop and what follows it. Returns the final states.
   Values emit();
 
@@ -97,6 +110,8 @@ public:
   Value getTotal(Value value);
 
 private:
+  void findRowLocal(ArrayRef<Operation *> step);
+  bool isTotal(Value output) const;
   Sizes withSteps(ArrayRef<OpFoldResult> sizes);
   Value contract(ContractOp op, bool sumsSteps);
   void emit(Operation *op);
@@ -108,6 +123,10 @@ private:
   /// The ops that run after the loop, and what it stacks for them.
   SmallVector<Operation *> after;
   SetVector<Value> stacked;
+  /// The values of which a row of the state can compute its own part.
+  DenseSet<Value> rowLocal;
+  /// The terms that the loop adds up itself, and then their totals.
+  llvm::MapVector<Value, Value> carriedTotals;
   /// A value that does not vary maps to its one copy.
   IRMapping copies;
   bool canLeave = true, hasSums = false;
@@ -118,7 +137,55 @@ private:
 // All steps at once
 //===----------------------------------------------------------------------===//
 
-AllSteps::AllSteps(Loop &loop, ArrayRef<Value> wanted) : loop(loop), b(loop.b) {
+static bool isSum(Operation *op) { return isa<ReduceOp, ContractOp>(op); }
+
+/// A loop with no sums can take in those along the last axis of its state, if
+/// that is short, and stay one kernel.
+void AllSteps::findRowLocal(ArrayRef<Operation *> step) {
+  constexpr int64_t kLongestRow = 256;
+  if (loop.states.size() != 1)
+    return;
+  ArrayRef<int64_t> shape = getStaticShape(loop.states.front());
+  if (shape.size() < 2 || shape.back() < 2 || shape.back() > kLongestRow)
+    return;
+  auto isLocal = [&](Value value) {
+    return !value.getDefiningOp() || !varying.contains(value) ||
+           rowLocal.contains(value);
+  };
+  for (Operation *op : step) {
+    auto reduce = dyn_cast<ReduceOp>(op);
+    bool isAlongRow =
+        reduce && getStaticShape(reduce.getInputs()[0]) == shape &&
+        llvm::equal(reduce.getAxes(), ArrayRef(std::ssize(shape) - 1));
+    if ((isAlongRow || (!isSum(op) && !isa<ScanOp, ScatterOp>(op))) &&
+        llvm::all_of(op->getOperands(), isLocal))
+      rowLocal.insert_range(op->getResults());
+  }
+  if (!llvm::all_of(loop.nexts, isLocal))
+    rowLocal.clear();
+}
+
+/// Whether `output` is just a sum, across the rows, of what they each have.
+bool AllSteps::isTotal(Value output) const {
+  while (auto reshape = output.getDefiningOp<view::ReshapeOp>())
+    output = reshape.getSource();
+  auto sum = output.getDefiningOp<ReduceOp>();
+  return sum && isSumAcrossRows(sum) && rowLocal.contains(sum.getInputs()[0]) &&
+         getStaticShape(sum.getInputs()[0]) ==
+             getStaticShape(loop.states.front());
+}
+
+/// The value of the state's shape that `term` is a sum of, or else `term`.
+static Value getSummand(Value term) {
+  auto reduce = term.getDefiningOp<ReduceOp>();
+  return reduce && reduce.getCombiner() == Combiner::Sum &&
+                 reduce.getNumResults() == 1
+             ? reduce.getInputs()[0]
+             : term;
+}
+
+AllSteps::AllSteps(Loop &loop, ArrayRef<Value> outputs, ArrayRef<Value> terms)
+    : loop(loop), b(loop.b) {
   SmallVector<Operation *> step = loop.getStep();
   varying.insert_range(loop.slices);
   varying.insert_range(loop.states);
@@ -129,20 +196,34 @@ AllSteps::AllSteps(Loop &loop, ArrayRef<Value> wanted) : loop(loop), b(loop.b) {
 
   DenseSet<Value> inLoop(llvm::from_range, loop.nexts);
   keepNeeded(step, inLoop);
-  DenseSet<Value> needed(llvm::from_range, wanted);
+  findRowLocal(step);
+  DenseSet<Value> needed;
+  for (Value output : outputs)
+    if (varies(output) && (rowLocal.contains(output) || isTotal(output)))
+      stacked.insert(output);
+    else
+      needed.insert(output);
+  for (Value term : terms) {
+    Value summand = getSummand(term);
+    if (varies(summand) && rowLocal.contains(summand) &&
+        summand.getType() == loop.states.front().getType())
+      carriedTotals.try_emplace(summand);
+    else
+      needed.insert(term);
+  }
   for (Operation *op : llvm::reverse(step)) {
     Values results = llvm::filter_to_vector(
         Values(op->getResults()), [&](Value v) { return needed.contains(v); });
     if (results.empty())
       continue;
-    bool isSum = isa<ReduceOp, ContractOp>(op);
-    if (isSum && varies(results[0]) && inLoop.contains(results[0])) {
+    if (isSum(op) && varies(results[0]) &&
+        (inLoop.contains(results[0]) || rowLocal.contains(results[0]))) {
       stacked.insert_range(results);
       continue;
     }
-    hasSums |= isSum;
+    hasSums |= isSum(op);
     canLeave &=
-        isSum || !varies(results[0]) ||
+        isSum(op) || !varies(results[0]) ||
         isa<pw::MapOp, view::ReshapeOp, view::ExpandOp, view::PermuteOp>(op);
     needed.insert_range(getValuesRead(op));
     after.push_back(op);
@@ -247,16 +328,26 @@ void AllSteps::emit(Operation *op) {
 }
 
 Values AllSteps::emit() {
-  for (Value &input : loop.inputs)
-    input = moveAxis(b, input, loop.axis, 0);
-  loop.axis = 0;
-  length = getSize(b, loop.inputs.front(), 0);
-  copies.map(loop.slices, loop.inputs);
+  Values inputs = llvm::map_to_vector(loop.inputs, [&](Value input) {
+    return moveAxis(b, input, loop.axis, 0);
+  });
+  length = getSize(b, inputs.front(), 0);
+  copies.map(loop.slices, inputs);
+  // On its own axis the loop stacks a gradient just as it is wanted.
+  if (llvm::any_of(stacked, [&](Value v) { return getRank(v) < loop.axis; })) {
+    loop.inputs = inputs;
+    loop.axis = 0;
+  }
+  for (Value term : carriedTotals.keys())
+    loop.addTotal(term, loop.inits.front());
   Values finals;
   if (!loop.states.empty()) {
     ScanOp scan = loop.create(stacked.getArrayRef());
-    copies.map(stacked, scan.getOutputs());
+    for (auto [value, output] : llvm::zip_equal(stacked, scan.getOutputs()))
+      copies.map(value, moveAxis(b, output, loop.axis, 0));
     finals = scan.getFinalStates();
+    for (auto &[term, total] : llvm::reverse(carriedTotals))
+      total = finals.pop_back_val();
   }
   for (Operation *op : llvm::reverse(after))
     emit(op);
@@ -266,6 +357,10 @@ Values AllSteps::emit() {
 /// A sum that ends a step takes in the steps too, so that they are not stored.
 Value AllSteps::getTotal(Value value) {
   Operation *op = value.getDefiningOp();
+  if (Value total = carriedTotals.lookup(getSummand(value)))
+    return getSummand(value) == value
+               ? total
+               : sum(b, total, cast<ReduceOp>(op).getAxes());
   if (op && varying.contains(value) && !stacked.contains(value)) {
     if (auto product = dyn_cast<ContractOp>(op))
       return contract(product, /*sumsSteps=*/true);
@@ -343,15 +438,8 @@ static LogicalResult pushForward(Derivatives &d, ScanOp scan) {
 /// Returns the stacked outputs, the final states and the sums.
 static Values runStepByStep(Loop &loop, ArrayRef<Value> outputs,
                             ArrayRef<Value> totals, ArrayRef<Value> likes) {
-  Writer &b = loop.b;
-  for (auto [term, like] : llvm::zip_equal(totals, likes)) {
-    Value total =
-        loop.addState(full(b, getSizes(b, like), getWideType(like), 0));
-    loop.nexts.push_back(loop.extend([&] {
-      return map(b, {total, term},
-                 [](Elements x) { return x[0] + x[1].wide(); });
-    }));
-  }
+  for (auto [term, like] : llvm::zip_equal(totals, likes))
+    loop.addTotal(term, like);
   if (outputs.empty() && loop.states.empty())
     return {};
   return loop.create(outputs).getResults();
@@ -403,7 +491,7 @@ static LogicalResult pullBack(Derivatives &d, ScanOp scan) {
   }
 
   Values gradients;
-  AllSteps all(loop, llvm::to_vector(llvm::concat<Value>(outputs, totals)));
+  AllSteps all(loop, outputs, totals);
   if (all.isWorthwhile()) {
     Values finals = all.emit();
     for (Value output : outputs)

@@ -4,6 +4,8 @@
 
 #include "dialects/axis/AxisOps.h"
 #include "dialects/kernel/KernelOps.h"
+#include "dialects/view/ViewOps.h"
+#include "passes/analysis/MatrixScan.h"
 #include "passes/analysis/Online.h"
 
 #include "mlir/IR/TypeUtilities.h"
@@ -27,7 +29,7 @@ void CostModel::account(Operation *op) {
   OpClass opClass = cast<PrimitiveOpInterface>(op).getOpClass();
   if (opClass != OpClass::Map && opClass != OpClass::View)
     return;
-  ElementCost cost;
+  ElementCost cost = {.isPieced = isa<view::ConcatOp, view::StackOp>(op)};
   for (Region &region : op->getRegions())
     for (Operation &scalarOp : region.front())
       cost.arithmetic += double(getArithmeticCost(scalarOp.getName()));
@@ -46,14 +48,16 @@ void CostModel::account(Operation *op) {
     double share = std::min(countElements(operand) / elements, 1.0);
     cost.arithmetic += own.arithmetic * share;
     cost.bytes += own.bytes * share;
+    cost.isPieced |= own.isPieced && opClass == OpClass::View;
     cost.followsContraction |=
         countElements(operand) == elements &&
         (own.followsContraction || operand.getDefiningOp<axis::ContractOp>());
   }
   // These sums count paths and not ops, so they need a ceiling.
   constexpr double kCeiling = 1024;
-  elementCosts[op] = {std::min(cost.arithmetic, kCeiling),
-                      std::min(cost.bytes, kCeiling), cost.followsContraction};
+  cost.arithmetic = std::min(cost.arithmetic, kCeiling);
+  cost.bytes = std::min(cost.bytes, kCeiling);
+  elementCosts[op] = cost;
 }
 
 double CostModel::countUses(OpOperand &operand) {
@@ -83,6 +87,14 @@ double CostModel::countReads(OpOperand &operand) {
   // costs a large product its asynchronous copies, which counts as more reads.
   constexpr double kTile = 64, kPenalty = 4;
   return uses <= kTile ? 1 : uses / kTile * kPenalty;
+}
+
+bool CostModel::isWorthJoiningUp(Operation *op, double reads) {
+  constexpr double kFewestReads = 16;
+  Value factor = op->getResult(0);
+  return target.warpgroups && elementCosts.lookup(op).isPieced &&
+         getElementBytes(factor) == 2 &&
+         reads >= kFewestReads * countElements(factor);
 }
 
 bool CostModel::narrows(Operation *op) const {
@@ -139,6 +151,11 @@ std::string CostModel::findOnlineFault(Formula &formula) const {
       4 * (queries + keys) * (depths + widths) + 2048 > target.scratchBytes)
     return "a tile of its factors is not known to fit on chip";
 
+  // Warpgroups, which are twice as fast, lack the registers for two wide mixes.
+  if (target.warpgroups && online->getNarrowType() &&
+      online->mixes.size() > 1 && getLength(online->columns) > 64)
+    return "each of its mixes is faster in a kernel of its own";
+
   // A CPU would pack the keys for too few queries.
   constexpr int64_t kFewestQueries = 4;
   if (!target.isGpu() &&
@@ -148,6 +165,31 @@ std::string CostModel::findOnlineFault(Formula &formula) const {
       algebra.countPoints(online->keys).getInterval().high < longest / 2)
     return "its scores are smaller than their factors";
   return "";
+}
+
+/// Whether a large kernel's rows lie across the memory that it reads, and along
+/// that which it writes. No thread can then do both in runs.
+static bool readsAcrossItsWrites(const Formula &formula) {
+  constexpr double kLarge = 1 << 22;
+  IndexAlgebra &algebra = formula.getAlgebra();
+  return llvm::any_of(formula.stores, [&](const Store &store) {
+    if (store.ranges.empty() ||
+        store.address.getStride(store.ranges.back()) != 1 ||
+        estimate(algebra.countPoints(formula.rows) *
+                 algebra.countPoints(store.ranges)) < kLarge)
+      return false;
+    int64_t along = 0, across = 0;
+    for (const Node *node : Formula::collect(store.value)) {
+      if (node->kind != Node::Load || !node->dependsOnAny(store.ranges) ||
+          !node->dependsOnAny(formula.rows))
+        continue;
+      bool isAcross = llvm::any_of(formula.rows, [&](IndexExpr row) {
+        return node->exprs[0].getStride(row) == 1;
+      });
+      ++(isAcross ? across : along);
+    }
+    return across > along;
+  });
 }
 
 std::string CostModel::findFault(Formula &formula) const {
@@ -169,7 +211,8 @@ std::string CostModel::findFault(Formula &formula) const {
     hasStatus |= node->kind == Node::Clamp;
     accumulators += node->isReduction();
   }
-  auto buffers = int64_t(inputs.size() + formula.stores.size()) + hasStatus;
+  auto buffers = int64_t(inputs.size() + formula.stores.size()) + hasStatus +
+                 formula.hasTotals();
   if (buffers > target.maxBuffers)
     return "the kernel would need " + std::to_string(buffers) +
            " buffers, and the target allows " +
@@ -184,6 +227,21 @@ std::string CostModel::findFault(Formula &formula) const {
 
   if (hasNestedReductions(formula))
     return findOnlineFault(formula);
+  if (std::string refusal; hasLines(formula)) {
+    if (!target.isGpu())
+      return "an element of its state depends on other elements";
+    std::optional<MatrixScan> scan = matchMatrixScan(formula, refusal);
+    return scan && !fitsOnChip(formula, *scan, target)
+               ? "the factors of its step are not known to fit on chip"
+               : refusal;
+  }
+
+  int64_t summed = 0;
+  for (const Store &store : formula.stores)
+    if (store.isTotal && !formula.time)
+      summed += algebra.countPoints(store.ranges).getInterval().high;
+  if (summed > std::min(kMostTotals, 64 * target.maxThreads))
+    return "its sums over all rows would not fit in registers";
 
   // A row's states stay in registers, or on a CPU close to them.
   int64_t room =
@@ -192,6 +250,9 @@ std::string CostModel::findFault(Formula &formula) const {
     if ((room -= std::min(algebra.countPoints(carry.ranges).getInterval().high,
                           room + 1)) < 0)
       return "a slice of its state is not known to fit on chip";
+
+  if (target.isGpu() && !formula.time && readsAcrossItsWrites(formula))
+    return "it would read across the rows that it writes along";
 
   constexpr double kLongRow = 65536;
   if (!formula.time &&

@@ -45,6 +45,10 @@ public:
     return elementCosts.lookup(op).followsContraction;
   }
 
+  /// Whether a product that makes `reads` of the view `op` does better to have
+  /// it stored, since the copy engine can follow only one tensor's strides.
+  bool isWorthJoiningUp(mlir::Operation *op, double reads);
+
   /// Whether the map `op` has one operand, and a result of fewer bytes.
   bool narrows(mlir::Operation *op) const;
 
@@ -70,6 +74,8 @@ private:
     double arithmetic = 0;
     double bytes = 0;
     bool followsContraction = false;
+    /// Whether it is only moved, but from one of several tensors.
+    bool isPieced = false;
   };
 
   SizeAnalysis &sizes;

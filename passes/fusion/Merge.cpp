@@ -144,6 +144,16 @@ void Merger::absorb(Group *other, Group *group) {
   *other = Group();
 }
 
+/// Whether `group` only moves what goes into a scan, or has come out of one.
+static bool isViewForLoop(const Group *group) {
+  auto isLoop = [](Operation *op) { return op && op->hasAttr(kHostLoopAttr); };
+  return llvm::all_of(group->ops, llvm::IsaPred<ViewOpInterface>) &&
+         (llvm::any_of(group->roots.front().getUsers(), isLoop) ||
+          llvm::any_of(group->inputs, [&](Value input) {
+            return isLoop(input.getDefiningOp());
+          }));
+}
+
 /// Merges `other` into `group`, or returns the reason not to.
 std::string Merger::tryToMerge(Group *other, Group *group, bool asSiblings) {
   auto isEmpty = [&](Value root) { return sizes.countElements(root) == 0; };
@@ -155,6 +165,8 @@ std::string Merger::tryToMerge(Group *other, Group *group, bool asSiblings) {
         isa<axis::ScanOp>(root) || writesInPlace(root))
       return "a scan, or a write in place, takes only the maps and views "
              "before it";
+  if (asSiblings && (isViewForLoop(other) || isViewForLoop(group)))
+    return "a loop of the host's can read it where it lies";
   if (group->hasChain && !asSiblings &&
       llvm::any_of(other->roots, [&](Value root) {
         return costs.followsContraction(root.getDefiningOp()) &&

@@ -167,6 +167,9 @@ bool Partitioner::shouldJoin(Operation *op, ArrayRef<Way> ways) {
     if (opClass == OpClass::Map && costs.followsContraction(op) &&
         (way.isFactor || costs.narrows(op)))
       return false;
+    if (way.isFactor && way.viewDepth == 0 &&
+        costs.isWorthJoiningUp(op, way.evaluations))
+      return false;
     copies[way.group] += 1;
     evaluations += way.evaluations;
   }

@@ -4,6 +4,10 @@
 //   chunks)
 //
 // The pad and the reshape are views, so they cost nothing once fused.
+//
+// On a GPU, a sum over rows that are also reduced along their length becomes a
+// total instead, which the kernel of those rows can take in. So the gradient of
+// a norm reads its tensors once.
 
 #include "passes/fusion/Passes.h"
 
@@ -11,8 +15,9 @@
 #include "dialects/kernel/Target.h"
 #include "dialects/pw/PwOps.h"
 #include "dialects/view/ViewOps.h"
-#include "passes/analysis/SizeAnalysis.h"
+#include "passes/analysis/ElementWalk.h"
 
+#include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 
 using namespace mlir;
@@ -57,7 +62,9 @@ static int64_t countChunks(axis::ReduceOp reduce, SizeAnalysis &sizes,
   int64_t blocks = llvm::divideCeil(*results, perBlock);
   if (blocks >= target.processors)
     return 1;
-  int64_t wanted = llvm::bit_ceil<uint64_t>(target.processors * 8 / blocks);
+  // Each chunk of many columns leaves as many partial results.
+  int64_t each = target.isGpu() && perBlock == kColumnsPerBlock ? 2 : 8;
+  int64_t wanted = llvm::bit_ceil<uint64_t>(target.processors * each / blocks);
 
   std::optional<int64_t> known = length.getConstant();
   if (!known)
@@ -70,6 +77,53 @@ static int64_t countChunks(axis::ReduceOp reduce, SizeAnalysis &sizes,
   int64_t shortest = std::max(threshold / 4 / perBlock, kChunkAlignment);
   return std::clamp<int64_t>(llvm::bit_floor<uint64_t>(*known / shortest), 1,
                              wanted);
+}
+
+/// The shapes whose last axis is reduced, and the result spread over it again.
+static SmallVector<Shape> findNormalized(func::FuncOp function,
+                                         SizeAnalysis &sizes) {
+  SmallVector<Shape> shapes;
+  for (auto reduce : function.getOps<axis::ReduceOp>()) {
+    Shape shape = sizes.getShape(reduce.getInputs()[0]);
+    if (llvm::equal(reduce.getAxes(), ArrayRef(std::ssize(shape) - 1)) &&
+        isBroadcast(reduce.getResult(0)) && !llvm::is_contained(shapes, shape))
+      shapes.push_back(shape);
+  }
+  return shapes;
+}
+
+static bool canBeTotal(axis::ReduceOp reduce, const Shape &shape,
+                       const Target &target) {
+  Type type = getElementTypeOrSelf(reduce.getResult(0));
+  int64_t columns = shape.back().getConstant().value_or(0);
+  return target.isGpu() && reduce.getNumResults() == 1 &&
+         reduce.getCombiner() == Combiner::Sum &&
+         getAccumulatorType(type).isF32() &&
+         llvm::equal(reduce.getAxes(), llvm::seq(std::ssize(shape) - 1)) &&
+         columns > 1 &&
+         columns <= std::min(kMostTotals / 2, 32 * target.maxThreads);
+}
+
+static Value convert(OpBuilder &b, Location loc, Value tensor, Type type) {
+  Type from = getElementTypeOrSelf(tensor);
+  if (from == type)
+    return tensor;
+  auto cast = [&](OpBuilder &inner, Location, ValueRange x) {
+    return SmallVector<Value>{convertScalarToDtype(inner, loc, x[0], type,
+                                                   /*isUnsignedCast=*/false)};
+  };
+  return pw::MapOp::create(b, loc, tensor, cast).getResult(0);
+}
+
+static Value makeTotal(OpBuilder &b, axis::ReduceOp reduce, Value input,
+                       Type type) {
+  Location loc = reduce.getLoc();
+  Type f32 = b.getF32Type();
+  auto total =
+      axis::ReduceOp::create(b, loc, Combiner::Sum, convert(b, loc, input, f32),
+                             reduce.getAxes(), f32);
+  total->setAttr(kTotalAttr, b.getUnitAttr());
+  return convert(b, loc, total.getResult(0), type);
 }
 
 static Value splitReduction(OpBuilder &b, axis::ReduceOp reduce, Value input,
@@ -124,13 +178,7 @@ static Value splitReduction(OpBuilder &b, axis::ReduceOp reduce, Value input,
   Type wide = getAccumulatorType(type);
   x = axis::ReduceOp::create(b, loc, combiner, x, at + 1, wide).getResult(0);
   x = axis::ReduceOp::create(b, loc, combiner, x, at, wide).getResult(0);
-  if (wide == type)
-    return x;
-  auto narrow = [&](OpBuilder &inner, Location, ValueRange sum) {
-    return SmallVector<Value>{
-        arith::TruncFOp::create(inner, loc, type, sum[0])};
-  };
-  return pw::MapOp::create(b, loc, x, narrow).getResult(0);
+  return convert(b, loc, x, type);
 }
 
 namespace {
@@ -148,17 +196,24 @@ struct SplitReductionsPass
     if (!sizes)
       return signalPassFailure();
 
-    SmallVector<std::pair<axis::ReduceOp, int64_t>> splits;
-    for (auto reduce : function.getOps<axis::ReduceOp>())
+    SmallVector<Shape> normalized = findNormalized(function, *sizes);
+    SmallVector<std::tuple<axis::ReduceOp, int64_t, bool>> splits;
+    for (auto reduce : function.getOps<axis::ReduceOp>()) {
+      Shape shape = sizes->getShape(reduce.getInputs()[0]);
       if (int64_t chunks = countChunks(reduce, *sizes, *target, threshold);
-          chunks > 1)
-        splits.emplace_back(reduce, chunks);
-    for (auto [reduce, chunks] : splits) {
+          chunks > 1 && !reduce->hasAttr(kTotalAttr))
+        splits.emplace_back(reduce, chunks,
+                            llvm::is_contained(normalized, shape) &&
+                                canBeTotal(reduce, shape, *target));
+    }
+    for (auto [reduce, chunks, isTotal] : splits) {
       OpBuilder builder(reduce);
       for (auto [input, result] :
            llvm::zip_equal(reduce.getInputs(), reduce.getResults())) {
-        Value split = splitReduction(builder, reduce, input,
-                                     getElementTypeOrSelf(result), chunks);
+        Type type = getElementTypeOrSelf(result);
+        Value split =
+            isTotal ? makeTotal(builder, reduce, input, type)
+                    : splitReduction(builder, reduce, input, type, chunks);
         split.setType(result.getType());
         result.replaceAllUsesWith(split);
       }

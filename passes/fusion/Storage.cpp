@@ -56,8 +56,7 @@ static void separateLoopValues(axis::ScanOp scan) {
   for (OpOperand &operand : yield->getOpOperands()) {
     Value value = operand.get();
     if (!isComputed(value) || value.getParentBlock() != scan.getBody() ||
-        writesInPlace(value.getDefiningOp()) ||
-        isa<axis::ScanOp>(value.getDefiningOp()) || !seen.insert(value).second)
+        writesInPlace(value.getDefiningOp()) || !seen.insert(value).second)
       operand.set(copyTensor(builder, loc, value));
   }
 

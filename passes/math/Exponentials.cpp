@@ -62,7 +62,34 @@ static Val clampExponent(Val x, double unit) {
   return atMost(atLeast(x, -2 * bias * unit), (bias + 4) * unit);
 }
 
+/// CUDA is short of nothing but instructions. So e^r goes by Horner's rule, and
+/// a vector whose results are all normal numbers adds n to their exponents. The
+/// other way gives those the same bits.
+static Val expOnCuda(Val x) {
+  const Format &format = x.getFormat();
+  auto power = [&](Val r) {
+    return fma(r, fma(r, polynomial(r, format.expm1), 1), 1);
+  };
+  auto anywhere = [&] {
+    auto [exponent, r] = reduce(clampExponent(x, ln2), 2 * format.bias);
+    Val half = exponent >> 1;
+    return Vals{power(r) * powerOfTwo(half, format) *
+                powerOfTwo(exponent - half, format)};
+  };
+  if (!mlir::isa<mlir::VectorType>(x.get().getType()))
+    return anywhere()[0];
+  auto [exponent, r] = reduce(x, 0);
+  // A NaN counts as far: the sum would make a number of it.
+  Val isFar = foldLanes(~(abs(x) <= (format.bias - 3) * ln2),
+                        [](Val a, Val b) { return a | b; });
+  return rarely(
+      spread(isFar, x), anywhere,
+      {fromBits(toBits(power(r)) + (exponent << format.fraction))})[0];
+}
+
 Val exp(Val x) {
+  if (x.getTarget().kind == Target::Cuda)
+    return expOnCuda(x);
   return assemble(reduce(clampExponent(x, ln2), 2 * x.getFormat().bias));
 }
 

@@ -172,8 +172,9 @@ Value ProgramWriter::getStatus() {
 Value ProgramWriter::findDonor(kernel::RegionOp region, const Formula &formula,
                                const Store &store) {
   const Parameter *result = getParameter(store.target);
-  if (!result || formula.time || !formula.getReductions().empty() ||
-      buffers.contains(store.target) || donors.contains(store.target) ||
+  if (!result || formula.time || formula.hasTotals() ||
+      !formula.getReductions().empty() || buffers.contains(store.target) ||
+      donors.contains(store.target) ||
       llvm::is_contained(llvm::make_second_range(hosts), store.target))
     return {};
   std::vector<const Node *> nodes = formula.getNodes();

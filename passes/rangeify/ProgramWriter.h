@@ -25,6 +25,7 @@ private:
   void writeCheck(const SizeAnalysis::Requirement &requirement);
   mlir::LogicalResult checkOp(mlir::Operation *op);
   void shareMemory(kernel::RegionOp region);
+  void placeInResult(kernel::RegionOp region);
   void aliasView(kernel::RegionOp region);
   void layOutLoop(axis::ScanOp scan);
   mlir::LogicalResult writeBlock(mlir::Block &block);

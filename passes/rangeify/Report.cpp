@@ -109,6 +109,10 @@ std::string FormulaPrinter::print(const Node *node) {
     return getName(node->source) + "[" + exprs[0] + "]";
   case Node::State:
     return "state" + std::to_string(node->number) + "[" + exprs[0] + "]";
+  case Node::Line:
+    return "[" + operands[0] + " for " + exprs[0] + "]";
+  case Node::Element:
+    return operands[0] + "[" + exprs[0] + "]";
   case Node::Clamp:
     return "clamp(" + operands[0] + ")";
   default:
@@ -146,7 +150,8 @@ std::string FormulaPrinter::print() {
     statements.push_back(
         getName(store.target) + "[" + print(store.address) +
         (store.combiner ? "] " + stringifyCombiner(*store.combiner).str() + "= "
-                        : "] = ") +
+         : store.isTotal ? "] = total of "
+                         : "] = ") +
         texts.lookup(store.value));
   for (const Carry &carry : formula.carries)
     statements.push_back(texts.lookup(carry.state) + " <- " +
@@ -180,7 +185,8 @@ static IndexExpr countBytes(const Formula &formula, SizeAnalysis &sizes) {
     if (formula.time)
       reach(store.target, points * getExtent(formula.time));
     else
-      reached[store.target] = points;
+      reached[store.target] =
+          store.isTotal ? algebra.countPoints(store.ranges) : points;
   }
   IndexExpr bytes = algebra.getConstant(0);
   for (auto [tensor, elements] : reached)

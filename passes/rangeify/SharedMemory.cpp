@@ -6,6 +6,7 @@
 
 #include "passes/rangeify/ProgramWriter.h"
 
+#include "dialects/view/ViewOps.h"
 #include "passes/analysis/GroupFormula.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -23,6 +24,24 @@ static bool onlyReads(OpOperand &use) {
          !user->hasTrait<OpTrait::IsTerminator>();
 }
 
+/// What a scan stacks lies in a result of the function that only reshapes it.
+void ProgramWriter::placeInResult(kernel::RegionOp region) {
+  Value result = region.getResult(0);
+  Value source = region.getBody()->getTerminator()->getOperand(0);
+  while (auto reshape = source.getDefiningOp<view::ReshapeOp>())
+    source = reshape.getSource();
+  auto loop = source.getDefiningOp<axis::ScanOp>();
+  auto kernel = source.getDefiningOp<kernel::RegionOp>();
+  bool isStacked = loop ? llvm::is_contained(loop.getOutputs(), source)
+                        : kernel && !kernel.getOps<axis::ScanOp>().empty();
+  if (!isStacked || !getParameter(result)->strides.empty() ||
+      getParameter(source) || hosts.contains(source) ||
+      !llvm::all_of(source.getUses(), onlyReads))
+    return;
+  hosts[source] = result;
+  aliases.insert(region);
+}
+
 /// Views that are stored only for a loop's sake lie in their source, if strides
 /// can say where.
 void ProgramWriter::aliasView(kernel::RegionOp region) {
@@ -31,6 +50,8 @@ void ProgramWriter::aliasView(kernel::RegionOp region) {
                     llvm::IsaPred<ViewOpInterface>))
     return;
   Value result = region.getResult(0);
+  if (getParameter(result))
+    return placeInResult(region);
   if (!llvm::all_of(result.getUses(), onlyReads) ||
       llvm::none_of(result.getUsers(), llvm::IsaPred<axis::ScanOp>))
     return;

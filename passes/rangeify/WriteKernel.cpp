@@ -72,7 +72,7 @@ void KernelArguments::collectScalars(const Formula &formula) {
     collectSizes(store.address, sizes);
   }
   for (const Node *node : formula.getNodes()) {
-    if (node->isReduction())
+    if (node->isLoop())
       collectExtents(node->exprs);
     for (IndexExpr expr : node->exprs)
       if (node->kind != Node::State)
@@ -204,7 +204,8 @@ Application KernelWriter::apply(ArrayRef<IndexExpr> exprs) {
 /// Writes what `roots` need of the nodes that depend on the ranges in scope.
 void KernelWriter::writeNodes(ArrayRef<const Node *> roots,
                               ArrayRef<IndexExpr> inScope) {
-  for (const Node *node : Formula::collect(roots)) {
+  auto isWritten = [&](const Node *node) { return values.contains(node); };
+  for (const Node *node : Formula::collect(roots, isWritten)) {
     bool ready = llvm::all_of(node->ranges, [&](IndexExpr range) {
       return llvm::is_contained(inScope, range);
     });
@@ -252,9 +253,10 @@ Value KernelWriter::writeNode(const Node *node) {
   }
 
   auto [map, operands] =
-      apply(node->isReduction() ? ArrayRef(getExtents(node->exprs))
-                                : ArrayRef(node->exprs));
+      apply(node->isLoop() ? ArrayRef(getExtents(node->exprs))
+                           : ArrayRef(node->exprs));
   Value mask = values.lookup(node->mask);
+  Operation *loop = nullptr;
   switch (node->kind) {
   case Node::Index:
     return kernel::IndexOp::create(builder, at, node->type, map, operands);
@@ -269,17 +271,21 @@ Value KernelWriter::writeNode(const Node *node) {
                builder, at, node->type, getOperands()[0], status,
                builder.getI32IntegerAttr(int32_t(arguments.faults.at(node))),
                mask, map, operands);
-  default:
+  case Node::Element:
+    return kernel::LoadOp::create(builder, at, node->type, getOperands()[0],
+                                  mask, map, operands);
+  case Node::Line:
+    loop = kernel::StateOp::create(
+        builder, at, kernel::BufferType::get(node->type, true), map, operands);
     break;
+  case Node::Contract:
+    loop = kernel::ContractOp::create(builder, at, node->type, map, operands);
+    break;
+  default:
+    loop = kernel::ReduceOp::create(
+        builder, at, node->type,
+        CombinerAttr::get(builder.getContext(), node->combiner), map, operands);
   }
-  Operation *loop =
-      node->kind == Node::Contract
-          ? kernel::ContractOp::create(builder, at, node->type, map, operands)
-          : kernel::ReduceOp::create(
-                builder, at, node->type,
-                CombinerAttr::get(builder.getContext(), node->combiner), map,
-                operands)
-                .getOperation();
   writeLoop(loop, node->exprs, node->operands,
             [&] { kernel::YieldOp::create(builder, at, getOperands()); });
   return loop->getResult(0);
@@ -315,7 +321,7 @@ void KernelWriter::writeStores(ArrayRef<Store> stores) {
             store.combiner
                 ? CombinerAttr::get(builder.getContext(), *store.combiner)
                 : nullptr,
-            map, operands);
+            store.isTotal ? builder.getUnitAttr() : nullptr, map, operands);
       }
     };
     if (loop.first.empty())

@@ -119,7 +119,7 @@ static bool mergeRanges(Formula &formula) {
   SmallVector<ArrayRef<IndexExpr>> loops = {formula.rows};
   SmallVector<IndexExpr> exprs;
   for (const Node *node : formula.getNodes()) {
-    if (node->isReduction())
+    if (node->isLoop())
       loops.push_back(node->exprs);
     else
       llvm::append_range(exprs, node->exprs);

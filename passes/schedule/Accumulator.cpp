@@ -166,28 +166,54 @@ Values ThreadMerger::exchange(Value value, int64_t stride, int64_t count) {
                              [&](const Values &each) { return e.pack(each); });
 }
 
+void ThreadMerger::joinCluster(IndexExpr own, int64_t count) {
+  rank = own;
+  e.setCluster(blocks = count);
+  // No block may be sent anything before it has started.
+  e.create<kernel::BarrierOp>(/*subgroup=*/false, /*cluster=*/true);
+}
+
+/// The `value` of each block, whose threads all have the same.
+Values ThreadMerger::exchangeInCluster(Value value) {
+  Type held = e.getScratchType(value.getType()), i32 = e.builder.getI32Type();
+  Value buffer = e.allocate(held, blocks);
+  e.when({blocks - 1 - thread}, [&] {
+    e.create<kernel::SendOp>(e.convert(value, held), buffer, e.index(rank, i32),
+                             e.index(thread, i32));
+  });
+  e.create<kernel::BarrierOp>(/*subgroup=*/false, /*cluster=*/true);
+  return llvm::map_to_vector(llvm::seq(blocks), [&](int64_t other) {
+    return e.convert(e.read({buffer, e.algebra.getConstant(other)}),
+                     value.getType());
+  });
+}
+
 Values ThreadMerger::merge(Accumulator &accumulator, Values state,
                            int64_t stride, int64_t count) {
-  int64_t end = stride * count;
+  int64_t end = stride * count / blocks;
   for (; stride < std::min(end, e.target.subgroupSize); stride *= 2)
     state =
         accumulator.merge(state, llvm::map_to_vector(state, [&](Value value) {
                             return shuffle(value, stride);
                           }));
-  constexpr int64_t kRadix = 16;
-  while (stride < end) {
-    int64_t radix = std::min(end / stride, kRadix);
+  auto mergeAll = [&](int64_t radix, function_ref<Values(Value)> gather) {
     SmallVector<Values> states(radix);
     for (Value value : state)
-      for (auto [other, part] :
-           llvm::zip_equal(states, exchange(value, stride, radix)))
+      for (auto [other, part] : llvm::zip_equal(states, gather(value)))
         other.push_back(part);
     for (int64_t half = radix / 2; half > 0; half /= 2)
       for (int64_t k : llvm::seq(half))
         states[k] = accumulator.merge(states[k], states[k + half]);
     state = states.front();
+  };
+  constexpr int64_t kRadix = 16;
+  while (stride < end) {
+    int64_t radix = std::min(end / stride, kRadix);
+    mergeAll(radix, [&](Value own) { return exchange(own, stride, radix); });
     stride *= radix;
   }
+  if (blocks > 1)
+    mergeAll(blocks, [&](Value own) { return exchangeInCluster(own); });
   return state;
 }
 

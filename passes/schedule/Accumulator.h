@@ -42,6 +42,10 @@ public:
   ThreadMerger(Emitter &emitter, IndexExpr thread, int64_t threads)
       : e(emitter), thread(thread), threads(threads) {}
 
+  /// Makes this block number `rank` of a cluster, whose blocks all take part in
+  /// each merger. None of those may then be in a loop.
+  void joinCluster(IndexExpr rank, int64_t blocks);
+
   /// Gives each thread the merger of `count` threads that lie `stride` apart.
   Values merge(Accumulator &accumulator, Values state, int64_t stride,
                int64_t count);
@@ -49,10 +53,11 @@ public:
 private:
   mlir::Value shuffle(mlir::Value value, int64_t bits);
   Values exchange(mlir::Value value, int64_t stride, int64_t count);
+  Values exchangeInCluster(mlir::Value value);
 
   Emitter &e;
-  IndexExpr thread;
-  int64_t threads;
+  IndexExpr thread, rank;
+  int64_t threads, blocks = 1;
   llvm::SmallDenseMap<mlir::Type, mlir::Value> scratch;
 };
 

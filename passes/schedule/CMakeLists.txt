@@ -3,10 +3,11 @@ frit_passes(Schedule)
 frit_library(FritSchedule
   SOURCES Accesses.cpp Accumulator.cpp Contraction.cpp CpuOnline.cpp
           CpuProduct.cpp EmitAccesses.cpp Emitter.cpp Evaluator.cpp
-          GpuOnline.cpp GpuProduct.cpp IndexEmitter.cpp KeptKeys.cpp Map.cpp
-          MatrixUnitProduct.cpp OnlineRows.cpp OnlineUnits.cpp Panels.cpp
-          ReadKernel.cpp Reduction.cpp RegisterProduct.cpp Scan.cpp Scatter.cpp Schedule.cpp
-          SetTarget.cpp SplitSums.cpp StagedFactor.cpp Tiles.cpp Transpose.cpp
-          WarpgroupOnline.cpp WarpgroupProduct.cpp Warpgroups.cpp
+          FragmentProducts.cpp GpuOnline.cpp GpuProduct.cpp IndexEmitter.cpp
+          KeptKeys.cpp Map.cpp MatrixScan.cpp MatrixUnitProduct.cpp
+          OnlineRows.cpp OnlineUnits.cpp Panels.cpp ReadKernel.cpp Reduction.cpp
+          RegisterProduct.cpp Scan.cpp Scatter.cpp Schedule.cpp SetTarget.cpp
+          SplitSums.cpp StagedFactor.cpp StagedStreams.cpp StepTotals.cpp
+          Tiles.cpp Totals.cpp Transpose.cpp WarpgroupOnline.cpp WarpgroupProduct.cpp Warpgroups.cpp
   LINK FritAnalysis MLIRMathDialect MLIRPass MLIRSCFDialect MLIRTransforms
        MLIRVectorDialect)

@@ -137,7 +137,7 @@ void MatrixUnitProduct::finish(const Values &sums) {
 }
 
 bool scheduleOnMatrixUnits(Evaluator &evaluator, const MatrixProduct &product) {
-  if (!hasMatrixUnits(evaluator.emitter.target, product.lhs.node->type) ||
+  if (!evaluator.emitter.target.hasMatrixUnits(product.lhs.node->type) ||
       !product.node->type.isF32())
     return false;
   MatrixUnitProduct(evaluator, product).schedule();

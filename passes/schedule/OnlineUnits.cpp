@@ -3,6 +3,7 @@
 #include "passes/schedule/GpuOnline.h"
 
 #include "passes/schedule/Accesses.h"
+#include "passes/schedule/FragmentProducts.h"
 
 using namespace mlir;
 using frit::kernel::FragmentRole;
@@ -164,8 +165,6 @@ std::unique_ptr<GpuOnline> makeRegisterOnline(Evaluator &evaluator,
 static constexpr int64_t kFragment = kernel::FragmentType::kSide;
 
 namespace {
-/// A subgroup has 16 rows. A thread's patch is what CUDA gives it of a row of
-/// fragments; elsewhere, where that is a secret, they pass through scratch.
 class MatrixUnitOnline final : public GpuOnline {
 public:
   using GpuOnline::GpuOnline;
@@ -178,21 +177,18 @@ private:
   Values computeScores(const StagedFactor &own,
                        const StagedFactor &shared) override;
   Values passWeights(size_t number, const Values &weights) override {
-    return pack(weights, FragmentRole::Lhs, values[number].type);
+    return getUnits().pack(weights, FragmentRole::Lhs, values[number].type);
   }
   Values mix(size_t number, const Values &weights, Values sums) override {
     Type f32 = e.builder.getF32Type();
-    return multiply(weights, values[number],
-                    pack(sums, FragmentRole::Sum, f32));
+    return getUnits().multiply(weights, values[number], zero,
+                               getUnits().pack(sums, FragmentRole::Sum, f32));
   }
 
-  Values multiply(const Values &left, const StagedFactor &right, Values sums);
-  Values pack(const Values &patch, FragmentRole role, Type element);
-  Values unpack(const Values &fragments);
-  Access getExchange(Type element, int64_t pair);
-
-  static constexpr int64_t kExchangePitch = kFragment + 8;
-  llvm::SmallDenseMap<Type, Value> exchanges;
+  FragmentProducts &getUnits() {
+    return units ? *units : units.emplace(e, thread, rows.queries.size);
+  }
+  std::optional<FragmentProducts> units;
 };
 } // namespace
 
@@ -202,9 +198,8 @@ bool MatrixUnitOnline::chooseLayout() {
   rows.columns.size = rows.columns.cover(kFragment);
   rows.queries.size = fitPowerOfTwo(rows.queries.countAll(), kFragment, 64);
   threads = rows.queries.size / kFragment * e.target.subgroupSize;
-  int64_t exchanged = e.target.kind == Target::Cuda
-                          ? 0
-                          : rows.queries.size * kExchangePitch * 6;
+  int64_t exchanged =
+      FragmentProducts::countScratchBytes(e.target, rows.queries.size);
   bool isWide = rows.columns.size * std::ssize(values) > kMostColumns;
   for (rows.keys.size =
            fitPowerOfTwo(rows.keys.countAll(), kFragment, isWide ? 32 : 64);
@@ -214,80 +209,6 @@ bool MatrixUnitOnline::chooseLayout() {
   return false;
 }
 
-/// Where one of this thread's four pairs of a fragment is, or else its corner.
-Access MatrixUnitOnline::getExchange(Type element, int64_t pair) {
-  Value &scratch = exchanges[element];
-  if (!scratch)
-    scratch = e.allocate(element, rows.queries.size * kExchangePitch);
-  if (pair < 0)
-    return {scratch,
-            thread / e.target.subgroupSize * kFragment * kExchangePitch};
-  Patch patch = getFragmentPatch(e, thread, kFragment);
-  return {scratch,
-          patch.rows[pair % 2] * kExchangePitch + patch.columns[pair / 2]};
-}
-
-Values MatrixUnitOnline::pack(const Values &patch, FragmentRole role,
-                              Type element) {
-  auto type = kernel::FragmentType::get(element.getContext(), role, element);
-  Values pairs = toFragmentOrder(patch), fragments;
-  for (Value &pair : pairs)
-    pair = e.convert(pair, element);
-  for (ArrayRef<Value> own = pairs; !own.empty(); own = own.drop_front(4)) {
-    if (e.target.kind == Target::Cuda) {
-      fragments.push_back(e.create<kernel::FragmentPackOp>(
-          type, e.pack(e.unpack(own.take_front(4)))));
-      continue;
-    }
-    e.barrier(/*subgroup=*/true);
-    for (int64_t pair : llvm::seq(4))
-      e.write(own[pair], getExchange(element, pair));
-    e.barrier(/*subgroup=*/true);
-    Access corner = getExchange(element, -1);
-    fragments.push_back(e.create<kernel::FragmentReadOp>(
-        type, corner.buffer, e.index(corner.address, e.builder.getI32Type()),
-        kExchangePitch, /*transposed=*/false));
-  }
-  return fragments;
-}
-
-Values MatrixUnitOnline::unpack(const Values &fragments) {
-  Type f32 = e.builder.getF32Type();
-  Values pairs;
-  for (Value fragment : fragments) {
-    if (e.target.kind == Target::Cuda) {
-      Value all =
-          e.create<kernel::FragmentUnpackOp>(VectorType::get(8, f32), fragment);
-      for (int64_t pair : llvm::seq(4))
-        pairs.push_back(e.slice(all, 2 * pair, 2));
-      continue;
-    }
-    Access corner = getExchange(f32, -1);
-    e.barrier(/*subgroup=*/true);
-    e.create<kernel::FragmentWriteOp>(
-        fragment, corner.buffer,
-        e.index(corner.address, e.builder.getI32Type()), kExchangePitch);
-    e.barrier(/*subgroup=*/true);
-    for (int64_t pair : llvm::seq(4))
-      pairs.push_back(e.read(getExchange(f32, pair)));
-  }
-  return toPatchOrder(pairs);
-}
-
-/// Takes fragments, and gives a patch.
-Values MatrixUnitOnline::multiply(const Values &left, const StagedFactor &right,
-                                  Values sums) {
-  for (auto [k, a] : llvm::enumerate(left))
-    for (auto [j, sum] : llvm::enumerate(sums))
-      sum = e.create<kernel::FragmentMultiplyOp>(
-          sum.getType(), a,
-          right.readFragment(FragmentRole::Rhs, zero,
-                             zero + int64_t(j) * kFragment,
-                             int64_t(k) * kFragment),
-          sum);
-  return unpack(sums);
-}
-
 Values MatrixUnitOnline::computeScores(const StagedFactor &own,
                                        const StagedFactor &shared) {
   Values left;
@@ -295,17 +216,13 @@ Values MatrixUnitOnline::computeScores(const StagedFactor &own,
     left.push_back(own.readFragment(FragmentRole::Lhs, zero,
                                     thread / e.target.subgroupSize * kFragment,
                                     k));
-  Value zeros = e.create<kernel::FragmentZeroOp>(kernel::FragmentType::get(
-      e.builder.getContext(), FragmentRole::Sum, e.builder.getF32Type()));
-  return multiply(left, shared, Values(rows.keys.size / kFragment, zeros));
+  return getUnits().multiply(left, shared, zero);
 }
 
 std::unique_ptr<GpuOnline> makeMatrixUnitOnline(Evaluator &evaluator,
                                                 OnlineReduction &online) {
-  const Target &target = evaluator.emitter.target;
-  if (!online.getNarrowType() ||
-      !hasMatrixUnits(target, online.getNarrowType()) ||
-      target.subgroupSize != 32)
+  Type type = online.getNarrowType();
+  if (!type || !evaluator.emitter.target.multipliesPatches(type))
     return nullptr;
   return std::make_unique<MatrixUnitOnline>(evaluator, online);
 }

@@ -91,7 +91,8 @@ LogicalResult KernelReader::readLoop(Operation *loop, Level level) {
   bool isParallel = isa<kernel::ParallelOp>(loop);
   bool isRows = isParallel && level == Level::Kernel && !loop->getNextNode();
   bool isContraction = isa<kernel::ContractOp>(loop);
-  bool isNested = isContraction && level == Level::Reduction;
+  bool isNested = isContraction && (level == Level::Reduction ||
+                                    (level == Level::Store && formula.time));
   if (!isRows && !isNested && level != Level::Row &&
       (isParallel || level != Level::Kernel) &&
       (!isContraction || level != Level::Store))
@@ -103,11 +104,11 @@ LogicalResult KernelReader::readLoop(Operation *loop, Level level) {
           "needs positive extents that depend on no range");
 
   Block &body = loop->getRegion(0).front();
-  Formula::Level place =
-      isNested ? Formula::Level::InReduction
-      : isParallel && !body.getOps<kernel::ContractOp>().empty()
-          ? Formula::Level::AroundReduction
-          : Formula::Level::InRow;
+  Formula::Level place = isNested ? Formula::Level::InReduction
+                         : isParallel && !formula.time &&
+                                 !body.getOps<kernel::ContractOp>().empty()
+                             ? Formula::Level::AroundReduction
+                             : Formula::Level::InRow;
   Index index =
       isRows ? llvm::map_to_vector<4>(
                    extents, [&](IndexExpr n) { return algebra.makeRange(n); })
@@ -123,17 +124,19 @@ LogicalResult KernelReader::readLoop(Operation *loop, Level level) {
 
   if (failed(readBlock(body, isNested ? Level::Nested : Level::Reduction)))
     return failure();
-  if (isa<kernel::StateOp>(loop)) {
-    if (level != Level::Row || formula.time)
-      return loop->emitOpError(
-          "must stand in the loop over the rows, before the scan");
+  if (isa<kernel::StateOp>(loop) && (level != Level::Row || afterSteps))
+    return loop->emitOpError(
+        "must stand in the loop over the rows, before the scan or in it");
+  bool isLine = isa<kernel::StateOp>(loop) && formula.time;
+  if (isa<kernel::StateOp>(loop) && !isLine) {
     states[loop->getResult(0)] = formula.carries.size();
     formula.carries.push_back({nullptr, nodes.at(body.back().getOperand(0)),
                                nullptr, keepRanges(index)});
     return success();
   }
-  Node node = {.kind = Node::Contract,
-               .type = loop->getResult(0).getType(),
+  Node node = {.kind = isLine ? Node::Line : Node::Contract,
+               .type = isLine ? body.back().getOperand(0).getType()
+                              : loop->getResult(0).getType(),
                .exprs = llvm::to_vector<2>(keepRanges(index)),
                .loc = loop->getLoc()};
   for (Value value : body.back().getOperands())
@@ -191,12 +194,20 @@ LogicalResult KernelReader::readElement(Operation *op, Level level) {
   if (auto store = dyn_cast<kernel::StoreOp>(op)) {
     if (level != Level::Row && level != Level::Store)
       return op->emitOpError("must stand directly in a 'kernel.parallel'");
-    formula.stores.push_back({nodes.at(store.getValue()), store.getBuffer(),
-                              readExpressions(op)[0], storeRanges,
-                              store.getCombiner(), afterSteps});
+    if (nodes.contains(store.getBuffer()))
+      return op->emitOpError("cannot write to a line");
+    formula.stores.push_back(
+        {nodes.at(store.getValue()), store.getBuffer(), readExpressions(op)[0],
+         storeRanges, store.getCombiner(), afterSteps, store.getTotal()});
     return success();
   }
-  if (auto load = dyn_cast<kernel::LoadOp>(op)) {
+  if (auto element = dyn_cast<kernel::LoadOp>(op);
+      element && nodes.contains(element.getBuffer())) {
+    if (element.getMask())
+      return op->emitOpError("cannot read a line under a mask");
+    node.kind = Node::Element;
+    node.operands = {nodes.at(element.getBuffer())};
+  } else if (auto load = dyn_cast<kernel::LoadOp>(op)) {
     node.kind = Node::Load;
     node.source = load.getBuffer();
     node.mask = nodes.lookup(load.getMask());

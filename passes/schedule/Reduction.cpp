@@ -16,6 +16,9 @@ using namespace mlir;
 
 namespace frit {
 
+/// The threads of a GPU's block, unless a row needs more.
+static constexpr int64_t kBlock = 256;
+
 SmallVector<const Node *> RowPass::getRoots() const {
   SmallVector<const Node *> roots = getValues(stores);
   for (const Node *reduction : reductions)
@@ -93,7 +96,7 @@ void RowScheduler::findPasses() {
   }
   size_t afterReductions = passes.size();
   for (const Store &store : formula.stores) {
-    if (store.isFinal)
+    if (store.isFinal || store.isTotal)
       continue;
     if (store.ranges.empty())
       rowStores.push_back(store);
@@ -180,6 +183,20 @@ Values RowScheduler::visit(const RowPass &pass, ArrayRef<Point> points,
                        return step(run, positions, std::move(values));
                      });
       });
+}
+
+SmallVector<Point> RowScheduler::getPoints(ArrayRef<IndexExpr> ranges,
+                                           ArrayRef<Point> rowPoints) {
+  if (ranges.empty())
+    return llvm::to_vector(rowPoints);
+  SmallVector<Point> points;
+  visit(makePass(ranges), rowPoints, e.algebra.getConstant(0),
+        e.algebra.countPoints(ranges), {},
+        [&](ArrayRef<Point> elements, const Values &) {
+          llvm::append_range(points, elements);
+          return Values();
+        });
+  return points;
 }
 
 /// Asks for what the last pass will write here, and what the next row will
@@ -324,20 +341,39 @@ void RowScheduler::forEachStrip(int64_t vectors, IndexExpr work, RowBody body) {
                 runStrip);
 }
 
-Point RowScheduler::launchRows(int64_t threads) {
+void RowScheduler::shareRows(IndexExpr thread, int64_t threads) {
+  threadStride = byColumns ? threads / layout.threads : 1;
+  layout.thread = thread / threadStride % layout.threads;
+  threadMerger.emplace(e, thread, threads);
+}
+
+SmallVector<Point> RowScheduler::launchRows(int64_t threads, int64_t turns) {
   if (rows.empty())
-    layout.threads = threads;
+    layout.threads = std::max(layout.threads, threads);
+  if (int64_t cluster = layout.threads / threads; cluster > 1) {
+    auto [block, thread] =
+        e.launch(e.algebra.countPoints(rows) * cluster, threads);
+    layout.thread = block % cluster * threads + thread;
+    threadMerger.emplace(e, thread, threads);
+    threadMerger->joinCluster(block % cluster, cluster);
+    return {Point().with(rows, block / cluster)};
+  }
   int64_t sharing = layout.threads, unitsPerBlock = threads / sharing;
   int64_t rowsPerUnit = byColumns ? width : 1;
   auto [block, thread] = e.launch(
-      ceilDiv(e.algebra.countPoints(rows), rowsPerUnit * unitsPerBlock),
+      ceilDiv(e.algebra.countPoints(rows), rowsPerUnit * unitsPerBlock * turns),
       threads);
-  layout.thread = byColumns ? thread / unitsPerBlock : thread % sharing;
-  threadStride = byColumns ? unitsPerBlock : 1;
-  threadMerger.emplace(e, thread, threads);
-  IndexExpr unit = block * unitsPerBlock +
-                   (byColumns ? thread % unitsPerBlock : thread / sharing);
-  return Point().with(rows, unit * rowsPerUnit + e.getLane(rowsPerUnit));
+  shareRows(thread, threads);
+  blockRows = {rows,
+               block * (unitsPerBlock * turns),
+               byColumns ? thread % unitsPerBlock : thread / sharing,
+               unitsPerBlock,
+               thread,
+               threads};
+  return llvm::map_to_vector(llvm::seq(turns), [&](int64_t turn) {
+    IndexExpr unit = blockRows.first + turn * unitsPerBlock + blockRows.own;
+    return Point().with(rows, unit * rowsPerUnit + e.getLane(rowsPerUnit));
+  });
 }
 
 void RowScheduler::scheduleOnCpu() {
@@ -404,9 +440,34 @@ int64_t RowScheduler::countGpuLanes() {
   return lanes;
 }
 
+/// The threads that share a row of `steps` vectors. Each keeps `inFlight` loads
+/// under way, unless threads would then be too few.
+int64_t RowScheduler::countSharers(IndexExpr steps, IndexExpr units,
+                                   int64_t inFlight, int64_t most) {
+  constexpr int64_t kWidestRow = 512, kShortRow = 16;
+  auto isIdle = [&](int64_t perUnit) {
+    return units.getConstant() && estimate(units) * double(perUnit) <
+                                      double(e.target.processors * 2 * kBlock);
+  };
+  int64_t sharing = fitPowerOfTwo(ceilDiv(steps, inFlight), 1,
+                                  std::min(most, byColumns ? 8 : kWidestRow));
+  // Neighbours must write together, but the cache gathers the reads of short
+  // rows.
+  bool onlyReads = llvm::all_of(
+      passes, [](const RowPass &pass) { return pass.stores.empty(); });
+  if (!byColumns &&
+      !(onlyReads && steps.getInterval().high <= kShortRow / width))
+    sharing =
+        std::max(sharing, fitPowerOfTwo(steps, 1, std::min<int64_t>(most, 8)));
+  while (isIdle(sharing) &&
+         (double(sharing) < estimate(steps) || !steps.getConstant()) &&
+         sharing < std::min(most, byColumns ? kBlock / 4 : kWidestRow))
+    sharing *= 2;
+  return sharing;
+}
+
 void RowScheduler::scheduleOnGpu() {
-  constexpr int64_t kBlock = 256, kWidestRow = 512, kInFlight = 4;
-  constexpr int64_t kMostInRegisters = 64;
+  constexpr int64_t kMostInRegisters = 64, kCluster = 8, kMostTurns = 8;
   const Target &target = e.target;
   auto most = int64_t(llvm::bit_floor<uint64_t>(
       std::min(target.maxThreads, target.scratchBytes / 32)));
@@ -421,31 +482,34 @@ void RowScheduler::scheduleOnGpu() {
   IndexExpr units = e.algebra.countPoints(rows) / (byColumns ? width : 1);
   IndexExpr steps = ceilDiv(longest, layout.width);
 
-  // A thread keeps a few loads in flight, unless threads would then be too few.
-  auto isIdle = [&](int64_t perUnit) {
-    return units.getConstant() && estimate(units) * double(perUnit) <
-                                      double(target.processors * 2 * kBlock);
-  };
-  int64_t sharing = fitPowerOfTwo(ceilDiv(steps, kInFlight), 1,
-                                  std::min(most, byColumns ? 8 : kWidestRow));
-  if (!byColumns)
-    sharing =
-        std::max(sharing, fitPowerOfTwo(steps, 1, std::min<int64_t>(most, 8)));
-  while (isIdle(sharing) &&
-         (double(sharing) < estimate(steps) || !steps.getConstant()) &&
-         sharing < std::min(most, byColumns ? kBlock / 4 : kWidestRow))
-    sharing *= 2;
+  int64_t inFlight = std::max<int64_t>(16 / width, 4);
+  int64_t sharing = countSharers(steps, units, byColumns ? 4 : inFlight, most);
   int64_t threads = std::max(
       {sharing, target.subgroupSize,
        fitPowerOfTwo(units * sharing, 1,
                      std::min(most, byColumns ? kBlock : kBlock / 2))});
-  layout.threads = sharing;
-  Point row = launchRows(threads);
 
-  int64_t perThread = ceilDiv(steps, layout.threads).getInterval().high;
-  bool fits = perThread <= kMostInRegisters / std::max<int64_t>(width, 4);
-  layout.unroll = fits ? perThread : kInFlight;
-  runRows(row);
+  // The blocks of a cluster can hold a row that is too long for one.
+  int64_t room = kMostInRegisters / std::max<int64_t>(width, 4);
+  int64_t needed = ceilDiv(steps, room).getInterval().high;
+  if (target.warpgroups && !byColumns && passes.size() > 1 &&
+      needed > sharing && sharing == threads && needed <= kCluster * threads) {
+    sharing = int64_t(llvm::bit_ceil<uint64_t>(needed));
+    threads = std::max(sharing / kCluster, std::min(kBlock, threads));
+  }
+  layout.threads = sharing;
+
+  // A thread with little to do in a row takes several, if there are plenty.
+  int64_t each = ceilDiv(steps, sharing).getInterval().high, turns = 1;
+  while (!byColumns && turns < kMostTurns && each <= 8 / (turns * width) &&
+         (units * sharing).getInterval().high >=
+             turns * 32 * kBlock * target.processors)
+    turns *= 2;
+  SmallVector<Point> points = launchRows(threads, turns);
+  each = ceilDiv(steps, layout.threads).getInterval().high;
+  layout.unroll =
+      each <= room ? each : std::max<int64_t>(inFlight, byColumns ? 8 : 4);
+  runRows(points);
 }
 
 void scheduleReduction(Evaluator &evaluator, bool byColumns) {

@@ -4,7 +4,7 @@
 #define FRIT_PASSES_SCHEDULE_ROWSCHEDULER_H
 
 #include "passes/schedule/Accumulator.h"
-#include "passes/schedule/Tiles.h"
+#include "passes/schedule/StagedStreams.h"
 
 namespace frit {
 
@@ -36,6 +36,9 @@ protected:
   Values visit(const RowPass &pass, llvm::ArrayRef<Point> points,
                IndexExpr first, IndexExpr count, Values carried,
                Visitor visitor);
+  /// This thread's points of a loop over `ranges`, in each of its rows.
+  llvm::SmallVector<Point> getPoints(llvm::ArrayRef<IndexExpr> ranges,
+                                     llvm::ArrayRef<Point> rowPoints);
   /// A pass over `ranges`, in the order that all such passes have.
   RowPass makePass(llvm::ArrayRef<IndexExpr> ranges) const;
   /// What must hold for one thread of each row to act.
@@ -45,8 +48,11 @@ protected:
   /// On a CPU, by columns: a task is a strip of `vectors` vectors of rows.
   void forEachStrip(int64_t vectors, IndexExpr work, RowBody body);
   /// On a GPU: launches blocks of `threads`, `layout.threads` to a row, and
-  /// returns this thread's row.
-  Point launchRows(int64_t threads);
+  /// returns this thread's `turns` rows. If a row has more threads than a
+  /// block, its blocks are a cluster.
+  llvm::SmallVector<Point> launchRows(int64_t threads, int64_t turns = 1);
+  /// Gives `thread` its place among the `layout.threads` of a row.
+  void shareRows(IndexExpr thread, int64_t threads);
 
   Evaluator &evaluator;
   Emitter &e;
@@ -57,18 +63,22 @@ protected:
   /// How a pass is shared out, and the lanes of the values in it.
   RunLayout layout;
   int64_t width = 1;
+  /// On a GPU, set by `launchRows`.
+  StagedStreams::BlockRows blockRows;
+  std::optional<ThreadMerger> threadMerger;
   /// Independent sums per thread, which hide the latency of adding.
   int64_t slots = 1;
 
 private:
   void findPasses();
   void findValuesToKeep();
+  int64_t countSharers(IndexExpr steps, IndexExpr units, int64_t inFlight,
+                       int64_t most);
   void prefetch(const Point &point);
   void reduce(const RowPass &pass, llvm::ArrayRef<Point> points);
   llvm::ArrayRef<IndexExpr> getSwept(const RowPass &pass) const;
 
   llvm::SmallVector<Store, 1> rowStores;
-  std::optional<ThreadMerger> threadMerger;
   /// The distance between the threads that share a row.
   int64_t threadStride = 1;
   llvm::SmallMapVector<const Node *, mlir::Value, 2> keptIn;

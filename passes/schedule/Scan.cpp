@@ -2,12 +2,14 @@
 //
 // A step is a row's passes, as the reduction schedule has them, unrolled so
 // that the states stay in registers. A GPU loads what the next few steps read
-// while it computes the present ones.
+// while it computes the present ones: to scratch if it can, or else to
+// registers.
 
 #include "passes/analysis/SizeAnalysis.h"
 #include "passes/schedule/Accesses.h"
 #include "passes/schedule/RowScheduler.h"
 #include "passes/schedule/Schedules.h"
+#include "passes/schedule/StepTotals.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 
@@ -29,14 +31,18 @@ private:
     Point point;
   };
 
-  SmallVector<Point> getPoints(ArrayRef<IndexExpr> ranges,
-                               ArrayRef<Point> rowPoints);
-  SmallVector<Element, 0> findStreams(ArrayRef<Point> rowPoints);
+  SmallVector<Element, 0> findStreams(ArrayRef<Point> rowPoints,
+                                      StagedStreams &staged);
+  void planTotals(size_t rowPoints);
+  void storeTotals(ArrayRef<Point> rowPoints);
   Values runStep(IndexExpr step, ArrayRef<Point> rowPoints, Values states);
   void runSteps(ArrayRef<Point> rowPoints);
 
   /// The elements of the largest state of a row.
   int64_t longest = 1;
+  std::optional<StepTotals> totals;
+  /// The rows that add up their parts of the totals among themselves.
+  int64_t group = 1;
   SmallVector<std::pair<const Carry *, Point>, 0> carried;
 };
 } // namespace
@@ -54,24 +60,14 @@ static int64_t countLongestState(const Formula &formula) {
 ScanScheduler::ScanScheduler(Evaluator &evaluator, bool byColumns)
     : RowScheduler(evaluator, byColumns), longest(countLongestState(formula)) {}
 
-/// This thread's points of a loop over `ranges`, in each of its rows.
-SmallVector<Point> ScanScheduler::getPoints(ArrayRef<IndexExpr> ranges,
-                                            ArrayRef<Point> rowPoints) {
-  if (ranges.empty())
-    return llvm::to_vector(rowPoints);
-  SmallVector<Point> points;
-  visit(makePass(ranges), rowPoints, e.algebra.getConstant(0),
-        e.algebra.countPoints(ranges), {},
-        [&](ArrayRef<Point> elements, const Values &) {
-          llvm::append_range(points, elements);
-          return Values();
-        });
-  return points;
-}
-
-/// The loads that change with the step and can be issued ahead of it.
+/// The loads that change with the step and can be issued ahead of it, but for
+/// those that `staged` takes on.
 SmallVector<ScanScheduler::Element, 0>
-ScanScheduler::findStreams(ArrayRef<Point> rowPoints) {
+ScanScheduler::findStreams(ArrayRef<Point> rowPoints, StagedStreams &staged) {
+  // Behind that many writes, a copy keeps the whole block waiting.
+  bool storesStates = llvm::any_of(formula.stores, [](const Store &store) {
+    return !store.ranges.empty() && !store.isFinal && !store.isTotal;
+  });
   SmallVector<Element, 0> streams;
   for (const Node *node : formula.getNodes()) {
     if (node->kind != Node::Load || !node->dependsOn(formula.time) ||
@@ -85,12 +81,50 @@ ScanScheduler::findStreams(ArrayRef<Point> rowPoints) {
     };
     const Carry *carry = llvm::find_if(
         formula.carries, [&](auto &c) { return isCovered(c.ranges); });
-    if (isCovered({}) || carry != formula.carries.end())
-      for (const Point &point :
-           getPoints(isCovered({}) ? Ranges() : carry->ranges, rowPoints))
+    if (!isCovered({}) && carry == formula.carries.end())
+      continue;
+    Ranges inner = isCovered({}) ? Ranges() : makePass(carry->ranges).ranges;
+    if (storesStates || !staged.add(node, inner))
+      for (const Point &point : getPoints(inner, rowPoints))
         streams.push_back({node, point});
   }
   return streams;
+}
+
+/// A group is a CPU's strip, or what a GPU's subgroup has of the last range.
+void ScanScheduler::planTotals(size_t rowPoints) {
+  if (!formula.hasTotals())
+    return;
+  if (StepTotals::findSummed(formula) == rows.back()) {
+    if (byColumns)
+      group = int64_t(rowPoints) * width;
+    while (2 * group * layout.threads <= e.target.subgroupSize &&
+           getExtent(rows.back()).isMultipleOf(2 * group))
+      group *= 2;
+  }
+  totals.emplace(evaluator, group);
+}
+
+void ScanScheduler::storeTotals(ArrayRef<Point> rowPoints) {
+  bool isStrip = byColumns && group > 1;
+  auto gather = [&](Accumulator &accumulator, const Values &own) {
+    return isStrip ? accumulator.mergeLanes(own)
+           : group > 1
+               ? threadMerger->merge(accumulator, own, layout.threads, group)
+               : own;
+  };
+  SmallVector<Point> points = getPoints(totals->getRanges(), rowPoints);
+  size_t together = isStrip ? rowPoints.size() : 1;
+  for (size_t first = 0; first < points.size(); first += together) {
+    Conditions acts;
+    if (!isStrip) {
+      acts = points[first].getBounds(rows);
+      acts.push_back(-(points[first][rows.back()] % group));
+    }
+    if (totals->getRanges().empty())
+      acts.append(isFirstThread());
+    totals->store(ArrayRef(points).slice(first, together), acts, gather);
+  }
 }
 
 Values ScanScheduler::runStep(IndexExpr step, ArrayRef<Point> rowPoints,
@@ -98,9 +132,13 @@ Values ScanScheduler::runStep(IndexExpr step, ArrayRef<Point> rowPoints,
   for (auto [element, state] : llvm::zip_equal(carried, states))
     evaluator.define(element.first->state,
                      element.second.with(formula.time, step), state);
-  runRows(llvm::map_to_vector(rowPoints, [&](const Point &row) {
-    return row.with(formula.time, step);
-  }));
+  SmallVector<Point> now =
+      llvm::map_to_vector(rowPoints, [&](const Point &row) {
+        return row.with(formula.time, step);
+      });
+  runRows(now);
+  if (totals)
+    storeTotals(now);
   Value exists = e.test({getExtent(formula.time) - 1 - step});
   for (auto [element, state] : llvm::zip_equal(carried, states)) {
     Value next =
@@ -117,6 +155,11 @@ Values ScanScheduler::runStep(IndexExpr step, ArrayRef<Point> rowPoints,
 
 void ScanScheduler::runSteps(ArrayRef<Point> rowPoints) {
   IndexExpr time = formula.time, count = getExtent(time);
+  planTotals(rowPoints.size());
+  // Even a reduction that no step changes is taken in each step.
+  bool canHoist = llvm::all_of(formula.getReductions(), [&](const Node *node) {
+    return node->dependsOn(time);
+  });
   Values states;
   for (const Carry &carry : formula.carries) {
     for (const Point &point : getPoints(carry.ranges, rowPoints)) {
@@ -124,15 +167,17 @@ void ScanScheduler::runSteps(ArrayRef<Point> rowPoints) {
       bool hasLanes = byColumns || !carry.ranges.empty();
       states.push_back(e.broadcast(evaluator.evaluate(carry.initial, point),
                                    hasLanes ? width : 1));
-      evaluator.hoist(carry.next, time, point);
+      if (canHoist)
+        evaluator.hoist(carry.next, time, point);
     }
   }
 
-  // As many steps are loaded ahead as a few dozen registers hold.
-  constexpr int64_t kStreamBytes = 160, kMostAhead = 8;
+  // As many steps are loaded ahead as eighty registers hold.
+  constexpr int64_t kStreamBytes = 320, kMostAhead = 8;
   SmallVector<Element, 0> streams;
+  StagedStreams staged(evaluator, blockRows);
   if (e.target.isGpu())
-    streams = findStreams(rowPoints);
+    streams = findStreams(rowPoints, staged);
   auto load = [&](IndexExpr first, int64_t steps) {
     Values values;
     for (int64_t k : llvm::seq(steps))
@@ -146,35 +191,48 @@ void ScanScheduler::runSteps(ArrayRef<Point> rowPoints) {
         std::max<int64_t>(Emitter::getWidth(value) *
                               kernel::getByteSize(getElementTypeOrSelf(value)),
                           4);
-  int64_t ahead = bytes == 0
-                      ? 1
-                      : fitPowerOfTwo(count, 1,
-                                      std::clamp<int64_t>(kStreamBytes / bytes,
-                                                          1, kMostAhead));
+  int64_t most = streams.empty() && staged.empty() ? 1 : kMostAhead;
+  if (!streams.empty())
+    most = std::min(most, kStreamBytes / bytes);
+  if (!staged.empty())
+    most = std::min(most, staged.getMostSteps());
+  int64_t ahead = fitPowerOfTwo(count, 1, most);
+  staged.start(ahead);
 
   // The first round's loads must have the types of any other's.
   IndexExpr anyStep = e.algebra.makeDistinctRange(ceilDiv(count, ahead) + 1);
   e.indices.bind(anyStep, e.zero(e.builder.getI32Type()));
+  IndexExpr rounds = ceilDiv(count, ahead);
   Values start = states;
   start.append(load(anyStep * ahead, ahead));
-  Values end =
-      e.loop(ceilDiv(count, ahead), start, [&](IndexExpr round, Values values) {
-        IndexExpr first = round * ahead;
-        auto exists = e.assume(count - 1 - first);
-        Values following = load(first + ahead, ahead);
-        const Value *loaded = values.begin() + states.size();
-        for (int64_t k : llvm::seq(ahead))
-          for (auto &[node, point] : streams)
-            evaluator.define(node, point.with(time, first + k), *loaded++);
-        for (auto [value, old] : llvm::zip_equal(
-                 following, llvm::drop_begin(values, states.size())))
-          value = e.broadcast(value, Emitter::getWidth(old));
-        values.resize(states.size());
-        for (int64_t k : llvm::seq(ahead))
-          values = runStep(first + k, rowPoints, std::move(values));
-        values.append(following);
-        return values;
-      });
+  Values end = e.loop(rounds, start, [&](IndexExpr round, Values values) {
+    IndexExpr first = round * ahead;
+    auto exists = e.assume(count - 1 - first);
+    // The last round loads its own steps again, which saves a mask.
+    IndexExpr next = e.name(min(round + 1, rounds - 1), rounds);
+    Values loaded(ArrayRef(values).drop_front(states.size()));
+    values.resize(states.size());
+    staged.enter(round);
+    Value *slot = loaded.begin();
+    for (int64_t k : llvm::seq(ahead)) {
+      auto getStepPoints = [&](ArrayRef<IndexExpr> inner) {
+        return getPoints(inner, rowPoints.front().with(time, first + k));
+      };
+      staged.define(getStepPoints, round, k);
+      for (auto [stream, value] :
+           llvm::zip(streams, ArrayRef(slot, loaded.end())))
+        evaluator.define(stream.node, stream.point.with(time, first + k),
+                         value);
+      values = runStep(first + k, rowPoints, std::move(values));
+      // Each load takes the place of the one that has just been used.
+      for (Value value : load(next * ahead + k, 1)) {
+        *slot = e.broadcast(value, Emitter::getWidth(*slot));
+        ++slot;
+      }
+    }
+    values.append(loaded);
+    return values;
+  });
 
   IndexExpr after = e.algebra.makeSymbol();
   for (auto [element, state] : llvm::zip(carried, end))
@@ -210,8 +268,8 @@ void ScanScheduler::scheduleOnCpu() {
 void ScanScheduler::scheduleOnGpu() {
   // Enough threads share a row for each to hold a little of its state, and for
   // each processor to have a few subgroups to switch between.
-  constexpr int64_t kBlock = 128, kMostPerThread = 16, kLeastPerThread = 4,
-                    kThreadsPerProcessor = 320;
+  constexpr int64_t kBlock = 128, kMostPerThread = 16;
+  constexpr int64_t kLeastPerThread = 4, kThreadsPerProcessor = 320;
   auto most = int64_t(llvm::bit_floor<uint64_t>(
       std::min({kBlock, e.target.maxThreads, e.target.scratchBytes / 32})));
   most = std::max(most, e.target.subgroupSize);
@@ -224,7 +282,7 @@ void ScanScheduler::scheduleOnGpu() {
                double(e.target.processors * kThreadsPerProcessor))))
     sharing *= 2;
   layout.threads = sharing;
-  Point row = launchRows(std::max(
+  SmallVector<Point> row = launchRows(std::max(
       {sharing, e.target.subgroupSize,
        fitPowerOfTwo(e.algebra.countPoints(rows) * sharing, 1, most)}));
   width = countGpuLanes();

@@ -5,6 +5,7 @@
 #include "passes/schedule/Passes.h"
 #include "passes/schedule/ReadKernel.h"
 #include "passes/schedule/Schedules.h"
+#include "passes/schedule/StepTotals.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -89,8 +90,12 @@ Scheduler::Scheduler(ModuleOp module, Target device, StringRef force)
 StringRef Scheduler::applySchedule(Evaluator &evaluator) {
   const Formula &formula = evaluator.formula;
   bool forced = force == "rows" || force == "columns";
+  if (formula.hasTotals() && !formula.time) {
+    scheduleTotals(evaluator);
+    return "rows and totals";
+  }
   if (formula.time) {
-    if (scheduleScatter(evaluator))
+    if (!formula.hasTotals() && scheduleScatter(evaluator))
       return "scatter";
     scheduleScan(evaluator,
                  forced ? std::optional(force == "columns") : std::nullopt);
@@ -204,6 +209,39 @@ static Conditions leaveFewResults(Formula &formula, const Target &target) {
   return {lines * kTile - results};
 }
 
+/// Why the totals of a kernel that fusion has not made cannot be had, or empty.
+static std::string findFaultInTotals(const Formula &formula,
+                                     const Target &target) {
+  const Store *first =
+      llvm::find_if(formula.stores, std::mem_fn(&Store::isTotal));
+  if (first == formula.stores.end())
+    return "";
+  auto isOdd = [&](const Store &store) {
+    return store.isTotal &&
+           (store.ranges != first->ranges || store.combiner || store.isFinal ||
+            !getAccumulatorType(store.value->type).isF32());
+  };
+  if (llvm::any_of(formula.stores, isOdd) || hasLines(formula) ||
+      hasNestedReductions(formula))
+    return "its totals must be plain sums in f32, and share one loop";
+  if (formula.time)
+    return StepTotals::findSummed(formula)
+               ? ""
+               : "a step's totals must all sum over one range of the rows";
+  int64_t columns =
+      formula.getAlgebra().countPoints(first->ranges).getConstant().value_or(0);
+  auto variesWithRows = [&](const Store &store) {
+    return store.isTotal && llvm::any_of(formula.rows, [&](IndexExpr row) {
+             return store.address.dependsOn(row);
+           });
+  };
+  if (!target.isGpu() || formula.rows.empty() || columns < 2 ||
+      columns > kMostTotals || llvm::any_of(formula.stores, variesWithRows))
+    return "totals outside a scan need a GPU, and must sum all rows to a few "
+           "columns";
+  return "";
+}
+
 /// The variant has no entries if the kernel needs none of its kind.
 FailureOr<Variant> Scheduler::makeVariant(kernel::FuncOp kernel,
                                           Sizes assumed) {
@@ -235,15 +273,27 @@ FailureOr<Variant> Scheduler::makeVariant(kernel::FuncOp kernel,
     return variant;
 
   std::optional<OnlineReduction> online;
-  if (std::string refusal; hasNestedReductions(*formula) &&
-                           !(online = matchOnline(*formula, refusal)))
+  std::optional<MatrixScan> scan;
+  std::string refusal = findFaultInTotals(*formula, target);
+  if (hasLines(*formula)) {
+    scan = matchMatrixScan(*formula, refusal);
+    if (scan && !fitsOnChip(*formula, *scan, target))
+      refusal = "its lines do not fit on a GPU's chip";
+  } else if (hasNestedReductions(*formula)) {
+    online = matchOnline(*formula, refusal);
+  }
+  if (!refusal.empty())
     return emitError(kernel.getLoc(), "this kernel has no schedule: ")
            << refusal;
-  addEntry(variant, kernel, *formula, [&](Evaluator &evaluator) {
+  addEntry(variant, kernel, *formula, [&](Evaluator &evaluator) -> StringRef {
+    if (scan) {
+      scheduleMatrixScan(evaluator, *scan);
+      return "matrix scan";
+    }
     if (!online)
       return applySchedule(evaluator);
     scheduleOnline(evaluator, *online);
-    return StringRef("online");
+    return "online";
   });
   if (auto sequel = variant.entries.front().second.sequel)
     addEntry(variant, kernel, *formula, [&](Evaluator &evaluator) {
@@ -309,12 +359,16 @@ void Scheduler::launch(kernel::CallOp call, OpBuilder &prologue,
     auto constant = [&](int64_t value) -> Value {
       return arith::ConstantIndexOp::create(prologue, loc, value);
     };
-    HostSizes write(prologue, loc, [&](IndexExpr symbol) -> Value {
-      const SizeArgument *size = llvm::find_if(
-          variant.sizes, [&](auto &other) { return other.symbol == symbol; });
-      return prologue.createOrFold<arith::FloorDivSIOp>(
-          loc, call.getOperand(size->position), constant(size->multiple));
-    });
+    auto writeAt = [&](OpBuilder &place) {
+      return HostSizes(place, loc, [&](IndexExpr symbol) -> Value {
+        const SizeArgument *size = llvm::find_if(
+            variant.sizes, [&](auto &other) { return other.symbol == symbol; });
+        return place.createOrFold<arith::FloorDivSIOp>(
+            loc, call.getOperand(size->position),
+            arith::ConstantIndexOp::create(place, loc, size->multiple));
+      });
+    };
+    HostSizes write = writeAt(prologue);
     Value holds;
     auto require = [&](arith::CmpIPredicate predicate, Value a, Value b) {
       Value test = arith::CmpIOp::create(prologue, loc, predicate, a, b);
@@ -345,8 +399,7 @@ void Scheduler::launch(kernel::CallOp call, OpBuilder &prologue,
       if (work.partials)
         partials = kernel::AllocOp::create(
             setup, loc, kernel::BufferType::get(setup.getF32Type()),
-            arith::ConstantIndexOp::create(setup, loc,
-                                           *work.partials.getConstant()));
+            writeAt(setup)(work.partials));
       SmallVector<Value> arguments(call.getArguments());
       if (partials)
         arguments.push_back(partials);

@@ -8,6 +8,7 @@
 #ifndef FRIT_PASSES_SCHEDULE_SCHEDULES_H
 #define FRIT_PASSES_SCHEDULE_SCHEDULES_H
 
+#include "passes/analysis/MatrixScan.h"
 #include "passes/analysis/Online.h"
 #include "passes/schedule/Evaluator.h"
 
@@ -24,8 +25,21 @@ bool scheduleTranspose(Evaluator &evaluator, bool forced);
 bool prefersColumns(const Formula &formula);
 void scheduleReduction(Evaluator &evaluator, bool byColumns);
 
+/// On a GPU: for such a kernel that also has totals.
+void scheduleTotals(Evaluator &evaluator);
+
+/// For the launch that follows a kernel with `totals`. At each point of `rows`
+/// it adds up, over `part`, what lies at their `addresses` in `buffer`.
+void scheduleSumsOfParts(Evaluator &evaluator, const Ranges &rows,
+                         llvm::ArrayRef<Store> totals,
+                         llvm::ArrayRef<IndexExpr> addresses, IndexExpr part,
+                         mlir::Value buffer);
+
 /// For a kernel whose rows take steps and carry states.
 void scheduleScan(Evaluator &evaluator, std::optional<bool> byColumns);
+
+/// On a GPU: for a scan of matrix products that fits on chip.
+void scheduleMatrixScan(Evaluator &evaluator, const MatrixScan &scan);
 
 /// For a kernel whose steps write at indices from data.
 bool scheduleScatter(Evaluator &evaluator);

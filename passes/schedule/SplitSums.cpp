@@ -107,6 +107,32 @@ void splitDepth(Evaluator &evaluator, const Node *contraction, int64_t splits) {
   formula.stores = {{partial, buffer, address, {}}};
 }
 
+void scheduleSumsOfParts(Evaluator &evaluator, const Ranges &rows,
+                         ArrayRef<Store> totals, ArrayRef<IndexExpr> addresses,
+                         IndexExpr part, Value buffer) {
+  Formula &formula = evaluator.formula;
+  Type f32 = Float32Type::get(formula.getContext());
+  formula.rows = rows;
+  formula.time = {};
+  formula.carries.clear();
+  formula.stores.clear();
+  for (auto [total, address] : llvm::zip_equal(totals, addresses)) {
+    const Node *sum = formula.add({.kind = Node::Load,
+                                   .type = f32,
+                                   .exprs = {address},
+                                   .source = buffer});
+    if (part != 0)
+      sum = formula.add({.kind = Node::Reduce,
+                         .type = f32,
+                         .operands = {sum},
+                         .exprs = {part}});
+    if (total.value->type != f32)
+      sum = formula.apply<arith::TruncFOp>(sum->loc, total.value->type, sum);
+    formula.stores.push_back({sum, total.target, total.address, {}});
+  }
+  scheduleReduction(evaluator, /*byColumns=*/true);
+}
+
 IndexExpr splitKeys(Evaluator &evaluator, OnlineReduction &online,
                     int64_t splits) {
   Emitter &e = evaluator.emitter;

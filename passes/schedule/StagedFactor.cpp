@@ -15,15 +15,6 @@ void deposit(Emitter &emitter, const Writes &writes) {
     emitter.write(value, access);
 }
 
-bool hasMatrixUnits(const Target &target, Type factor) {
-  constexpr int64_t kLeastScratch = 32768;
-  return ((factor.isF16() && target.matrixF16) ||
-          (factor.isBF16() && target.matrixBf16) ||
-          (factor.isF32() && target.tf32)) &&
-         target.scratchBytes >= kLeastScratch &&
-         target.maxThreads >= 4 * target.subgroupSize;
-}
-
 int64_t StagedFactor::layOut() {
   // Rows that are 16 bytes longer than a power of two fall in different banks.
   int64_t bytes = kernel::getByteSize(type);

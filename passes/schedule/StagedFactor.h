@@ -49,9 +49,6 @@ private:
   Point place(const Point &batch, const TileShare &vector) const;
 };
 
-/// Whether the target's matrix units take factors of this type.
-bool hasMatrixUnits(const Target &target, mlir::Type factor);
-
 } // namespace frit
 
 #endif // FRIT_PASSES_SCHEDULE_STAGEDFACTOR_H

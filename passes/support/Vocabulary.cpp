@@ -269,7 +269,7 @@ Value flatten(Writer &b, Value tensor, int64_t axis) {
 Value permute(Writer &b, Value tensor, ArrayRef<int64_t> permutation) {
   if (isIdentityPermutation(permutation))
     return tensor;
-  return view::PermuteOp::create(b, tensor, permutation);
+  return b.createOrFold<view::PermuteOp>(tensor, permutation);
 }
 
 Value moveAxis(Writer &b, Value tensor, int64_t from, int64_t to) {

@@ -6,9 +6,8 @@
 //   d[i] = β[i] (v[i] - exp(G[i]) k[i] M) + sum over j < i of A[i,j] d[j]
 //   A[i,j] = -β[i] Γ[i,j] (k[i] · k[j])
 //
-// So d is (I - A)⁻¹ times the first term, and that inverse needs no state. Only
-// two products are left to take in turn: d, and the state at the chunk's end.
-// The outputs of all chunks follow at once:
+// So d is (I - A)⁻¹ times the first term, and that inverse needs no state. What
+// is left to take in turn is d, the state at the chunk's end, and the outputs:
 //
 //   y[i] = exp(G[i]) q[i] M + sum over j <= i of Γ[i,j] (q[i] · k[j]) d[j]
 //
@@ -150,41 +149,29 @@ Step expandInChunks(Expansion &e, fused::GatedDeltaNetOp op) {
       op.getInitialState()
           ? transpose(e(op.getInitialState()))
           : e.constant(0).expand({batch, heads, v.size(4), k.size(4)});
-  Tensor last = lastLog.unsqueeze(4);
-  SmallVector<Tensor> outcome =
-      scanAll({k, transpose(v), inverse, transpose(beta), exp(log),
-               exp(last - log), exp(last)},
-              2, initial, [&](ArrayRef<Tensor> at, const Tensor &m) {
-                // How much the state has decayed at each step, and will yet.
-                const Tensor &keys = at[0], &soFar = at[4], &toEnd = at[5],
-                             &whole = at[6];
-                Tensor error =
-                    at[3] * (at[1] - soFar * timesTransposed(m.as(type), keys));
-                Tensor d = timesTransposed(error.as(type), at[2]);
-                Tensor next =
-                    (whole * m + times((toEnd * d).as(type), keys)).keep();
-                return SmallVector<Tensor>{d.as(type), next.as(type), next};
-              });
-  const Tensor &d = outcome[0], &states = outcome[1];
-
-  Tensor carried = timesTransposed(q.narrow(2, 1, chunks - 1),
-                                   states.narrow(2, 0, chunks - 1))
-                       .as(type);
-  carried = !op.getInitialState()
-                ? pad(carried, 2, 1, 0)
-                : concat({timesTransposed(q.narrow(2, 0, 1),
-                                          initial.as(type).unsqueeze(2))
-                              .as(type),
-                          carried},
-                         2);
+  Tensor last = lastLog.unsqueeze(4), scale = inverseRoot(e, k.size(4));
   Tensor weights = select(j <= i, exp(logs - log) * timesTransposed(q, k), 0);
-  Tensor y = (exp(logs) * carried + timesTransposed(weights.as(type), d)) *
-             inverseRoot(e, k.size(4));
-  return {y.as(getElementTypeOrSelf(op->getResult(0)))
-              .permute({0, 2, 3, 1, 4})
+  auto takeChunk = [&](ArrayRef<Tensor> at, const Tensor &m) -> Step {
+    const Tensor &queries = at[0], &keys = at[1], &values = at[2],
+                 &rates = at[3], &solver = at[4], &mixer = at[5];
+    // How much the state has decayed at each step, will yet, and does in all.
+    const Tensor &soFar = at[6], &toEnd = at[7], &whole = at[8];
+    Tensor rounded = m.as(type).keep();
+    Tensor error = rates * (values - soFar * timesTransposed(rounded, keys));
+    Tensor d = timesTransposed(error.as(type), solver);
+    Tensor y = soFar * timesTransposed(rounded, queries) +
+               timesTransposed(d.as(type), mixer);
+    return {(y * scale).as(getElementTypeOrSelf(op->getResult(0))),
+            (whole * m + times((toEnd * d).as(type), keys)).keep()};
+  };
+  auto [y, state] =
+      scan({q, k, transpose(v), transpose(beta), inverse, weights.as(type),
+            exp(log), exp(last - log), exp(last)},
+           2, initial, takeChunk);
+  return {y.permute({0, 2, 4, 1, 3})
               .reshape({batch, chunks * kChunk, heads, v.size(4)})
               .narrow(1, 0, length),
-          transpose(outcome[2])};
+          transpose(state)};
 }
 
 } // namespace frit::unfuse

@@ -244,6 +244,10 @@ Tensor select(const Tensor &condition, const Tensor &a, const Tensor &b) {
       });
 }
 
+Tensor multiplyAdd(const Tensor &a, const Tensor &b, const Tensor &c) {
+  return floatOp<math::FmaOp>({a, b, c});
+}
+
 Tensor max(const Tensor &a, const Tensor &b) {
   return floatOp<arith::MaximumFOp>({a, b});
 }

@@ -354,7 +354,7 @@ static Results expand(Expansion &e, SelectiveScanOp op) {
       scan(inputs, 1, initial, [&](ArrayRef<Tensor> at, Tensor h) -> Step {
         Tensor x = at[0].unsqueeze(2), delta = at[1].unsqueeze(2);
         Tensor p = at[2].unsqueeze(1), q = at[3].unsqueeze(1);
-        h = (exp(delta * a) * h + delta * x * p).keep();
+        h = multiplyAdd(exp(delta * a), h, delta * x * p).keep();
         return {sumOut(q * h, 2).as(getResultElementType(op)), h};
       });
   return {y, state};

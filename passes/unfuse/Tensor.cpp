@@ -272,12 +272,11 @@ Tensor contract(const Tensor &a, const Tensor &b, int64_t axis,
                                   e.wide);
 }
 
-SmallVector<Tensor>
-scanAll(ArrayRef<Tensor> inputs, int64_t axis, const Tensor &initial,
-        function_ref<SmallVector<Tensor>(ArrayRef<Tensor>, Tensor)> step) {
+Step scan(ArrayRef<Tensor> inputs, int64_t axis, const Tensor &initial,
+          function_ref<Step(ArrayRef<Tensor>, Tensor)> step) {
   Expansion &e = initial.getExpansion();
   Value init = initial.as(e.wide).get();
-  SmallVector<Sizes> shapes;
+  Sizes stacked;
   auto body = [&](OpBuilder &builder, Location, ValueRange values,
                   ValueRange states) {
     OpBuilder::InsertionGuard guard(e.builder);
@@ -285,33 +284,15 @@ scanAll(ArrayRef<Tensor> inputs, int64_t axis, const Tensor &initial,
     SmallVector<Tensor> slices;
     for (auto [input, value] : llvm::zip_equal(inputs, values))
       slices.emplace_back(e, value, withoutAxis(input.getShape(), axis));
-    SmallVector<Tensor> next =
-        step(slices, {e, states.front(), initial.getShape()});
-    SmallVector<Value> yielded;
-    for (const Tensor &output : llvm::drop_end(next)) {
-      shapes.push_back(withAxis(output.getShape(), axis, inputs[0].size(axis)));
-      yielded.push_back(output.get());
-    }
-    shapes.push_back(initial.getShape());
-    yielded.push_back(next.back().get(cast<RankedTensorType>(init.getType())));
-    return yielded;
+    auto [output, next] = step(slices, {e, states.front(), initial.getShape()});
+    stacked = withAxis(output.getShape(), axis, inputs[0].size(axis));
+    return SmallVector<Value>{output.get(),
+                              next.get(cast<RankedTensorType>(init.getType()))};
   };
   auto op = axis::ScanOp::create(e.builder, e.loc, getValues(inputs), init,
                                  axis, /*reverse=*/false, body);
-  SmallVector<Tensor> results;
-  for (auto [result, shape] : llvm::zip_equal(op.getResults(), shapes))
-    results.push_back(wrap(e, result, shape));
-  return results;
-}
-
-Step scan(ArrayRef<Tensor> inputs, int64_t axis, const Tensor &initial,
-          function_ref<Step(ArrayRef<Tensor>, Tensor)> step) {
-  SmallVector<Tensor> results =
-      scanAll(inputs, axis, initial, [&](ArrayRef<Tensor> at, Tensor state) {
-        Step next = step(at, std::move(state));
-        return SmallVector<Tensor>{next.output, next.state};
-      });
-  return {results[0], results[1]};
+  return {wrap(e, op.getResult(0), stacked),
+          wrap(e, op.getResult(1), initial.getShape())};
 }
 
 Tensor inverseRoot(Expansion &e, Size size) {

@@ -146,6 +146,8 @@ Tensor operator&(const Tensor &a, const Tensor &b);
 Tensor operator<=(const Tensor &a, const Tensor &b);
 Tensor equal(const Tensor &a, const Tensor &b);
 Tensor select(const Tensor &condition, const Tensor &a, const Tensor &b);
+/// a · b + c, rounded once.
+Tensor multiplyAdd(const Tensor &a, const Tensor &b, const Tensor &c);
 Tensor max(const Tensor &a, const Tensor &b);
 
 Tensor abs(const Tensor &x);
@@ -191,12 +193,6 @@ struct Step {
 /// Returns the stacked outputs and the final state.
 Step scan(llvm::ArrayRef<Tensor> inputs, int64_t axis, const Tensor &initial,
           llvm::function_ref<Step(llvm::ArrayRef<Tensor>, Tensor)> step);
-/// The same with any number of outputs. The state is last in both lists.
-llvm::SmallVector<Tensor>
-scanAll(llvm::ArrayRef<Tensor> inputs, int64_t axis, const Tensor &initial,
-        llvm::function_ref<llvm::SmallVector<Tensor>(llvm::ArrayRef<Tensor>,
-                                                     Tensor)>
-            step);
 
 /// 1 / √size.
 Tensor inverseRoot(Expansion &e, Size size);

@@ -1,10 +1,10 @@
-"""A recurrence is one kernel where its state splits into rows, and a host loop elsewhere."""
+"""A recurrence is one kernel where its state splits into rows, or on a GPU into lines."""
 
 import numpy as np
 import pytest
 
 import frit
-from bench.builder import BITS, full, is_float, pointwise, recurrence, scan, trace, where
+from bench.builder import BITS, contract, full, is_float, pointwise, recurrence, scan, trace, where
 from bench.programs import activation
 from harness import check, emit, kernels, load, module, outputs
 
@@ -64,8 +64,8 @@ def one_kernel_programs(steps):
 
 
 def all_programs(steps):
-    host_loop = (lstm, f"2x{steps}x20xf32", "5x20xf32 {seed.std = 0.4}", "2x5xf32", "2x5xf32")
-    return one_kernel_programs(steps) | {"lstm": host_loop}
+    products = (lstm, f"2x{steps}x20xf32", "5x20xf32 {seed.std = 0.4}", "2x5xf32", "2x5xf32")
+    return one_kernel_programs(steps) | {"lstm": products}
 
 
 def backwards(body):
@@ -143,7 +143,7 @@ def test_the_workspace_does_not_grow_with_the_length(target):
     for name, function in frit.compile(module(all_programs("?")), target).functions.items():
         short, long = (function.workspace_bytes(*make_arguments(function, n)) for n in (2, 1000))
         assert short == long, name
-        assert (long > 0) == (name == "lstm"), name
+        assert (long > 0) == (name == "lstm" and target.startswith("cpu")), name
 
 
 def test_lengths_that_differ_are_refused(target):
@@ -268,3 +268,91 @@ def test_gated_delta_in_chunks(target, dtype, length):
 
     state = ["1x2x16x16xf32"] if dtype == "f32" else []
     check(trace(body, *operands, *state), target, options="recurrences=chunks")
+
+
+def test_a_reduction_that_no_step_changes(target):
+    def body(x, w, h):
+        return scan(lambda x, h: [h * w.sum(1) + x] * 2, [x], [h], 0)
+
+    check(trace(body, "9x5xf32", "5x3xf32 {seed.std = 0.2}", "5xf32"), target)
+
+
+# Steps that are matrix products.
+
+
+def linear_attention(q, k, v, decay, state):
+    """A step is a chunk of positions. The state is the right factor of its products."""
+    dtype, batch = q.dtype, ([0], [0])
+
+    def step(q, k, v, decay, state):
+        y = contract(q, state.to(dtype), ([2], [1]), batch, "f32")
+        added = contract(k, v, ([1], [1]), batch, "f32")
+        return y.to(dtype), decay.reshape(decay.shape[0], 1, 1) * state + added
+
+    return scan(step, [q, k, v, decay], [state], 1)
+
+
+def two_layers(x, up, down, h):
+    """One product's result, after a map, is the factor of the next."""
+
+    def step(x, h):
+        h = (x + (h @ up).tanh() @ down).tanh()
+        return h, h
+
+    return scan(step, [x], [h], 1)
+
+
+def matrix_scans(dtype, steps=5, rows=19):
+    small, unit = "{seed.std = 0.15}", "{seed.range = [0.5, 1.0]}"
+    keys = f"2x{steps}x24x32x{dtype}"
+    return {
+        "linear_attention": (
+            linear_attention,
+            *(keys, keys, f"2x{steps}x24x{rows}x{dtype}", f"2x{steps}xf32 {unit}"),
+            f"2x32x{rows}xf32",
+        ),
+        "two_layers": (
+            two_layers,
+            *(f"{rows}x{steps}x21x{dtype}", f"21x40x{dtype} {small}", f"40x21x{dtype} {small}"),
+            f"{rows}x21x{dtype}",
+        ),
+        "lstm": (
+            lstm,
+            *(f"{rows}x{steps}x64x{dtype}", f"16x64x{dtype} {small}"),
+            *[f"{rows}x16x{dtype}"] * 2,
+        ),
+    }
+
+
+@pytest.mark.parametrize("dtype", ["f32", "f16", "bf16"])
+@pytest.mark.parametrize(("steps", "rows"), [(0, 2), (1, 16), (6, 35), ("?", "?")])
+def test_steps_that_are_products(target, dtype, steps, rows):
+    check(module(matrix_scans(dtype, steps, rows)), target, "--size=7")
+
+
+@pytest.mark.parametrize("keys", ["processors=1", "scratch_bytes=16384", "max_threads=32"])
+def test_steps_that_are_products_in_other_tiles(vulkan, keys):
+    check(module(matrix_scans("f32", rows=150)), f"{vulkan},{keys}")
+
+
+@pytest.mark.parametrize("spec", ["cuda:sm_80", "vulkan:desktop"])
+def test_steps_that_are_products_are_one_kernel_on_a_gpu(spec):
+    assert set(kernels(module(matrix_scans("bf16")), spec).values()) == {1}
+
+
+def test_factors_that_do_not_fit_on_chip_leave_a_host_loop(target):
+    text = trace(lstm, "2x3x1200xf32", "300x1200xf32 {seed.std = 0.05}", *["2x300xf32"] * 2)
+    assert "scf.for" in emit(text, target, "rangeify")
+    check(text, target)
+
+
+@pytest.mark.parametrize(("keys", "values"), [(128, 128), (40, 72)])
+def test_gated_delta_in_chunks_has_no_host_loop(cuda, keys, values):
+    q, v, gates = (f"2x300x3x{shape}bf16" for shape in (f"{keys}x", f"{values}x", ""))
+    text = trace(
+        lambda *given: recurrence("gated_delta_net", *given),
+        *(q, f"{q} {{seed.std = 0.08}}", v),
+        *(f"{gates} {{seed.range = [-0.2, 0.0]}}", f"{gates} {{seed.range = [0.0, 1.0]}}"),
+    )
+    assert "scf.for" not in emit(text, cuda, "rangeify")
+    check(text, cuda)
