@@ -12,7 +12,7 @@ import torch
 
 import frit
 from bench import report, timing
-from bench.measure import Problem, Setting, get_route, measure
+from bench.measure import Problem, Setting, get_route, measure, require_vectorised_inductor
 from bench.programs import PROGRAMS
 from bench.workloads import FAMILY
 
@@ -72,14 +72,6 @@ def settings(name: str, options: argparse.Namespace) -> dict[Setting, list[str]]
         setting = Setting(size, "cuda" if on_gpu else "cpu", HALVES[options.half or half])
         groups.setdefault(setting, []).append(target)
     return groups
-
-
-def require_vectorised_inductor() -> None:
-    """Inductor falls back to scalar code without a word, and is then no fair peer."""
-    from torch._inductor.cpu_vec_isa import pick_vec_isa
-
-    if not pick_vec_isa():
-        sys.exit("bench: Inductor finds no vector instruction set on this CPU")
 
 
 def main() -> int:

@@ -1,6 +1,7 @@
 """Checks one workload against PyTorch, and then times it beside its peers."""
 
 import functools
+import sys
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -50,6 +51,14 @@ class Setting:
     #: Where PyTorch holds the arguments and runs.
     device: str
     half: torch.dtype
+
+
+def require_vectorised_inductor() -> None:
+    """Inductor falls back to scalar code without a word, and is then no fair peer."""
+    from torch._inductor.cpu_vec_isa import pick_vec_isa
+
+    if not pick_vec_isa():
+        sys.exit("bench: Inductor finds no vector instruction set on this CPU")
 
 
 def relative_error(result: torch.Tensor, reference: torch.Tensor) -> float:

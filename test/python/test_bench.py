@@ -7,6 +7,7 @@ import sys
 import pytest
 import torch
 
+from bench import cliffs
 from bench.measure import Mismatch, Problem, Setting
 from bench.programs import PROGRAMS
 from harness import ROOT, run
@@ -48,3 +49,10 @@ def test_the_torch_route_and_the_chart(tmp_path):
     rows = json.loads(path.read_text())["rows"]
     assert [row["workload"] for row in rows] == ["swiglu", "selective_scan", "gated_delta_net"]
     assert all(row["kernels"] and row["workload"] in chart.read_text() for row in rows)
+
+
+def test_the_sweep_checks_every_kernel_in_every_layout():
+    command = ["-m", "bench.cliffs", "x13", "misaligned/*x100", "--elements=999", "--no-inductor"]
+    output = subprocess.check_output([sys.executable, *command], cwd=ROOT, text=True)
+    for kernel in cliffs.KERNELS:
+        assert all(f"\n{kernel}/{layout}/" in output for layout in cliffs.LENGTHS)
