@@ -36,7 +36,8 @@ add_library(FritRuntime STATIC
   cpu/ThreadPool.cpp
   cuda/CudaDevice.cpp
   cuda/CudaExecutable.cpp
-  cuda/Driver.cpp)
+  cuda/Driver.cpp
+  cuda/Graphs.cpp)
 add_dependencies(FritRuntime FritModuleTables)
 set_target_properties(FritRuntime PROPERTIES CXX_VISIBILITY_PRESET hidden)
 target_compile_options(FritRuntime PRIVATE -O2)

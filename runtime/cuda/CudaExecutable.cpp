@@ -19,22 +19,6 @@ constexpr size_t kMaxMaps = 32;
 /// A kernel must ask for dynamic shared memory beyond this.
 constexpr uint64_t kDefaultSharedBytes = 48 << 10;
 
-namespace {
-/// Destroys a driver object at the end of a scope.
-template <typename Handle>
-struct Owned {
-  explicit Owned(Result (*destroy)(Handle)) : destroy(destroy) {}
-  Owned(const Owned &) = delete;
-  ~Owned() {
-    if (handle)
-      destroy(handle);
-  }
-
-  Handle handle = nullptr;
-  Result (*destroy)(Handle);
-};
-} // namespace
-
 Status CudaExecutable::load(const Code &code,
                             const Device::Description &device) {
   if (code.kernels.empty())
@@ -84,6 +68,7 @@ CudaExecutable::~CudaExecutable() {
     return;
   ContextScope scope(context);
   RelaxedCaptureScope relaxed;
+  graphs.clear();
   driver.moduleUnload(module);
 }
 
@@ -100,7 +85,8 @@ static Status encode(const TensorMap &map, EncodedMap &encoded) {
                "describe a tensor to the copy engine");
 }
 
-Status CudaExecutable::enqueue(const Launch &launch, Stream stream) {
+Status CudaExecutable::enqueue(const Launch &launch, Stream stream,
+                               GraphWriter *graph) {
   const Kernel &kernel = kernels[launch.kernel];
   if (launch.blocks > INT_MAX)
     return error(FRIT_UNAVAILABLE, "kernel '", kernel.name, "' needs ",
@@ -123,6 +109,8 @@ Status CudaExecutable::enqueue(const Launch &launch, Stream stream) {
                          stream,
                          &early,
                          kernel.early};
+  if (graph)
+    return graph->add(config, kernel.function, parameters);
   if (Result result =
           driver.launchKernel(reinterpret_cast<CUlaunchConfig_st *>(&config),
                               kernel.function, parameters, nullptr))
@@ -131,10 +119,38 @@ Status CudaExecutable::enqueue(const Launch &launch, Stream stream) {
   return {};
 }
 
-Status CudaExecutable::run(std::span<const Launch> launches, void *stream) {
-  ContextScope scope(context);
+/// Whether `stream` runs its work, and is not being captured.
+static bool isLive(Stream stream) {
+  int state;
+  return driver.streamIsCapturing(stream, &state) == kSuccess &&
+         state == kCaptureStatusNone;
+}
+
+Status CudaExecutable::record(std::span<const Launch> launches,
+                              GraphExec &replay) {
+  RelaxedCaptureScope relaxed;
+  GraphWriter graph;
   for (const Launch &launch : launches)
-    FRIT_TRY(enqueue(launch, static_cast<Stream>(stream)));
+    FRIT_TRY(enqueue(launch, nullptr, &graph));
+  return graph.finish(replay);
+}
+
+Status CudaExecutable::run(std::span<const Launch> launches, void *handle) {
+  ContextScope scope(context);
+  auto stream = static_cast<Stream>(handle);
+  // A caller's own capture must see the kernels.
+  if (GraphCache::admits(launches) && isLive(stream)) {
+    GraphCache::Lease call(graphs, launches, stream);
+    // A call that has no room for a graph still has room for its kernels.
+    if (call.isDue())
+      if (Status status = record(launches, call.getGraph());
+          !status.ok() && status.code != FRIT_OUT_OF_MEMORY)
+        return status;
+    if (GraphExec graph = call.getGraph())
+      return check(driver.graphLaunch(graph, stream), "launch a graph");
+  }
+  for (const Launch &launch : launches)
+    FRIT_TRY(enqueue(launch, stream));
   return {};
 }
 

@@ -1,15 +1,15 @@
 //===- CudaExecutable.h - Load and launch PTX -------------------*- C++ -*-===//
 //
-// The driver compiles a module's PTX when it is loaded. A call is then nothing
-// but one cuLaunchKernel a launch, so it can be captured in a graph.
+// The driver compiles a module's PTX when it is loaded. A call is then one
+// cuLaunchKernel a launch, so a caller can capture it; or, if it repeats, one
+// launch of a graph of its own.
 //
 //===----------------------------------------------------------------------===//
 
 #ifndef FRIT_RUNTIME_CUDA_CUDAEXECUTABLE_H
 #define FRIT_RUNTIME_CUDA_CUDAEXECUTABLE_H
 
-#include "runtime/Device.h"
-#include "runtime/cuda/Driver.h"
+#include "runtime/cuda/Graphs.h"
 
 namespace frit::runtime::cuda {
 
@@ -20,7 +20,7 @@ public:
 
   Status load(const Code &code, const Device::Description &device);
 
-  Status run(std::span<const Launch> launches, void *stream) override;
+  Status run(std::span<const Launch> launches, void *handle) override;
   Status time(std::span<const Launch> launches, uint32_t repeats,
               double &seconds) override;
 
@@ -33,13 +33,17 @@ private:
     bool early;
   };
 
-  Status enqueue(const Launch &launch, Stream stream);
+  /// Adds the launch to `graph` instead, if there is one.
+  Status enqueue(const Launch &launch, Stream stream,
+                 GraphWriter *graph = nullptr);
+  Status record(std::span<const Launch> launches, GraphExec &replay);
   Status capture(std::span<const Launch> launches, uint32_t repeats,
                  Stream stream, Graph &graph);
 
   Context context;
   Module module = nullptr;
   std::vector<Kernel> kernels;
+  GraphCache graphs;
 };
 
 } // namespace frit::runtime::cuda

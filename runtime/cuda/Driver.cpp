@@ -7,6 +7,7 @@
 #include "runtime/cuda/Driver.h"
 
 #include <dlfcn.h>
+#include <tuple>
 
 namespace frit::runtime::cuda {
 
@@ -28,6 +29,10 @@ Status loadDriver() {
 #define FRIT_BIND(member, symbol, ...)                                         \
   FRIT_TRY(bind(library, #symbol, driver.member));
   FRIT_CUDA_FUNCTIONS(FRIT_BIND)
+#undef FRIT_BIND
+#define FRIT_BIND(member, symbol, ...)                                         \
+  std::ignore = bind(library, #symbol, driver.member);
+  FRIT_LATER_CUDA_FUNCTIONS(FRIT_BIND)
 #undef FRIT_BIND
   if (Result result = driver.init(0); result != kSuccess)
     return error(FRIT_UNAVAILABLE,

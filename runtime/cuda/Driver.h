@@ -2,7 +2,7 @@
 //
 // The part of the driver API that Frit uses, declared here so that building
 // needs no Toolkit. Each function is bound by its versioned symbol, whose
-// signature never changes. All are in drivers from CUDA 12.0 on.
+// signature never changes. Most are in drivers from CUDA 12.0 on.
 //
 //===----------------------------------------------------------------------===//
 
@@ -15,12 +15,15 @@
 #include <cstdint>
 
 // Handles point to the driver's own opaque types.
+struct CUDA_KERNEL_NODE_PARAMS_v2_st;
 struct CUctx_st;
 struct CUevent_st;
 struct CUfunc_st;
 struct CUgraph_st;
+struct CUgraphEdgeData_st;
 struct CUgraphExec_st;
 struct CUgraphNode_st;
+union CUlaunchAttributeValue_union;
 struct CUlaunchConfig_st;
 struct CUmod_st;
 struct CUstream_st;
@@ -69,6 +72,20 @@ struct LaunchConfig {
   unsigned numAttributes;
 };
 
+constexpr uint8_t kPortEarly = 1;
+constexpr uint8_t kEdgeEarly = 1;
+
+/// A `CUDA_KERNEL_NODE_PARAMS_v2_st`, and a `CUgraphEdgeData_st`.
+struct KernelNode {
+  Function function;
+  unsigned grid[3] = {}, block[3] = {}, sharedBytes;
+  void **parameters;
+  void *unused[3] = {};
+};
+struct GraphEdge {
+  uint8_t fromPort, toPort, type, reserved[5] = {};
+};
+
 /// Room for a `CUtensorMap_st`.
 struct alignas(128) EncodedMap {
   uint64_t words[16];
@@ -108,9 +125,15 @@ struct alignas(128) EncodedMap {
   X(streamGetId, cuStreamGetId, Stream, unsigned long long *)                  \
   X(streamGetCaptureInfo, cuStreamGetCaptureInfo_v2, Stream, int *,            \
     uint64_t *, Graph *, const GraphNode **, size_t *)                         \
+  X(streamIsCapturing, cuStreamIsCapturing, Stream, int *)                     \
   X(streamBeginCapture, cuStreamBeginCapture_v2, Stream, int)                  \
   X(streamEndCapture, cuStreamEndCapture, Stream, Graph *)                     \
   X(exchangeCaptureMode, cuThreadExchangeStreamCaptureMode, int *)             \
+  X(graphCreate, cuGraphCreate, Graph *, unsigned)                             \
+  X(graphAddKernel, cuGraphAddKernelNode_v2, GraphNode *, Graph,               \
+    const GraphNode *, size_t, const CUDA_KERNEL_NODE_PARAMS_v2_st *)          \
+  X(graphSetAttribute, cuGraphKernelNodeSetAttribute, GraphNode, int,          \
+    const CUlaunchAttributeValue_union *)                                      \
   X(graphInstantiate, cuGraphInstantiateWithFlags, GraphExec *, Graph,         \
     unsigned long long)                                                        \
   X(graphUpload, cuGraphUpload, GraphExec, Stream)                             \
@@ -122,9 +145,15 @@ struct alignas(128) EncodedMap {
   X(eventElapsedTime, cuEventElapsedTime, float *, Event, Event)               \
   X(eventDestroy, cuEventDestroy_v2, Event)
 
+/// These are null in a driver from before CUDA 12.3.
+#define FRIT_LATER_CUDA_FUNCTIONS(X)                                           \
+  X(graphAddEdges, cuGraphAddDependencies_v2, Graph, const GraphNode *,        \
+    const GraphNode *, const CUgraphEdgeData_st *, size_t)
+
 struct Driver {
 #define FRIT_DECLARE(member, symbol, ...) Result (*member)(__VA_ARGS__);
   FRIT_CUDA_FUNCTIONS(FRIT_DECLARE)
+  FRIT_LATER_CUDA_FUNCTIONS(FRIT_DECLARE)
 #undef FRIT_DECLARE
 };
 
@@ -145,6 +174,20 @@ inline Status check(Result result, const char *action) {
                                            : FRIT_DEVICE_ERROR,
                "CUDA cannot ", action, ": ", describe(result));
 }
+
+/// Destroys a driver object at the end of a scope.
+template <typename Handle>
+struct Owned {
+  explicit Owned(Result (*destroy)(Handle)) : destroy(destroy) {}
+  Owned(const Owned &) = delete;
+  ~Owned() {
+    if (handle)
+      destroy(handle);
+  }
+
+  Handle handle = nullptr;
+  Result (*destroy)(Handle);
+};
 
 /// Makes a context current for a scope. If that fails, so does the driver call
 /// that follows.

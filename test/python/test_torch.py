@@ -338,3 +338,36 @@ def test_cuda_intermediates_live_in_pytorchs_memory(cuda):
     compiled(x)
     needed = compiled.modules[0]["main"].workspace_bytes(x)
     assert 0 < needed <= torch.cuda.max_memory_allocated() - before
+
+
+def test_cuda_calls_that_repeat_stay_right(cuda):
+    def function(x, w):
+        return (x @ w).softmax(-1) @ w @ w
+
+    def repeat(x, w):
+        """Often enough for each of a few sizes to get a graph, which must read new values."""
+        with torch.cuda.stream(torch.cuda.Stream()):
+            for step in range(60):
+                rows = x[: 512 - 128 * (step % 3)].normal_()
+                assert_same(compiled(rows, w), function(rows, w), 5e-2)
+
+    compiled = Compiled(function, cuda, dynamic=True)
+    xs = torch.randn(4, 512, 256, device="cuda", dtype=torch.bfloat16)
+    w = torch.randn(256, 256, device="cuda", dtype=torch.bfloat16) / 16
+    xs = [x.clone() for x in xs]
+    torch.cuda.synchronize()
+    repeat(xs[0], w)
+    with ThreadPoolExecutor(len(xs)) as pool:
+        waits = [pool.submit(repeat, x, w) for x in xs]
+        while not all(each.done() for each in waits):
+            torch.cuda.synchronize()
+        for each in waits:
+            each.result()
+
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        for _ in range(20):
+            y = compiled(xs[0], w)
+    xs[0].normal_()
+    graph.replay()
+    assert_same(y, function(xs[0], w), 5e-2)

@@ -61,8 +61,21 @@ static_assert(kLaunchEarly ==
 static_assert(sizeof(LaunchAttribute) == sizeof(CUlaunchAttribute) &&
               offsetof(LaunchAttribute, value) ==
                   offsetof(CUlaunchAttribute, value));
+static_assert(sizeof(KernelNode) == sizeof(CUDA_KERNEL_NODE_PARAMS_v2) &&
+              offsetof(KernelNode, sharedBytes) ==
+                  offsetof(CUDA_KERNEL_NODE_PARAMS_v2, sharedMemBytes) &&
+              offsetof(KernelNode, parameters) ==
+                  offsetof(CUDA_KERNEL_NODE_PARAMS_v2, kernelParams));
 static_assert(sizeof(LaunchConfig) == sizeof(CUlaunchConfig) &&
               offsetof(LaunchConfig, stream) ==
                   offsetof(CUlaunchConfig, hStream) &&
               offsetof(LaunchConfig, numAttributes) ==
                   offsetof(CUlaunchConfig, numAttrs));
+
+#if CUDA_VERSION >= 12030
+FRIT_LATER_CUDA_FUNCTIONS(CHECK)
+static_assert(kPortEarly == CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC);
+static_assert(kEdgeEarly == CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC);
+static_assert(sizeof(GraphEdge) == sizeof(CUgraphEdgeData) &&
+              offsetof(GraphEdge, type) == offsetof(CUgraphEdgeData, type));
+#endif

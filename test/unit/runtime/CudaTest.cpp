@@ -4,6 +4,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "runtime/cuda/Graphs.h"
 #include "test/unit/runtime/FakeCuda.h"
 #include "test/unit/runtime/Sample.h"
 
@@ -11,6 +12,7 @@
 
 using namespace frit;
 using namespace frit::test;
+using runtime::cuda::GraphCache;
 
 namespace {
 class Cuda : public testing::Test, public Sample {
@@ -26,12 +28,22 @@ protected:
     fritInstanceRelease(std::exchange(instance, nullptr));
     EXPECT_EQ(driver.violations, 0);
     EXPECT_EQ(driver.allocations, driver.frees);
+    EXPECT_EQ(driver.graphsAlive, 0);
   }
 
   /// Calls on `stream`, and gives the workspace that the call had.
   uint64_t runOn(void *stream) {
     EXPECT_EQ(run({x}, {&y.tensor}, {.stream = stream}), "");
     return driver.launches.empty() ? 0 : driver.launches.back().arguments[0];
+  }
+
+  /// Calls until a graph is due, and gives the launches of the last call.
+  std::vector<FakeCuda::Launch> repeatOn(void *stream) {
+    for (unsigned i = 0; i < GraphCache::kPatience; ++i) {
+      driver.launches.clear();
+      runOn(stream);
+    }
+    return driver.launches;
   }
 
   FakeCuda &driver = getFakeCuda();
@@ -99,6 +111,68 @@ TEST_F(Cuda, AFirstCallMayBeCaptured) {
   function.faults = {"fault"};
   driver.capturing = streams;
   EXPECT_NE(runOn(streams), 0u);
+}
+
+TEST_F(Cuda, ACallThatRepeatsIsReplayed) {
+  tables.kernels[Increment]->early = true;
+  runOn(streams);
+  std::vector<FakeCuda::Launch> direct = driver.launches;
+  ASSERT_TRUE(direct.back().early);
+  direct.front().early = false;
+  EXPECT_EQ(repeatOn(streams), direct);
+  EXPECT_EQ(driver.replays, 2);
+  EXPECT_EQ(driver.graphsMade, 1);
+}
+
+TEST_F(Cuda, AGraphServesNoOtherCall) {
+  repeatOn(streams);
+  ASSERT_EQ(driver.replays, 1);
+  y.tensor.byte_offset = 4;
+  runOn(streams);
+  y.tensor.byte_offset = 0;
+  x.shape[0] = y.shape[0] = 2;
+  runOn(streams);
+  x.shape[0] = y.shape[0] = 3;
+  runOn(&streams[1]);
+  EXPECT_EQ(driver.replays, 1);
+  runOn(streams);
+  EXPECT_EQ(driver.replays, 2);
+}
+
+TEST_F(Cuda, ACallersCaptureGetsTheKernels) {
+  driver.capturing = streams;
+  EXPECT_EQ(repeatOn(streams).size(), 2u);
+  EXPECT_EQ(driver.graphsMade, 0);
+  repeatOn(&streams[1]);
+  EXPECT_EQ(driver.graphsMade, 1);
+}
+
+TEST_F(Cuda, TheOldestGraphsGo) {
+  constexpr int kMost = GraphCache::kMaxCalls;
+  for (int i = 0; i < 2 * kMost; ++i) {
+    y.tensor.byte_offset = sizeof(float) * i;
+    repeatOn(streams);
+  }
+  EXPECT_EQ(driver.graphsMade, 2 * kMost);
+  EXPECT_EQ(driver.graphsAlive, kMost);
+  runOn(streams);
+  EXPECT_EQ(driver.replays, 2 * kMost + 1);
+}
+
+TEST_F(Cuda, LongCallsLeaveRoomForFewGraphs) {
+  while (function.body.size() < GraphCache::kMaxLaunches / 2)
+    function.body.push_back(function.body.back());
+  for (int i = 0; i < 5; ++i) {
+    y.tensor.byte_offset = sizeof(float) * i;
+    repeatOn(streams);
+  }
+  EXPECT_EQ(driver.graphsAlive, 2);
+}
+
+TEST_F(Cuda, ACallRunsWithoutRoomForAGraph) {
+  driver.hasRoomForGraphs = false;
+  EXPECT_EQ(repeatOn(streams).size(), 2u);
+  EXPECT_EQ(driver.replays, 0);
 }
 
 TEST_F(Cuda, LeavesTheCallersContextCurrent) {

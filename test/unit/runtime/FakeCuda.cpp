@@ -25,6 +25,13 @@ struct CUfunc_st {
   unsigned sharedLimit = 48 << 10;
 };
 
+struct CUgraph_st {
+  std::vector<FakeCuda::Launch> nodes;
+  /// For each node, the one that it follows. A node's handle is its count.
+  std::vector<uintptr_t> follows;
+};
+struct CUgraphExec_st : CUgraph_st {};
+
 constexpr int kSharedBytes = 227 << 10;
 constexpr Result kRefused = 1;
 
@@ -47,11 +54,20 @@ static Result give(Out *out, Value value) {
   return kSuccess;
 }
 
+static FakeCuda::Launch describe(Function function, unsigned blocks,
+                                 unsigned threads, unsigned sharedBytes,
+                                 void **arguments) {
+  auto read = [&](int i) { return *static_cast<uint64_t *>(arguments[i]); };
+  return {function->name, blocks,  threads,
+          sharedBytes,    nullptr, {read(0), read(1)}};
+}
+
 // NOLINTBEGIN(performance-no-int-to-ptr,readability-identifier-naming)
 extern "C" {
 
 #define DECLARE(member, symbol, ...) Result symbol(__VA_ARGS__);
 FRIT_CUDA_FUNCTIONS(DECLARE)
+FRIT_LATER_CUDA_FUNCTIONS(DECLARE)
 
 Result cuInit(unsigned) { return kSuccess; }
 Result cuGetErrorName(Result, const char **name) { return give(name, "NO"); }
@@ -122,13 +138,12 @@ Result cuFuncSetAttribute(Function function, int attribute, int value) {
 Result cuLaunchKernelEx(const CUlaunchConfig_st *given, Function function,
                         void **arguments, void **) {
   const auto &config = *reinterpret_cast<const LaunchConfig *>(given);
-  auto read = [&](int i) { return *static_cast<uint64_t *>(arguments[i]); };
-  books.launches.push_back({function->name,
-                            config.grid[0],
-                            config.block[0],
-                            config.sharedBytes,
-                            config.stream,
-                            {read(0), read(1)}});
+  FakeCuda::Launch &launch = books.launches.emplace_back(
+      describe(function, config.grid[0], config.block[0], config.sharedBytes,
+               arguments));
+  launch.stream = config.stream;
+  for (unsigned i = 0; i < config.numAttributes; ++i)
+    launch.early |= config.attributes[i].id == kLaunchEarly;
   return config.sharedBytes <= function->sharedLimit ? enter() : kRefused;
 }
 
@@ -156,11 +171,15 @@ Result cuStreamGetCaptureInfo_v2(Stream stream, int *status, uint64_t *id,
   *status = books.capturing && stream == books.capturing;
   return give(id, books.capture);
 }
+Result cuStreamIsCapturing(Stream stream, int *status) {
+  return give(status, books.capturing && stream == books.capturing);
+}
 Result cuStreamBeginCapture_v2(Stream stream, int) {
   ++books.capture;
   return give(&books.capturing, stream);
 }
-Result cuStreamEndCapture(Stream, Graph *) {
+Result cuStreamEndCapture(Stream, Graph *graph) {
+  *graph = new CUgraph_st;
   return give(&books.capturing, nullptr);
 }
 Result cuThreadExchangeStreamCaptureMode(int *mode) {
@@ -169,14 +188,65 @@ Result cuThreadExchangeStreamCaptureMode(int *mode) {
 }
 Result cuEventElapsedTime(float *time, Event, Event) { return give(time, 6); }
 
+Result cuGraphCreate(Graph *graph, unsigned) {
+  return give(graph, new CUgraph_st);
+}
+Result cuGraphAddKernelNode_v2(GraphNode *node, Graph graph,
+                               const GraphNode *before, size_t count,
+                               const CUDA_KERNEL_NODE_PARAMS_v2_st *given) {
+  const auto &kernel = *reinterpret_cast<const KernelNode *>(given);
+  graph->nodes.push_back(describe(kernel.function, kernel.grid[0],
+                                  kernel.block[0], kernel.sharedBytes,
+                                  kernel.parameters));
+  graph->follows.push_back(count ? reinterpret_cast<uintptr_t>(*before) : 0);
+  *node = reinterpret_cast<GraphNode>(graph->nodes.size());
+  return enter();
+}
+Result cuGraphAddDependencies_v2(Graph graph, const GraphNode *from,
+                                 const GraphNode *to,
+                                 const CUgraphEdgeData_st *edge, size_t) {
+  size_t node = reinterpret_cast<uintptr_t>(*to) - 1;
+  books.violations += graph->follows[node] != 0;
+  graph->follows[node] = reinterpret_cast<uintptr_t>(*from);
+  graph->nodes[node].early =
+      reinterpret_cast<const GraphEdge *>(edge)->type == kEdgeEarly;
+  return enter();
+}
+Result cuGraphInstantiateWithFlags(GraphExec *replay, Graph graph,
+                                   unsigned long long) {
+  if (!books.hasRoomForGraphs)
+    return kErrorOutOfMemory;
+  // The kernels of a call must form a chain.
+  for (size_t node = 0; node < graph->nodes.size(); ++node)
+    books.violations += graph->follows[node] != node;
+  ++books.graphsMade;
+  ++books.graphsAlive;
+  *replay = new CUgraphExec_st{*graph};
+  return enter(false);
+}
+Result cuGraphLaunch(GraphExec replay, Stream stream) {
+  ++books.replays;
+  books.violations += books.capturing && stream == books.capturing;
+  for (const FakeCuda::Launch &node : replay->nodes)
+    books.launches.emplace_back(node).stream = stream;
+  return enter();
+}
+Result cuGraphDestroy(Graph graph) {
+  delete graph;
+  return enter();
+}
+Result cuGraphExecDestroy(GraphExec replay) {
+  --books.graphsAlive;
+  delete replay;
+  return enter(false);
+}
+
 Result cuStreamDestroy_v2(Stream) { return enter(); }
-Result cuGraphInstantiateWithFlags(GraphExec *, Graph, unsigned long long) {
+Result cuGraphKernelNodeSetAttribute(GraphNode, int,
+                                     const CUlaunchAttributeValue_union *) {
   return enter();
 }
 Result cuGraphUpload(GraphExec, Stream) { return enter(); }
-Result cuGraphLaunch(GraphExec, Stream) { return enter(); }
-Result cuGraphDestroy(Graph) { return enter(); }
-Result cuGraphExecDestroy(GraphExec) { return enter(); }
 Result cuEventCreate(Event *, unsigned) { return enter(); }
 Result cuEventRecord(Event, Stream) { return enter(); }
 Result cuEventDestroy_v2(Event) { return enter(); }

@@ -19,10 +19,18 @@ struct FakeCuda {
     void *stream;
     /// Every kernel that the test launches has at least two arguments.
     uint64_t arguments[2];
+    /// Whether it may start before the launch before it has ended.
+    bool early = false;
+
+    bool operator==(const Launch &) const = default;
   };
 
   std::vector<Launch> launches;
   int allocations = 0, frees = 0, synchronizations = 0;
+  /// The graphs that have been made ready to launch, those of them that still
+  /// exist, and their launches, whose kernels go into `launches`.
+  int graphsMade = 0, graphsAlive = 0, replays = 0;
+  bool hasRoomForGraphs = true;
   /// Calls that a real driver would have refused, or that would have spoilt a
   /// capture.
   int violations = 0;
