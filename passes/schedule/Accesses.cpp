@@ -100,6 +100,20 @@ SmallVector<IndexExpr> findAligningSymbols(const Formula &formula,
   return symbols.takeVector();
 }
 
+IndexExpr findLeastInRow(const Formula &formula, IndexExpr condition) {
+  for (const Atom *atom : llvm::to_vector(condition.getRanges())) {
+    IndexExpr range = atom->expr;
+    if (llvm::is_contained(formula.rows, range))
+      continue;
+    std::optional<IndexExpr> stride = condition.getStride(range);
+    if (!stride || !stride->getConstant() || formula.getClamp(range))
+      return {};
+    condition =
+        condition - *stride * range + min(*stride, 0) * (getExtent(range) - 1);
+  }
+  return condition;
+}
+
 static void orderRows(Formula &formula) {
   if (formula.stores.empty())
     return;

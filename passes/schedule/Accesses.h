@@ -34,6 +34,10 @@ int64_t countLanes(llvm::ArrayRef<const Node *> roots,
 llvm::SmallVector<IndexExpr> findAligningSymbols(const Formula &formula,
                                                  int64_t multiple);
 
+/// The least value of `condition` within a row, as an expression of the rows;
+/// or null, if it is not linear in the other ranges.
+IndexExpr findLeastInRow(const Formula &formula, IndexExpr condition);
+
 /// The values of `stores`.
 llvm::SmallVector<const Node *> getValues(llvm::ArrayRef<Store> stores);
 

@@ -85,11 +85,24 @@ Value Emitter::reverse(Value value) {
       value, value, llvm::to_vector(llvm::reverse(llvm::seq(getWidth(value)))));
 }
 
+/// Reads the one element that all lanes share, if any of them needs it.
+Value Emitter::readShared(const Access &access) {
+  Type element = getBufferType(access.buffer).getElementType();
+  Value needed = test(access.conditions);
+  Value value = create<kernel::ReadOp>(
+      element, access.buffer, indices.emit(access.address),
+      create<vector::ReductionOp>(vector::CombiningKind::OR, needed),
+      getAlignment(access.buffer, access.address), /*constant=*/false);
+  return selectWhere(access.conditions, value, builder.getZeroAttr(element));
+}
+
 Value Emitter::read(Access access) {
   Type element = getBufferType(access.buffer).getElementType();
   if (!simplify(access.conditions))
     return zero(element);
   IndexExpr lane = findLane(access.address);
+  if (!lane && !target.isGpu() && findLane(access.conditions))
+    return readShared(access);
   lane = lane ? lane : findLane(access.conditions);
   bool backwards = reverseIfBackwards(access, lane);
   int64_t width = getPieceWidth(access, lane), total = countLanes(lane);

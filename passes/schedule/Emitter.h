@@ -197,6 +197,7 @@ private:
   int64_t getPieceWidth(const Access &access, IndexExpr lane);
   bool reverseIfBackwards(Access &access, IndexExpr lane);
   mlir::Value reverse(mlir::Value value);
+  mlir::Value readShared(const Access &access);
   Access getPiece(const Access &access, IndexExpr lane, int64_t first,
                   int64_t width);
 

@@ -102,6 +102,15 @@ static SmallVector<const Node *> getClamps(const Node *node) {
   return clamps;
 }
 
+Conditions Evaluator::resolveMask(const Node *mask, const Point &point,
+                                  int64_t lane) {
+  Conditions conditions;
+  for (IndexExpr condition : mask->exprs)
+    if (!llvm::is_contained(trusted, condition))
+      conditions.push_back(resolve(condition, point, lane));
+  return conditions;
+}
+
 /// Where a load or a clamp takes effect.
 Conditions Evaluator::getConditions(const Node *node, const Point &point,
                                     int64_t lane) {
@@ -114,8 +123,7 @@ Conditions Evaluator::getConditions(const Node *node, const Point &point,
   for (IndexExpr &condition : conditions)
     condition = pickLane(emitter, condition, lane);
   if (node->mask)
-    for (IndexExpr condition : node->mask->exprs)
-      conditions.push_back(resolve(condition, point, lane));
+    conditions.append(resolveMask(node->mask, point, lane));
   return conditions;
 }
 
@@ -192,15 +200,15 @@ Value Evaluator::compute(const Node *node, const Point &point, int64_t lane) {
       each.push_back(compute(node, point, k));
     return emitter.pack(each);
   }
-  Conditions exprs = llvm::map_to_vector<4>(
-      node->exprs, [&](IndexExpr expr) { return resolve(expr, point, lane); });
+  if (node->kind == Node::Mask) {
+    Value holds = emitter.test(resolveMask(node, point, lane));
+    return holds ? holds : emitter.constant(emitter.builder.getBoolAttr(true));
+  }
+  IndexExpr expr = resolve(node->exprs[0], point, lane);
   if (node->kind == Node::Index)
-    return emitter.index(exprs[0], node->type);
-  if (node->kind == Node::Load)
-    return emitter.read({getArgument(node->source), exprs[0],
-                         getConditions(node, point, lane)});
-  Value holds = emitter.test(exprs);
-  return holds ? holds : emitter.constant(emitter.builder.getBoolAttr(true));
+    return emitter.index(expr, node->type);
+  return emitter.read(
+      {getArgument(node->source), expr, getConditions(node, point, lane)});
 }
 
 Value Evaluator::evaluate(const Node *root, const Point &point, int64_t lane) {

@@ -53,6 +53,13 @@ public:
   void hoist(llvm::ArrayRef<const Node *> roots,
              llvm::ArrayRef<IndexExpr> ranges, const Point &point);
 
+  /// While the result lives, masks leave out these conditions of theirs, which
+  /// must hold wherever their ranges lie within their extents.
+  [[nodiscard]] auto trust(const Conditions &conditions) {
+    trusted = conditions;
+    return llvm::scope_exit([this] { trusted.clear(); });
+  }
+
   /// Starts on the loads that `roots` need at `points`, so far as their values
   /// fit in `registers` of 32 bits.
   void prefetch(llvm::ArrayRef<const Node *> roots,
@@ -81,10 +88,12 @@ private:
   mlir::Value compute(const Node *node, const Point &point, int64_t lane);
   mlir::Value computeClamp(const Node *node, const Point &point, int64_t lane);
   IndexExpr resolve(IndexExpr expr, const Point &point, int64_t lane);
+  Conditions resolveMask(const Node *mask, const Point &point, int64_t lane);
   Conditions getConditions(const Node *node, const Point &point, int64_t lane);
 
   const mlir::IRMapping &arguments;
   std::map<Key, mlir::Value> known;
+  Conditions trusted;
   /// The range that stands for each clamp's value.
   llvm::DenseMap<mlir::Value, IndexExpr> clamped;
 };

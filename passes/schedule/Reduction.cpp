@@ -300,6 +300,32 @@ void RowScheduler::runRows(ArrayRef<Point> points) {
   evaluator.store(rowStores, points, isFirstThread());
 }
 
+/// A long row that its masks leave whole takes a path without them. So do all
+/// chunks of a split reduction but the last.
+void RowScheduler::runRowsOnCpu(ArrayRef<Point> points) {
+  constexpr int64_t kShortest = 64;
+  Conditions dropped, whole;
+  for (const Node *node : formula.getNodes()) {
+    if (node->kind != Node::Mask)
+      continue;
+    for (IndexExpr condition : node->exprs) {
+      IndexExpr least = findLeastInRow(formula, condition);
+      if (least && !least.isNegative() &&
+          !(byColumns && least.dependsOn(rows.back())) &&
+          (condition - least).getInterval().high >= kShortest) {
+        dropped.push_back(condition);
+        whole.push_back(points.front().resolve(least));
+      }
+    }
+  }
+  auto run = [&](const Conditions &conditions) {
+    auto trusted = evaluator.trust(conditions);
+    runRows(points);
+    return Values();
+  };
+  e.choose(whole, [&] { return run(dropped); }, [&] { return run({}); });
+}
+
 Conditions RowScheduler::isFirstThread() const {
   return layout.thread ? Conditions{-layout.thread} : Conditions();
 }
@@ -354,9 +380,14 @@ void RowScheduler::scheduleOnCpu() {
   if (byColumns) {
     IndexExpr columns = getExtent(rows.back());
     width = fitPowerOfTwo(columns, 2, getCpuLanes(e.target));
-    return forEachStrip(fitPowerOfTwo(ceilDiv(columns, width), 1,
-                                      passes.size() == 1 ? registers : 2),
-                        work, [&](ArrayRef<Point> points) { runRows(points); });
+    int64_t vectors = fitPowerOfTwo(ceilDiv(columns, width), 1,
+                                    passes.size() == 1 ? registers : 2);
+    // Few columns have too few sums of their own to hide the latency of adding.
+    if (estimate(columns) <= double(2 * width))
+      slots = layout.unroll = fitPowerOfTwo(
+          longest / 16, 1, std::min<int64_t>(registers, 4) / vectors);
+    return forEachStrip(vectors, work,
+                        [&](ArrayRef<Point> points) { runRowsOnCpu(points); });
   }
 
   width = layout.width = fitPowerOfTwo(longest, 2, getCpuLanes(e.target));
@@ -373,7 +404,7 @@ void RowScheduler::scheduleOnCpu() {
       std::min(e.target.scratchBytes / std::max<int64_t>(bytes, 1) - 256,
                longest.getInterval().high);
   e.forEachTask(e.algebra.countPoints(rows), work, [&](IndexExpr task) {
-    auto run = [&] { runRows(Point().with(rows, task)); };
+    auto run = [&] { runRowsOnCpu(Point().with(rows, task)); };
     if (keptIn.empty())
       return run();
     auto runKeeping = [&] {

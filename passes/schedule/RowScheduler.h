@@ -63,6 +63,7 @@ protected:
 private:
   void findPasses();
   void findValuesToKeep();
+  void runRowsOnCpu(llvm::ArrayRef<Point> points);
   void prefetch(const Point &point);
   void reduce(const RowPass &pass, llvm::ArrayRef<Point> points);
   llvm::ArrayRef<IndexExpr> getSwept(const RowPass &pass) const;

@@ -117,6 +117,28 @@ def test_prologues_and_epilogues(target):
     check(module(programs), target)
 
 
+def test_long_rows_of_which_some_are_masked(target):
+    def padded(low, high):
+        def body(x, bias):
+            y = (x + bias).exp().pad(low, high, 2)
+            return y.sum(1), y.max(0), softmax(y, 1)
+
+        return body
+
+    def ragged(x, bias):
+        return (x + bias).reshape(x.shape[0] * x.shape[1]).pad([70], [30]).reshape(4, 400).sum(1)
+
+    fixed = "5x300xf32", "5x1xf32"
+    open_ended = "?x?xf32 {seed.shape = [5, 300]}", "?x1xf32 {seed.shape = [5, 1]}"
+    programs = {}
+    for kind, arguments in {"fixed": fixed, "open": open_ended}.items():
+        programs[f"ragged_{kind}"] = (ragged, *arguments)
+        programs[f"rows_{kind}"] = (padded([2, 0], [1, 0]), *arguments)
+        programs[f"ends_{kind}"] = (padded([0, 3], [0, 18]), *arguments)
+    programs["split"] = (lambda x: softmax(x, 1), "3x70001xf32")
+    check(module(programs), target)
+
+
 def test_pooling(target):
     def pool(x):
         return x.window(1, 3, stride=2).window(2, 3, stride=2).max(3, 4)
