@@ -76,7 +76,8 @@ IndexExpr IndexAlgebra::Tables::collect(ArrayRef<Term> unsorted) {
   SmallVector<Term, 8> sorted(unsorted);
   for (Term &term : sorted)
     sort(term.factors, isOlder);
-  sort(sorted, precedes);
+  if (!is_sorted(sorted, precedes))
+    sort(sorted, precedes);
 
   SmallVector<Term, 2> terms;
   for (Term &term : sorted) {
@@ -148,7 +149,11 @@ IndexAlgebra::~IndexAlgebra() = default;
 bool IndexAlgebra::hasOverflowed() const { return tables->overflowed; }
 
 IndexExpr IndexAlgebra::getConstant(int64_t value) {
-  return tables->collect(Term{value, {}});
+  // The map keeps the extremes for itself.
+  if (!isInt<62>(value))
+    return tables->collect(Term{value, {}});
+  IndexExpr &known = tables->constants[value];
+  return known ? known : known = tables->collect(Term{value, {}});
 }
 
 IndexExpr IndexAlgebra::makeSymbol(Interval interval) {
@@ -229,6 +234,9 @@ IndexExpr operator*(IndexExpr a, IndexExpr b) {
   if (a == 1 || b == 1)
     return a == 1 ? b : a;
   IndexAlgebra::Tables &tables = a.getAlgebra().getTables();
+  IndexExpr &known = tables.products[{a, b}];
+  if (known)
+    return known;
   SmallVector<Term, 8> terms;
   for (const Term &x : a.getTerms()) {
     for (const Term &y : b.getTerms()) {
@@ -237,7 +245,7 @@ IndexExpr operator*(IndexExpr a, IndexExpr b) {
       append_range(terms.back().factors, y.factors);
     }
   }
-  return tables.collect(terms);
+  return known = tables.collect(terms);
 }
 
 IndexExpr operator-(IndexExpr a) { return a * -1; }
@@ -322,7 +330,7 @@ static IndexExpr getBound(const Atom *atom, bool upper) {
 
 static IndexExpr getBound(IndexExpr expr, bool upper) {
   IndexAlgebra &algebra = expr.getAlgebra();
-  IndexExpr sum = algebra.getConstant(0);
+  SmallVector<Term, 8> terms;
   for (const Term &term : expr.getTerms()) {
     IndexExpr product = algebra.getConstant(term.coefficient);
     bool varies = any_of(term.factors, [](const Atom *atom) {
@@ -337,9 +345,9 @@ static IndexExpr getBound(IndexExpr expr, bool upper) {
         return {};
       product = product * bound;
     }
-    sum = sum + product;
+    append_range(terms, product.getTerms());
   }
-  return sum;
+  return algebra.getSum(terms);
 }
 
 bool IndexExpr::isNonNegative() const {

@@ -38,7 +38,10 @@ struct IndexAlgebra::Tables {
   std::deque<Atom> atoms;
   std::deque<IndexExprStorage> expressions;
   std::unordered_multimap<size_t, const IndexExprStorage *> byHash;
+  /// A short cut to the commonest expressions.
+  llvm::DenseMap<int64_t, IndexExpr> constants;
   llvm::DenseMap<Operation, IndexExpr> compoundAtoms;
+  llvm::DenseMap<std::pair<IndexExpr, IndexExpr>, IndexExpr> products;
   /// What `a / b` and `a % b` have simplified to.
   llvm::DenseMap<Operation, IndexExpr> divisions;
   /// Whether `recombine` is at work, and so must not be entered again.

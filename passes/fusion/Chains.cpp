@@ -31,6 +31,7 @@ public:
 private:
   Ops collectScoreOps(OpOperand &weights, bool withReductions);
   void addIndexOps(Chain &chain);
+  bool isTooDeep(Operation *op);
   std::optional<Chain> findChain(axis::ContractOp mix);
 
   SizeAnalysis &sizes;
@@ -154,12 +155,27 @@ bool ChainFinder::isOneKernel(const Chain &chain,
          costs.findFault(*formula).empty();
 }
 
+/// Whether `op` is a contraction that no tile can hold as its scores. To ask
+/// that first saves building a formula for each pair of layers in a model.
+bool ChainFinder::isTooDeep(Operation *op) {
+  auto scores = dyn_cast<axis::ContractOp>(op);
+  if (!scores)
+    return false;
+  Shape shape = sizes.getShape(scores.getLhs());
+  IndexExpr depth = sizes.getAlgebra().getConstant(1);
+  for (int64_t axis : scores.getLhsContracted())
+    depth = depth * shape[axis];
+  return depth.getInterval().high > CostModel::kLongestLine;
+}
+
 std::optional<Chain> ChainFinder::findChain(axis::ContractOp mix) {
   // The more reductions a chain has, the fewer need scores of their own.
   enum Reductions : uint8_t { All, OnTheWay, None };
   for (Reductions which : {All, OnTheWay, None}) {
     for (OpOperand &weights : mix->getOpOperands()) {
       Chain chain = {mix, collectScoreOps(weights, which != None)};
+      if (llvm::any_of(chain.ops, [&](auto *op) { return isTooDeep(op); }))
+        continue;
       size_t before = chain.ops.size();
       if (which == All && before > 0)
         addSideReductions(chain.ops, mix);

@@ -118,8 +118,7 @@ std::string CostModel::findOnlineFault(Formula &formula) const {
   if (!online)
     return refusal;
   IndexAlgebra &algebra = formula.getAlgebra();
-  // A tile holds whole lines of each factor, and of each mix.
-  constexpr int64_t kLongestLine = 256, kMostProducts = 2, kPadding = 16;
+  constexpr int64_t kMostProducts = 2, kPadding = 16;
   auto getLength = [&](ArrayRef<IndexExpr> ranges) {
     return std::min(algebra.countPoints(ranges).getInterval().high,
                     kLongestLine + 1);
@@ -156,6 +155,7 @@ std::string CostModel::findFault(Formula &formula) const {
   llvm::SmallDenseSet<const void *, 16> scalars;
   bool hasStatus = false;
   int64_t accumulators = 0;
+  llvm::SmallDenseSet<const Node *, 16> raggedMasks;
   for (const Node *node : formula.getNodes()) {
     if (node->kind == Node::Load)
       inputs.insert(node->source);
@@ -163,8 +163,11 @@ std::string CostModel::findFault(Formula &formula) const {
       scalars.insert(node);
     for (IndexExpr expr : node->exprs)
       expr.walk([&](const Atom *atom) {
-        if (atom->kind == Atom::Symbol)
-          scalars.insert(atom);
+        if (atom->kind != Atom::Symbol)
+          return;
+        scalars.insert(atom);
+        if (node->kind == Node::Mask)
+          raggedMasks.insert(node);
       });
     hasStatus |= node->kind == Node::Clamp;
     accumulators += node->isReduction();
@@ -177,6 +180,9 @@ std::string CostModel::findFault(Formula &formula) const {
 
   if (std::ssize(scalars) > getMaxScalars())
     return "the kernel would take too many scalars and sizes";
+
+  if (raggedMasks.size() > 2 * kMaxRaggedPieces)
+    return "the kernel would choose among too many pieces of run-time length";
 
   constexpr int64_t kMaxReductions = 8;
   if (accumulators > kMaxReductions)

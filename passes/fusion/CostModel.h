@@ -18,6 +18,11 @@ public:
   /// The most tensor elements and scalar ops in one kernel's formula.
   static constexpr int64_t kMaxWork = 4096;
   static constexpr int64_t kMaxIndexSize = 160;
+  /// The most pieces of run-time length that a kernel concatenates. Each needs
+  /// the sum of the lengths before it, and a test at every element.
+  static constexpr size_t kMaxRaggedPieces = 16;
+  /// A tile of an online reduction holds whole lines of each factor and mix.
+  static constexpr int64_t kLongestLine = 256;
   /// With fewer uses of each element, a product only streams its factors.
   static constexpr double kFewestUses = 16;
 

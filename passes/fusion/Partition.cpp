@@ -57,6 +57,7 @@ private:
   DenseMap<Value, SmallVector<Way, 1>> waysOf;
   DenseMap<std::pair<unsigned, OpOperand *>, unsigned> paths;
   DenseMap<Group *, int64_t> work;
+  DenseMap<Group *, size_t> raggedPieces;
   DenseMap<Group *, DenseSet<Value>> scalars;
   /// The scalars that come, by ops that stay in place, from computed tensors.
   DenseSet<Value> lateScalars;
@@ -143,6 +144,9 @@ bool Partitioner::fits(Operation *op, Group &group, size_t copies) {
   if (taken > scalars[&group].size() &&
       int64_t(taken) > costs.getMaxScalars() / 2)
     return false;
+  if (raggedPieces[&group] + countRaggedPieces(op) >
+      2 * CostModel::kMaxRaggedPieces)
+    return false;
   int64_t limit = costs.getTarget().maxBuffers;
   if (buffers == limit)
     buffers += takesIndices(op) || llvm::any_of(group.ops, takesIndices);
@@ -199,6 +203,7 @@ void Partitioner::join(Operation *op, const Way &way) {
   Group &group = *way.group;
   group.ops.insert(op);
   work[&group] += getWork(op);
+  raggedPieces[&group] += countRaggedPieces(op);
   for (Value result : op->getResults())
     group.inputs.remove(result);
   auto needMemory = [&](Value tensor) {

@@ -72,6 +72,9 @@ constexpr llvm::StringLiteral kHostLoopAttr = "kernel.host_loop";
 /// Whether `op` can be part of a kernel's formula.
 bool isFusible(mlir::Operation *op);
 
+/// The operands of `op`, if it concatenates along an axis of run-time size.
+size_t countRaggedPieces(mlir::Operation *op);
+
 /// Brings `function` into the form that planning expects: no dead ops, no
 /// `tensor.dim` of an intermediate value, a tensor of its own for each result,
 /// and no op with more operands and results than a kernel can have buffers.

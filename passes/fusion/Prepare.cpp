@@ -90,9 +90,18 @@ private:
 };
 } // namespace
 
+size_t countRaggedPieces(Operation *op) {
+  auto concat = dyn_cast<view::ConcatOp>(op);
+  return concat && concat.getType().isDynamicDim(concat.getAxis())
+             ? concat.getNumOperands()
+             : 0;
+}
+
 static bool isTooWide(Operation *op, size_t maxBuffers) {
   if (isa<axis::ReduceOp>(op))
     return op->getNumResults() > 1;
+  if (countRaggedPieces(op) > CostModel::kMaxRaggedPieces)
+    return true;
   return isa<pw::MapOp, view::ConcatOp, view::StackOp>(op) &&
          op->getNumOperands() + op->getNumResults() > maxBuffers;
 }
@@ -177,6 +186,13 @@ static void split(OpBuilder &builder, view::StackOp stack, size_t width) {
           concatenate(builder, stack.getLoc(), parts, stack.getAxis(), width));
 }
 
+static void split(OpBuilder &builder, view::ConcatOp concat, size_t width) {
+  if (countRaggedPieces(concat) > 0)
+    width = std::min(width, CostModel::kMaxRaggedPieces);
+  replace(concat, concatenate(builder, concat.getLoc(), concat.getInputs(),
+                              concat.getAxis(), width));
+}
+
 /// Gives each scalar op in the body of `map` a map of its own.
 static void split(OpBuilder &builder, pw::MapOp map) {
   Block *body = map.getBody();
@@ -230,8 +246,7 @@ static void splitWideOp(Operation *op, size_t maxBuffers) {
   else if (auto stack = dyn_cast<view::StackOp>(op))
     split(builder, stack, maxBuffers - 1);
   else if (auto concat = dyn_cast<view::ConcatOp>(op))
-    replace(op, concatenate(builder, op->getLoc(), concat.getInputs(),
-                            concat.getAxis(), maxBuffers - 1));
+    split(builder, concat, maxBuffers - 1);
 }
 
 /// A copy whose type is more or less static does what a cast does.

@@ -22,6 +22,9 @@ ProgramWriter::ProgramWriter(func::FuncOp function, SizeAnalysis &sizes,
   calls.setInsertionPointToEnd(&callBlock);
   for (OpOperand &result : function.front().getTerminator()->getOpOperands())
     resultPositions[result.get()] = result.getOperandNumber();
+  for (Value argument : function.getArguments())
+    if (getParameter(argument)->donated)
+      spare.push_back(argument);
 }
 
 static kernel::BufferType getBufferType(Value tensor) {
@@ -172,15 +175,15 @@ Value ProgramWriter::getStatus() {
 Value ProgramWriter::findDonor(kernel::RegionOp region, const Formula &formula,
                                const Store &store) {
   const Parameter *result = getParameter(store.target);
-  if (!result || formula.time || !formula.getReductions().empty() ||
-      buffers.contains(store.target) || donors.contains(store.target) ||
+  if (!result || spare.empty() || formula.time ||
+      !formula.getReductions().empty() || buffers.contains(store.target) ||
+      donors.contains(store.target) ||
       llvm::is_contained(llvm::make_second_range(hosts), store.target))
     return {};
   std::vector<const Node *> nodes = formula.getNodes();
-  for (auto [argument, parameter] : llvm::zip_equal(
-           function.getArguments(), sizes.getSignature().arguments)) {
-    if (!parameter.donated || givenAway.contains(argument) ||
-        parameter.type != result->type ||
+  for (Value argument : spare) {
+    const Parameter &parameter = *getParameter(argument);
+    if (parameter.type != result->type ||
         parameter.isUnsigned != result->isUnsigned ||
         getAlignment(parameter) < getAlignment(*result) ||
         sizes.getShape(argument) != sizes.getShape(store.target) ||
@@ -194,7 +197,7 @@ Value ProgramWriter::findDonor(kernel::RegionOp region, const Formula &formula,
       return node->source == argument && node->exprs[0] != store.address;
     });
     if (!readLater && !readElsewhere) {
-      givenAway.insert(argument);
+      llvm::erase(spare, argument);
       return argument;
     }
   }
@@ -250,13 +253,8 @@ kernel::FuncOp ProgramWriter::addKernel(kernel::FuncOp kernel) {
         OperationEquivalence::isRegionEquivalentTo(
             &known.getRegion(), &kernel.getRegion(),
             OperationEquivalence::IgnoreLocations)) {
-      kernel::ReportAttr report = known.getReportAttr();
-      SetVector<Attribute> sources;
-      sources.insert_range(report.getSources());
-      sources.insert_range(kernel.getReportAttr().getSources());
-      known.setReportAttr(kernel::ReportAttr::get(
-          report.getContext(), prologue.getArrayAttr(sources.getArrayRef()),
-          report.getFormula(), report.getBytes(), report.getBoundary(), {}));
+      for (kernel::FuncOp each : {known, kernel})
+        sources[known].insert_range(each.getReportAttr().getSources());
       kernel.erase();
       return known;
     }
@@ -271,6 +269,16 @@ kernel::FuncOp ProgramWriter::addKernel(kernel::FuncOp kernel) {
   symbols.insert(kernel, function->getIterator());
   kernels.emplace(hash, kernel);
   return kernel;
+}
+
+void ProgramWriter::reportSources() {
+  for (auto &[op, all] : sources) {
+    auto kernel = cast<kernel::FuncOp>(op);
+    kernel::ReportAttr report = kernel.getReportAttr();
+    kernel.setReportAttr(kernel::ReportAttr::get(
+        report.getContext(), prologue.getArrayAttr(all.getArrayRef()),
+        report.getFormula(), report.getBytes(), report.getBoundary(), {}));
+  }
 }
 
 LogicalResult ProgramWriter::writeRegion(kernel::RegionOp region) {
@@ -382,6 +390,7 @@ LogicalResult ProgramWriter::write() {
   }
   for (Value result : function.front().getTerminator()->getOperands())
     getBuffer(result);
+  reportSources();
 
   Block *body = program->getBody();
   body->getOperations().splice(body->end(), callBlock.getOperations());

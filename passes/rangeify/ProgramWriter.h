@@ -43,6 +43,7 @@ private:
   int64_t getAlignment(const Parameter &parameter) const;
   std::string getName(mlir::Value value);
   kernel::FuncOp addKernel(kernel::FuncOp kernel);
+  void reportSources();
 
   mlir::func::FuncOp function;
   SizeAnalysis &sizes;
@@ -56,7 +57,8 @@ private:
   /// The program's value for each argument and tensor of the function.
   llvm::DenseMap<mlir::Value, mlir::Value> buffers;
   llvm::DenseMap<mlir::Value, unsigned> resultPositions, temporaries;
-  llvm::DenseSet<mlir::Value> givenAway;
+  /// The donated arguments that no result has taken over yet.
+  llvm::SmallVector<mlir::Value> spare;
   /// The regions that need no kernel.
   llvm::DenseSet<mlir::Operation *> aliases;
   /// The tensor whose buffer another one lies in.
@@ -71,6 +73,8 @@ private:
   kernel::StatusOp status;
   llvm::SmallVector<mlir::Attribute> faults;
   std::unordered_multimap<size_t, kernel::FuncOp> kernels;
+  /// The source ops of all the regions that each shared kernel serves.
+  llvm::DenseMap<mlir::Operation *, llvm::SetVector<mlir::Attribute>> sources;
 };
 
 } // namespace frit

@@ -72,7 +72,7 @@ void ProgramWriter::shareMemory(kernel::RegionOp region) {
   Value dest = last->getOperand(0), result = region.getResult(0);
   if (isa<BlockArgument>(dest)) {
     donors[result] = dest;
-    givenAway.insert(dest);
+    llvm::erase(spare, dest);
     return;
   }
   hosts[dest] = result;

@@ -22,20 +22,24 @@ struct Product {
 
 static SmallVector<Product> getProducts(IndexExpr expr) {
   SmallVector<Product> products;
+  SmallVector<SmallVector<Term, 2>, 4> weights;
   for (Term term : expr.getTerms()) {
     auto varies = [](const Atom *atom) {
       return !atom->expr.getRanges().empty();
     };
     auto varying = llvm::filter_to_vector<2>(term.factors, varies);
     llvm::erase_if(term.factors, varies);
-    IndexExpr weight = expr.getAlgebra().getSum(term);
-    Product *same =
-        llvm::find_if(products, [&](auto &p) { return p.varying == varying; });
-    if (same == products.end())
-      products.push_back({varying, weight});
-    else
-      same->weight = same->weight + weight;
+    size_t same =
+        llvm::find_if(products, [&](auto &p) { return p.varying == varying; }) -
+        products.begin();
+    if (same == products.size()) {
+      products.push_back({varying, {}});
+      weights.emplace_back();
+    }
+    weights[same].push_back(std::move(term));
   }
+  for (auto [product, terms] : llvm::zip_equal(products, weights))
+    product.weight = expr.getAlgebra().getSum(terms);
   return products;
 }
 

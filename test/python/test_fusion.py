@@ -1,11 +1,17 @@
 """What fuses, that fusing changes no bit, and that cost follows a program's size."""
 
+import functools
 import math
+import operator
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
 
+import frit
 from bench import programs as workloads
+from bench import scaling
 from bench.builder import concat, stack, trace, where
 from harness import check, emit, kernels, module, outputs, run
 
@@ -163,3 +169,31 @@ def test_code_grows_linearly(spec, name):
         return emit(text, spec, "plan-memory").count("\n")
 
     assert lines(60) <= 2.5 * lines(30)
+
+
+@pytest.mark.parametrize("spec", ["cpu", "cuda:sm_80"])
+def test_pieces_of_run_time_length_cost_linearly(spec):
+    def characters(ops):
+        return len(emit(scaling.pieces(ops), spec, "rangeify"))
+
+    assert characters(4000) <= 12 * characters(400)
+
+
+def test_many_pieces_of_run_time_length(target):
+    pieces = [torch.randn(k * k % 5, 64) for k in range(300)]
+    (joined,) = run(scaling.pieces(3000), target, *pieces)
+    assert torch.equal(joined, torch.cat(pieces))
+
+
+def test_a_very_long_chain_needs_little_stack():
+    def body(x):
+        return functools.reduce(operator.add, [x] * 100_001)
+
+    text, x = trace(body, "4x4xi32"), torch.arange(16, dtype=torch.int32).view(4, 4)
+    usual = threading.stack_size(1 << 20)
+    try:
+        with ThreadPoolExecutor(1) as pool:
+            compiled = pool.submit(frit.compile, text).result()
+    finally:
+        threading.stack_size(usual)
+    assert torch.equal(compiled(x), x * 100_001)

@@ -7,6 +7,7 @@ A view belongs to no part. A program that reads one translates it, and where the
 host needs one it takes it of the real tensor. So outputs alias just as in eager.
 """
 
+import contextlib
 import operator
 import warnings
 from typing import Any
@@ -20,6 +21,7 @@ from frit.torch._errors import EagerWarning, UnsupportedError
 from frit.torch._importer import Importer, get_example, get_tensors, is_number
 from frit.torch._ir.builder import Builder, Parameter
 from frit.torch._ir.value import Value
+from frit.torch._lowerings import LOWERINGS
 from frit.torch._lowerings.random import KEY, draw_key
 from frit.torch._options import Options
 from frit.torch._program import Program
@@ -71,8 +73,10 @@ def _name_op(node: fx.Node) -> str:
 
 
 class _Partitioner:
-    def __init__(self, module: fx.GraphModule, options: Options) -> None:
+    def __init__(self, module: fx.GraphModule, options: Options, trusting: bool) -> None:
         self._module = module
+        #: Whether an op that has a lowering is taken to compile, without a trial.
+        self._trusting = trusting
         self._options = options
         self._graph = fx.Graph()
         self._symbols = Symbols(self._graph)
@@ -120,7 +124,8 @@ class _Partitioner:
         device = tensors[0].device if tensors else torch.device("cpu")
         if device.type not in ("cpu", "cuda"):
             raise UnsupportedError(f"Frit has no device {device}")
-        Importer(Builder(), device, lambda _: False).lower(node)
+        if not (self._trusting and node.target in LOWERINGS):
+            Importer(Builder(), device, lambda _: False).lower(node)
         return device
 
     def _report(self, node: fx.Node, reason: str) -> None:
@@ -230,4 +235,7 @@ class _Partitioner:
 
 
 def partition(module: fx.GraphModule, options: Options) -> fx.GraphModule:
-    return _Partitioner(module, options).run()
+    # Few lowerings ever refuse, and trying each beforehand doubles the work.
+    with contextlib.suppress(UnsupportedError):
+        return _Partitioner(module, options, trusting=True).run()
+    return _Partitioner(module, options, trusting=False).run()

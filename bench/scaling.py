@@ -1,0 +1,108 @@
+"""Compiles graphs of several kinds at two sizes, and compares the time and the memory."""
+
+import argparse
+import functools
+import multiprocessing
+import resource
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+
+import frit
+from bench.builder import Tensor, concat, fused, trace
+
+
+def chain(ops: int) -> str:
+    """Maps, each of the one before. No two of its kernels are alike."""
+
+    def body(x: Tensor) -> Tensor:
+        for k in range(ops):
+            x = x + k if k % 2 else x * (1 + 1 / (k + 1))
+        return x
+
+    return trace(body, "64x64xf32")
+
+
+def views(ops: int) -> str:
+    def body(x: Tensor) -> Tensor:
+        for k in range(ops // 4):
+            x = x.T.flip(k % 2).reshape(64, 32) + 1
+        return x
+
+    return trace(body, "64x32xf32")
+
+
+def layers(ops: int) -> str:
+    """Residual blocks, with run-time rows."""
+
+    def body(x: Tensor, w: Tensor, gamma: Tensor) -> Tensor:
+        for _ in range(ops // 4):
+            x = x + (fused("rms_norm {} gamma {}", x, gamma) @ w).tanh()
+        return x
+
+    return trace(body, "?x64xf32", "64x64xf32", "64xf32")
+
+
+def fan(ops: int) -> str:
+    """Reductions of one tensor, which are then added up."""
+
+    def body(x: Tensor) -> Tensor:
+        return functools.reduce(Tensor.__add__, ((x * k).max(1) for k in range(ops // 3)))
+
+    return trace(body, "64x64xf32")
+
+
+def updates(ops: int) -> str:
+    """Many arguments and many results, as in a step of an optimiser."""
+
+    def body(*args: Tensor) -> list[Tensor]:
+        return [x - gradient * 0.1 for x, gradient in zip(args[::2], args[1::2], strict=True)]
+
+    return trace(body, *["64x64xf32"] * (ops // 2 * 2))
+
+
+def pieces(ops: int) -> str:
+    """A concatenation of a tenth as many operands, each of a run-time size."""
+    return trace(lambda *args: concat(args, 0), *["?x64xf32"] * (ops // 10))
+
+
+GRAPHS: dict[str, Callable[[int], str]] = {
+    each.__name__: each for each in (chain, views, layers, fan, updates, pieces)
+}
+
+
+def compile_text(source: str, target: str) -> tuple[float, int]:
+    """The processor's seconds, and the bytes by which the process's peak grows."""
+    frit.compile(chain(2), target)
+    before = resource.getrusage(resource.RUSAGE_SELF)
+    frit.compile(source, target)
+    after = resource.getrusage(resource.RUSAGE_SELF)
+    seconds = after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+    return seconds, (after.ru_maxrss - before.ru_maxrss) << 10
+
+
+def measure(source: str, target: str) -> tuple[float, int]:
+    """A peak never falls, so each compile has a process of its own."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver")) as pool:
+        return pool.submit(compile_text, source, target).result()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m bench.scaling", description=__doc__)
+    parser.add_argument("names", nargs="*", help=", ".join(GRAPHS))
+    parser.add_argument("--target", default="cpu", help="a target spec; it needs no device")
+    parser.add_argument("--ops", type=int, default=1000, help="the larger has ten times as many")
+    options = parser.parse_args()
+    print(f"{'graph':<10}{'seconds':>18}{'ratio':>8}{'MiB':>18}{'ratio':>8}")
+    for name in options.names or GRAPHS:
+        (t0, m0), (t1, m1) = (
+            measure(GRAPHS[name](ops), options.target) for ops in (options.ops, 10 * options.ops)
+        )
+        print(
+            f"{name:<10}{t0:9.2f}{t1:9.2f}{t1 / t0:8.1f}"
+            f"{m0 / 2**20:9.0f}{m1 / 2**20:9.0f}{m1 / m0:8.1f}",
+            flush=True,
+        )
+
+
+if __name__ == "__main__":
+    main()
