@@ -16,6 +16,8 @@ using namespace frit::runtime::cuda;
 constexpr size_t kMaxArguments = 512;
 /// Tensor maps take 128.
 constexpr size_t kMaxMaps = 32;
+/// The driver compiles this many kernels side by side.
+constexpr size_t kMaxJitThreads = 16;
 /// A kernel must ask for dynamic shared memory beyond this.
 constexpr uint64_t kDefaultSharedBytes = 48 << 10;
 
@@ -28,11 +30,17 @@ Status CudaExecutable::load(const Code &code,
 
   std::string ptx(code.binary.begin(), code.binary.end());
   char log[4096] = {};
-  int options[] = {kJitErrorLog, kJitErrorLogBytes};
-  // NOLINTNEXTLINE(performance-no-int-to-ptr): how the driver takes a number.
-  void *values[] = {log, reinterpret_cast<void *>(sizeof(log) - 1)};
+  int version = 0;
+  FRIT_TRY(check(driver.getVersion(&version), "tell its version"));
+  size_t threads = std::min(code.kernels.size(), kMaxJitThreads);
+  int options[] = {kJitErrorLog, kJitErrorLogBytes, kJitThreads};
+  // NOLINTBEGIN(performance-no-int-to-ptr): how the driver takes a number.
+  void *values[] = {log, reinterpret_cast<void *>(sizeof(log) - 1),
+                    reinterpret_cast<void *>(threads)};
+  // NOLINTEND(performance-no-int-to-ptr)
+  unsigned count = version >= kVersionWithJitThreads ? 3 : 2;
   if (Result result =
-          driver.moduleLoad(&module, ptx.c_str(), 2, options, values)) {
+          driver.moduleLoad(&module, ptx.c_str(), count, options, values)) {
     module = nullptr;
     return error(FRIT_UNAVAILABLE, "the module was compiled for '", code.target,
                  "' and does not load on ", device.name, " ('", device.target,

@@ -51,6 +51,9 @@ constexpr int kAttributeMaxSharedMemoryOptIn = 97;
 constexpr int kFunctionMaxDynamicSharedBytes = 8;
 constexpr int kJitErrorLog = 5;
 constexpr int kJitErrorLogBytes = 6;
+constexpr int kJitThreads = 34;
+/// The version of the driver from which on that option is known.
+constexpr int kVersionWithJitThreads = 13000;
 constexpr unsigned kStreamNonBlocking = 1;
 constexpr int kCaptureStatusNone = 0;
 constexpr int kCaptureModeRelaxed = 2;
@@ -94,6 +97,7 @@ struct alignas(128) EncodedMap {
 /// X(member, symbol, parameters...)
 #define FRIT_CUDA_FUNCTIONS(X)                                                 \
   X(init, cuInit, unsigned)                                                    \
+  X(getVersion, cuDriverGetVersion, int *)                                     \
   X(getErrorName, cuGetErrorName, Result, const char **)                       \
   X(getErrorString, cuGetErrorString, Result, const char **)                   \
   X(deviceGetCount, cuDeviceGetCount, int *)                                   \

@@ -79,3 +79,7 @@ static_assert(kEdgeEarly == CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC);
 static_assert(sizeof(GraphEdge) == sizeof(CUgraphEdgeData) &&
               offsetof(GraphEdge, type) == offsetof(CUgraphEdgeData, type));
 #endif
+
+#if CUDA_VERSION >= 13000
+static_assert(kJitThreads == CU_JIT_SPLIT_COMPILE);
+#endif

@@ -61,6 +61,17 @@ TEST_F(Cuda, DescribesTheDevice) {
                "cuda:sm_90a,scratch_bytes=232448,processors=132");
 }
 
+TEST_F(Cuda, ALateDriverCompilesKernelsSideBySide) {
+  EXPECT_EQ(load(), "");
+  EXPECT_EQ(driver.jitThreads, tables.kernels.size());
+}
+
+TEST_F(Cuda, AnEarlyDriverIsNotAskedTo) {
+  driver.version = 12080;
+  EXPECT_EQ(load(), "");
+  EXPECT_EQ(driver.jitThreads, 0u);
+}
+
 TEST_F(Cuda, LaunchesOnTheCallersStream) {
   tables.kernels[Increment]->threads = 128;
   tables.kernels[Increment]->scratch_bytes = 100 << 10;

@@ -70,6 +70,7 @@ FRIT_CUDA_FUNCTIONS(DECLARE)
 FRIT_LATER_CUDA_FUNCTIONS(DECLARE)
 
 Result cuInit(unsigned) { return kSuccess; }
+Result cuDriverGetVersion(int *version) { return give(version, books.version); }
 Result cuGetErrorName(Result, const char **name) { return give(name, "NO"); }
 Result cuGetErrorString(Result, const char **text) { return give(text, "no"); }
 Result cuDeviceGetCount(int *count) { return give(count, 1); }
@@ -116,8 +117,11 @@ Result cuMemcpyDtoHAsync_v2(void *to, Address from, size_t size, Stream) {
   return enter();
 }
 
-Result cuModuleLoadDataEx(Module *module, const void *ptx, unsigned, int *,
-                          void **values) {
+Result cuModuleLoadDataEx(Module *module, const void *ptx, unsigned count,
+                          int *options, void **values) {
+  for (unsigned i = 0; i < count; ++i)
+    if (options[i] == kJitThreads)
+      books.jitThreads = reinterpret_cast<uintptr_t>(values[i]);
   *module = reinterpret_cast<Module>(1);
   if (std::strcmp(static_cast<const char *>(ptx), "ptx") == 0)
     return enter(false);

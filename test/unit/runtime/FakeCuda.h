@@ -25,6 +25,9 @@ struct FakeCuda {
     bool operator==(const Launch &) const = default;
   };
 
+  int version = 13000;
+  /// How many threads the compiler of PTX was allowed; 0 if nothing was said.
+  size_t jitThreads = 0;
   std::vector<Launch> launches;
   int allocations = 0, frees = 0, synchronizations = 0;
   /// The graphs that have been made ready to launch, those of them that still
