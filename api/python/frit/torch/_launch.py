@@ -5,21 +5,21 @@ call differs only in its addresses and its stream, so it writes just those.
 """
 
 import ctypes
+import functools
 import operator
 import struct
 from array import array
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
-from torch._C._dynamo.guards import TensorGuards
+from torch._C._dynamo.guards import TensorGuards, _empty_strided_cpu, _empty_strided_cuda
 
 from frit._call import CALL, encode_scalar
 from frit._device import Device
 from frit._dlpack import CUDA, DTYPES, HOST, Location
 from frit._errors import ArgumentError
 from frit._function import Function
-from frit._kinds import KINDS
 from frit._library import VALUE_TENSOR, check, lib
 
 #: A DLTensor. Its first word is its address.
@@ -38,10 +38,25 @@ def _describe(dtype: torch.dtype, location: Location, rank: int, shape: int, str
     return _TENSOR.pack(0, *location, rank, *_DTYPES[dtype], 1, shape, strides, 0)
 
 
+def _make_empty(
+    home: torch.device, shape: Sequence[int], strides: Sequence[int], dtype: torch.dtype
+) -> torch.Tensor:
+    return torch.empty_strided(shape, strides, dtype=dtype, device=home)
+
+
+def _choose_allocator(home: torch.device) -> Callable[..., torch.Tensor]:
+    """Those of Inductor's code go past the dispatcher, but know only the current device."""
+    if home.type == "cpu":
+        return _empty_strided_cpu
+    if torch._C._cuda_getDevice() == home.index:
+        return _empty_strided_cuda
+    return functools.partial(_make_empty, home)
+
+
 class Arguments:
     """The values of one call. `masks` pick the bits of each address that its code depends on."""
 
-    __slots__ = ("addresses", "numbers", "offsets", "tensors", "values")
+    __slots__ = ("addresses", "masks", "numbers", "tensors", "values")
 
     def __init__(
         self,
@@ -53,9 +68,13 @@ class Arguments:
         self.values = values
         self.tensors = tensors
         # As text, a NaN equals itself and the two zeros differ.
-        self.numbers = repr(numbers)
+        self.numbers = repr(numbers) if numbers else ""
         self.addresses = [*map(torch.Tensor.data_ptr, tensors)]
-        self.offsets = [*map(operator.and_, self.addresses, masks)]
+        self.masks = masks
+
+    @property
+    def offsets(self) -> list[int]:
+        return [*map(operator.and_, self.addresses, self.masks)]
 
 
 class Launch:
@@ -67,8 +86,9 @@ class Launch:
         self._function = function
         self._instance, index = function.locate(device)
         self._home = home
-        self._location = device.location
-        self._kind = KINDS[torch.Tensor] if home.type == "cuda" else None
+        self._on_cuda = home.type == "cuda"
+        #: Those of the last call's tensors: arguments, and results.
+        self._inputs, self._outputs = first.addresses, [-1]
         self._numbers, self._offsets = first.numbers, first.offsets
         self._guards = TensorGuards(
             *first.tensors, dynamic_dims_sizes=None, dynamic_dims_strides=None
@@ -129,25 +149,26 @@ class Launch:
     def serves(self, given: Arguments) -> bool:
         return (
             given.numbers == self._numbers
-            and given.offsets == self._offsets
+            and (given.addresses == self._inputs or given.offsets == self._offsets)
             and self._guards.check(*given.tensors)
         )
 
     def __call__(self, given: Arguments) -> list[torch.Tensor]:
-        home = self._home
+        allocate = _choose_allocator(self._home)
         results = [
-            torch.empty_strided(shape, strides, dtype=dtype, device=home)
-            if reuses is None
-            else given.values[reuses]
+            allocate(shape, strides, dtype) if reuses is None else given.values[reuses]
             for reuses, shape, strides, dtype in self._results
         ]
-        self._tensors[::_WORDS] = array("Q", given.addresses + [x.data_ptr() for x in results])
+        outputs = [*map(torch.Tensor.data_ptr, results)]
+        if outputs != self._outputs or given.addresses != self._inputs:
+            self._tensors[::_WORDS] = array("Q", given.addresses + outputs)
+            self._inputs, self._outputs = given.addresses, outputs
         stream = address = size = 0
-        if self._kind:
-            stream = self._kind.current_stream(self._location)
+        if self._on_cuda:
+            stream = torch._C._cuda_getCurrentRawStream(self._home.index)
             # From PyTorch's allocator, all programs share this memory, and a CUDA graph owns it.
             if size := self._workspace_bytes:
-                workspace = torch.empty(size, dtype=torch.uint8, device=home)
+                workspace = allocate((size,), (1,), torch.uint8)
                 address = workspace.data_ptr()
         check(lib.fritRun(self._instance, CALL.pack(*self._head, stream, address, size)))
         return results

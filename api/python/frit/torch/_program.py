@@ -114,14 +114,15 @@ class Program:
 
     def _take_launch(self, given: Arguments) -> Launch | None:
         """Removes an idle launch that serves, so that no other thread can have it."""
-        for launch in self._launches.copy():
-            if launch.serves(given):
-                try:
-                    self._launches.remove(launch)
-                except (ValueError, IndexError):
-                    continue
-                return launch
-        return None
+        unfit: list[Launch] = []
+        try:
+            while not (launch := self._launches.popleft()).serves(given):
+                unfit.append(launch)
+            return launch
+        except IndexError:
+            return None
+        finally:
+            self._launches.extendleft(reversed(unfit))
 
     def _get_function(self, given: Arguments) -> Function:
         layouts = tuple(
