@@ -2,7 +2,8 @@ frit_passes(Schedule)
 
 frit_library(FritSchedule
   SOURCES Accesses.cpp Accumulator.cpp Contraction.cpp CpuOnline.cpp
-          CpuProduct.cpp EmitAccesses.cpp Emitter.cpp Evaluator.cpp
+          CpuProduct.cpp CpuRows.cpp
+          EmitAccesses.cpp Emitter.cpp Evaluator.cpp
           GpuOnline.cpp GpuProduct.cpp IndexEmitter.cpp KeptKeys.cpp Map.cpp
           MatrixUnitProduct.cpp OnlineRows.cpp OnlineUnits.cpp Panels.cpp
           ReadKernel.cpp Reduction.cpp RegisterProduct.cpp Scan.cpp Scatter.cpp Schedule.cpp

@@ -290,6 +290,10 @@ void RowScheduler::runRows(ArrayRef<Point> points) {
       reduce(pass, points);
       continue;
     }
+    if (writesAcrossLanes(pass)) {
+      storeTurned(pass, points);
+      continue;
+    }
     visit(pass, points, e.algebra.getConstant(0),
           e.algebra.countPoints(getSwept(pass)), {},
           [&](ArrayRef<Point> elements, const Values &) {
@@ -298,32 +302,6 @@ void RowScheduler::runRows(ArrayRef<Point> points) {
           });
   }
   evaluator.store(rowStores, points, isFirstThread());
-}
-
-/// A long row that its masks leave whole takes a path without them. So do all
-/// chunks of a split reduction but the last.
-void RowScheduler::runRowsOnCpu(ArrayRef<Point> points) {
-  constexpr int64_t kShortest = 64;
-  Conditions dropped, whole;
-  for (const Node *node : formula.getNodes()) {
-    if (node->kind != Node::Mask)
-      continue;
-    for (IndexExpr condition : node->exprs) {
-      IndexExpr least = findLeastInRow(formula, condition);
-      if (least && !least.isNegative() &&
-          !(byColumns && least.dependsOn(rows.back())) &&
-          (condition - least).getInterval().high >= kShortest) {
-        dropped.push_back(condition);
-        whole.push_back(points.front().resolve(least));
-      }
-    }
-  }
-  auto run = [&](const Conditions &conditions) {
-    auto trusted = evaluator.trust(conditions);
-    runRows(points);
-    return Values();
-  };
-  e.choose(whole, [&] { return run(dropped); }, [&] { return run({}); });
 }
 
 Conditions RowScheduler::isFirstThread() const {
@@ -382,6 +360,10 @@ void RowScheduler::scheduleOnCpu() {
     width = fitPowerOfTwo(columns, 2, getCpuLanes(e.target));
     int64_t vectors = fitPowerOfTwo(ceilDiv(columns, width), 1,
                                     passes.size() == 1 ? registers : 2);
+    // The processor follows a few rows as streams, and best in short steps.
+    constexpr int64_t kMostStreams = 32;
+    if (longest.getInterval().high <= kMostStreams)
+      vectors = std::min<int64_t>(vectors, 4);
     // Few columns have too few sums of their own to hide the latency of adding.
     if (estimate(columns) <= double(2 * width))
       slots = layout.unroll = fitPowerOfTwo(
@@ -390,6 +372,7 @@ void RowScheduler::scheduleOnCpu() {
                         [&](ArrayRef<Point> points) { runRowsOnCpu(points); });
   }
 
+  orderRowsByLoads();
   width = layout.width = fitPowerOfTwo(longest, 2, getCpuLanes(e.target));
   slots = layout.unroll =
       fitPowerOfTwo(longest / (4 * width), 1, std::min<int64_t>(registers, 4));

@@ -63,7 +63,10 @@ protected:
 private:
   void findPasses();
   void findValuesToKeep();
+  void orderRowsByLoads();
   void runRowsOnCpu(llvm::ArrayRef<Point> points);
+  bool writesAcrossLanes(const RowPass &pass) const;
+  void storeTurned(const RowPass &pass, llvm::ArrayRef<Point> points);
   void prefetch(const Point &point);
   void reduce(const RowPass &pass, llvm::ArrayRef<Point> points);
   llvm::ArrayRef<IndexExpr> getSwept(const RowPass &pass) const;

@@ -72,9 +72,8 @@ Point TileSide::place(Point point, IndexExpr offset) const {
   return point;
 }
 
-/// Turns a square of vectors: each round interleaves the first half of them
-/// with the second.
-static void transposeInRegisters(Emitter &e, Values &vectors) {
+/// Each round interleaves the first half of the vectors with the second.
+void transposeInRegisters(Emitter &e, Values &vectors) {
   int64_t width = std::ssize(vectors), half = width / 2;
   for (int64_t done = 1; done < width; done *= 2) {
     Values next;

@@ -54,6 +54,9 @@ private:
   Shape getShape() const;
 };
 
+/// Turns a square of vectors, whose side is a power of two.
+void transposeInRegisters(Emitter &emitter, Values &vectors);
+
 /// Where scratch holds the element of a tile at two offsets.
 using TileAddress = llvm::function_ref<IndexExpr(IndexExpr, IndexExpr)>;
 

@@ -139,6 +139,18 @@ def test_long_rows_of_which_some_are_masked(target):
     check(module(programs), target)
 
 
+@pytest.mark.parametrize("dtype", ["f32", "bf16", "f64"])
+def test_columns_that_are_stored_as_rows(target, dtype):
+    shapes = [f"{s}x{dtype}" for s in ("9x5", "13x70", "64x32", "131x37")]
+    shapes.append(f"?x?x{dtype} {{seed.shape = [37, 21]}}")
+    programs = {f"s{k}": (lambda x: softmax(x.T, 1), s) for k, s in enumerate(shapes)}
+    programs["flipped"] = (lambda x: softmax(x.T, 1).flip(1), shapes[3])
+    programs["above"] = (lambda x: x.T > x.T.min(1, keep=True), shapes[3])
+    programs["spread"] = (lambda x: x.T.max(1, keep=True).expand(37, 131), shapes[3])
+    programs["batched"] = (lambda x: softmax(x.T, 2), f"3x19x21x{dtype}")
+    check(module(programs), target)
+
+
 def test_pooling(target):
     def pool(x):
         return x.window(1, 3, stride=2).window(2, 3, stride=2).max(3, 4)
