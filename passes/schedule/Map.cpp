@@ -48,6 +48,18 @@ static SmallVector<Point> placeInParts(const Point &point, IndexExpr range,
   return points;
 }
 
+/// Whether the map moves words, and does next to nothing with them.
+static bool onlyStreams(const Formula &formula) {
+  constexpr int64_t kMostCost = 2;
+  int64_t cost = 0;
+  for (const Node *node : formula.getNodes()) {
+    if (!node->type.isIntOrFloat() || node->type.getIntOrFloatBitWidth() != 32)
+      return false;
+    cost += node->name ? getArithmeticCost(*node->name) : 0;
+  }
+  return cost <= kMostCost;
+}
+
 /// A task is a piece of one run of the innermost range.
 static void scheduleOnCpu(Evaluator &evaluator) {
   constexpr int64_t kPiece = 1 << 14;
@@ -60,6 +72,9 @@ static void scheduleOnCpu(Evaluator &evaluator) {
   RunLayout layout = {fitPowerOfTwo(length, 2, getCpuLanes(e.target))};
   while (parts > 1 && !length.isMultipleOf(layout.width))
     layout.width /= 2;
+  // A cache line streams fastest in two halves.
+  if (layout.width >= 8 && estimate(length) >= 64 && onlyStreams(formula))
+    layout = {.width = 8, .unroll = 2};
 
   auto runTask = [&](IndexExpr task) {
     Point run = Point().with(outer, task / pieces);
@@ -68,8 +83,10 @@ static void scheduleOnCpu(Evaluator &evaluator) {
     IndexExpr first = task % pieces * kPiece;
     sweep(e, layout, first, min(length - first, kPiece), length, {},
           [&](ArrayRef<IndexExpr> positions, const Values &) {
-            evaluator.store(formula.stores,
-                            placeInParts(run, inner, parts, positions[0]));
+            SmallVector<Point> points;
+            for (IndexExpr position : positions)
+              points.append(placeInParts(run, inner, parts, position));
+            evaluator.store(formula.stores, points);
             return Values();
           });
   };

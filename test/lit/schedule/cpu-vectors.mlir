@@ -8,7 +8,14 @@
 // CHECK: kernel.read constant %{{.*}} : i64] align 4 : <f32> -> vector<[[#LANES]]xf32>
 // CHECK: kernel.read {{.*}} if %{{.*}} : vector<[[#LANES]]xi1>
 func.func @short_axes_merge(%x: tensor<?x3x2xf32>) -> tensor<?x3x2xf32> {
-  return %x : tensor<?x3x2xf32>
+  %y = fused.activation exp %x : tensor<?x3x2xf32> -> tensor<?x3x2xf32>
+  return %y : tensor<?x3x2xf32>
+}
+
+// CHECK: kernel.entry @a_copy_streams_half_lines_0
+// CHECK: kernel.read {{.*}} -> vector<[[#min(LANES, 8)]]xf32>
+func.func @a_copy_streams_half_lines(%x: tensor<4096xf32>) -> tensor<4096xf32> {
+  return %x : tensor<4096xf32>
 }
 
 // CHECK: kernel.entry @a_transpose_gathers_nothing_0
