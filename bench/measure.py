@@ -70,9 +70,12 @@ class Problem:
 
     def __init__(self, name: str, setting: Setting) -> None:
         self.name, self.setting = name, setting
-        self.fn, self.args = WORKLOADS[name](setting.size, setting.device, setting.half)
+        self.pose(*WORKLOADS[name](setting.size, setting.device, setting.half))
+
+    def pose(self, fn: Callable[..., Any], args: Sequence[torch.Tensor]) -> None:
+        self.fn, self.args = fn, tuple(args)
         self.eager = self.fn(*self.fresh_args())
-        moved = self.args[1:2] * 2 if name in IN_PLACE else (*self.args, self.eager)
+        moved = self.args[1:2] * 2 if self.name in IN_PLACE else (*self.args, self.eager)
         self.bytes = sum(tensor.nbytes for tensor in moved)
         # A 16-bit result may be a few times as far from f32's as eager's own is.
         self.reference, self.tolerance = self.eager, 1e-4

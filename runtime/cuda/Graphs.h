@@ -69,6 +69,7 @@ public:
     std::list<Call> held;
   };
 
+  /// For when no call is under way.
   void clear() { calls.clear(); }
 
 private:

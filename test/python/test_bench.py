@@ -7,10 +7,11 @@ import sys
 import pytest
 import torch
 
-from bench import cliffs
+import frit
+from bench import cliffs, compiling, scaling
 from bench.measure import Mismatch, Problem, Setting
 from bench.programs import PROGRAMS
-from harness import ROOT, run
+from harness import ROOT, check, run
 
 SMALL = Setting("test", "cpu", torch.bfloat16)
 
@@ -56,3 +57,24 @@ def test_the_sweep_checks_every_kernel_in_every_layout():
     output = subprocess.check_output([sys.executable, *command], cwd=ROOT, text=True)
     for kernel in cliffs.KERNELS:
         assert all(f"\n{kernel}/{layout}/" in output for layout in cliffs.LENGTHS)
+
+
+@pytest.mark.parametrize("spec", ["cpu", "cuda:sm_90a"])
+def test_more_layers_share_their_kernels_and_their_workspace(spec):
+    def build(count):
+        bert, sources = compiling.stack_layers("bert_layer", SMALL, count), []
+        options = {"on_compile": lambda text, module: sources.append((text, module))}
+        torch.compiler.reset()
+        bert.check(torch.compile(bert.fn, backend="frit", options=options)(*bert.args))
+        ((text, module),) = sources
+        main = module["main"]
+        blanks = [torch.empty(x.shape, dtype=getattr(torch, x.dtype)) for x in main.arguments]
+        return len(frit.compile(text, spec).kernels), main.workspace_bytes(*blanks)
+
+    assert build(compiling.LAYERS) == build(3)
+
+
+@pytest.mark.parametrize("name", scaling.GRAPHS)
+def test_the_graphs_that_grow_are_right(name):
+    text = scaling.GRAPHS[name](40)
+    check(text, "cpu")

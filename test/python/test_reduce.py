@@ -145,7 +145,7 @@ def test_columns_that_are_stored_as_rows(target, dtype):
     shapes.append(f"?x?x{dtype} {{seed.shape = [37, 21]}}")
     programs = {f"s{k}": (lambda x: softmax(x.T, 1), s) for k, s in enumerate(shapes)}
     programs["flipped"] = (lambda x: softmax(x.T, 1).flip(1), shapes[3])
-    programs["above"] = (lambda x: x.T > x.T.min(1, keep=True), shapes[3])
+    programs["above"] = (lambda x: x.T.min(1, keep=True) < x.T, shapes[3])
     programs["spread"] = (lambda x: x.T.max(1, keep=True).expand(37, 131), shapes[3])
     programs["batched"] = (lambda x: softmax(x.T, 2), f"3x19x21x{dtype}")
     check(module(programs), target)

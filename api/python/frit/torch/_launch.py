@@ -13,7 +13,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
-from torch._C._dynamo.guards import TensorGuards, _empty_strided_cpu, _empty_strided_cuda
+from torch._C._dynamo import guards
 
 from frit._call import CALL, encode_scalar
 from frit._device import Device
@@ -26,6 +26,12 @@ from frit._library import VALUE_TENSOR, check, lib
 _TENSOR = struct.Struct("Q3i2BH3Q")
 _WORDS = _TENSOR.size // 8
 _DTYPES = {getattr(torch, name): pair for name, pair in DTYPES.items()}
+
+#: Takes a shape, strides and a dtype.
+Allocator = Callable[..., torch.Tensor]
+# Those of Inductor's code go past the dispatcher, but know only the current device.
+_ON_CPU: Allocator = guards._empty_strided_cpu  # type: ignore[attr-defined]
+_ON_CUDA: Allocator = guards._empty_strided_cuda  # type: ignore[attr-defined]
 
 
 def _locate(words: "array[int]") -> int:
@@ -44,12 +50,11 @@ def _make_empty(
     return torch.empty_strided(shape, strides, dtype=dtype, device=home)
 
 
-def _choose_allocator(home: torch.device) -> Callable[..., torch.Tensor]:
-    """Those of Inductor's code go past the dispatcher, but know only the current device."""
+def _choose_allocator(home: torch.device) -> Allocator:
     if home.type == "cpu":
-        return _empty_strided_cpu
+        return _ON_CPU
     if torch._C._cuda_getDevice() == home.index:
-        return _empty_strided_cuda
+        return _ON_CUDA
     return functools.partial(_make_empty, home)
 
 
@@ -90,7 +95,7 @@ class Launch:
         #: Those of the last call's tensors: arguments, and results.
         self._inputs, self._outputs = first.addresses, [-1]
         self._numbers, self._offsets = first.numbers, first.offsets
-        self._guards = TensorGuards(
+        self._guards = guards.TensorGuards(
             *first.tensors, dynamic_dims_sizes=None, dynamic_dims_strides=None
         )
 

@@ -1,0 +1,148 @@
+"""Times compiles through `torch.compile` with empty caches, and a deep BERT beside one layer."""
+
+import argparse
+import functools
+import os
+import statistics
+import tempfile
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+
+from bench import timing
+from bench.measure import Problem, Setting, require_vectorised_inductor
+from bench.workloads import FAMILY
+
+NAMES = [name for name, family in FAMILY.items() if family in ("memory", "matrix", "layer")]
+LAYERS = 12
+
+
+def empty_caches(folder: str) -> None:
+    """Frit's and the CUDA driver's stay empty, so that a compile can be repeated."""
+    os.environ.update(
+        FRIT_CACHE_BYTES="0",
+        CUDA_CACHE_DISABLE="1",
+        TORCHINDUCTOR_CACHE_DIR=f"{folder}/inductor",
+        TRITON_CACHE_DIR=f"{folder}/triton",
+    )
+
+
+def time_first_call(
+    fn: Callable[..., Any], args: Sequence[torch.Tensor], backend: str
+) -> tuple[Callable[[], Any], float]:
+    """What the first call takes beyond a later one."""
+    torch.compiler.reset()
+    compiled = torch.compile(fn, backend=backend, fullgraph=True, dynamic=False)
+    call, device = functools.partial(compiled, *args), args[0].device.type
+    first = timing.wall_seconds(call, device)
+    return call, first - timing.wall_seconds(call, device)
+
+
+def time_compiles(
+    fn: Callable[..., Any], args: Sequence[torch.Tensor], inductor: bool, check: Callable[..., Any]
+) -> dict[str, float]:
+    """The seconds of each backend, less those of PyTorch's own tracing."""
+
+    def measure(backend: str) -> float:
+        call, seconds = time_first_call(fn, args, backend)
+        check(call())
+        return seconds
+
+    rounds = [(measure("aot_eager"), measure("frit")) for _ in range(3)]
+    tracing, frit = map(min, zip(*rounds, strict=True))
+    times = {"tracing": tracing, "frit": frit - tracing}
+    return times | {"inductor": measure("inductor") - tracing} if inductor else times
+
+
+def print_times(name: str, times: dict[str, float]) -> None:
+    columns = "".join(f"{seconds * 1e3:10.0f}" for seconds in times.values())
+    ratio = f"{times['inductor'] / times['frit']:8.1f}" if "inductor" in times else ""
+    print(f"{name:<22}{columns}{ratio}", flush=True)
+
+
+def stack_layers(name: str, setting: Setting, count: int) -> Problem:
+    """A BERT in which each layer has a copy of the weights."""
+    problem = Problem(name, setting)
+    layer, (x, keep, *weights) = problem.fn, problem.args
+
+    def fn(x: torch.Tensor, keep: torch.Tensor, *given: torch.Tensor) -> torch.Tensor:
+        for first in range(0, len(given), len(weights)):
+            x = layer(x, keep, *given[first : first + len(weights)])
+        return x
+
+    problem.pose(fn, [x, keep, *(each.clone() for _ in range(count) for each in weights)])
+    return problem
+
+
+def measure_peak(call: timing.Call) -> int:
+    """The most bytes that a call holds at once on a CUDA device, with its result."""
+    torch.cuda.reset_peak_memory_stats()
+    before = torch.cuda.memory_allocated()
+    call()
+    return torch.cuda.max_memory_allocated() - before
+
+
+def compare_depths(setting: Setting) -> None:
+    # On a CPU, the noise in running a large one would drown the compile.
+    name, times = "bert_layer" if setting.device == "cuda" else "bert_layer_small", []
+    for count in (1, LAYERS):
+        bert = stack_layers(name, setting, count)
+        times.append(time_compiles(bert.fn, bert.args, False, bert.check))
+        print_times(f"BERT of {count}", times[-1])
+    print(f"{LAYERS} layers take {times[1]['frit'] / times[0]['frit']:.2f} times as long as one")
+
+
+def compare_peaks(setting: Setting, inductor: bool) -> None:
+    if setting.device != "cuda":
+        return print("peak memory is measured on CUDA, where one allocator serves every backend")
+    bert = stack_layers("bert_layer", setting, LAYERS)
+    for backend in ["frit", "inductor"][: 1 + inductor]:
+        call, _ = time_first_call(bert.fn, bert.args, backend)
+        bert.check(call())
+        print(
+            f"peak of {LAYERS} layers with {backend}: {measure_peak(call) / 2**20:.1f} MiB",
+            flush=True,
+        )
+
+
+def run(names: Sequence[str], setting: Setting, inductor: bool) -> None:
+    if inductor and setting.device == "cpu":
+        require_vectorised_inductor()
+    # Each backend's first compile in a process also imports and sets up what later ones reuse.
+    x = torch.ones(64, 64, device=setting.device)
+    time_compiles(lambda x: (x @ x).cos().sum(0), [x], inductor, lambda _: None)
+
+    print(f"{'compile (ms)':<22}{'tracing':>10}{'frit':>10}" + f"{'inductor':>10}" * inductor)
+    ratios = []
+    for name in names:
+        if name == "depth":
+            compare_depths(setting)
+        elif name == "peak":
+            compare_peaks(setting, inductor)
+        else:
+            problem = Problem(name, setting)
+            times = time_compiles(problem.fn, problem.args, inductor, problem.check)
+            print_times(name, times)
+            ratios += [times["inductor"] / times["frit"]] if inductor else []
+    if ratios:
+        mean = statistics.geometric_mean(ratios)
+        print(f"{mean:.1f} times as quick as Inductor (geometric mean of {len(ratios)})")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m bench.compiling", description=__doc__)
+    add = parser.add_argument
+    add("names", nargs="*", help="workloads, or for the deep BERT 'depth' and 'peak'")
+    add("--target", choices=["cpu", "cuda"], default="cpu")
+    add("--inductor", action=argparse.BooleanOptionalAction, default=True, help="time it too")
+    options = parser.parse_args()
+    setting = Setting("gpu" if options.target == "cuda" else "cpu", options.target, torch.bfloat16)
+    timing.keep_freed_memory()
+    with tempfile.TemporaryDirectory() as folder:
+        empty_caches(folder)
+        run(options.names or [*NAMES, "depth", "peak"], setting, options.inductor)
+
+
+if __name__ == "__main__":
+    main()
