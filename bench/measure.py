@@ -1,6 +1,7 @@
 """Checks one workload against PyTorch, and then times it beside its peers."""
 
 import functools
+import sys
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -52,6 +53,14 @@ class Setting:
     half: torch.dtype
 
 
+def require_vectorised_inductor() -> None:
+    """Inductor falls back to scalar code without a word, and is then no fair peer."""
+    from torch._inductor.cpu_vec_isa import pick_vec_isa
+
+    if not pick_vec_isa():
+        sys.exit("bench: Inductor finds no vector instruction set on this CPU")
+
+
 def relative_error(result: torch.Tensor, reference: torch.Tensor) -> float:
     return float((result.to(reference) - reference).abs().max() / reference.abs().max())
 
@@ -61,9 +70,12 @@ class Problem:
 
     def __init__(self, name: str, setting: Setting) -> None:
         self.name, self.setting = name, setting
-        self.fn, self.args = WORKLOADS[name](setting.size, setting.device, setting.half)
+        self.pose(*WORKLOADS[name](setting.size, setting.device, setting.half))
+
+    def pose(self, fn: Callable[..., Any], args: Sequence[torch.Tensor]) -> None:
+        self.fn, self.args = fn, tuple(args)
         self.eager = self.fn(*self.fresh_args())
-        moved = self.args[1:2] * 2 if name in IN_PLACE else (*self.args, self.eager)
+        moved = self.args[1:2] * 2 if self.name in IN_PLACE else (*self.args, self.eager)
         self.bytes = sum(tensor.nbytes for tensor in moved)
         # A 16-bit result may be a few times as far from f32's as eager's own is.
         self.reference, self.tolerance = self.eager, 1e-4

@@ -307,6 +307,10 @@ void RowScheduler::runRows(ArrayRef<Point> points) {
       reduce(pass, points);
       continue;
     }
+    if (writesAcrossLanes(pass)) {
+      storeTurned(pass, points);
+      continue;
+    }
     visit(pass, points, e.algebra.getConstant(0),
           e.algebra.countPoints(getSwept(pass)), {},
           [&](ArrayRef<Point> elements, const Values &) {
@@ -390,11 +394,21 @@ void RowScheduler::scheduleOnCpu() {
   if (byColumns) {
     IndexExpr columns = getExtent(rows.back());
     width = fitPowerOfTwo(columns, 2, getCpuLanes(e.target));
-    return forEachStrip(fitPowerOfTwo(ceilDiv(columns, width), 1,
-                                      passes.size() == 1 ? registers : 2),
-                        work, [&](ArrayRef<Point> points) { runRows(points); });
+    int64_t vectors = fitPowerOfTwo(ceilDiv(columns, width), 1,
+                                    passes.size() == 1 ? registers : 2);
+    // The processor follows a few rows as streams, and best in short steps.
+    constexpr int64_t kMostStreams = 32;
+    if (longest.getInterval().high <= kMostStreams)
+      vectors = std::min<int64_t>(vectors, 4);
+    // Few columns have too few sums of their own to hide the latency of adding.
+    if (estimate(columns) <= double(2 * width))
+      slots = layout.unroll = fitPowerOfTwo(
+          longest / 16, 1, std::min<int64_t>(registers, 4) / vectors);
+    return forEachStrip(vectors, work,
+                        [&](ArrayRef<Point> points) { runRowsOnCpu(points); });
   }
 
+  orderRowsByLoads();
   width = layout.width = fitPowerOfTwo(longest, 2, getCpuLanes(e.target));
   slots = layout.unroll =
       fitPowerOfTwo(longest / (4 * width), 1, std::min<int64_t>(registers, 4));
@@ -409,7 +423,7 @@ void RowScheduler::scheduleOnCpu() {
       std::min(e.target.scratchBytes / std::max<int64_t>(bytes, 1) - 256,
                longest.getInterval().high);
   e.forEachTask(e.algebra.countPoints(rows), work, [&](IndexExpr task) {
-    auto run = [&] { runRows(Point().with(rows, task)); };
+    auto run = [&] { runRowsOnCpu(Point().with(rows, task)); };
     if (keptIn.empty())
       return run();
     auto runKeeping = [&] {

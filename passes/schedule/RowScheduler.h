@@ -74,6 +74,10 @@ private:
   void findValuesToKeep();
   int64_t countSharers(IndexExpr steps, IndexExpr units, int64_t inFlight,
                        int64_t most);
+  void orderRowsByLoads();
+  void runRowsOnCpu(llvm::ArrayRef<Point> points);
+  bool writesAcrossLanes(const RowPass &pass) const;
+  void storeTurned(const RowPass &pass, llvm::ArrayRef<Point> points);
   void prefetch(const Point &point);
   void reduce(const RowPass &pass, llvm::ArrayRef<Point> points);
   llvm::ArrayRef<IndexExpr> getSwept(const RowPass &pass) const;
