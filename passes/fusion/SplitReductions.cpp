@@ -8,10 +8,9 @@
 #include "passes/fusion/Passes.h"
 
 #include "dialects/axis/AxisOps.h"
-#include "dialects/kernel/Target.h"
 #include "dialects/pw/PwOps.h"
 #include "dialects/view/ViewOps.h"
-#include "passes/analysis/SizeAnalysis.h"
+#include "passes/analysis/Splitting.h"
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 
@@ -133,37 +132,27 @@ static Value splitReduction(OpBuilder &b, axis::ReduceOp reduce, Value input,
   return pw::MapOp::create(b, loc, x, narrow).getResult(0);
 }
 
+static void split(axis::ReduceOp reduce, int64_t chunks) {
+  OpBuilder builder(reduce);
+  for (auto [input, result] :
+       llvm::zip_equal(reduce.getInputs(), reduce.getResults())) {
+    Value total = splitReduction(builder, reduce, input,
+                                 getElementTypeOrSelf(result), chunks);
+    total.setType(result.getType());
+    result.replaceAllUsesWith(total);
+  }
+  reduce.erase();
+}
+
 namespace {
 struct SplitReductionsPass
     : impl::SplitReductionsPassBase<SplitReductionsPass> {
   using Base::Base;
 
   void runOnOperation() override {
-    func::FuncOp function = getOperation();
-    if (function.isExternal() || function.getOps<axis::ReduceOp>().empty())
-      return;
-    FailureOr<Target> target = Target::lookUpOrDefault(function);
-    std::unique_ptr<SizeAnalysis> sizes =
-        succeeded(target) ? SizeAnalysis::run(function) : nullptr;
-    if (!sizes)
-      return signalPassFailure();
-
-    SmallVector<std::pair<axis::ReduceOp, int64_t>> splits;
-    for (auto reduce : function.getOps<axis::ReduceOp>())
-      if (int64_t chunks = countChunks(reduce, *sizes, *target, threshold);
-          chunks > 1)
-        splits.emplace_back(reduce, chunks);
-    for (auto [reduce, chunks] : splits) {
-      OpBuilder builder(reduce);
-      for (auto [input, result] :
-           llvm::zip_equal(reduce.getInputs(), reduce.getResults())) {
-        Value split = splitReduction(builder, reduce, input,
-                                     getElementTypeOrSelf(result), chunks);
-        split.setType(result.getType());
-        result.replaceAllUsesWith(split);
-      }
-      reduce.erase();
-    }
+    if (failed(splitIntoChunks<axis::ReduceOp>(getOperation(), threshold,
+                                               countChunks, split)))
+      signalPassFailure();
   }
 };
 } // namespace

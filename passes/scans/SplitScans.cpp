@@ -11,10 +11,9 @@
 
 #include "dialects/axis/AxisOps.h"
 #include "dialects/common/Verify.h"
-#include "dialects/kernel/Target.h"
 #include "dialects/pw/PwOps.h"
 #include "dialects/view/ViewOps.h"
-#include "passes/analysis/SizeAnalysis.h"
+#include "passes/analysis/Splitting.h"
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/IRMapping.h"
@@ -118,6 +117,8 @@ static std::optional<Combiner> matchCumulative(axis::ScanOp scan) {
 /// The number of chunks to split `scan` into, which is 1 for none.
 static int64_t countChunks(axis::ScanOp scan, SizeAnalysis &sizes,
                            const Target &target, int64_t threshold) {
+  if (!matchCumulative(scan))
+    return 1;
   std::optional<int64_t> states =
       sizes.countElements(scan.getInits().front()).getConstant();
   if (!states || *states == 0)
@@ -286,23 +287,12 @@ struct SplitScansPass : impl::SplitScansPassBase<SplitScansPass> {
   using Base::Base;
 
   void runOnOperation() override {
-    func::FuncOp function = getOperation();
-    if (function.isExternal() || function.getOps<axis::ScanOp>().empty())
-      return;
-    FailureOr<Target> target = Target::lookUpOrDefault(function);
-    std::unique_ptr<SizeAnalysis> sizes =
-        succeeded(target) ? SizeAnalysis::run(function) : nullptr;
-    if (!sizes)
-      return signalPassFailure();
-
-    SmallVector<std::tuple<axis::ScanOp, Combiner, int64_t>> splits;
-    for (auto scan : function.getOps<axis::ScanOp>())
-      if (std::optional<Combiner> combiner = matchCumulative(scan))
-        if (int64_t chunks = countChunks(scan, *sizes, *target, threshold);
-            chunks > 1)
-          splits.emplace_back(scan, *combiner, chunks);
-    for (auto [scan, combiner, chunks] : splits)
-      Splitter(scan, combiner, chunks).run();
+    auto split = [](axis::ScanOp scan, int64_t chunks) {
+      Splitter(scan, *matchCumulative(scan), chunks).run();
+    };
+    if (failed(splitIntoChunks<axis::ScanOp>(getOperation(), threshold,
+                                             countChunks, split)))
+      signalPassFailure();
   }
 };
 } // namespace
