@@ -1,4 +1,5 @@
 frit_passes(LinalgToFrit)
 frit_library(FritLinalgToFrit
-  SOURCES Domain.cpp LinalgToFrit.cpp Structured.cpp
-  LINK FritAxis FritFused FritPw FritView MLIRLinalgDialect MLIRPass)
+  SOURCES Domain.cpp LinalgToFrit.cpp Loops.cpp Structured.cpp
+  LINK FritAxis FritFused FritPw FritView MLIRLinalgDialect MLIRPass
+       MLIRTransformUtils)

@@ -35,6 +35,15 @@ Value reshape(Builder &b, Value tensor, ArrayRef<OpFoldResult> sizes) {
   return view::ReshapeOp::create(b, tensor, sizes);
 }
 
+Sizes getKeptSizes(tensor::ExtractSliceOp slice) {
+  llvm::SmallBitVector dropped = slice.getDroppedDims();
+  Sizes kept;
+  for (auto [axis, size] : llvm::enumerate(slice.getMixedSizes()))
+    if (!dropped[axis])
+      kept.push_back(size);
+  return kept;
+}
+
 OpFoldResult evaluate(Builder &b, AffineExpr expr,
                       ArrayRef<OpFoldResult> operands, unsigned numDims) {
   if (auto constant = dyn_cast<AffineConstantExpr>(expr))
@@ -313,7 +322,8 @@ LogicalResult Domain::collect(Value scalar, Slice &slice) {
   Operation *op = scalar.getDefiningOp();
   if (slice.leaves.contains(scalar) || slice.ops.contains(op))
     return success();
-  if (scalar.getParentBlock() != body && !isData(scalar))
+  if (scalar.getParentBlock() != body && !indices.contains(scalar) &&
+      !isData(scalar))
     return success(scalar.getType().isIndex() ||
                    isElementType(scalar.getType()));
 

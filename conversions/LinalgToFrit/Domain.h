@@ -8,6 +8,10 @@
 #ifndef FRIT_CONVERSIONS_LINALGTOFRIT_DOMAIN_H
 #define FRIT_CONVERSIONS_LINALGTOFRIT_DOMAIN_H
 
+#include "dialects/common/Combiner.h"
+
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/Builders.h"
 #include "mlir/IR/IRMapping.h"
 #include "llvm/ADT/MapVector.h"
@@ -30,6 +34,10 @@ mlir::Value reshape(Builder &b, mlir::Value tensor,
 mlir::OpFoldResult evaluate(Builder &b, mlir::AffineExpr expr,
                             llvm::ArrayRef<mlir::OpFoldResult> operands,
                             unsigned numDims);
+/// Those of the slice's sizes that its result has.
+Sizes getKeptSizes(mlir::tensor::ExtractSliceOp slice);
+/// What a scalar op computes of its two operands, if that is a combiner.
+std::optional<Combiner> getCombiner(mlir::Operation *op);
 /// Removes the flags that a map does not allow.
 void dropFlags(mlir::Operation *op);
 
@@ -101,7 +109,8 @@ private:
   llvm::DenseMap<mlir::Value, bool> data;
 };
 
-/// For ops of `linalg`, `affine` and `scf`.
+Results importLoop(Builder &b, mlir::scf::ForOp loop);
+/// For ops of `linalg` and `affine`, and `scf.if`.
 Results importStructured(Builder &b, mlir::Operation *op);
 
 } // namespace frit::importer

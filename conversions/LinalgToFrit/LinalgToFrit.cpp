@@ -123,12 +123,7 @@ static Value convert(Builder &b, tensor::ExtractSliceOp op) {
     return {};
   for (const Cut &cut : *cuts)
     x = cut.apply(b, x);
-  llvm::SmallBitVector dropped = op.getDroppedDims();
-  Sizes kept;
-  for (auto [axis, size] : llvm::enumerate(op.getMixedSizes()))
-    if (!dropped[axis])
-      kept.push_back(size);
-  return dropped.any() ? reshape(b, x, kept) : x;
+  return op.getDroppedDims().any() ? reshape(b, x, getKeptSizes(op)) : x;
 }
 
 /// A slice of several axes is replaced within the slice of the first.
@@ -252,11 +247,12 @@ static Results convertAny(Builder &b, Operation *op) {
             tensor::FromElementsOp, tensor::GenerateOp, tensor::InsertSliceOp,
             tensor::PadOp, tensor::ReshapeOp, tensor::SplatOp>(
           [&](auto known) { return single(convert(b, known)); })
+      .Case([&](scf::ForOp loop) { return importLoop(b, loop); })
       .Default([&](Operation *) { return importStructured(b, op); });
 }
 
 /// Replaces `op` if it can, and adds the ops that this creates to `created`.
-static void replace(Operation *op, DenseSet<Operation *> &created) {
+static LogicalResult replace(Operation *op, DenseSet<Operation *> &created) {
   Builder b(op->getLoc(), op);
   Operation *previous = op->getPrevNode();
   Results results = convertAny(b, op);
@@ -279,6 +275,7 @@ static void replace(Operation *op, DenseSet<Operation *> &created) {
   }
   if (succeeded(results))
     op->erase();
+  return success(succeeded(results));
 }
 
 } // namespace frit::importer
@@ -295,14 +292,23 @@ struct ConvertLinalgToFritPass
   void runOnOperation() override {
     Operation *root = getOperation();
     DenseSet<Operation *> created;
-    // A branch is recognised by the ops in it, as they were written.
+    // Loops and branches are recognised by the ops in them, as they were
+    // written. An outer loop goes first, and leaves copies of the inner ones.
+    for (bool changed = true; std::exchange(changed, false);)
+      root->walk<WalkOrder::PreOrder>([&](scf::ForOp op) {
+        if (op == root || op.getNumResults() == 0 ||
+            failed(frit::importer::replace(op, created)))
+          return WalkResult::advance();
+        changed = true;
+        return WalkResult::skip();
+      });
     root->walk([&](scf::IfOp op) {
       if (op != root && op.getNumResults() > 0)
-        frit::importer::replace(op, created);
+        std::ignore = frit::importer::replace(op, created);
     });
     root->walk([&](Operation *op) {
       if (op != root && op->getNumResults() > 0 && isUpstream(op))
-        frit::importer::replace(op, created);
+        std::ignore = frit::importer::replace(op, created);
     });
     if (created.empty())
       return;

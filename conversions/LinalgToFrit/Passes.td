@@ -18,6 +18,8 @@ def ConvertLinalgToFritPass : Pass<"convert-linalg-to-frit"> {
     | `tensor.empty` | zeros |
     | `arith` and `math` on tensors | `pw.map` |
     | `affine.apply`, `affine.min`, `affine.max` | `arith` |
+    | an `scf.for` from 0 by 1 that carries tensors | `axis.scan`. Slices at the counter are its inputs and outputs, and all else is state |
+    | a nest of such loops, one for each axis, around a `tensor.insert` | `axis.scatter` |
     | the `scf.if` with which TOSA's lowering broadcasts a run-time extent of 1 | a check at launch that the extents agree |
 
     Overflow flags are dropped, and fast-math flags but for `afn` and `arcp`.

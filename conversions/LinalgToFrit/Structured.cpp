@@ -38,7 +38,7 @@ static Attribute getSplat(Value tensor) {
   return constant;
 }
 
-static std::optional<Combiner> getCombiner(Operation *op) {
+std::optional<Combiner> getCombiner(Operation *op) {
   using Result = std::optional<Combiner>;
   if (op->getResult(0).getType().isInteger(1))
     return isa<arith::OrIOp>(op)    ? Combiner::Any

@@ -153,13 +153,15 @@ def test_exported_ops_run_upstream():
     exported = run_tool("frit-opt", "--unfuse", "--convert-frit-to-linalg", source=source).stdout
     assert not re.search(r"\b(fused|pw|view|axis)\.", exported)
     assert_same_as_upstream(frit.compile(source), exported)
+    assert_same_as_upstream(frit.compile(exported), exported)
 
 
 def test_export_then_import_keeps_the_results_of_random_programs(tmp_path):
     source = "".join(Recipe.draw(seed).function.text(f"seed{seed}") for seed in range(100))
-    exported = run_tool("frit-opt", "--convert-frit-to-linalg=loops=false", source=source).stdout
+    exported = run_tool("frit-opt", "--convert-frit-to-linalg", source=source).stdout
     imported = run_tool("frit-opt", "--convert-linalg-to-frit", source=exported).stdout
-    assert "linalg.generic" in exported and "linalg." not in imported
+    assert "linalg.generic" in exported and "scf.for" in exported
+    assert "linalg." not in imported and "scf." not in imported
 
     inputs, before, after = (tmp_path / f"{name}.safetensors" for name in "xyz")
     flags = ["frit-run", "-", "--target=interpreter", "--f64"]
@@ -177,6 +179,4 @@ def test_export_then_import_keeps_the_results_of_random_programs(tmp_path):
 
 def test_imported_random_programs_compile(target):
     source = "".join(Recipe.draw(seed).function.text(f"seed{seed}") for seed in range(100, 108))
-    check(
-        run_tool("frit-opt", "--convert-frit-to-linalg=loops=false", source=source).stdout, target
-    )
+    check(run_tool("frit-opt", "--convert-frit-to-linalg", source=source).stdout, target)

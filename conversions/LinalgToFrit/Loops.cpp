@@ -1,0 +1,285 @@
+// Imports an `scf.for` that carries tensors: a nest that inserts single
+// elements as a scatter, and any other as a scan.
+
+#include "conversions/LinalgToFrit/Domain.h"
+
+#include "dialects/axis/AxisOps.h"
+#include "dialects/common/Verify.h"
+#include "dialects/pw/PwOps.h"
+
+#include "mlir/Transforms/LoopInvariantCodeMotionUtils.h"
+
+using namespace mlir;
+
+namespace frit::importer {
+
+/// Whether `loop` counts from 0 by 1 up to a size, and only computes tensors.
+static bool isCounted(Builder &b, scf::ForOp loop) {
+  return isZeroInteger(loop.getLowerBound()) && isOneInteger(loop.getStep()) &&
+         loop.getUpperBound().getType().isIndex() &&
+         !Domain(b, {}).isData(loop.getUpperBound()) &&
+         llvm::all_of(loop.getResultTypes(), llvm::IsaPred<TensorType>) &&
+         isMemoryEffectFree(loop);
+}
+
+static OpFoldResult countSteps(Builder &b, scf::ForOp loop) {
+  return getAsOpFoldResult(b.createOrFold<arith::MaxSIOp>(
+      loop.getUpperBound(), loop.getLowerBound()));
+}
+
+//===----------------------------------------------------------------------===//
+// Scatters
+//===----------------------------------------------------------------------===//
+
+/// `loop` and those within it, as long as each only hands one tensor on.
+static SmallVector<scf::ForOp> findNest(Builder &b, scf::ForOp loop) {
+  SmallVector<scf::ForOp> nest = {loop};
+  while (true) {
+    scf::ForOp outer = nest.back();
+    auto inner = outer.getYieldedValues()[0].getDefiningOp<scf::ForOp>();
+    if (!inner || !isCounted(b, inner) || inner != &outer.getBody()->front() ||
+        !llvm::equal(inner.getInitArgs(), outer.getRegionIterArgs()) ||
+        !loop.isDefinedOutsideOfLoop(inner.getUpperBound()) ||
+        !loop.isDefinedOutsideOfLoop(inner.getLowerBound()))
+      return nest;
+    nest.push_back(inner);
+  }
+}
+
+/// The term that `insert` combines with the element that it replaces, and how.
+static std::pair<Value, std::optional<Combiner>>
+matchUpdate(tensor::InsertOp insert) {
+  Operation *op = insert.getScalar().getDefiningOp();
+  if (op && getCombiner(op) && !isa<arith::MaxNumFOp, arith::MinNumFOp>(op))
+    for (unsigned side : {0, 1})
+      if (auto old = op->getOperand(side).getDefiningOp<tensor::ExtractOp>();
+          old && old.getTensor() == insert.getDest() &&
+          llvm::equal(old.getIndices(), insert.getIndices()))
+        return {op->getOperand(1 - side), getCombiner(op)};
+  return {insert.getScalar(), std::nullopt};
+}
+
+static Results importScatter(Builder &b, ArrayRef<scf::ForOp> nest,
+                             tensor::InsertOp insert) {
+  scf::ForOp outermost = nest.front(), innermost = nest.back();
+  if (outermost.getNumResults() != 1 ||
+      insert.getDest() != innermost.getRegionIterArg(0) ||
+      insert.getIndices().size() != nest.size())
+    return failure();
+  Sizes extents = llvm::map_to_vector(
+      nest, [&](scf::ForOp loop) { return countSteps(b, loop); });
+  Domain domain(b, extents, innermost.getBody());
+
+  Value dest = outermost.getInitArgs()[0];
+  auto [term, combiner] = matchUpdate(insert);
+  SmallVector<Value> scalars = {term};
+  Loops indexed;
+  for (auto [axis, position, extent] :
+       llvm::enumerate(insert.getIndices(), getSizes(b, dest))) {
+    Value counter = scf::ForOp(nest[axis]).getInductionVar();
+    domain.bindIndex(counter, axis);
+    // A scatter has at least one index.
+    bool isNeeded = indexed.empty() && axis + 1 == nest.size();
+    if (position != counter || extent != extents[axis] || isNeeded) {
+      indexed.push_back(axis);
+      scalars.push_back(position);
+    }
+  }
+  Results tensors = domain.compute(scalars);
+  if (failed(tensors))
+    return failure();
+  return SmallVector<Value>{
+      axis::ScatterOp::create(b, dest, ArrayRef(*tensors).drop_front(), indexed,
+                              tensors->front(), combiner)};
+}
+
+//===----------------------------------------------------------------------===//
+// Scans
+//===----------------------------------------------------------------------===//
+
+namespace {
+/// A slice that is read at the step's position becomes that of an input, and
+/// one that is only written there that of an output. All else that the loop
+/// carries is state, and to any other use the position is data.
+class ScanImporter {
+public:
+  ScanImporter(Builder &b, scf::ForOp loop) : b(b), loop(loop) {}
+
+  SmallVector<Value> run();
+
+private:
+  void findTime();
+  bool isAtTime(OffsetSizeAndStrideOpInterface slice);
+  Sizes getOffsetsOfAll(OffsetSizeAndStrideOpInterface slice);
+  void findInputs();
+  void findOutputs();
+  bool isInputOrOutput(Operation *op) const {
+    return llvm::is_contained(reads, op) || llvm::is_contained(writes, op);
+  }
+  SmallVector<Value> writeStep(Builder inner, ValueRange slices,
+                               ValueRange states);
+
+  Builder &b;
+  scf::ForOp loop;
+  OpFoldResult steps;
+  /// The position of the step: the counter, or in reverse `steps - 1` less it.
+  Value time;
+  std::optional<int64_t> axis;
+  SmallVector<tensor::ExtractSliceOp> reads;
+  SmallVector<Value> inputs;
+  /// For each tensor that the loop carries; null for a state.
+  SmallVector<tensor::InsertSliceOp> writes;
+};
+} // namespace
+
+void ScanImporter::findTime() {
+  time = loop.getInductionVar();
+  auto back =
+      time.hasOneUse() ? dyn_cast<arith::SubIOp>(*time.user_begin()) : nullptr;
+  if (!back || back.getRhs() != time)
+    return;
+  Value count = loop.getUpperBound();
+  std::optional<int64_t> last = getConstantIntValue(back.getLhs());
+  auto less = back.getLhs().getDefiningOp<arith::SubIOp>();
+  if (last ? *last < INT64_MAX && isConstantIntValue(count, *last + 1)
+           : less && less.getLhs() == count && isOneInteger(less.getRhs()))
+    time = back;
+}
+
+/// Whether all steps take the same slice, but for its position along `axis`.
+/// The first such slice settles the axis.
+bool ScanImporter::isAtTime(OffsetSizeAndStrideOpInterface slice) {
+  Sizes offsets = slice.getMixedOffsets();
+  int64_t found = llvm::find(offsets, OpFoldResult(time)) - offsets.begin();
+  auto varies = [&](Value x) { return !loop.isDefinedOutsideOfLoop(x); };
+  if (slice->getParentOp() != loop || found == std::ssize(offsets) ||
+      found != axis.value_or(found) ||
+      llvm::count_if(slice.getOffsets(), varies) != 1 ||
+      !isOneInteger(slice.getMixedSizes()[found]) ||
+      !llvm::all_of(slice.getMixedStrides(), isOneInteger))
+    return false;
+  axis = found;
+  return true;
+}
+
+Sizes ScanImporter::getOffsetsOfAll(OffsetSizeAndStrideOpInterface slice) {
+  Sizes offsets = slice.getMixedOffsets();
+  offsets[*axis] = b.getIndexAttr(0);
+  return offsets;
+}
+
+void ScanImporter::findInputs() {
+  auto isFixed = [&](Value x) { return loop.isDefinedOutsideOfLoop(x); };
+  for (auto read : loop.getBody()->getOps<tensor::ExtractSliceOp>()) {
+    if (!isFixed(read.getSource()) || !llvm::all_of(read.getSizes(), isFixed) ||
+        !isAtTime(read))
+      continue;
+    Sizes sizes = read.getMixedSizes();
+    sizes[*axis] = steps;
+    reads.push_back(read);
+    inputs.push_back(tensor::ExtractSliceOp::create(
+        b, read.getSource(), getOffsetsOfAll(read), sizes,
+        read.getMixedStrides()));
+  }
+}
+
+void ScanImporter::findOutputs() {
+  for (auto [carried, next] :
+       llvm::zip_equal(loop.getRegionIterArgs(), loop.getYieldedValues())) {
+    auto write = next.getDefiningOp<tensor::InsertSliceOp>();
+    bool isOutput = write && write.getDest() == carried &&
+                    carried.hasOneUse() && next.hasOneUse() && isAtTime(write);
+    writes.push_back(isOutput ? write : nullptr);
+  }
+}
+
+/// Copies the loop's body to `inner`, and gives what it yields.
+SmallVector<Value> ScanImporter::writeStep(Builder inner, ValueRange slices,
+                                           ValueRange states) {
+  IRMapping copies;
+  for (auto [read, slice] : llvm::zip_first(reads, slices))
+    copies.map(read.getResult(),
+               inner.createOrFold<tensor::CastOp>(
+                   read.getType(), reshape(inner, slice, getKeptSizes(read))));
+  if (slices.size() > reads.size()) {
+    Value position = tensor::ExtractOp::create(
+        inner, reshape(inner, slices.back(), {}), ValueRange());
+    copies.map(time, arith::IndexCastOp::create(inner, time.getType(), position)
+                         .getResult());
+  }
+  auto state = states.begin();
+  for (auto [write, carried] :
+       llvm::zip_equal(writes, loop.getRegionIterArgs()))
+    if (!write)
+      copies.map(carried, *state++);
+  for (Operation &op : loop.getBody()->without_terminator())
+    if (&op != time.getDefiningOp() && !isInputOrOutput(&op))
+      inner.clone(op, copies);
+
+  SmallVector<Value> outputs, nextStates;
+  for (auto [write, next] : llvm::zip_equal(writes, loop.getYieldedValues())) {
+    if (!write) {
+      nextStates.push_back(copies.lookupOrDefault(next));
+      continue;
+    }
+    Sizes sizes = write.getMixedSizes();
+    sizes.erase(sizes.begin() + *axis);
+    for (OpFoldResult &size : sizes)
+      if (auto value = dyn_cast<Value>(size))
+        size = copies.lookupOrDefault(value);
+    outputs.push_back(
+        reshape(inner, copies.lookupOrDefault(write.getSource()), sizes));
+  }
+  return llvm::to_vector(llvm::concat<Value>(outputs, nextStates));
+}
+
+SmallVector<Value> ScanImporter::run() {
+  moveLoopInvariantCode(loop);
+  steps = countSteps(b, loop);
+  findTime();
+  findInputs();
+  findOutputs();
+  axis = axis.value_or(0);
+  if (inputs.empty() || !llvm::all_of(time.getUsers(), [&](Operation *user) {
+        return isInputOrOutput(user);
+      })) {
+    Sizes sizes(*axis, b.getIndexAttr(1));
+    sizes.push_back(steps);
+    inputs.push_back(pw::IotaOp::create(b, sizes, *axis, b.getI64Type()));
+  }
+  SmallVector<Value> initial;
+  for (auto [write, init] : llvm::zip_equal(writes, loop.getInitArgs()))
+    if (!write)
+      initial.push_back(init);
+  auto scan = axis::ScanOp::create(
+      b, inputs, initial, *axis, /*reverse=*/time != loop.getInductionVar(),
+      [&](OpBuilder &inner, Location loc, ValueRange slices,
+          ValueRange states) {
+        return writeStep({loc, inner}, slices, states);
+      });
+
+  SmallVector<Value> results;
+  auto output = scan.getOutputs().begin(),
+       state = scan.getFinalStates().begin();
+  for (auto [write, init] : llvm::zip_equal(writes, loop.getInitArgs())) {
+    Value result = write ? *output++ : *state++;
+    results.push_back(!write
+                          ? result
+                          : tensor::InsertSliceOp::create(
+                                b, result, init, getOffsetsOfAll(write),
+                                getSizes(b, result), write.getMixedStrides()));
+  }
+  return results;
+}
+
+Results importLoop(Builder &b, scf::ForOp loop) {
+  if (!isCounted(b, loop))
+    return failure();
+  SmallVector<scf::ForOp> nest = findNest(b, loop);
+  if (auto insert =
+          nest.back().getYieldedValues()[0].getDefiningOp<tensor::InsertOp>())
+    return importScatter(b, nest, insert);
+  return ScanImporter(b, loop).run();
+}
+
+} // namespace frit::importer
