@@ -25,6 +25,7 @@ add_library(FritRuntime STATIC
   Module.cpp
   ModuleFile.cpp
   RuntimeApi.cpp
+  Safetensors.cpp
   Tensors.cpp
   Types.cpp
   Validate.cpp
@@ -48,7 +49,4 @@ target_include_directories(FritRuntime SYSTEM
   PRIVATE ${FRIT_JSON_INCLUDE} ${FRIT_XXHASH_INCLUDE})
 target_link_libraries(FritRuntime PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 
-file(GLOB present CONFIGURE_DEPENDS vulkan/CMakeLists.txt)
-if(present)
-  add_subdirectory(vulkan)
-endif()
+add_subdirectory(vulkan)

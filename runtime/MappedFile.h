@@ -63,13 +63,6 @@ private:
   std::span<char> contents;
 };
 
-/// Puts a place before the message of a failure.
-inline Status at(const std::string &place, Status status) {
-  if (!status.ok())
-    status.message = place + ": " + status.message;
-  return status;
-}
-
 } // namespace frit::runtime
 
 #endif // FRIT_RUNTIME_MAPPEDFILE_H

@@ -37,6 +37,13 @@ template <typename... Parts>
   return {code, concat(parts...)};
 }
 
+/// Puts a place before the message of a failure.
+inline Status at(const std::string &place, Status status) {
+  if (!status.ok())
+    status.message = place + ": " + status.message;
+  return status;
+}
+
 /// Hands a status across the C boundary: keeps a failure's message for
 /// fritLastError() and returns the code.
 FritStatus publish(Status status);

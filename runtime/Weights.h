@@ -10,6 +10,7 @@
 
 #include "runtime/MappedFile.h"
 #include "runtime/Memory.h"
+#include "runtime/Safetensors.h"
 
 #include <map>
 #include <mutex>
@@ -26,26 +27,20 @@ public:
   Status get(const std::string &name, const DLTensor *&tensor);
 
 private:
-  /// What the header says of a tensor. It is judged when it is asked for, so
-  /// the others may have any type.
-  struct Entry {
-    std::string type;
-    std::vector<int64_t> shape;
-    uint64_t begin = 0, end = 0;
-
-    std::optional<DLTensor> tensor;
+  struct Placed {
+    DLTensor tensor;
+    /// Empty if the tensor lies in the mapping.
     Memory copy;
   };
 
-  Status readHeader();
-  Status place(Entry &entry);
+  Status place(const std::string &name);
 
   std::string path;
   Device &device;
   MappedFile file;
-  std::span<char> data;
+  Safetensors contents;
   std::mutex mutex;
-  std::map<std::string, Entry> entries;
+  std::map<std::string, Placed> placed;
 };
 
 } // namespace frit::runtime

@@ -39,21 +39,6 @@ static Port makePort(const Parameter &parameter) {
           Shape(ArrayRef(parameter.strides))};
 }
 
-static ElementType getElementType(DLDataType type) {
-  switch (type.code) {
-  case kDLFloat:
-    return {ElementType::Float, type.bits};
-  case kDLBfloat:
-    return {ElementType::BFloat, type.bits};
-  case kDLUInt:
-    return {ElementType::Unsigned, type.bits};
-  case FRIT_DL_BOOL:
-    return {ElementType::Signed, 1};
-  default:
-    return {ElementType::Signed, type.bits};
-  }
-}
-
 static Port makePort(const FritParameter &parameter) {
   size_t rank = std::max(parameter.rank, 0);
   return {parameter.name, getElementType(parameter.dtype), parameter.rank < 0,
@@ -89,13 +74,6 @@ std::string Function::getTypeName() const {
                       ", ");
   };
   return "(" + list(arguments) + ") -> (" + list(results) + ")";
-}
-
-std::optional<size_t> findPort(ArrayRef<Port> ports, StringRef name) {
-  for (auto [position, port] : llvm::enumerate(ports))
-    if (port.name == name)
-      return position;
-  return std::nullopt;
 }
 
 std::string listNames(ArrayRef<Port> ports) {

@@ -41,10 +41,6 @@ struct Function {
   size_t index = 0;
 };
 
-/// The position of the port called `name`, if there is one.
-std::optional<size_t> findPort(llvm::ArrayRef<Port> ports,
-                               llvm::StringRef name);
-
 /// Text such as "x, w, arg2".
 std::string listNames(llvm::ArrayRef<Port> ports);
 

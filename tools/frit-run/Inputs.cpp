@@ -40,13 +40,13 @@ Error Inputs::Input::open() {
   StringRef contents = file->getBuffer();
   if (isNpy(contents) && key.empty())
     return Error::success();
-  if (isNpy(contents) || !Safetensors::matches(contents))
+  if (isNpy(contents) || !isSafetensors(contents))
     return makeError(
         "{0}: expected a .npy or .safetensors file, found {1}", text,
         contents.empty()             ? "an empty one"
         : contents.starts_with("PK") ? "a zip archive, such as .npz or .pt"
                                      : "other contents");
-  return at(text, Safetensors::open(contents).moveInto(tensors));
+  return at(text, openSafetensors(contents).moveInto(tensors));
 }
 
 std::optional<std::string> Inputs::Input::findKey(const Function &function,
@@ -83,9 +83,10 @@ Expected<Array> Inputs::Input::read(const Function &function,
     return Array(port.type, interpreter::makeScalar(*value));
   }
   Expected<Array> array =
-      !tensors ? readNpy(file->getBuffer())
-               : tensors->read(key.empty()
-                                   ? findKey(function, port).value_or(port.name)
+      !tensors
+          ? readNpy(file->getBuffer())
+          : readTensor(*tensors,
+                       key.empty() ? findKey(function, port).value_or(port.name)
                                    : key);
   if (!array)
     return at(text, array.takeError());

@@ -92,6 +92,21 @@ void Array::copyFrom(const char *memory, ArrayRef<int64_t> strides) {
   });
 }
 
+ElementType getElementType(DLDataType type) {
+  switch (type.code) {
+  case kDLFloat:
+    return {ElementType::Float, type.bits};
+  case kDLBfloat:
+    return {ElementType::BFloat, type.bits};
+  case kDLUInt:
+    return {ElementType::Unsigned, type.bits};
+  case FRIT_DL_BOOL:
+    return {ElementType::Signed, 1};
+  default:
+    return {ElementType::Signed, type.bits};
+  }
+}
+
 std::string formatType(ElementType type, ArrayRef<int64_t> shape) {
   std::string text = "tensor<";
   for (int64_t extent : shape)

@@ -3,6 +3,7 @@
 #ifndef FRIT_TOOLS_SUPPORT_ARRAY_H
 #define FRIT_TOOLS_SUPPORT_ARRAY_H
 
+#include "runtime/frit_runtime.h"
 #include "tools/interpreter/Tensor.h"
 
 #include "llvm/Support/Error.h"
@@ -38,6 +39,8 @@ struct Array {
   Shape shape;
   std::string bytes;
 };
+
+ElementType getElementType(DLDataType type);
 
 /// Text such as "tensor<?x8xf32>".
 std::string formatType(ElementType type, llvm::ArrayRef<int64_t> shape);

@@ -11,6 +11,8 @@ using namespace llvm;
 namespace frit::tools {
 
 constexpr StringLiteral kMagic = "\x93NUMPY";
+/// All that version 1 can hold.
+constexpr size_t kMaxHeaderBytes = UINT16_MAX;
 
 namespace {
 struct Header {
@@ -110,6 +112,9 @@ static Expected<Header> takeHeader(StringRef &contents) {
   contents = contents.drop_front(major == 1 ? 4 : 6);
   if (contents.size() < length)
     return makeError("the file ends inside its header");
+  if (length > kMaxHeaderBytes)
+    return makeError("expected a header of at most {0} bytes, found {1}",
+                     kMaxHeaderBytes, length);
   StringRef text = contents.take_front(length);
   contents = contents.drop_front(length);
   return HeaderParser(text).parse();
@@ -156,7 +161,7 @@ Expected<std::string> writeNpy(const Array &array) {
   constexpr size_t kPrefix = kMagic.size() + 4;
   header.resize(alignTo(kPrefix + header.size() + 1, 64) - kPrefix, ' ');
   header.back() = '\n';
-  if (header.size() > UINT16_MAX)
+  if (header.size() > kMaxHeaderBytes)
     return makeError("a .npy file cannot hold {0} axes", array.shape.size());
   return kMagic.str() + '\1' + '\0' + char(header.size()) +
          char(header.size() >> 8) + header + array.bytes;

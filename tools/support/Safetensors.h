@@ -1,32 +1,22 @@
-// The .safetensors format.
+// Arrays in .safetensors files, which the runtime reads.
 
 #ifndef FRIT_TOOLS_SUPPORT_SAFETENSORS_H
 #define FRIT_TOOLS_SUPPORT_SAFETENSORS_H
 
+#include "runtime/Safetensors.h"
 #include "tools/support/Array.h"
-
-#include "llvm/Support/JSON.h"
-
-#include <map>
 
 namespace frit::tools {
 
-/// A view of a file's contents. A tensor is looked at only when it is read, so
-/// the others may have any type.
-class Safetensors {
-public:
-  static bool matches(llvm::StringRef contents);
-  static llvm::Expected<Safetensors> open(llvm::StringRef contents);
+using runtime::Safetensors;
 
-  bool contains(llvm::StringRef name) const { return header.get(name); }
-  /// The first few names, for a message.
-  std::string listNames() const;
-  llvm::Expected<Array> read(llvm::StringRef name) const;
+bool isSafetensors(llvm::StringRef contents);
 
-private:
-  llvm::json::Object header;
-  llvm::StringRef data;
-};
+/// The result is a view of `contents`.
+llvm::Expected<Safetensors> openSafetensors(llvm::StringRef contents);
+
+llvm::Expected<Array> readTensor(const Safetensors &file,
+                                 const std::string &name);
 
 llvm::Expected<std::string>
 writeSafetensors(const std::map<std::string, Array> &arrays);

@@ -291,16 +291,17 @@ TEST_F(Weights, AreMappedUnlessMisaligned) {
 
 TEST_F(Weights, BadFilesAreRefused) {
   std::pair<std::string, const char *> cases[] = {
-      {"{", "the header is malformed"},
-      {std::string(100000, '['), "the header is malformed"},
+      {"{", "the header is not JSON"},
+      {std::string(100000, '['), "at most 64 levels of nesting"},
       {"[]", "not a JSON object"},
-      {"{}", "there is no tensor 'w'"},
-      {R"({"w": 1})", "tensor 'w' is malformed"},
+      {"{}", "expected a tensor 'w', found no tensor"},
+      {R"({"w": 1})", "tensor 'w': expected an object"},
       {describe("F8_E4M3", "[8]", "[0, 8]"), "'F8_E4M3' is not one of Frit's"},
       {describe("F32", "[3]", "[0, 12]"), "within the 8 bytes of data"},
-      {describe("F32", "[2]", "[-8, 0]"), "within the 8 bytes of data"},
+      {describe("F32", "[2]", "[-8, 0]"), "a list of sizes"},
       {describe("F32", "[3]", "[0, 8]"), "expected 12 bytes of data, found 8"},
-      {describe("F32", "[4611686018427387906]", "[0, 8]"), "out of range"}};
+      {describe("F32", "[4611686018427387906]", "[0, 8]"),
+       "no tensor can have"}};
   for (const auto &[header, message] : cases) {
     EXPECT_EQ(load(header), FRIT_INVALID_ARGUMENT);
     EXPECT_THAT(fritLastError(),
