@@ -13,8 +13,8 @@ foreach(folder
     passes/autodiff passes/raise
     conversions/common conversions/KernelToLLVM conversions/KernelToNVVM
     conversions/KernelToSPIRV conversions/LinalgToFrit conversions/FritToLinalg
-    api/pipelines api/codegen api/spirv api/compiler api/c api/python
-    api/graph api/plugin
+    api/support api/pipelines api/codegen api/spirv api/compiler api/c
+    api/python api/graph api/plugin
     tools/interpreter tools/support tools/frit-opt tools/frit-compile
     tools/frit-run tools/frit-lsp-server
     test)

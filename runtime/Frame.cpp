@@ -55,6 +55,20 @@ Status Frame::takeArgument(size_t index) {
              : checkType(value.tensor, parameter);
 }
 
+Status Frame::checkSize(const format::ParameterT &result) const {
+  int64_t bytes = getDLType(result.type).bits / 8;
+  for (uint32_t index : result.shape_registers) {
+    int64_t extent = registers[index];
+    if (extent < 0)
+      return error(FRIT_INVALID_ARGUMENT,
+                   "the arguments give it the negative extent ", extent);
+    if (__builtin_mul_overflow(bytes, std::max<int64_t>(extent, 1), &bytes))
+      return error(FRIT_INVALID_ARGUMENT,
+                   "the arguments give it 2^63 bytes or more");
+  }
+  return {};
+}
+
 Status Frame::setUp(const format::ModuleT &newModule, const FritCall &newCall) {
   module = &newModule;
   call = &newCall;
@@ -74,11 +88,7 @@ Status Frame::setUp(const format::ModuleT &newModule, const FritCall &newCall) {
   FRIT_TRY(execute(function->setup));
 
   for (size_t i = 0; i < function->results.size(); ++i)
-    for (uint32_t extent : function->results[i]->shape_registers)
-      if (registers[extent] < 0)
-        return blame(numArguments + i,
-                     error(FRIT_INVALID_ARGUMENT, "the arguments give it the ",
-                           "negative extent ", registers[extent]));
+    FRIT_TRY(blame(numArguments + i, checkSize(*function->results[i])));
   if (registers[function->workspace_bytes] < 0)
     return error(FRIT_INVALID_ARGUMENT, function->name,
                  ": the arguments give an intermediate a negative size");

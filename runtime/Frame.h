@@ -44,6 +44,7 @@ public:
 
 private:
   Status takeArgument(size_t index);
+  Status checkSize(const format::ParameterT &result) const;
   Status bindResult(size_t index, DLDevice device);
   Status bindWorkspace(DLDevice device);
   Status checkOverlap(DLDevice device) const;

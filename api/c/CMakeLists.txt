@@ -1,10 +1,12 @@
 # The C libraries: libfrit.so has the compiler and the runtime, and
 # libfrit-runtime.so the runtime alone.
 
-add_library(frit SHARED CompilerApi.cpp GraphApi.cpp)
+add_library(frit SHARED CompilerApi.cpp GraphApi.cpp Guard.cpp)
 target_link_libraries(frit PRIVATE
   FritOptions FritCompiler FritGraph FritRuntime)
 target_precompile_headers(frit REUSE_FROM FritPrecompiled)
+set_source_files_properties(Guard.cpp PROPERTIES
+  COMPILE_OPTIONS -fexceptions SKIP_PRECOMPILE_HEADERS ON)
 add_dependencies(frit FritGenerated)
 
 file(CONFIGURE OUTPUT Empty.c CONTENT "")

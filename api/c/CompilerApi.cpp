@@ -5,6 +5,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "api/c/Artifact.h"
+#include "api/c/Guard.h"
 #include "api/c/frit.h"
 #include "api/compiler/Compiler.h"
 #include "passes/autodiff/Passes.h"
@@ -111,8 +112,10 @@ static FritStatus serve(const char *function, const void *source, size_t size,
   if (!artifact || (!source && size > 0))
     return publish(error(FRIT_INVALID_ARGUMENT, function, ": '",
                          artifact ? "source" : "artifact", "' is NULL"));
-  return publish(work({static_cast<const char *>(source), size},
-                      options ? *options : Options{}, *artifact));
+  return guard([&] {
+    return work({static_cast<const char *>(source), size},
+                options ? *options : Options{}, *artifact);
+  });
 }
 
 FritStatus fritCompile(const void *source, size_t size,

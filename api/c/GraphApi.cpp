@@ -5,12 +5,14 @@
 //===----------------------------------------------------------------------===//
 
 #include "api/c/Artifact.h"
+#include "api/c/Guard.h"
 #include "api/graph/Graph.h"
-#include "runtime/Status.h"
+#include "api/support/Recovery.h"
 
 using namespace frit;
 using runtime::error;
 using runtime::publish;
+using runtime::Status;
 
 struct FritGraph : graph::Graph {};
 
@@ -22,11 +24,16 @@ struct FritGraph : graph::Graph {};
 
 FritStatus fritGraphCreate(FritGraph **graph) {
   FRIT_REQUIRE(graph);
-  *graph = new FritGraph;
-  return FRIT_OK;
+  *graph = nullptr;
+  return guard([&] {
+    *graph = new FritGraph;
+    return Status();
+  });
 }
 
-void fritGraphRelease(FritGraph *graph) { delete graph; }
+void fritGraphRelease(FritGraph *graph) {
+  attempt([&] { delete graph; });
+}
 
 FritStatus fritGraphAdd(FritGraph *graph, const FritOp *op,
                         const FritNode **results, size_t *numResults) {
@@ -41,12 +48,14 @@ FritStatus fritGraphAdd(FritGraph *graph, const FritOp *op,
       FRIT_REQUIRE(op->operands[i].string);
     }
   }
-  mlir::FailureOr<llvm::ArrayRef<FritNode>> added = graph->add(*op);
-  if (failed(added))
-    return publish({FRIT_COMPILE_ERROR, graph->takeDiagnostics()});
-  *results = added->data();
-  *numResults = added->size();
-  return FRIT_OK;
+  return guard([&]() -> Status {
+    mlir::FailureOr<llvm::ArrayRef<FritNode>> added = graph->add(*op);
+    if (failed(added))
+      return {FRIT_COMPILE_ERROR, graph->takeDiagnostics()};
+    *results = added->data();
+    *numResults = added->size();
+    return {};
+  });
 }
 
 FritStatus fritGraphDescribe(const FritGraph *graph, FritNode node,
@@ -73,9 +82,11 @@ FritStatus fritGraphPrint(FritGraph *graph, const FritNode *results,
   if (numResults > 0) {
     FRIT_REQUIRE(results);
   }
-  mlir::FailureOr<std::string> text = graph->print({results, numResults});
-  if (failed(text))
-    return publish({FRIT_COMPILE_ERROR, graph->takeDiagnostics()});
-  *artifact = new FritArtifact{std::move(*text), ""};
-  return FRIT_OK;
+  return guard([&]() -> Status {
+    mlir::FailureOr<std::string> text = graph->print({results, numResults});
+    if (failed(text))
+      return {FRIT_COMPILE_ERROR, graph->takeDiagnostics()};
+    *artifact = new FritArtifact{std::move(*text), ""};
+    return {};
+  });
 }

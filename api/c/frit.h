@@ -4,6 +4,10 @@
 // writes that MLIR from a graph. That header's rules for errors, ownership and
 // threads hold here too, but a graph serves one thread at a time.
 //
+// If the compiler runs out of memory, the status is FRIT_OUT_OF_MEMORY. What it
+// held is then lost, and it fails in the same way for the rest of the process.
+// Modules still load and run.
+//
 //===----------------------------------------------------------------------===//
 
 #ifndef FRIT_API_C_FRIT_H

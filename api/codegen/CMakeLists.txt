@@ -3,7 +3,7 @@ find_library(FRIT_LLD_COMMON liblldCommon.a REQUIRED HINTS ${LLVM_LIBRARY_DIR})
 
 frit_library(FritCodegen
   SOURCES Codegen.cpp Linker.cpp Optimizer.cpp WithoutLTO.cpp
-  LINK FritKernel
+  LINK FritKernel FritRecovery
        MLIRBuiltinToLLVMIRTranslation MLIRLLVMToLLVMIRTranslation
        MLIRNVVMToLLVMIRTranslation MLIRTargetLLVMIRExport
        ${FRIT_LLD_ELF} ${FRIT_LLD_COMMON} LLVMLTO LLVMDTLTO LLVMOption

@@ -8,8 +8,10 @@
 #include "api/codegen/Codegen.h"
 #include "api/codegen/Linker.h"
 #include "api/codegen/Optimizer.h"
-#include "conversions/common/EntryLowering.h"
+#include "api/support/Recovery.h"
+#include "dialects/kernel/DeviceModule.h"
 
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Dialect/NVVM/NVVMToLLVMIRTranslation.h"
@@ -153,16 +155,17 @@ static SmallVector<OwningOpRef<ModuleOp>> split(ModuleOp device, size_t size) {
 }
 
 /// The code of each part. How many threads there are changes none of it.
-static FailureOr<SmallVector<std::string>>
+static FailureOr<std::vector<std::string>>
 compileInParts(ModuleOp lowered, const Target &target, Form form, size_t size) {
-  auto device = lowered.lookupSymbol<ModuleOp>(kDeviceModule);
+  ModuleOp device = kernel::findDeviceModule(lowered);
   if (!device || target.kind == Target::Vulkan)
     return lowered.emitError("expected a module that has been converted to "
                              "the LLVM or the NVVM dialect");
   SmallVector<OwningOpRef<ModuleOp>> modules = split(device, size);
-  SmallVector<std::string> codes(modules.size());
-  // The threads end with this call, so the host program may fork.
-  llvm::DefaultThreadPool pool;
+  // The threads end with this call, so the host program may fork. Should it be
+  // abandoned they go on, and so use nothing on its stack.
+  std::vector<std::string> codes(modules.size());
+  auto pool = std::make_unique<llvm::DefaultThreadPool>();
   for (auto [kernels, code] : llvm::zip_equal(modules, codes)) {
     auto part = std::make_shared<Part>();
     if (failed(part->translate(*kernels, target)))
@@ -171,9 +174,11 @@ compileInParts(ModuleOp lowered, const Target &target, Form form, size_t size) {
     if (modules.size() == 1)
       compile();
     else
-      pool.async(compile);
+      pool->async([compile] { attempt(compile); });
   }
-  pool.wait();
+  pool->wait();
+  if (StringRef reason = getAbandonReason(); !reason.empty())
+    return emitError(lowered.getLoc(), reason);
   return codes;
 }
 

@@ -6,6 +6,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "api/codegen/Linker.h"
+#include "api/support/Recovery.h"
 
 #include "lld/Common/CommonLinkerContext.h"
 #include "lld/Common/Driver.h"
@@ -32,9 +33,14 @@ static Error runLld(ArrayRef<std::string> inputs, const std::string &output) {
   std::scoped_lock lock(turn);
   std::string messages;
   raw_string_ostream stream(messages);
-  bool linked = lld::elf::link(arguments, stream, stream, /*exitEarly=*/false,
-                               /*disableOutput=*/false);
-  lld::CommonLinkerContext::destroy();
+  bool linked = false;
+  // Even if the link is abandoned, those who wait must get their turn.
+  if (!frit::attempt([&] {
+        linked = lld::elf::link(arguments, stream, stream, /*exitEarly=*/false,
+                                /*disableOutput=*/false);
+        lld::CommonLinkerContext::destroy();
+      }))
+    return createStringError(frit::getAbandonReason());
   return linked ? Error::success()
                 : createStringError(StringRef(messages).trim());
 }

@@ -7,14 +7,20 @@
 #include "api/compiler/Compiler.h"
 
 #include "api/codegen/Codegen.h"
+#include "api/compiler/Limits.h"
+#include "api/compiler/SourceText.h"
 #include "api/compiler/WriteModule.h"
 #include "api/pipelines/Pipelines.h"
 #include "api/spirv/Spirv.h"
+#include "dialects/kernel/DeviceModule.h"
 #include "dialects/kernel/KernelOps.h"
 #include "runtime/frit_runtime.h"
 
+#include "mlir/Bytecode/BytecodeReader.h"
+#include "mlir/IR/Verifier.h"
 #include "mlir/Parser/Parser.h"
 #include "mlir/Pass/PassManager.h"
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/StringSwitch.h"
 
 using namespace mlir;
@@ -49,22 +55,40 @@ Compiler::Compiler() : context(createContext()) {
 Compiler::~Compiler() = default;
 
 OwningOpRef<ModuleOp> Compiler::parse(StringRef source, StringRef name) {
-  constexpr llvm::StringLiteral kByteOrderMark = "\xEF\xBB\xBF";
-  source.consume_front(kByteOrderMark);
+  auto file = decodeSource({source, name});
+  if (!file) {
+    emitError(UnknownLoc::get(context.get()), toString(file.takeError()));
+    return nullptr;
+  }
+  bool isText = !isBytecode(**file);
   // The handler remembers buffers by name, so it starts afresh with them.
   sources = llvm::SourceMgr();
-  sources.AddNewSourceBuffer(llvm::MemoryBuffer::getMemBufferCopy(source, name),
-                             SMLoc());
+  sources.AddNewSourceBuffer(std::move(*file), SMLoc());
   handler.emplace(sources, context.get(), diagnosticStream);
-  return parseSourceFile<ModuleOp>(sources, context.get());
+
+  if (isText && failed(checkTextLimits(sources, context.get())))
+    return nullptr;
+  auto module = parseSourceFile<ModuleOp>(
+      sources, ParserConfig(context.get(), /*verifyAfterParse=*/false));
+  if (!module || failed(checkLimits(*module)) || failed(verify(*module)))
+    return nullptr;
+  return module;
 }
 
 std::string Compiler::takeDiagnostics() {
   // A fault in the options has no place in the source.
   constexpr llvm::StringLiteral kNowhere = "<unknown>:0: ";
-  if (StringRef(diagnostics).starts_with(kNowhere))
-    diagnostics.erase(0, kNowhere.size());
-  return std::exchange(diagnostics, "");
+  // A line of the source may hold a constant of many megabytes.
+  constexpr size_t kLongestLine = 2000;
+  std::string text;
+  for (StringRef line : llvm::split(diagnostics, '\n')) {
+    line.consume_front(kNowhere);
+    text += line.take_front(kLongestLine);
+    text += line.size() > kLongestLine ? " ...\n" : "\n";
+  }
+  text.pop_back();
+  diagnostics.clear();
+  return text;
 }
 
 /// Puts the spec of the default device, if there is one, in the place of a bare
@@ -125,7 +149,7 @@ static FailureOr<std::string> emit(ModuleOp lowered, const Target &target,
     lowered.print(stream);
     return text + "\n";
   }
-  if (!lowered.lookupSymbol("device"))
+  if (!kernel::findDeviceModule(lowered))
     return emitError(UnknownLoc::get(lowered.getContext()),
                      "a pipeline that stops early can only emit MLIR");
   switch (form) {

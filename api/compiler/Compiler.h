@@ -50,7 +50,8 @@ public:
 
   mlir::MLIRContext &getContext() { return *context; }
 
-  /// Parses and verifies MLIR text or bytecode. Null on failure.
+  /// Parses MLIR text or bytecode, holds it to the limits of docs/limits.md,
+  /// and verifies it. Null on failure.
   mlir::OwningOpRef<mlir::ModuleOp> parse(llvm::StringRef source,
                                           llvm::StringRef name);
 

@@ -11,6 +11,8 @@
 #include "api/compiler/EncodeProgram.h"
 #include "api/spirv/Spirv.h"
 
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+
 using namespace mlir;
 using namespace frit;
 
@@ -46,8 +48,24 @@ static LogicalResult addCode(ModuleOp lowered, const Target &target,
   return success();
 }
 
+/// Refuses a function that no caller could find in the module.
+static LogicalResult checkFunctions(ModuleOp lowered) {
+  WalkResult result = lowered.walk([](Operation *op) -> WalkResult {
+    if (isa<func::FuncOp>(op))
+      return op->emitError("expected every function in the outermost module, "
+                           "found one in a nested module");
+    if (auto program = dyn_cast<kernel::ProgramOp>(op);
+        program && program.getName().contains('\0'))
+      return op->emitError("expected a function's name without a NUL");
+    return success();
+  });
+  return failure(result.wasInterrupted());
+}
+
 FailureOr<std::string> frit::writeModule(ModuleOp lowered,
                                          const Target &target) {
+  if (failed(checkFunctions(lowered)))
+    return failure();
   ModuleBuilder module(lowered);
   module.tables.backend = format::Backend(target.kind);
   module.tables.target = target.str();

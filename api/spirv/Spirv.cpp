@@ -2,6 +2,7 @@
 
 #include "api/spirv/Spirv.h"
 
+#include "dialects/kernel/DeviceModule.h"
 #include "dialects/kernel/Target.h"
 
 #include "mlir/Dialect/SPIRV/IR/SPIRVOps.h"
@@ -14,7 +15,7 @@ using namespace mlir;
 namespace frit {
 
 static FailureOr<ModuleOp> getDevice(ModuleOp lowered) {
-  if (auto device = lowered.lookupSymbol<ModuleOp>("device"))
+  if (ModuleOp device = kernel::findDeviceModule(lowered))
     return device;
   return emitError(lowered.getLoc())
          << "expected a module @device: run --convert-kernel-to-spirv first";

@@ -8,6 +8,7 @@
 #include "conversions/KernelToSPIRV/Memory.h"
 #include "conversions/KernelToSPIRV/Passes.h"
 #include "conversions/KernelToSPIRV/Support.h"
+#include "dialects/kernel/DeviceModule.h"
 #include "passes/math/Passes.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -401,8 +402,7 @@ struct ConvertKernelToSPIRV
       return emitError(module.getLoc())
              << "expected a Vulkan target, found " << target->str();
 
-    auto builder = OpBuilder::atBlockEnd(module.getBody());
-    auto device = ModuleOp::create(builder, module.getLoc(), "device");
+    ModuleOp device = kernel::createDeviceModule(module);
     for (EntryOp entry : module.getOps<EntryOp>()) {
       if (entry.isExternal())
         continue;

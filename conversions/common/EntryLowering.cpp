@@ -6,6 +6,8 @@
 
 #include "conversions/common/EntryLowering.h"
 
+#include "dialects/kernel/DeviceModule.h"
+
 #include "mlir/Conversion/ArithToLLVM/ArithToLLVM.h"
 #include "mlir/Conversion/ControlFlowToLLVM/ControlFlowToLLVM.h"
 #include "mlir/Conversion/MathToLLVM/MathToLLVM.h"
@@ -164,12 +166,8 @@ LogicalResult EntryLowering::run(ModuleOp module, Target::Kind kind) {
     return module.emitError()
            << "expected a " << (kind == Target::Cpu ? "cpu" : "cuda")
            << " target, found '" << target->str() << "'";
-  if (Operation *taken = module.lookupSymbol(kDeviceModule))
-    return taken->emitError() << "the name @" << kDeviceModule
-                              << " is needed for the converted kernels";
 
-  auto builder = OpBuilder::atBlockEnd(module.getBody());
-  auto device = ModuleOp::create(builder, module.getLoc(), kDeviceModule);
+  ModuleOp device = kernel::createDeviceModule(module);
   for (auto entry : module.getOps<kernel::EntryOp>()) {
     if (entry.isExternal())
       return entry.emitError("expected the kernel to have a body");

@@ -17,9 +17,6 @@
 
 namespace frit {
 
-/// The name of the nested module that holds the functions.
-constexpr llvm::StringLiteral kDeviceModule = "device";
-
 /// The alignment of each scratch buffer, in bytes.
 constexpr int64_t kScratchAlignment = 64;
 

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file, save, save_file
 
+import frit
 from harness import run_tool
 
 TYPES = {
@@ -136,9 +137,10 @@ BAD_FILES = [
     (shaped((2**70, 1, 1)), "cannot read the header"),
     (b"\xff" * 8 + b"{}", "expected a header of 18446744073709551615 bytes"),
     (safetensors_with(b'{"arg0": '), "the header is not JSON"),
-    (safetensors_with(b'{"a":' + b"[" * 10**5), "the header nests too deeply"),
+    (safetensors_with(b'{"a":' + b"[" * 10**5), "at most 64 levels of nesting"),
     (safetensors_with({"w": entry()}), "named as an argument of @main (arg0), found 'w'"),
-    (safetensors_with({"arg0": 3}), "tensor 'arg0': expected object"),
+    (safetensors_with({"arg0": 3}), "tensor 'arg0': expected an object with a 'dtype'"),
+    (safetensors_with({"arg0": entry(shape=[2.5, 3, 4])}), "'shape' to be a list of sizes"),
     (safetensors_with({"arg0": entry()}, bytes(95)), "within the 95 bytes of data, found [0, 96]"),
     (safetensors_with({"arg0": entry(offsets=[8, 4])}, bytes(96)), "found [8, 4]"),
     (safetensors_with({"arg0": entry(offsets=[0, 8])}, bytes(96)), "expected 96 bytes of data"),
@@ -209,6 +211,24 @@ def test_a_named_input_overrides_a_file_of_weights():
 def test_source_as_windows_saves_it(encoding):
     source = ("// Größe\n" + identity()).replace("\n", "\r\n").encode(encoding)
     assert interpret(source=source).stdout == interpret().stdout != ""
+    assert frit.emit(source, "mlir") == frit.emit("\n" + identity(), "mlir")
+    printed = run_tool("frit-opt", source=identity()).stdout
+    assert run_tool("frit-opt", source=source).stdout == printed
+
+
+def test_paths_with_spaces_and_accents(tmp_path, monkeypatch):
+    folder = tmp_path / "Größe à part"
+    folder.mkdir()
+    monkeypatch.setenv("TMPDIR", str(folder))
+    endings = "mlir", "opt.mlir", "frit", "npy", "safetensors"
+    source, opted, module, x, y = (folder / f"é ü.{end}" for end in endings)
+    source.write_text(identity())
+    np.save(x, X)
+    run_tool("frit-opt", source, "-o", opted)
+    run_tool("frit-compile", opted, "-o", module)
+    run_tool("frit-run", module, f"--check={source}", f"--input={x}", f"--output={y}")
+    np.testing.assert_array_equal(load_file(y)["result0"], X)
+    np.testing.assert_array_equal(frit.load(module)(X), frit.compile(source)(X))
 
 
 @pytest.mark.parametrize("form", ["--mlir-print-op-generic", "--emit-bytecode"])

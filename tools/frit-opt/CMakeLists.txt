@@ -1,3 +1,3 @@
 frit_thin_tool(frit-opt fritOptMain
   SOURCES FritOpt.cpp
-  LINK FritPipelines MLIROptLib MLIRTransforms)
+  LINK FritToolSupport MLIROptLib MLIRTransforms)

@@ -1,15 +1,45 @@
 // frit-opt: runs Frit's passes, and a few of upstream's, on MLIR.
 
+#include "api/compiler/SourceText.h"
 #include "api/pipelines/Pipelines.h"
 #include "conversions/KernelToSPIRV/Passes.h"
+#include "tools/support/Files.h"
 
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Tools/mlir-opt/MlirOptMain.h"
 #include "mlir/Transforms/Passes.h"
+#include "llvm/Support/InitLLVM.h"
 
 using namespace mlir;
 
+static LogicalResult report(llvm::Error error) {
+  if (!error)
+    return success();
+  llvm::errs() << "frit-opt: error: " << toString(std::move(error)) << "\n";
+  return failure();
+}
+
+/// Reads and writes files as the other tools do, not as upstream's driver does.
+static LogicalResult transform(StringRef input, StringRef output,
+                               DialectRegistry &registry) {
+  auto config = MlirOptMainConfig::createFromCLOptions();
+  auto file = llvm::MemoryBuffer::getMemBuffer("");
+  if (!config.shouldShowDialects() && !config.shouldListPasses())
+    if (failed(report(frit::tools::readFile(input).moveInto(file))) ||
+        failed(report(frit::decodeSource(*file).moveInto(file))))
+      return failure();
+  if (output == "-")
+    return MlirOptMain(llvm::outs(), std::move(file), registry, config);
+
+  frit::tools::OutputFile result{output.str(), ""};
+  llvm::raw_string_ostream stream(result.contents);
+  if (failed(MlirOptMain(stream, std::move(file), registry, config)))
+    return failure();
+  return report(frit::tools::writeFiles(result, /*source=*/""));
+}
+
 extern "C" int fritOptMain(int argc, char **argv) {
+  llvm::InitLLVM initialization(argc, argv);
   DialectRegistry registry;
   frit::registerDialects(registry);
   frit::registerSPIRVDialect(registry);
@@ -20,6 +50,7 @@ extern "C" int fritOptMain(int argc, char **argv) {
   registerCSEPass();
   registerStripDebugInfoPass();
   registerSymbolDCEPass();
-  return asMainReturnCode(
-      MlirOptMain(argc, argv, "Frit's optimizer\n", registry));
+  auto [input, output] =
+      registerAndParseCLIOptions(argc, argv, "Frit's optimizer\n", registry);
+  return asMainReturnCode(transform(input, output, registry));
 }

@@ -3,12 +3,10 @@
 #include "tools/support/Source.h"
 #include "conversions/LinalgToFrit/Passes.h"
 #include "tools/support/Error.h"
-#include "tools/support/Module.h"
 #include "tools/support/Tool.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Pass/PassManager.h"
-#include "llvm/Support/ConvertUTF.h"
 
 using namespace llvm;
 
@@ -21,18 +19,8 @@ CompileOptions CompileFlags::getOptions(StringRef target) const {
 }
 
 Error Source::parse(const MemoryBuffer &file) {
-  StringRef contents = file.getBuffer(), name = file.getBufferIdentifier();
-  ArrayRef<char> bytes(contents.data(), contents.size());
-  if (Module::matches(contents))
-    return makeError("{0}: expected MLIR, found a compiled module", name);
-  std::string converted;
-  if (hasUTF16ByteOrderMark(bytes)) {
-    if (!convertUTF16ToUTF8String(bytes, converted))
-      return makeError("{0}: the file starts as UTF-16, but is not", name);
-    contents = converted;
-  }
-
-  module = compiler.parse(contents, name);
+  StringRef name = file.getBufferIdentifier();
+  module = compiler.parse(file.getBuffer(), name);
   auto passes = mlir::PassManager::on<mlir::ModuleOp>(&compiler.getContext());
   passes.addPass(createConvertLinalgToFritPass());
   if (!module || failed(passes.run(*module)))

@@ -26,8 +26,7 @@ struct CompileFlags {
 
 class Source {
 public:
-  /// Parses bytecode, or text in UTF-8 or UTF-16 that may start with a
-  /// byte-order mark. Converts upstream's ops, which the interpreter lacks.
+  /// Also converts upstream's ops, which the interpreter lacks.
   llvm::Error parse(const llvm::MemoryBuffer &file);
 
   mlir::ModuleOp getModule() { return *module; }

@@ -12,16 +12,21 @@ namespace frit::tools {
 
 static const char *toolName = "frit";
 
-[[noreturn]] static void exitForLackOfMemory() {
+/// Removes any unfinished files, and allocates nothing.
+[[noreturn]] static void exitWithError(const char *reason) {
   outs().flush();
-  errs() << toolName << ": error: out of memory\n";
+  errs() << toolName << ": error: " << reason << "\n";
   sys::RunInterruptHandlers();
   std::_Exit(1);
 }
 
 Tool::Tool(const char *name) {
   toolName = name;
-  std::set_new_handler(exitForLackOfMemory);
+  std::set_new_handler([] { exitWithError("out of memory"); });
+  install_bad_alloc_error_handler(
+      [](void *, const char *, bool) { exitWithError("out of memory"); });
+  install_fatal_error_handler(
+      [](void *, const char *reason, bool) { exitWithError(reason); });
   cl::SetVersionPrinter(
       [](raw_ostream &stream) { stream << toolName << " " FRIT_VERSION "\n"; });
   auto &options = cl::getRegisteredOptions();

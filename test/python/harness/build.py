@@ -14,6 +14,7 @@ ROOT = Path(__file__).resolve().parents[3]
 BUILD_DIR = Path(os.environ.get("FRIT_BUILD_DIR", ROOT / "build")).resolve()
 PACKAGE_DIR = BUILD_DIR / "python"
 IN_CI = os.environ.get("CI") == "true"
+SANITIZED = "libclang_rt.asan" in os.environ.get("LD_PRELOAD", "")
 
 VALIDATION = re.compile(r"Validation (Error|Warning|Performance Warning)|VUID-")
 

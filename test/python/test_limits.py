@@ -1,0 +1,226 @@
+"""What docs/limits.md promises: past a limit, or out of memory, there is an error and no harm."""
+
+import os
+import resource
+import signal
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import frit
+from bench.builder import trace
+from harness import ROOT, check, run_tool, tool
+from harness.build import SANITIZED
+
+EXAMPLE = ROOT / "examples/transformer_layer.mlir"
+MEGABYTE = 1 << 20
+
+caps_memory = pytest.mark.skipif(SANITIZED, reason="ASan takes terabytes of address space")
+
+
+def run_under(limits, *command, source=b""):
+    def apply():
+        for kind, most in limits.items():
+            resource.setrlimit(kind, (most, most))
+
+    command = list(map(str, command))
+    done = subprocess.run(command, input=source, capture_output=True, preexec_fn=apply)
+    return done.returncode, done.stdout.decode() + done.stderr.decode()
+
+
+def refusal(name, *arguments, source=""):
+    """What a tool says as it fails, given 2 GB and 10 seconds of the processor."""
+    caps = {} if SANITIZED else {resource.RLIMIT_AS: 2 * 10**9, resource.RLIMIT_CPU: 10}
+    status, said = run_under(caps, tool(name), *arguments, source=source.encode())
+    assert status == 1, said[:1000]
+    assert len(said) < 10_000
+    return said
+
+
+def identity(tensor, attribute="unit"):
+    head = f"func.func @f(%x: {tensor}) -> {tensor} attributes {{note = {attribute}}}"
+    return f"{head} {{ return %x : {tensor} }}"
+
+
+def iota(extents, sizes):
+    return f"""func.func @f(%n: index) -> tensor<{extents}xf32> {{
+      %y = pw.iota [{sizes}] axis 0 : tensor<{extents}xf32>
+      return %y : tensor<{extents}xf32>
+    }}"""
+
+
+NESTING = "expected at most 200 levels of nesting"
+TOO_LARGE = {
+    "rank": (lambda: identity(f"tensor<{'1x' * 65}f32>"), "at most 64 axes, found 65"),
+    "huge rank": (lambda: identity(f"tensor<{'1x' * 10**5}f32>"), "64 axes, found more"),
+    "elements": (lambda: identity(f"tensor<{2**48 + 1}xf32>"), "at most 2^48 elements"),
+    "wrapping": (lambda: identity(f"tensor<{2**32}x{2**32}x0xf32>"), "at most 2^48 elements"),
+    "regions": (lambda: "module {" * 10**6, NESTING),
+    "attributes": (lambda: identity("tensor<f32>", "[" * 10**6), NESTING),
+    "types": (lambda: identity("tuple<() -> i1, " * 10**6), NESTING),
+    "ops": (
+        lambda: "func.func @f() {\n" + "arith.constant 0\n" * 10**7,
+        ":2000001:1: error: expected a program of at most 2000000 ops",
+    ),
+    "constant": (
+        lambda: (
+            f"""func.func @f() -> tensor<{2**40}xf32> {{
+          %y = arith.constant sparse<[[0]], [1.0]> : tensor<{2**40}xf32>
+          return %y : tensor<{2**40}xf32>
+        }}"""
+        ),
+        "expected a dense or dense_resource constant",
+    ),
+}
+
+
+@pytest.mark.parametrize("case", TOO_LARGE)
+def test_a_program_past_a_limit_is_refused_at_its_place(case):
+    make, cause = TOO_LARGE[case]
+    said = refusal("frit-compile", "-", "-o", os.devnull, source=make())
+    assert said.startswith("<stdin>:") and cause in said
+
+
+def test_bytecode_has_the_same_limits():
+    source = "module {" * 300 + "}" * 300
+    bytecode = run_tool("frit-opt", "--emit-bytecode", source=source, binary=True).stdout
+    with pytest.raises(frit.CompileError, match=NESTING):
+        frit.compile(bytecode)
+
+
+def test_a_program_at_the_limits_runs(target):
+    check(trace(lambda x: x.permute(*range(63, -1, -1)).sum(0), f"3x{'1x' * 62}5xf32"), target)
+    brackets = "[" * 199 + f'"\\"{"(" * 999}"' + "]" * 199
+    check(f"// {'{' * 999}\n{identity('tensor<3xf32>', brackets)}", target)
+
+
+def test_a_large_constant_of_one_value_takes_no_room():
+    tensor = f"tensor<{2**40}xf32>"
+    module = frit.compile(f"""func.func @f() -> {tensor} {{
+      %y = arith.constant dense<1.0> : {tensor}
+      return %y : {tensor}
+    }}""")
+    assert len(bytes(module)) < MEGABYTE
+
+
+@pytest.mark.parametrize(
+    ("start", "length", "cause"),
+    [
+        (b"\x93NUMPY\2\0" + (1 << 16).to_bytes(4, "little"), 1 << 16, "at most 65535 bytes"),
+        ((2**25 + 1).to_bytes(8, "little") + b"{", 2**25, "at most 33554432 bytes"),
+        ((2**25).to_bytes(8, "little") + b'{"a":[' + b"{}," * 11184808, 2, "is not JSON"),
+    ],
+    ids=["npy", "safetensors", "the costliest header"],
+)
+def test_a_header_past_its_limit_is_refused(start, length, cause, tmp_path):
+    (tmp_path / "x").write_bytes(start + b" " * length)
+    said = refusal("frit-run", "-", f"--input={tmp_path}/x", source=identity("tensor<f32>"))
+    assert cause in said
+
+
+def test_run_time_sizes_that_overflow_are_refused(target):
+    square = frit.compile(iota("?x?", "%n, %n"), target)
+    for length in 2**31, 2**32, 2**62, -1:
+        with pytest.raises(frit.ArgumentError, match="^f: "):
+            square(length)
+    np.testing.assert_array_equal(square(2), [[0, 0], [1, 1]])
+
+
+@caps_memory
+def test_a_result_or_a_workspace_that_does_not_fit_is_an_error():
+    said = refusal("frit-run", "-", f"--input={2**40}", source=iota("?", "%n"))
+    assert "'result0': cannot allocate" in said
+    source = trace(lambda x, n: (x.expand(n) * 2).sum(), "tensor<f32>", "index")
+    module = frit.compile(source, pipeline_options="fuse=false")
+    with pytest.raises(frit.DeviceError, match=r"cannot allocate \d+ bytes of host memory"):
+        module(np.ones((), "f"), 2**46)
+    assert module(np.ones((), "f"), 3) == 6
+
+
+@caps_memory
+def test_a_tool_that_runs_out_of_memory_says_so(tmp_path):
+    (tmp_path / "f.frit").write_text("precious")
+    source = identity("tensor<f32>", f"dense<[{'0,' * 2 * 10**7}0]> : tensor<20000001xi8>")
+    command = tool("frit-compile"), "-", "-o", tmp_path / "f.frit"
+    outcome = run_under({resource.RLIMIT_AS: 500 * MEGABYTE}, *command, source=source.encode())
+    assert outcome == (1, "frit-compile: error: out of memory\n")
+    assert (tmp_path / "f.frit").read_text() == "precious"
+
+
+#: Compiles with so many bytes to spare, in one child for each amount.
+SQUEEZE = """
+import os, resource, sys
+from pathlib import Path
+import numpy as np
+import frit
+
+source, small = Path(sys.argv[1]), frit.compile(sys.argv[2])
+for spare in map(int, sys.argv[3:]):
+    if os.fork() == 0:
+        used = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
+        resource.setrlimit(resource.RLIMIT_AS, (used + spare, -1))
+        for _ in range(2):
+            try:
+                outcome = type(frit.compile(source))
+            except (frit.Error, MemoryError) as error:
+                outcome = error
+            resource.setrlimit(resource.RLIMIT_AS, (-1, -1))
+            print(outcome, end=" | ")
+        print(small(np.float32([7])), flush=True)
+        os._exit(0)
+    assert os.wait()[1] == 0, spare
+"""
+
+
+@caps_memory
+def test_the_host_outlives_a_compiler_that_runs_out_of_memory():
+    spares = [*range(0, 32 * MEGABYTE, 2 * MEGABYTE), 2**40]
+    arguments = EXAMPLE, identity("tensor<1xf32>"), *spares
+    status, said = run_under({}, sys.executable, "-Wignore", "-c", SQUEEZE, *arguments)
+    assert status == 0, said
+    lines = [line.split(" | ") for line in said.splitlines()]
+    assert [result for *_, result in lines] == ["[7.]"] * len(spares)
+    assert "Module" in lines[-1][0]
+    stopped = "an earlier failure has stopped the compiler for the rest of this process"
+    assert any("out of memory" in first and stopped in second for first, second, _ in lines)
+
+
+# Passing this limit on the size of files kills a process in the middle of a write.
+KILL_WHILE_WRITING = {resource.RLIMIT_FSIZE: 4096, resource.RLIMIT_CORE: 0}
+
+
+def test_a_killed_tool_leaves_the_old_output(tmp_path):
+    (tmp_path / "f.frit").write_text("precious")
+    command = tool("frit-compile"), EXAMPLE, "--target=cuda:sm_80", "-o", tmp_path / "f.frit"
+    assert run_under(KILL_WHILE_WRITING, *command)[0] != 0
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["precious"]
+
+
+def test_a_killed_process_leaves_no_cache_entry(tmp_path, monkeypatch):
+    program = """
+import resource, signal, sys
+from pathlib import Path
+import frit
+from frit import _cache
+
+def compile_and_be_doomed(*arguments):
+    module = frit.compile(*arguments)
+    signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096))
+    return module
+
+_cache.compile = compile_and_be_doomed
+_cache.compile_cached(Path(sys.argv[1]).read_text(), frit.devices()[0])
+"""
+    monkeypatch.setenv("FRIT_CACHE_DIR", str(tmp_path))
+    status, said = run_under({resource.RLIMIT_CORE: 0}, sys.executable, "-c", program, EXAMPLE)
+    assert status == -signal.SIGXFSZ, said
+    assert [path.suffix for path in tmp_path.iterdir()] == [".partial"]
+
+    from frit._cache import compile_cached
+
+    for _ in "written", "read":
+        module = compile_cached(EXAMPLE.read_text(), frit.devices()[0])
+        assert bytes(module) == bytes(frit.compile(EXAMPLE.read_text()))
