@@ -4,6 +4,7 @@ import ctypes
 import gc
 import os
 import pickle
+import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -13,6 +14,7 @@ import numpy as np
 import pytest
 
 import frit
+from harness import assemble_ptx, load
 
 SCALE = """
 func.func @scale(%x: tensor<?x4xf32> {frit.name = "x"}, %by: f32 {frit.name = "by"})
@@ -66,6 +68,25 @@ def test_functions_are_found_by_name():
         module(X, 3)
 
 
+@pytest.mark.parametrize("name", ["device", "1", "a b", "f() {}\n.entry é", "f_0"])
+def test_a_function_may_have_any_name(name, target):
+    quoted = "".join(f"\\{byte:02X}" for byte in name.encode())
+    source = SCALE.replace("@scale", "@f") + SCALE.replace("@scale", f'@"{quoted}"')
+    np.testing.assert_array_equal(load(source, target)[name](X, 3), X * 3)
+    entries = re.findall(r"\.entry (.*)", frit.emit(source, "ptx", "cuda:sm_80"))
+    assert entries and all(re.fullmatch(r"\w+\(", entry, re.ASCII) for entry in entries)
+    assemble_ptx(source)
+
+
+@pytest.mark.parametrize("name", ["out", "stream", "repeats", "self"])
+def test_an_argument_may_have_the_name_of_an_option(name):
+    function = frit.compile(SCALE.replace('"x"', f'"{name}"'))["scale"]
+    np.testing.assert_array_equal(function(**{name: X}, by=3), X * 3)
+    assert function.time(**{name: X}, by=3).kernels
+    y = np.empty_like(X)
+    assert function(X, by=2, out=y) is y
+
+
 def test_a_function_outlives_its_module():
     function = frit.compile(SCALE)["scale"]
     gc.collect()
@@ -113,8 +134,10 @@ def test_a_compile_error_gives_the_place(tmp_path):
         (SCALE, {"target": "tpu"}, "^error: unknown target 'tpu'"),
         (SCALE, {"pipeline_options": "speed=11"}, "invalid pipeline options 'speed=11'"),
         (SCALE, {"pipeline_options": "stop-after=unfuse"}, "can only emit MLIR"),
+        (f"{SCALE} module @device {{{SCALE}}}", {}, "found one in a nested module"),
+        (SCALE.replace("@scale", '@"a\\00b"'), {}, "name without a NUL"),
     ],
-    ids=["empty", "target", "option", "stopped"],
+    ids=["empty", "target", "option", "stopped", "nested", "NUL"],
 )
 def test_a_bad_request_is_refused(source, options, message):
     with pytest.raises(frit.CompileError, match=message):

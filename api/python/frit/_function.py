@@ -61,19 +61,22 @@ class Function:
         """Lists each kernel: its source ops, formula and bytes, and why it ended there."""
         return "\n".join([repr(self), *map(str, self.kernels)])
 
-    def __call__(
-        self, /, *arguments: Any, out: Any = None, stream: int | None = None, **named: Any
-    ) -> Any:
+    def __call__(self, /, *arguments: Any, **named: Any) -> Any:
         """Runs the function, and returns its one result or a tuple of them.
 
-        Results are of the kind of the first tensor argument. `out` gives tensors
-        to write them to instead. `stream` is the handle of a CUDA stream.
+        Results are of the kind of the first tensor argument. `out=` gives tensors
+        to write them to instead. `stream=` is the handle of a CUDA stream.
         """
+        out = stream = None
+        if named:
+            out = self._take_option("out", None, arguments, named)
+            stream = self._take_option("stream", None, arguments, named)
         results = self._perform(lib.fritRun, arguments, named, out, stream)
         return results[0] if len(results) == 1 else tuple(results)
 
-    def time(self, /, *arguments: Any, repeats: int = 10, **named: Any) -> Timing:
-        """Times `repeats` calls on the device, leaving out the host's share and any copies."""
+    def time(self, /, *arguments: Any, **named: Any) -> Timing:
+        """Times `repeats=10` calls on the device, leaving out the host's share and any copies."""
+        repeats = self._take_option("repeats", 10, arguments, named)
         if not 0 < repeats < 2**32:
             raise ArgumentError(f"expected a positive number of repeats, found {repeats}")
         seconds, each = ctypes.c_double(), (ctypes.c_double * len(self.kernels))()
@@ -98,6 +101,14 @@ class Function:
     def locate(self, device: Device) -> tuple[int, int]:
         """For a caller of the C API: the FritInstance on `device`, and this function's index."""
         return self._instances.on(device), self._index
+
+    def _take_option(
+        self, name: str, default: Any, arguments: tuple[Any, ...], named: dict[str, Any]
+    ) -> Any:
+        """Removes a keyword from `named`, unless it is an argument that is still to be given."""
+        if any(each.name == name for each in self.arguments[len(arguments) :]):
+            return default
+        return named.pop(name, default)
 
     def _perform(
         self,
