@@ -117,9 +117,12 @@ private:
 } // namespace
 
 ThreadPool::ThreadPool(unsigned threads) : shares(threads) {
-  // Workers inherit this mask: signals are for the host program's threads.
+  // Workers inherit this mask: signals are for the host program's threads. But
+  // a fault that is blocked would never reach its handler.
   sigset_t all, previous;
   sigfillset(&all);
+  for (int fault : {SIGBUS, SIGFPE, SIGILL, SIGSEGV})
+    sigdelset(&all, fault);
   pthread_sigmask(SIG_SETMASK, &all, &previous);
   for (; numThreads < threads; ++numThreads) {
     try {

@@ -7,6 +7,7 @@ import re
 
 import pytest
 
+import frit
 from harness import ROOT, run_tool
 
 TENSOR = "tensor<2x300xf32>"
@@ -34,7 +35,7 @@ def against(tmp_path):
     def check(compiled, source, *flags, status=1):
         module, reference = tmp_path / "f.frit", tmp_path / "f.mlir"
         reference.write_text(source)
-        run_tool("frit-compile", "-", "-o", module, source=compiled)
+        frit.compile(compiled).save(module)
         return run_tool("frit-run", module, f"--check={reference}", *flags, status=status).stdout
 
     return check
@@ -152,3 +153,33 @@ def test_frit_compile_writes_the_module_that_the_api_does(spec):
     path = ROOT / "examples/softmax.mlir"
     written = run_tool("frit-compile", path, f"--target={spec}", "-o", "-", binary=True).stdout
     assert written == bytes(frit.compile(path, spec))
+
+
+@pytest.mark.parametrize(("at", "touches"), [(0, False), (-1, True), (1, True)])
+def test_a_read_beside_a_tensor_fails_though_it_changes_no_result(against, at, touches):
+    source = """func.func @f(%x: tensor<i32>) -> tensor<i32> {
+      %y = arith.constant dense<7> : tensor<i32>
+      return %y : tensor<i32>
+    }"""
+    compiled = f"""
+    kernel.entry private @k(%x: !kernel.buffer<i32>, %y: !kernel.buffer<i32> {{kernel.written}},
+                            %at: index, %zero: index) attributes {{threads = 1}} {{
+      %from = arith.index_cast %at : index to i32
+      %to = arith.index_cast %zero : index to i32
+      %seven = arith.constant 7 : i32
+      %read = kernel.read %x[%from : i32] align 4 : <i32> -> i32
+      %nothing = arith.andi %read, %to : i32
+      %result = arith.addi %nothing, %seven : i32
+      kernel.write %result, %y[%to : i32] align 4 : i32 -> <i32>
+    }}
+    kernel.program @f(%x: !kernel.buffer<i32> {{frit.align = 4}})
+        attributes {{signature = (tensor<i32>) -> tensor<i32>}} {{
+      %zero = arith.constant 0 : index
+      %one = arith.constant 1 : index
+      %at = arith.constant {at} : index
+      %y = kernel.result 0 sizes [] strides [] : <i32>
+      kernel.launch @k blocks %one (%x, %y, %at, %zero)
+          : !kernel.buffer<i32>, !kernel.buffer<i32>, index, index
+    }}"""
+    said = against(compiled, source, status=int(touches))
+    assert said.startswith("@f: ERROR a kernel touched memory" if touches else "@f: ok")

@@ -1,6 +1,7 @@
 // Moves a call's tensors to and from a device, runs it and times it.
 
 #include "tools/frit-run/Call.h"
+#include "tools/frit-run/GuardPages.h"
 #include "tools/support/Error.h"
 #include "tools/support/Module.h"
 
@@ -144,6 +145,12 @@ Error Call::allocateResults() {
   call.results = results.data();
   call.numResults = results.size();
   return Error::success();
+}
+
+Error Call::checkBounds() const {
+  if (fritDeviceInfo(device)->backend != FRIT_BACKEND_CPU)
+    return Error::success();
+  return runBetweenGuardPages(instance, info, call);
 }
 
 Error Call::run(std::string *clamped) {

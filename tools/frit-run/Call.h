@@ -44,6 +44,9 @@ public:
   /// Copies the arguments to the device, and allocates the results.
   llvm::Error prepare(llvm::ArrayRef<Array> arguments);
 
+  /// On a CPU, tries the call between guard pages. That changes no tensor.
+  llvm::Error checkBounds() const;
+
   /// Runs the function and waits for it. With `clamped`, an index out of range
   /// is not a failure, and its message is left there.
   llvm::Error run(std::string *clamped = nullptr);

@@ -149,6 +149,9 @@ Expected<std::vector<Array>> Runner::launch(const Function &function,
   std::vector<Array> results;
   if (Error error = call.prepare(arguments))
     return error;
+  if (flags.checks())
+    if (Error error = call.checkBounds())
+      return error;
   if (Error error = call.run(flags.checks() ? &clamped : nullptr))
     return error;
   if (Error error = call.getResults().moveInto(results))
