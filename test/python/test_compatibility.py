@@ -1,0 +1,70 @@
+"""What each release left in test/compatibility still works; see docs/compatibility.md."""
+
+import re
+import runpy
+import shutil
+import subprocess
+
+import numpy as np
+import pytest
+from safetensors.numpy import load_file
+
+import frit
+from harness import ROOT, run_tool
+from harness.build import BUILD_DIR, outside_tool
+
+RELEASES = sorted((ROOT / "test/compatibility").iterdir())
+INSTALLED = BUILD_DIR / "include"
+HEADERS = [INSTALLED] if INSTALLED.exists() else [ROOT / "api/c", ROOT / "runtime"]
+
+
+@pytest.fixture(params=RELEASES, ids=lambda path: path.name)
+def release(request):
+    return request.param
+
+
+def test_every_op_is_frozen():
+    frozen = "".join((release / "ops.mlir").read_text() for release in RELEASES)
+    for dialect in "pw", "view", "axis", "fused":
+        reference = (ROOT / f"docs/reference/{dialect}.md").read_text()
+        ops = re.findall(rf"^#+ `({dialect}\.\w+)`", reference, re.M)
+        assert ops and [op for op in ops if f"{op} " not in frozen] == []
+
+
+@pytest.mark.parametrize("form", ["ops.mlir", "ops.mlirbc"])
+def test_frozen_ir_keeps_its_results(release, form, target, tmp_path):
+    tensors, output = release / "ops.safetensors", tmp_path / "results.safetensors"
+    inputs = release / "inputs.safetensors"
+    flags = f"--target={target}", f"--input={inputs}", f"--output={output}"
+    assert run_tool("frit-run", release / form, *flags).stderr == ""
+    expected, found = load_file(tensors), load_file(output)
+    assert found.keys() == expected.keys()
+    for name, tensor in expected.items():
+        assert found[name].dtype == tensor.dtype
+        bound = 1e-5 * abs(tensor).max() if tensor.dtype == np.float32 else 0
+        np.testing.assert_allclose(found[name], tensor, rtol=0, atol=bound, err_msg=name)
+
+
+def test_the_frozen_module_runs(release, target):
+    module = frit.load(release / "module.frit", re.match(r"\w+", target)[0])
+    ids, x = np.int32([2, 0, 2]), np.arange(1000, dtype=np.float32)
+    np.testing.assert_array_equal(module(ids, x, 0.5, x * 2), x * 2.5 + 201)
+    with pytest.raises(frit.IndexRangeError, match="has an index outside 0 to 2"):
+        module(ids + 1, x, 0.5, x * 2)
+
+
+@pytest.mark.parametrize("headers", ["frozen", "current"])
+def test_the_c_client_runs(release, headers, tmp_path):
+    """With the frozen headers, it stands for a program that was built then."""
+    compiler = shutil.which("cc") or outside_tool("clang") or pytest.skip("needs a C compiler")
+    folders = [release / "include"] if headers == "frozen" else HEADERS
+    library, client = BUILD_DIR / "lib", tmp_path / "client"
+    flags = [*(f"-I{each}" for each in folders), f"-L{library}", f"-Wl,-rpath,{library}", "-lfrit"]
+    subprocess.run([compiler, "-std=c11", release / "client.c", "-o", client, *flags], check=True)
+    files = (release / name for name in ("module.frit", "ops.mlir", "ops.safetensors"))
+    printed = subprocess.check_output([client, *files], text=True)
+    assert printed == (release / "client.txt").read_text()
+
+
+def test_the_python_client_runs(release):
+    assert runpy.run_path(str(release / "client.py"))["total"].size == 2
