@@ -17,11 +17,15 @@ if(NOT CMAKE_BUILD_TYPE)
   add_compile_options(-O1)
 endif()
 add_compile_options(-Wall -ffunction-sections -fdata-sections)
-add_link_options(-static-libstdc++ -static-libgcc
-                 LINKER:--gc-sections LINKER:--as-needed)
+add_link_options(LINKER:--gc-sections LINKER:--as-needed)
+# A sanitizer must replace all of the C++ library's allocation functions.
+if(NOT FRIT_SANITIZE)
+  add_link_options($<$<LINK_LANGUAGE:CXX>:-static-libstdc++> -static-libgcc)
+endif()
 if(CMAKE_CXX_COMPILER_ID MATCHES Clang)
   add_link_options(-fuse-ld=lld)
 endif()
+include(${CMAKE_CURRENT_LIST_DIR}/Sanitize.cmake)
 
 find_package(MLIR REQUIRED CONFIG)
 if(NOT LLVM_VERSION_MAJOR EQUAL 22)

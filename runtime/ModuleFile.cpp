@@ -6,6 +6,7 @@
 
 #include "runtime/ModuleFile.h"
 
+#include <algorithm>
 #include <cstring>
 
 #define XXH_INLINE_ALL
@@ -16,7 +17,7 @@ using namespace frit::runtime;
 
 constexpr char kMagic[4] = {'F', 'R', 'I', 'T'};
 
-static uint64_t computeChecksum(const void *file, size_t size) {
+uint64_t runtime::computeChecksum(const void *file, size_t size) {
   constexpr size_t kStart = offsetof(FileHeader, tableBytes);
   return XXH3_64bits(static_cast<const char *>(file) + kStart, size - kStart);
 }
@@ -87,6 +88,26 @@ static Status readHeader(std::span<const uint8_t> file, FileHeader &header) {
   return {};
 }
 
+/// FlatBuffers' verifier aligns a vector's length, but not its 8-byte elements.
+static bool areVectorsAligned(const format::Module &module) {
+  auto all = [](const auto *tables, auto holds) {
+    return !tables || std::all_of(tables->begin(), tables->end(), holds);
+  };
+  auto isAligned = [](const auto *vector) {
+    return !vector || vector->size() == 0 ||
+           reinterpret_cast<uintptr_t>(vector->Data()) % sizeof(int64_t) == 0;
+  };
+  auto hasAlignedSizes = [&](const format::Parameter *parameter) {
+    return isAligned(parameter->shape()) && isAligned(parameter->strides());
+  };
+  return isAligned(module.constants()) &&
+         all(module.functions(), [&](const format::Function *function) {
+           return isAligned(function->registers()) &&
+                  all(function->arguments(), hasAlignedSizes) &&
+                  all(function->results(), hasAlignedSizes);
+         });
+}
+
 Status runtime::readModuleFile(std::span<const uint8_t> file,
                                format::ModuleT &tables,
                                std::span<const uint8_t> &constants) {
@@ -98,7 +119,8 @@ Status runtime::readModuleFile(std::span<const uint8_t> file,
   std::vector<uint8_t> copy(rest.begin(), rest.begin() + header.tableBytes);
   auto isWellFormed = [&] {
     flatbuffers::Verifier verifier(copy.data(), copy.size());
-    return format::VerifyModuleBuffer(verifier);
+    return format::VerifyModuleBuffer(verifier) &&
+           areVectorsAligned(*format::GetModule(copy.data()));
   };
   if (copy.size() >= FLATBUFFERS_MAX_BUFFER_SIZE || !isWellFormed())
     return error(FRIT_INVALID_MODULE, "the module's tables are malformed");

@@ -31,6 +31,9 @@ struct FileHeader {
   uint64_t constantBytes;
 };
 
+/// Of a file that has at least a header.
+uint64_t computeChecksum(const void *file, size_t size);
+
 std::string writeModuleFile(const format::ModuleT &tables,
                             std::string_view constants);
 

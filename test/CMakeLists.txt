@@ -26,6 +26,8 @@ foreach(suite IN LISTS suites)
   add_subdirectory(${folder})
 endforeach()
 
+add_subdirectory(fuzzers)
+
 find_program(FRIT_LIT NAMES lit llvm-lit HINTS ${LLVM_TOOLS_BINARY_DIR})
 if(FRIT_LIT)
   add_test(NAME lit

@@ -6,10 +6,9 @@ if(NOT TARGET MLIR)
   return()
 endif()
 
-set_property(DIRECTORY PROPERTY LINK_OPTIONS LINKER:--gc-sections)
-if(CMAKE_CXX_COMPILER_ID MATCHES Clang)
-  add_link_options(-fuse-ld=lld)
-endif()
+get_directory_property(options LINK_OPTIONS)
+list(FILTER options EXCLUDE REGEX "-static-")
+set_property(DIRECTORY PROPERTY LINK_OPTIONS ${options})
 
 frit_own_libraries(archives FritPipelines)
 list(TRANSFORM archives REPLACE ".+" "$<TARGET_FILE:\\0>")

@@ -28,6 +28,7 @@ config.environment["PATH"] = os.pathsep.join(map(str, search))
 config.environment["FILECHECK_OPTS"] = "--enable-var-scope --allow-unused-prefixes=false"
 config.environment["NODEVICE_SELECT"] = "1"
 config.environment.update({k: v for k, v in os.environ.items() if k.startswith("VK_")})
+config.environment.update({k: v for k, v in os.environ.items() if k.endswith("SAN_OPTIONS")})
 
 config.substitutions += [
     ("%examples", str(root / "examples")),

@@ -23,6 +23,9 @@ FLOATS = {"f16": (11, -14), "bf16": (8, -126), "f32": (24, -126), "f64": (53, -1
 DTYPES = {"f16": np.float16, "f32": np.float32, "f64": np.float64, "i1": np.bool_}
 DTYPES |= {f"i{bits}": np.dtype(f"int{bits}") for bits in (8, 16, 32, 64)}
 
+#: What a Vulkan device's own division and square root may add to a bound.
+VULKAN_SLACK = 2.5
+
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
 
@@ -233,7 +236,7 @@ def check_functions(target, type_):
             if not target.startswith("cpu") and name in ("exp", "exp2"):
                 skip |= exact < 2.0**-126
         elif bound and target.startswith("vulkan"):
-            bound += 2.5
+            bound += VULKAN_SLACK
         assert_within(bound, name, type_, got, exact, x, skip=skip)
 
 
@@ -289,7 +292,7 @@ def check_binary_ops(target, type_):
         if type_ in ("f16", "bf16") and bound:
             bound = min(bound, 0.51)
         if target.startswith("vulkan") and op in ("arith.divf", "math.atan2", "math.powf"):
-            bound += 2.5
+            bound += VULKAN_SLACK
         skip = flushable(target, type_, x, y, exact)
         assert_within(bound, op, type_, got, exact, x, y, skip=skip)
 

@@ -75,6 +75,20 @@ TEST(Module, RefusesEveryTruncationAndEveryChangedByte) {
   }
 }
 
+TEST(Module, RefusesAMisalignedVector) {
+  Sample sample;
+  sample.function.registers = {1, 0};
+  std::string file = sample.write();
+  auto *header = reinterpret_cast<runtime::FileHeader *>(file.data());
+  auto *function = reinterpret_cast<const flatbuffers::Table *>(
+      format::GetModule(header + 1)->functions()->Get(0));
+  // The first register becomes the length of a vector that starts within it.
+  const_cast<uint8_t *>(
+      function->GetAddressOf(format::Function::VT_REGISTERS))[0] += 4;
+  header->checksum = runtime::computeChecksum(file.data(), file.size());
+  EXPECT_EQ(load(file), "the module's tables are malformed");
+}
+
 TEST(Module, RefusesIndicesThatLeadNowhere) {
   using Function = format::FunctionT;
   std::pair<const char *, std::function<void(Function &)>> faults[] = {
