@@ -49,6 +49,10 @@ static void separateLoopValues(axis::ScanOp scan) {
   OpBuilder builder(scan);
   for (OpOperand &init : scan.getInitsMutable())
     init.set(copyTensor(builder, loc, init.get()));
+  // An input lies in memory, and the module should not have to hold it.
+  for (OpOperand &input : scan.getInputsMutable())
+    if (isSplat(input.get()))
+      input.set(copyTensor(builder, loc, input.get()));
 
   Operation *yield = scan.getBody()->getTerminator();
   builder.setInsertionPoint(yield);

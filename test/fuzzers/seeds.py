@@ -2,6 +2,7 @@
 
 import io
 import itertools
+import re
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -28,9 +29,9 @@ def draw_programs(count: int) -> Iterator[str]:
 
 def pipelines() -> Iterator[bytes]:
     files = sorted([*ROOT.glob("examples/*.mlir"), *ROOT.glob("examples/import/linalg*.mlir")])
-    programs = [*(file.read_text() for file in files), *draw_programs(150)]
+    programs = [*(re.sub("//.*", "", file.read_text()) for file in files), *draw_programs(150)]
     for program, target in zip(programs, itertools.cycle(TARGETS)):
-        yield f"// {target}\n{program}".encode()
+        yield f"// mlir {target}\n{program}".encode()
 
 
 def modules() -> Iterator[bytes]:

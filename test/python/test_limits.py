@@ -105,6 +105,23 @@ def test_a_large_constant_of_one_value_takes_no_room():
     assert len(bytes(module)) < MEGABYTE
 
 
+def test_nor_does_one_that_the_host_loops_over(target):
+    def total(width):
+        return f"""func.func @f(%x: tensor<{width}xi32>) -> tensor<{width}xi32> {{
+          %ones = arith.constant dense<1> : tensor<3x{width}xi32>
+          %y = axis.scan axis 0 (%one = %ones) init (%s = %x)
+              : (tensor<3x{width}xi32>, tensor<{width}xi32>) -> tensor<{width}xi32> {{
+            %next = arith.addi %s, %one : tensor<{width}xi32>
+            axis.yield %next : tensor<{width}xi32>
+          }}
+          return %y : tensor<{width}xi32>
+        }}"""
+
+    check(total(5), target, options="fuse=false")
+    module = frit.compile(total(MEGABYTE), target, pipeline_options="fuse=false")
+    assert len(bytes(module)) < MEGABYTE
+
+
 @pytest.mark.parametrize(
     ("start", "length", "cause"),
     [
@@ -123,7 +140,7 @@ def test_a_header_past_its_limit_is_refused(start, length, cause, tmp_path):
 def test_run_time_sizes_that_overflow_are_refused(target):
     square = frit.compile(iota("?x?", "%n, %n"), target)
     for length in 2**31, 2**32, 2**62, -1:
-        with pytest.raises(frit.ArgumentError, match="^f: "):
+        with pytest.raises(frit.ArgumentError, match=r"^f: "):
             square(length)
     np.testing.assert_array_equal(square(2), [[0, 0], [1, 1]])
 
