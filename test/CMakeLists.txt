@@ -26,7 +26,7 @@ foreach(suite IN LISTS suites)
   add_subdirectory(${folder})
 endforeach()
 
-add_subdirectory(fuzzers)
+add_subdirectory(libfuzzer)
 
 find_program(FRIT_LIT NAMES lit llvm-lit HINTS ${LLVM_TOOLS_BINARY_DIR})
 if(FRIT_LIT)

@@ -22,6 +22,8 @@ config.excludes = ["Inputs"]
 config.test_source_root = str(here)
 config.test_exec_root = str(build.resolve() / "test/lit")
 config.available_features.add(platform.machine())
+if "ASAN_OPTIONS" in os.environ:
+    config.available_features.add("asan")
 
 search = [build.resolve() / "bin", build.resolve() / "tools/bin", llvm_tools, os.environ["PATH"]]
 config.environment["PATH"] = os.pathsep.join(map(str, search))

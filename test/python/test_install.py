@@ -11,10 +11,10 @@ import numpy as np
 import pytest
 
 from harness import ROOT, devices
-from harness.build import BUILD_DIR
+from harness.build import BUILD_DIR, SANITIZED
 
 CACHE = BUILD_DIR / "CMakeCache.txt"
-pytestmark = pytest.mark.skipif(not CACHE.exists(), reason="needs a build folder")
+pytestmark = pytest.mark.skipif(SANITIZED or not CACHE.exists(), reason="needs a plain build")
 
 
 def call(*command, **options):

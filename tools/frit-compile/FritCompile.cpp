@@ -4,6 +4,7 @@
 #include "tools/support/Error.h"
 #include "tools/support/Files.h"
 #include "tools/support/Module.h"
+#include "tools/support/Report.h"
 #include "tools/support/Source.h"
 #include "tools/support/Tool.h"
 

@@ -5,7 +5,7 @@
 #include "dialects/kernel/KernelOps.h"
 #include "dialects/kernel/Signature.h"
 #include "passes/rangeify/Report.h"
-#include "tools/support/Module.h"
+#include "tools/support/Report.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Transforms/RegionUtils.h"

@@ -8,6 +8,7 @@
 #include "tools/frit-run/Program.h"
 #include "tools/interpreter/Compare.h"
 #include "tools/support/Error.h"
+#include "tools/support/Report.h"
 #include "tools/support/Tool.h"
 
 using namespace llvm;

@@ -3,6 +3,7 @@
 #include "tools/frit-run/Profile.h"
 #include "tools/support/Error.h"
 #include "tools/support/Module.h"
+#include "tools/support/Report.h"
 #include "tools/support/Source.h"
 
 #include "llvm/ADT/StringExtras.h"

@@ -1,6 +1,6 @@
 frit_library(FritToolSupport
-  SOURCES Array.cpp Files.cpp Module.cpp Npy.cpp Safetensors.cpp Source.cpp
-          Tool.cpp
+  SOURCES Array.cpp Files.cpp Module.cpp Npy.cpp Report.cpp Safetensors.cpp
+          Source.cpp Tool.cpp
   LINK FritCompiler FritInterpreter FritRuntime)
 set_source_files_properties(Tool.cpp PROPERTIES
   COMPILE_DEFINITIONS FRIT_VERSION="${PROJECT_VERSION}")

@@ -33,15 +33,6 @@ private:
   std::shared_ptr<FritModule> module;
 };
 
-/// Lists a function's kernels, each with its time if `seconds` has any.
-void printReport(llvm::raw_ostream &stream, const FritFunctionInfo &function,
-                 llvm::ArrayRef<double> seconds = {});
-
-std::string formatTime(double seconds);
-
-/// Names and paths need not be UTF-8, but JSON and Graphviz must.
-std::string toUtf8(llvm::StringRef text);
-
 } // namespace frit::tools
 
 #endif // FRIT_TOOLS_SUPPORT_MODULE_H

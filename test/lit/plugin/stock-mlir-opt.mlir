@@ -1,5 +1,8 @@
 // A stock mlir-opt runs Frit's passes, among its own, through the plugin.
 
+// That program has no ASan.
+// UNSUPPORTED: asan
+
 // RUN: mlir-opt --load-dialect-plugin=%plugin %s --pass-pipeline='builtin.module(unfuse,cse,func.func(fuse-by-class),rangeify)' | FileCheck %s
 // RUN: mlir-opt --load-dialect-plugin=%plugin --load-pass-plugin=%plugin %s --pass-pipeline='builtin.module(frit-to-cuda{arch=sm_80})' | FileCheck %s --check-prefix=CUDA
 
