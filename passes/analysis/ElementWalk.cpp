@@ -23,6 +23,19 @@ static TypedAttr getSplatValue(Value tensor) {
 
 bool isSplat(Value tensor) { return static_cast<bool>(getSplatValue(tensor)); }
 
+bool sumsLeadingAxes(axis::ReduceOp op) {
+  int64_t rank = cast<RankedTensorType>(op.getInputs()[0].getType()).getRank();
+  return op.getCombiner() == Combiner::Sum && op.getNumResults() == 1 &&
+         rank > 1 && llvm::equal(op.getAxes(), llvm::seq(rank - 1));
+}
+
+bool isTotal(Operation *op) {
+  auto reduce = dyn_cast_if_present<axis::ReduceOp>(op);
+  return reduce && op->hasAttr(kTotalAttr) && sumsLeadingAxes(reduce) &&
+         getElementTypeOrSelf(op->getOperand(0)).isF32() &&
+         getElementTypeOrSelf(op->getResult(0)).isF32();
+}
+
 //===----------------------------------------------------------------------===//
 // The walk
 //===----------------------------------------------------------------------===//
@@ -114,7 +127,7 @@ const Node *ElementWalk::tryToBuild(const Demand &demand) {
     return refuse("'" + op->getName().getStringRef() +
                   "' has no formula for one element");
 
-  if (op->hasAttr(kTotalAttr))
+  if (isTotal(op))
     return refuse("a sum over all rows is complete only after their kernel");
   bool mayNest = nesting != Nesting::Refused && isa<axis::ContractOp>(op);
   if (hasLevel(formula, demand.index, Formula::Level::InReduction) ||

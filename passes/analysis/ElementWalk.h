@@ -17,6 +17,11 @@ bool isSplat(mlir::Value tensor);
 /// Marks an `axis.reduce` that sums over the rows of the kernel that it joins.
 constexpr llvm::StringLiteral kTotalAttr = "kernel.total";
 
+/// Whether `op` is one sum, along all axes but the last.
+bool sumsLeadingAxes(axis::ReduceOp op);
+/// Whether `op` is such a sum of f32, and has the mark.
+bool isTotal(mlir::Operation *op);
+
 /// The walk is iterative, and visits each (value, index, mask) once.
 class ElementWalk final : IndexContext {
 public:

@@ -57,9 +57,8 @@ static bool isReduction(const ElementWalk::Demand &demand,
 
 /// What `value` adds up, if it is a total.
 static Value getTerms(Value value) {
-  auto reduce = value.getDefiningOp<axis::ReduceOp>();
-  return reduce && reduce->hasAttr(kTotalAttr) ? reduce.getInputs()[0]
-                                               : Value();
+  Operation *op = value.getDefiningOp();
+  return isTotal(op) ? op->getOperand(0) : Value();
 }
 
 Ranges NestBuilder::findRows() const {

@@ -36,6 +36,9 @@ def SplitReductionsPass : Pass<"split-reductions", "::mlir::func::FuncOp"> {
     Rewrites such an `axis.reduce` as one over fixed chunks, and a second over
     the chunks' results. The chunks depend on the sizes and the target alone, so
     the result has the same bits on every run.
+
+    On a GPU, a sum over all rows of a shape whose rows are also reduced is
+    marked `kernel.total` instead. The kernel of those rows can then take it in.
   }];
   let options = [
     Option<"threshold", "threshold", "int64_t", "65536",

@@ -12,10 +12,10 @@
 #include "passes/fusion/Passes.h"
 
 #include "dialects/axis/AxisOps.h"
-#include "dialects/kernel/Target.h"
 #include "dialects/pw/PwOps.h"
 #include "dialects/view/ViewOps.h"
 #include "passes/analysis/ElementWalk.h"
+#include "passes/analysis/Splitting.h"
 
 #include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -95,12 +95,9 @@ static SmallVector<Shape> findNormalized(func::FuncOp function,
 static bool canBeTotal(axis::ReduceOp reduce, const Shape &shape,
                        const Target &target) {
   Type type = getElementTypeOrSelf(reduce.getResult(0));
-  int64_t columns = shape.back().getConstant().value_or(0);
-  return target.isGpu() && reduce.getNumResults() == 1 &&
-         reduce.getCombiner() == Combiner::Sum &&
-         getAccumulatorType(type).isF32() &&
-         llvm::equal(reduce.getAxes(), llvm::seq(std::ssize(shape) - 1)) &&
-         columns > 1 &&
+  int64_t columns = shape.empty() ? 0 : shape.back().getConstant().value_or(0);
+  return target.isGpu() && sumsLeadingAxes(reduce) &&
+         getAccumulatorType(type).isF32() && columns > 1 &&
          columns <= std::min(kMostTotals / 2, 32 * target.maxThreads);
 }
 
@@ -181,44 +178,47 @@ static Value splitReduction(OpBuilder &b, axis::ReduceOp reduce, Value input,
   return convert(b, loc, x, type);
 }
 
+static void split(axis::ReduceOp reduce, int64_t chunks, bool asTotal) {
+  OpBuilder builder(reduce);
+  for (auto [input, result] :
+       llvm::zip_equal(reduce.getInputs(), reduce.getResults())) {
+    Type type = getElementTypeOrSelf(result);
+    Value total = asTotal
+                      ? makeTotal(builder, reduce, input, type)
+                      : splitReduction(builder, reduce, input, type, chunks);
+    total.setType(result.getType());
+    result.replaceAllUsesWith(total);
+  }
+  reduce.erase();
+}
+
 namespace {
 struct SplitReductionsPass
     : impl::SplitReductionsPassBase<SplitReductionsPass> {
   using Base::Base;
 
   void runOnOperation() override {
-    func::FuncOp function = getOperation();
-    if (function.isExternal() || function.getOps<axis::ReduceOp>().empty())
-      return;
-    FailureOr<Target> target = Target::lookUpOrDefault(function);
-    std::unique_ptr<SizeAnalysis> sizes =
-        succeeded(target) ? SizeAnalysis::run(function) : nullptr;
-    if (!sizes)
-      return signalPassFailure();
-
-    SmallVector<Shape> normalized = findNormalized(function, *sizes);
-    SmallVector<std::tuple<axis::ReduceOp, int64_t, bool>> splits;
-    for (auto reduce : function.getOps<axis::ReduceOp>()) {
-      Shape shape = sizes->getShape(reduce.getInputs()[0]);
-      if (int64_t chunks = countChunks(reduce, *sizes, *target, threshold);
-          chunks > 1 && !reduce->hasAttr(kTotalAttr))
-        splits.emplace_back(reduce, chunks,
-                            llvm::is_contained(normalized, shape) &&
-                                canBeTotal(reduce, shape, *target));
-    }
-    for (auto [reduce, chunks, isTotal] : splits) {
-      OpBuilder builder(reduce);
-      for (auto [input, result] :
-           llvm::zip_equal(reduce.getInputs(), reduce.getResults())) {
-        Type type = getElementTypeOrSelf(result);
-        Value split =
-            isTotal ? makeTotal(builder, reduce, input, type)
-                    : splitReduction(builder, reduce, input, type, chunks);
-        split.setType(result.getType());
-        result.replaceAllUsesWith(split);
+    std::optional<SmallVector<Shape>> normalized;
+    DenseSet<Operation *> totals;
+    auto count = [&](axis::ReduceOp reduce, SizeAnalysis &sizes,
+                     const Target &target, int64_t least) {
+      int64_t chunks =
+          isTotal(reduce) ? 1 : countChunks(reduce, sizes, target, least);
+      Shape shape = sizes.getShape(reduce.getInputs()[0]);
+      if (chunks > 1 && canBeTotal(reduce, shape, target)) {
+        if (!normalized)
+          normalized = findNormalized(getOperation(), sizes);
+        if (llvm::is_contained(*normalized, shape))
+          totals.insert(reduce);
       }
-      reduce.erase();
-    }
+      return chunks;
+    };
+    auto rewrite = [&](axis::ReduceOp reduce, int64_t chunks) {
+      split(reduce, chunks, totals.erase(reduce));
+    };
+    if (failed(splitIntoChunks<axis::ReduceOp>(getOperation(), threshold, count,
+                                               rewrite)))
+      signalPassFailure();
   }
 };
 } // namespace

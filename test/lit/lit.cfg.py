@@ -22,12 +22,15 @@ config.excludes = ["Inputs"]
 config.test_source_root = str(here)
 config.test_exec_root = str(build.resolve() / "test/lit")
 config.available_features.add(platform.machine())
+if "ASAN_OPTIONS" in os.environ:
+    config.available_features.add("asan")
 
 search = [build.resolve() / "bin", build.resolve() / "tools/bin", llvm_tools, os.environ["PATH"]]
 config.environment["PATH"] = os.pathsep.join(map(str, search))
 config.environment["FILECHECK_OPTS"] = "--enable-var-scope --allow-unused-prefixes=false"
 config.environment["NODEVICE_SELECT"] = "1"
 config.environment.update({k: v for k, v in os.environ.items() if k.startswith("VK_")})
+config.environment.update({k: v for k, v in os.environ.items() if k.endswith("SAN_OPTIONS")})
 
 config.substitutions += [
     ("%examples", str(root / "examples")),

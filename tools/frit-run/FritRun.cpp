@@ -8,6 +8,7 @@
 #include "tools/frit-run/Program.h"
 #include "tools/interpreter/Compare.h"
 #include "tools/support/Error.h"
+#include "tools/support/Report.h"
 #include "tools/support/Tool.h"
 
 using namespace llvm;
@@ -149,6 +150,9 @@ Expected<std::vector<Array>> Runner::launch(const Function &function,
   std::vector<Array> results;
   if (Error error = call.prepare(arguments))
     return error;
+  if (flags.checks())
+    if (Error error = call.checkBounds())
+      return error;
   if (Error error = call.run(flags.checks() ? &clamped : nullptr))
     return error;
   if (Error error = call.getResults().moveInto(results))
