@@ -29,12 +29,18 @@ kernel.entry @quotient(%a: f32, %b: f32) attributes {threads = 1} {
   %0 = arith.divf %a, %b : f32
 }
 
-// CHECK-LABEL: spirv.module @plain_quotients
+// CHECK-LABEL: spirv.module @plain_quotient
 // CHECK-NOT: spirv.Select
-kernel.entry @plain_quotients(%a: f32, %b: f32) attributes {threads = 1} {
+kernel.entry @plain_quotient(%a: f32, %b: f32) attributes {threads = 1} {
   %three = arith.constant 3.0 : f32
   %0 = arith.divf %a, %three : f32
-  %1 = arith.divf %a, %b fastmath<arcp> : f32
+}
+
+// CHECK-LABEL: spirv.module @cheap_quotient
+// CHECK: spirv.GL.InverseSqrt
+// CHECK-NOT: spirv.FDiv
+kernel.entry @cheap_quotient(%a: f32, %b: f32) attributes {threads = 1} {
+  %0 = arith.divf %a, %b fastmath<arcp> : f32
 }
 
 // Narrow integers are words, and Vulkan's signed remainder is not used.
