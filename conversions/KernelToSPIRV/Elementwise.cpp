@@ -155,9 +155,14 @@ static bool hasSignedOperands(Operation *op) {
              arith::MaxSIOp, arith::MulSIExtendedOp>(op);
 }
 
-/// Vulkan leaves the remainder of negative operands undefined.
-static Scalar signedRemainder(Scalar a, Scalar b) {
-  return a - signedDivide(a, b) * b;
+/// NVIDIA's driver may merge a quotient's `mul.hi` into a 64-bit subtraction,
+/// and then borrows even to take away zero. This keeps the two apart.
+static Scalar fence(Scalar quotient, Operation *op) {
+  if (quotient.getWidth() < 64 &&
+      llvm::none_of(op->getUsers(),
+                    llvm::IsaPred<arith::ExtSIOp, arith::ExtUIOp>))
+    return quotient;
+  return conceal(quotient);
 }
 
 /// The result, before it is cut to its type's width.
@@ -167,10 +172,11 @@ static MaybeScalar computeInteger(Operation *op, Scalar a, Scalar b) {
       .Case([&](AddIOp) { return a + b; })
       .Case([&](SubIOp) { return a - b; })
       .Case([&](MulIOp) { return a * b; })
-      .Case([&](DivUIOp) { return a / b; })
-      .Case([&](RemUIOp) { return a % b; })
-      .Case([&](DivSIOp) { return signedDivide(a, b); })
-      .Case([&](RemSIOp) { return signedRemainder(a, b); })
+      .Case([&](DivUIOp) { return fence(a / b, op); })
+      .Case([&](RemUIOp) { return a - fence(a / b, op) * b; })
+      .Case([&](DivSIOp) { return fence(signedDivide(a, b), op); })
+      // Vulkan leaves the remainder of negative operands undefined.
+      .Case([&](RemSIOp) { return a - fence(signedDivide(a, b), op) * b; })
       .Case([&](ShLIOp) { return a << b; })
       .Case([&](ShRUIOp) { return a >> b; })
       .Case([&](ShRSIOp) { return signedShiftRight(a, b); })

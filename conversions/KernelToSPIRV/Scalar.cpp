@@ -98,9 +98,13 @@ Scalar operator*(Scalar a, Operand b) {
 Scalar operator/(Scalar a, Operand b) {
   return arithmetic<UDivOp, FDivOp>(a, b);
 }
-Scalar operator%(Scalar a, Operand b) { return binary<UModOp>(a, b); }
+
+/// NVIDIA's driver tests the lowest bit of a 64-bit integer against a zero
+/// whose upper word it leaves unset. So it must never see where such a bit
+/// comes from.
 Scalar operator&(Scalar a, Operand b) {
-  return logic<BitwiseAndOp, LogicalAndOp>(a, b);
+  Scalar both = logic<BitwiseAndOp, LogicalAndOp>(a, b);
+  return a.getType().isInteger(64) ? conceal(both) : both;
 }
 Scalar operator|(Scalar a, Operand b) {
   return logic<BitwiseOrOp, LogicalOrOp>(a, b);
@@ -186,7 +190,11 @@ Scalar convert(Scalar x, Type type, bool isSigned) {
   // Lavapipe gets the order of a constant and such an OpSConvert wrong.
   if (isSigned && x.getType().isInteger(32) && type.isInteger(64))
     return fromWords({x, signedShiftRight(x, 31)}, type);
-  return isSigned ? emit<SConvertOp>(type, x) : emit<UConvertOp>(type, x);
+  Scalar result =
+      isSigned ? emit<SConvertOp>(type, x) : emit<UConvertOp>(type, x);
+  // See `operator&`.
+  return x.getType().isInteger(64) && type.isInteger(32) ? conceal(result)
+                                                         : result;
 }
 
 Scalar bitcast(Scalar x, Type type) {
@@ -210,6 +218,13 @@ Scalar fromWords(ArrayRef<Scalar> words, Type type) {
     return bitcast(words.front(), type);
   Type vector = words.front().shader->getWordsType(words.size());
   return bitcast(emit<CompositeConstructOp>(vector, words), type);
+}
+
+Scalar conceal(Scalar x) {
+  Scalars words = toWords(x);
+  for (Scalar &word : words)
+    word = word | x.shader->opaqueZero;
+  return fromWords(words, x.getType());
 }
 
 Scalar unpackHalf(Scalar word) {

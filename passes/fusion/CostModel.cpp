@@ -117,11 +117,16 @@ bool CostModel::isWorthRecomputing(Operation *op, double evaluations,
   return recomputed <= stored;
 }
 
-int64_t CostModel::getMaxScalars() const {
+int64_t CostModel::getMaxScalars(const Target &target) {
   // CUDA allows 4 KiB of parameters. Vulkan needs a word of its own.
   constexpr int64_t kMostElsewhere = 192;
   return target.kind == Target::Vulkan ? (target.pushConstantBytes - 8) / 8
                                        : kMostElsewhere;
+}
+
+size_t CostModel::getMaxRaggedPieces(const Target &target) {
+  // Each piece brings its size, and its offset.
+  return std::clamp<int64_t>(getMaxScalars(target) / 4, 2, 16);
 }
 
 std::string CostModel::findOnlineFault(Formula &formula) const {
@@ -221,10 +226,10 @@ std::string CostModel::findFault(Formula &formula) const {
            " buffers, and the target allows " +
            std::to_string(target.maxBuffers);
 
-  if (std::ssize(scalars) > getMaxScalars())
+  if (std::ssize(scalars) > getMaxScalars(target))
     return "the kernel would take too many scalars and sizes";
 
-  if (raggedMasks.size() > 2 * kMaxRaggedPieces)
+  if (raggedMasks.size() > 2 * getMaxRaggedPieces(target))
     return "the kernel would choose among too many pieces of run-time length";
 
   constexpr int64_t kMaxReductions = 8;

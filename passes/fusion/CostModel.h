@@ -20,7 +20,7 @@ public:
   static constexpr int64_t kMaxIndexSize = 160;
   /// The most pieces of run-time length that a kernel concatenates. Each needs
   /// the sum of the lengths before it, and a test at every element.
-  static constexpr size_t kMaxRaggedPieces = 16;
+  static size_t getMaxRaggedPieces(const Target &target);
   /// A tile of an online reduction holds whole lines of each factor and mix.
   static constexpr int64_t kLongestLine = 256;
   /// With fewer uses of each element, a product only streams its factors.
@@ -63,7 +63,7 @@ public:
                           size_t kernels);
 
   /// The most scalars and sizes that one kernel may take.
-  int64_t getMaxScalars() const;
+  static int64_t getMaxScalars(const Target &target);
 
   /// Why `formula` is a poor kernel, or one past the target's limits; or empty.
   std::string findFault(Formula &formula) const;

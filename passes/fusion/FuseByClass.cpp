@@ -109,8 +109,7 @@ static void rewrite(Block &block, Plan &plan,
 LogicalResult fuseByClass(func::FuncOp function,
                           const FuseByClassPassOptions &options) {
   FailureOr<Target> target = Target::lookUpOrDefault(function);
-  if (failed(target) ||
-      failed(prepareForFusion(function, target->maxBuffers)) ||
+  if (failed(target) || failed(prepareForFusion(function, *target)) ||
       failed(planScans(function, *target, options.merge)))
     return failure();
   std::unique_ptr<SizeAnalysis> sizes = SizeAnalysis::run(function);

@@ -142,10 +142,10 @@ bool Partitioner::fits(Operation *op, Group &group, size_t copies) {
   // Half of the room for scalars is left to sizes.
   size_t taken = scalars[&group].size() + getScalarsRead(op).size();
   if (taken > scalars[&group].size() &&
-      int64_t(taken) > costs.getMaxScalars() / 2)
+      int64_t(taken) > CostModel::getMaxScalars(costs.getTarget()) / 2)
     return false;
   if (raggedPieces[&group] + countRaggedPieces(op) >
-      2 * CostModel::kMaxRaggedPieces)
+      2 * CostModel::getMaxRaggedPieces(costs.getTarget()))
     return false;
   int64_t limit = costs.getTarget().maxBuffers;
   if (buffers == limit)

@@ -79,7 +79,7 @@ size_t countRaggedPieces(mlir::Operation *op);
 /// `tensor.dim` of an intermediate value, a tensor of its own for each result,
 /// and no op with more operands and results than a kernel can have buffers.
 mlir::LogicalResult prepareForFusion(mlir::func::FuncOp function,
-                                     int64_t maxBuffers);
+                                     const Target &target);
 
 /// Decides which scans in `function` are loops of the host's, and gives each
 /// value that such a loop hands on a tensor of its own.

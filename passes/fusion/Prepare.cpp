@@ -97,19 +97,19 @@ size_t countRaggedPieces(Operation *op) {
              : 0;
 }
 
-static bool isTooWide(Operation *op, size_t maxBuffers) {
+static bool isTooWide(Operation *op, const Target &target) {
   if (isa<axis::ReduceOp>(op))
     return op->getNumResults() > 1;
-  if (countRaggedPieces(op) > CostModel::kMaxRaggedPieces)
+  if (countRaggedPieces(op) > CostModel::getMaxRaggedPieces(target))
     return true;
   return isa<pw::MapOp, view::ConcatOp, view::StackOp>(op) &&
-         op->getNumOperands() + op->getNumResults() > maxBuffers;
+         op->getNumOperands() + op->getNumResults() > size_t(target.maxBuffers);
 }
 
 /// Replaces the extents of intermediate values, and spells out what the ops
 /// that are about to be split or erased require of their operands.
 static void resolveSizes(func::FuncOp function, SizeAnalysis &sizes,
-                         size_t maxBuffers) {
+                         const Target &target) {
   SmallVector<tensor::DimOp> dims;
   function.walk([&](tensor::DimOp dim) {
     if (!llvm::is_contained(function.getArguments(), dim.getSource()))
@@ -123,7 +123,7 @@ static void resolveSizes(func::FuncOp function, SizeAnalysis &sizes,
   SetVector<Operation *> dead;
   findDeadOps(function.front(), dead);
   for (const auto &[lhs, rhs, equal, op, what] : sizes.getRequirements()) {
-    if (!dead.contains(op) && !isTooWide(op, maxBuffers))
+    if (!dead.contains(op) && !isTooWide(op, target))
       continue;
     if (Value a = write(lhs), b = write(rhs); a && b) {
       Location loc = NameLoc::get(op->getName().getIdentifier(), op->getLoc());
@@ -186,9 +186,11 @@ static void split(OpBuilder &builder, view::StackOp stack, size_t width) {
           concatenate(builder, stack.getLoc(), parts, stack.getAxis(), width));
 }
 
-static void split(OpBuilder &builder, view::ConcatOp concat, size_t width) {
+static void split(OpBuilder &builder, view::ConcatOp concat,
+                  const Target &target) {
+  size_t width = target.maxBuffers - 1;
   if (countRaggedPieces(concat) > 0)
-    width = std::min(width, CostModel::kMaxRaggedPieces);
+    width = std::min(width, CostModel::getMaxRaggedPieces(target));
   replace(concat, concatenate(builder, concat.getLoc(), concat.getInputs(),
                               concat.getAxis(), width));
 }
@@ -237,16 +239,16 @@ static bool canSplit(pw::MapOp map) {
          });
 }
 
-static void splitWideOp(Operation *op, size_t maxBuffers) {
+static void splitWideOp(Operation *op, const Target &target) {
   OpBuilder builder(op);
   if (auto reduce = dyn_cast<axis::ReduceOp>(op))
     split(builder, reduce);
   else if (auto map = dyn_cast<pw::MapOp>(op); map && canSplit(map))
     split(builder, map);
   else if (auto stack = dyn_cast<view::StackOp>(op))
-    split(builder, stack, maxBuffers - 1);
+    split(builder, stack, target.maxBuffers - 1);
   else if (auto concat = dyn_cast<view::ConcatOp>(op))
-    split(builder, concat, maxBuffers - 1);
+    split(builder, concat, target);
 }
 
 /// A copy whose type is more or less static does what a cast does.
@@ -258,19 +260,19 @@ static void replaceCast(tensor::CastOp cast) {
   replace(cast, copyTensor(builder, cast.getLoc(), cast.getSource()));
 }
 
-LogicalResult prepareForFusion(func::FuncOp function, int64_t maxBuffers) {
+LogicalResult prepareForFusion(func::FuncOp function, const Target &target) {
   // The analysis refuses what is wrong even where the result is not used.
   std::unique_ptr<SizeAnalysis> sizes = SizeAnalysis::run(function);
   if (!sizes)
     return failure();
-  resolveSizes(function, *sizes, maxBuffers);
+  resolveSizes(function, *sizes, target);
   function.walk([&](Operation *op) {
     if (op->getParentOfType<kernel::RegionOp>())
       return;
     if (auto cast = dyn_cast<tensor::CastOp>(op))
       replaceCast(cast);
-    else if (isTooWide(op, maxBuffers))
-      splitWideOp(op, maxBuffers);
+    else if (isTooWide(op, target))
+      splitWideOp(op, target);
   });
   separateResults(function);
   eraseDeadOps(function.front());
