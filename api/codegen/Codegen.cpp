@@ -154,6 +154,14 @@ static SmallVector<OwningOpRef<ModuleOp>> split(ModuleOp device, size_t size) {
   return modules;
 }
 
+/// glibc ends the process if a new thread finds no memory for its own
+/// variables. Failing here instead is an error like any other.
+static void requireRoomForThread() {
+  constexpr size_t kRoom = 16 << 20;
+  void *volatile room = ::operator new(kRoom);
+  ::operator delete(room);
+}
+
 /// The code of each part. How many threads there are changes none of it.
 static FailureOr<std::vector<std::string>>
 compileInParts(ModuleOp lowered, const Target &target, Form form, size_t size) {
@@ -171,10 +179,12 @@ compileInParts(ModuleOp lowered, const Target &target, Form form, size_t size) {
     if (failed(part->translate(*kernels, target)))
       return failure();
     auto compile = [part, form, out = &code] { *out = part->compile(form); };
-    if (modules.size() == 1)
+    if (modules.size() == 1) {
       compile();
-    else
-      pool->async([compile] { attempt(compile); });
+      continue;
+    }
+    requireRoomForThread();
+    pool->async([compile] { attempt(compile); });
   }
   pool->wait();
   if (StringRef reason = getAbandonReason(); !reason.empty())

@@ -232,6 +232,7 @@ _cache.compile = compile_and_be_doomed
 _cache.compile_cached(Path(sys.argv[1]).read_text(), frit.devices()[0])
 """
     monkeypatch.setenv("FRIT_CACHE_DIR", str(tmp_path))
+    monkeypatch.delenv("FRIT_CACHE_BYTES", raising=False)
     status, said = run_under({resource.RLIMIT_CORE: 0}, sys.executable, "-c", program, EXAMPLE)
     assert status == -signal.SIGXFSZ, said
     assert [path.suffix for path in tmp_path.iterdir()] == [".partial"]
