@@ -49,6 +49,14 @@ void Transposer::chooseTile() {
   int64_t bytes = 0;
   for (const Node *load : loads)
     bytes += kernel::getByteSize(e.getScratchType(load->type));
+  // A CPU's prefetcher needs long runs, and a large tile still fits its cache.
+  if (!e.target.isGpu() && rows.size == kSide &&
+      estimate(e.algebra.countPoints(formula.rows)) >=
+          double(8 * kSide * kSide * e.target.processors)) {
+    rows.size = fitPowerOfTwo(getExtent(rows.ranges[0]), least, 4 * kSide);
+    columns.size =
+        fitPowerOfTwo(getExtent(columns.ranges[0]), least, 2 * kSide);
+  }
   // On a GPU an odd pitch spreads a column over the banks.
   auto getPitch = [&] { return columns.size + e.target.isGpu(); };
   while (rows.size * getPitch() * bytes + 256 > e.target.scratchBytes &&

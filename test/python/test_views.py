@@ -61,6 +61,16 @@ def test_transposes_with_whole_and_ragged_tiles(target, dtype):
     check(module(programs), target)
 
 
+def test_transposes_in_large_tiles(target):
+    shapes = ["601x907xf32", "5501x100xbf16", "?x?x3xf32 {seed.shape = [131, 263, 3]}"]
+    programs = {
+        f"s{k}": (lambda x: x.permute(*reversed(range(x.rank))), shape)
+        for k, shape in enumerate(shapes)
+    }
+    programs["open"] = (lambda x: x.T + 1, "?x?x?xf32 {seed.shape = [2, 131, 263]}")
+    check(module(programs), target)
+
+
 def test_composed_views(target):
     x = "4x6x5xf32"
     programs = {
