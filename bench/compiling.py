@@ -2,13 +2,16 @@
 
 import argparse
 import functools
+import gc
 import os
+import resource
 import statistics
 import tempfile
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
+from torch._inductor import config as inductor_config
 
 from bench import timing
 from bench.measure import Problem, Setting, require_vectorised_inductor
@@ -16,6 +19,7 @@ from bench.workloads import FAMILY
 
 NAMES = [name for name, family in FAMILY.items() if family in ("memory", "matrix", "layer")]
 LAYERS = 12
+Clock = Callable[[timing.Call, str], float]
 
 
 def empty_caches(folder: str) -> None:
@@ -28,24 +32,41 @@ def empty_caches(folder: str) -> None:
     )
 
 
+def processor_seconds(call: timing.Call, _device: str) -> float:
+    """Of all threads, and of the compilers that the call starts and waits for."""
+
+    def read() -> float:
+        usages = map(resource.getrusage, (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
+        return sum(each.ru_utime + each.ru_stime for each in usages)
+
+    start = read()
+    call()
+    return read() - start
+
+
 def time_first_call(
-    fn: Callable[..., Any], args: Sequence[torch.Tensor], backend: str
+    fn: Callable[..., Any], args: Sequence[torch.Tensor], backend: str, clock: Clock
 ) -> tuple[Callable[[], Any], float]:
     """What the first call takes beyond a later one."""
     torch.compiler.reset()
     compiled = torch.compile(fn, backend=backend, fullgraph=True, dynamic=False)
     call, device = functools.partial(compiled, *args), args[0].device.type
-    first = timing.wall_seconds(call, device)
-    return call, first - timing.wall_seconds(call, device)
+    gc.collect()
+    first = clock(call, device)
+    return call, first - clock(call, device)
 
 
 def time_compiles(
-    fn: Callable[..., Any], args: Sequence[torch.Tensor], inductor: bool, check: Callable[..., Any]
+    fn: Callable[..., Any],
+    args: Sequence[torch.Tensor],
+    inductor: bool,
+    check: Callable[..., Any],
+    clock: Clock,
 ) -> dict[str, float]:
     """The seconds of each backend, less those of PyTorch's own tracing."""
 
     def measure(backend: str) -> float:
-        call, seconds = time_first_call(fn, args, backend)
+        call, seconds = time_first_call(fn, args, backend, clock)
         check(call())
         return seconds
 
@@ -83,12 +104,12 @@ def measure_peak(call: timing.Call) -> int:
     return torch.cuda.max_memory_allocated() - before
 
 
-def compare_depths(setting: Setting) -> None:
+def compare_depths(setting: Setting, clock: Clock) -> None:
     # On a CPU, the noise in running a large one would drown the compile.
     name, times = "bert_layer" if setting.device == "cuda" else "bert_layer_small", []
     for count in (1, LAYERS):
         bert = stack_layers(name, setting, count)
-        times.append(time_compiles(bert.fn, bert.args, False, bert.check))
+        times.append(time_compiles(bert.fn, bert.args, False, bert.check, clock))
         print_times(f"BERT of {count}", times[-1])
     print(f"{LAYERS} layers take {times[1]['frit'] / times[0]['frit']:.2f} times as long as one")
 
@@ -98,7 +119,7 @@ def compare_peaks(setting: Setting, inductor: bool) -> None:
         return print("peak memory is measured on CUDA, where one allocator serves every backend")
     bert = stack_layers("bert_layer", setting, LAYERS)
     for backend in ["frit", "inductor"][: 1 + inductor]:
-        call, _ = time_first_call(bert.fn, bert.args, backend)
+        call, _ = time_first_call(bert.fn, bert.args, backend, timing.wall_seconds)
         bert.check(call())
         print(
             f"peak of {LAYERS} layers with {backend}: {measure_peak(call) / 2**20:.1f} MiB",
@@ -106,25 +127,27 @@ def compare_peaks(setting: Setting, inductor: bool) -> None:
         )
 
 
-def run(names: Sequence[str], setting: Setting, inductor: bool) -> None:
+def run(names: Sequence[str], setting: Setting, inductor: bool, clock: Clock) -> None:
     if inductor and setting.device == "cpu":
         require_vectorised_inductor()
     # Each backend's first compile in a process also imports and sets up what later ones reuse.
     x = torch.ones(64, 64, device=setting.device)
-    time_compiles(lambda x: (x @ x).cos().sum(0), [x], inductor, lambda _: None)
+    time_compiles(lambda x: (x @ x).cos().sum(0), [x], inductor, lambda _: None, clock)
 
     print(f"{'compile (ms)':<22}{'tracing':>10}{'frit':>10}" + f"{'inductor':>10}" * inductor)
     ratios = []
     for name in names:
         if name == "depth":
-            compare_depths(setting)
+            compare_depths(setting, clock)
         elif name == "peak":
             compare_peaks(setting, inductor)
         else:
             problem = Problem(name, setting)
-            times = time_compiles(problem.fn, problem.args, inductor, problem.check)
+            times = time_compiles(problem.fn, problem.args, inductor, problem.check, clock)
             print_times(name, times)
-            ratios += [times["inductor"] / times["frit"]] if inductor else []
+            # A time that is lost in the noise of the tracing gives no ratio.
+            if inductor and min(times.values()) > 0:
+                ratios.append(times["inductor"] / times["frit"])
     if ratios:
         mean = statistics.geometric_mean(ratios)
         print(f"{mean:.1f} times as quick as Inductor (geometric mean of {len(ratios)})")
@@ -136,12 +159,18 @@ def main() -> None:
     add("names", nargs="*", help="workloads, or for the deep BERT 'depth' and 'peak'")
     add("--target", choices=["cpu", "cuda"], default="cpu")
     add("--inductor", action=argparse.BooleanOptionalAction, default=True, help="time it too")
+    add("--processor-time", action="store_true", help="in place of the clock's, on a busy machine")
     options = parser.parse_args()
+    clock: Clock = timing.wall_seconds
+    if options.processor_time:
+        # Its pool of processes would work unseen.
+        inductor_config.compile_threads = 1
+        clock = processor_seconds
     setting = Setting("gpu" if options.target == "cuda" else "cpu", options.target, torch.bfloat16)
     timing.keep_freed_memory()
     with tempfile.TemporaryDirectory() as folder:
         empty_caches(folder)
-        run(options.names or [*NAMES, "depth", "peak"], setting, options.inductor)
+        run(options.names or [*NAMES, "depth", "peak"], setting, options.inductor, clock)
 
 
 if __name__ == "__main__":
