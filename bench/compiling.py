@@ -13,6 +13,7 @@ from typing import Any
 import torch
 from torch._inductor import config as inductor_config
 
+import frit
 from bench import timing
 from bench.measure import Problem, Setting, require_vectorised_inductor
 from bench.workloads import FAMILY
@@ -71,8 +72,8 @@ def time_compiles(
         return seconds
 
     rounds = [(measure("aot_eager"), measure("frit")) for _ in range(3)]
-    tracing, frit = map(min, zip(*rounds, strict=True))
-    times = {"tracing": tracing, "frit": frit - tracing}
+    tracing, first = map(min, zip(*rounds, strict=True))
+    times = {"tracing": tracing, "frit": first - tracing}
     return times | {"inductor": measure("inductor") - tracing} if inductor else times
 
 
@@ -104,6 +105,16 @@ def measure_peak(call: timing.Call) -> int:
     return torch.cuda.max_memory_allocated() - before
 
 
+def time_compiler(problem: Problem, clock: Clock) -> float:
+    """From the text that the backend writes to a module. No tracing blurs this."""
+    sources: list[str] = []
+    options: dict[str, Any] = {"on_compile": lambda source, _: sources.append(source)}
+    torch.compiler.reset()
+    torch.compile(problem.fn, backend="frit", dynamic=False, options=options)(*problem.args)
+    (source,), device = sources, problem.setting.device
+    return min(clock(lambda: frit.compile(source, device), device) for _ in range(5))
+
+
 def compare_depths(setting: Setting, clock: Clock) -> None:
     # On a CPU, the noise in running a large one would drown the compile.
     name, times = "bert_layer" if setting.device == "cuda" else "bert_layer_small", []
@@ -111,7 +122,11 @@ def compare_depths(setting: Setting, clock: Clock) -> None:
         bert = stack_layers(name, setting, count)
         times.append(time_compiles(bert.fn, bert.args, False, bert.check, clock))
         print_times(f"BERT of {count}", times[-1])
-    print(f"{LAYERS} layers take {times[1]['frit'] / times[0]['frit']:.2f} times as long as one")
+        times[-1]["frit.compile alone"] = time_compiler(bert, clock)
+    for what in ("frit", "frit.compile alone"):
+        one, many = (each[what] * 1e3 for each in times)
+        ratio = f"{many / one:.2f} times" if min(one, many) > 0 else "lost in the noise"
+        print(f"{what}: {one:.0f} ms for one layer, {many:.0f} for {LAYERS}: {ratio}")
 
 
 def compare_peaks(setting: Setting, inductor: bool) -> None:
