@@ -22,7 +22,9 @@ foreach(target IN LISTS LLVM_TARGETS_TO_BUILD)
   endif()
 endforeach()
 list(TRANSFORM skipped REPLACE ".+" "--wrap=\\0 --defsym=__wrap_\\0=skipForLld\n")
-string(JOIN "" flags ${skipped})
+# Linker.cpp has what stands in for this one.
+string(JOIN "" flags ${skipped}
+       "--wrap=_ZN4llvm16FileOutputBuffer6createENS_9StringRefEmj\n")
 file(CONFIGURE OUTPUT skipped.rsp CONTENT "${flags}")
 target_link_options(FritCodegen INTERFACE
   LINKER:--undefined=skipForLld

@@ -11,6 +11,8 @@
 #include "lld/Common/CommonLinkerContext.h"
 #include "lld/Common/Driver.h"
 #include "llvm/ADT/ScopeExit.h"
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/FileOutputBuffer.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/MemoryBuffer.h"
 #include "llvm/Support/raw_ostream.h"
@@ -55,6 +57,33 @@ static Error writeFile(StringRef path, StringRef contents) {
     stream.clear_error();
   }
   return code ? createFileError(path, code) : Error::success();
+}
+
+namespace {
+class PlainOutputBuffer final : public FileOutputBuffer {
+public:
+  PlainOutputBuffer(StringRef path, size_t size)
+      : FileOutputBuffer(path), bytes(size) {}
+
+  uint8_t *getBufferStart() const override { return bytes.data(); }
+  uint8_t *getBufferEnd() const override { return bytes.data() + bytes.size(); }
+  size_t getBufferSize() const override { return bytes.size(); }
+  Error commit() override { return writeFile(getPath(), toStringRef(bytes)); }
+
+private:
+  mutable std::vector<uint8_t> bytes;
+};
+} // namespace
+
+/// Takes the place of FileOutputBuffer::create, by an option in CMakeLists.txt.
+/// That would install LLVM's signal handlers over those of the host program.
+Expected<std::unique_ptr<FileOutputBuffer>>
+createOutputBuffer(StringRef path, size_t size, unsigned flags) asm(
+    "__wrap__ZN4llvm16FileOutputBuffer6createENS_9StringRefEmj");
+
+Expected<std::unique_ptr<FileOutputBuffer>>
+createOutputBuffer(StringRef path, size_t size, unsigned) {
+  return std::make_unique<PlainOutputBuffer>(path, size);
 }
 
 Expected<std::string> frit::linkSharedObject(ArrayRef<std::string> objects) {

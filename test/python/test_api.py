@@ -207,6 +207,20 @@ print(os.waitstatus_to_exitcode(os.wait()[1]))
     assert python(program, FRIT_NUM_THREADS="3") == "7"
 
 
+def test_compiling_leaves_the_signal_handlers_alone():
+    program = """
+import ctypes, signal
+def get_handlers():
+    for number in signal.SIGINT, signal.SIGTERM, signal.SIGSEGV, signal.SIGUSR1:
+        ctypes.CDLL(None).sigaction(number, None, action := (ctypes.c_size_t * 32)())
+        yield action[0]
+before = list(get_handlers())
+frit.compile(SCALE)(X, 2)
+print(list(get_handlers()) == before)
+"""
+    assert python(program) == "True"
+
+
 def test_importing_brings_no_torch_and_exports_no_llvm():
     assert python("import sys; print('torch' in sys.modules)") == "False"
     library = ctypes.CDLL(str(Path(frit.__file__).with_name("libfrit.so")))
