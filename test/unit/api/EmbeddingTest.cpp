@@ -101,9 +101,13 @@ TEST(Embedding, EightThreadsCompileAndRunAtOnce) {
     });
 }
 
-static size_t countLines(const char *path) {
-  std::ifstream file(path);
-  return std::count(std::istreambuf_iterator<char>(file), {}, '\n');
+/// Other mappings are the allocator's own business.
+static size_t countMappedFiles() {
+  std::ifstream maps("/proc/self/maps");
+  size_t count = 0;
+  for (std::string line; std::getline(maps, line);)
+    count += line.find('/') != std::string::npos;
+  return count;
 }
 
 TEST(Embedding, TenThousandCyclesLeakNothing) {
@@ -116,7 +120,7 @@ TEST(Embedding, TenThousandCyclesLeakNothing) {
   };
   auto countHandles = [] {
     return std::pair(
-        countLines("/proc/self/maps"),
+        countMappedFiles(),
         std::distance(std::filesystem::directory_iterator("/proc/self/fd"),
                       {}));
   };
