@@ -149,7 +149,7 @@ typedef struct {
 /// One kernel, and why it is what it is.
 typedef struct {
   const char *name;
-  /// The kind of schedule: "map", "row_reduction", "contraction", ...
+  /// The kind of schedule: "map", "rows", "contraction", ...
   const char *schedule;
   /// The source ops that were fused into it.
   const char *const *ops;

@@ -156,52 +156,43 @@ def test_a_result_or_a_workspace_that_does_not_fit_is_an_error():
     assert module(np.ones((), "f"), 3) == 6
 
 
+def greedy():
+    """A program whose parsing takes most of a gigabyte."""
+    return identity("tensor<f32>", f"dense<[{'0,' * 2 * 10**7}0]> : tensor<20000001xi8>").encode()
+
+
 @caps_memory
 def test_a_tool_that_runs_out_of_memory_says_so(tmp_path):
     (tmp_path / "f.frit").write_text("precious")
-    source = identity("tensor<f32>", f"dense<[{'0,' * 2 * 10**7}0]> : tensor<20000001xi8>")
     command = tool("frit-compile"), "-", "-o", tmp_path / "f.frit"
-    outcome = run_under({resource.RLIMIT_AS: 500 * MEGABYTE}, *command, source=source.encode())
+    outcome = run_under({resource.RLIMIT_AS: 500 * MEGABYTE}, *command, source=greedy())
     assert outcome == (1, "frit-compile: error: out of memory\n")
     assert (tmp_path / "f.frit").read_text() == "precious"
 
 
-#: Compiles with so many bytes to spare, in one child for each amount.
-SQUEEZE = """
-import os, resource, sys
+@caps_memory
+def test_the_host_outlives_a_compiler_that_runs_out_of_memory():
+    program = """
+import resource, sys
 from pathlib import Path
 import numpy as np
 import frit
 
-source, small = Path(sys.argv[1]), frit.compile(sys.argv[2])
-for spare in map(int, sys.argv[3:]):
-    if os.fork() == 0:
-        used = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
-        resource.setrlimit(resource.RLIMIT_AS, (used + spare, -1))
-        for _ in range(2):
-            try:
-                outcome = type(frit.compile(source))
-            except (frit.Error, MemoryError) as error:
-                outcome = error
-            resource.setrlimit(resource.RLIMIT_AS, (-1, -1))
-            print(outcome, end=" | ")
-        print(small(np.float32([7])), flush=True)
-        os._exit(0)
-    assert os.wait()[1] == 0, spare
+large, small = sys.stdin.buffer.read(), sys.argv[1]
+module = frit.compile(small)
+used = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
+resource.setrlimit(resource.RLIMIT_AS, (used + (200 << 20), -1))
+for source in large, small:
+    try:
+        frit.compile(source)
+    except frit.DeviceError as error:
+        print(error)
+print(module(np.float32([7])))
 """
-
-
-@caps_memory
-def test_the_host_outlives_a_compiler_that_runs_out_of_memory():
-    spares = [*range(0, 32 * MEGABYTE, 2 * MEGABYTE), 2**40]
-    arguments = EXAMPLE, identity("tensor<1xf32>"), *spares
-    status, said = run_under({}, sys.executable, "-Wignore", "-c", SQUEEZE, *arguments)
-    assert status == 0, said
-    lines = [line.split(" | ") for line in said.splitlines()]
-    assert [result for *_, result in lines] == ["[7.]"] * len(spares)
-    assert "Module" in lines[-1][0]
-    stopped = "an earlier failure has stopped the compiler for the rest of this process"
-    assert any("out of memory" in first and stopped in second for first, second, _ in lines)
+    command = sys.executable, "-c", program, identity("tensor<1xf32>")
+    stopped = "failure has stopped the compiler for the rest of this process: out of memory"
+    said = f"a {stopped}\nan earlier {stopped}\n[7.]\n"
+    assert run_under({}, *command, source=greedy()) == (0, said)
 
 
 # Passing this limit on the size of files kills a process in the middle of a write.
