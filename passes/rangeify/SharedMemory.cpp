@@ -24,6 +24,11 @@ static bool onlyReads(OpOperand &use) {
          !user->hasTrait<OpTrait::IsTerminator>();
 }
 
+static bool holdsContraction(Operation *op) {
+  return op->walk([](axis::ContractOp) { return WalkResult::interrupt(); })
+      .wasInterrupted();
+}
+
 /// What a scan stacks lies in a result of the function that only reshapes it.
 void ProgramWriter::placeInResult(kernel::RegionOp region) {
   Value result = region.getResult(0);
@@ -72,10 +77,13 @@ void ProgramWriter::aliasView(kernel::RegionOp region) {
     return;
   IndexExpr offset = load->exprs[0];
   Shape strides;
-  for (IndexExpr range : index) {
+  // Fusion has judged a loop's products by the axes on which their factors
+  // depend. So those must keep a stride, even if they have one element.
+  bool mayRepeat = llvm::none_of(result.getUsers(), holdsContraction);
+  for (auto [range, dense] : llvm::zip_equal(index, sizes.getStrides(result))) {
     std::optional<IndexExpr> stride =
-        range == 0 ? range : offset.getStride(range);
-    if (!stride || !stride->getRanges().empty())
+        range == 0 ? dense : offset.getStride(range);
+    if (!stride || !stride->getRanges().empty() || (*stride == 0 && !mayRepeat))
       return;
     strides.push_back(*stride);
     offset = offset - *stride * range;

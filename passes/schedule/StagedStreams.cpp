@@ -37,7 +37,7 @@ int64_t StagedStreams::getMostSteps() const {
 }
 
 bool StagedStreams::add(const Node *load, ArrayRef<IndexExpr> inner) {
-  if (!e.target.asyncCopy || block.rows.empty())
+  if (!e.target.asyncCopy || block.rows.empty() || !load->inputs.empty())
     return false;
   Stream stream = {load, Ranges(inner), block.count,
                    e.algebra.countPoints(inner).getInterval().high};

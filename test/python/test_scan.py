@@ -340,6 +340,18 @@ def test_steps_that_are_products_are_one_kernel_on_a_gpu(spec):
     assert set(kernels(module(matrix_scans("bf16")), spec).values()) == {1}
 
 
+@pytest.mark.parametrize("steps", [1, 5])
+def test_a_host_loop_hands_a_repeated_view_to_steps_that_are_products(target, steps):
+    def run_chunk(x, w, h):
+        return scan(lambda x, h: [(h @ w + x @ w).tanh()] * 2, [x], [h], 0)
+
+    def body(x, w, h):
+        chunks = x.reshape(3, 1, 4, 8).expand(3, steps, 4, 8)
+        return scan(lambda x, h: run_chunk(x, w, h), [chunks], [h], 0)
+
+    check(trace(body, "3x4x8xf32", "8x8xf32 {seed.std = 0.3}", "4x8xf32"), target)
+
+
 def test_factors_that_do_not_fit_on_chip_leave_a_host_loop(target):
     text = trace(lstm, "2x3x1200xf32", "300x1200xf32 {seed.std = 0.05}", *["2x300xf32"] * 2)
     assert "scf.for" in emit(text, target, "rangeify")
