@@ -162,7 +162,10 @@ static Scalar fence(Scalar quotient, Operation *op) {
       llvm::none_of(op->getUsers(),
                     llvm::IsaPred<arith::ExtSIOp, arith::ExtUIOp>))
     return quotient;
-  return conceal(quotient);
+  Scalars words = toWords(quotient);
+  for (Scalar &word : words)
+    word = word ^ quotient.shader->opaqueZero;
+  return fromWords(words, quotient.getType());
 }
 
 /// The result, before it is cut to its type's width.

@@ -103,8 +103,11 @@ Scalar operator/(Scalar a, Operand b) {
 /// whose upper word it leaves unset. So it must never see where such a bit
 /// comes from.
 Scalar operator&(Scalar a, Operand b) {
-  Scalar both = logic<BitwiseAndOp, LogicalAndOp>(a, b);
-  return a.getType().isInteger(64) ? conceal(both) : both;
+  if (!a.getType().isInteger(64))
+    return logic<BitwiseAndOp, LogicalAndOp>(a, b);
+  Scalars x = toWords(a), y = toWords(b.beside(a));
+  Scalar zero = a.shader->opaqueZero;
+  return fromWords({(x[0] & y[0]) ^ zero, (x[1] & y[1]) ^ zero}, a.getType());
 }
 Scalar operator|(Scalar a, Operand b) {
   return logic<BitwiseOrOp, LogicalOrOp>(a, b);
@@ -190,11 +193,7 @@ Scalar convert(Scalar x, Type type, bool isSigned) {
   // Lavapipe gets the order of a constant and such an OpSConvert wrong.
   if (isSigned && x.getType().isInteger(32) && type.isInteger(64))
     return fromWords({x, signedShiftRight(x, 31)}, type);
-  Scalar result =
-      isSigned ? emit<SConvertOp>(type, x) : emit<UConvertOp>(type, x);
-  // See `operator&`.
-  return x.getType().isInteger(64) && type.isInteger(32) ? conceal(result)
-                                                         : result;
+  return isSigned ? emit<SConvertOp>(type, x) : emit<UConvertOp>(type, x);
 }
 
 Scalar bitcast(Scalar x, Type type) {
@@ -218,13 +217,6 @@ Scalar fromWords(ArrayRef<Scalar> words, Type type) {
     return bitcast(words.front(), type);
   Type vector = words.front().shader->getWordsType(words.size());
   return bitcast(emit<CompositeConstructOp>(vector, words), type);
-}
-
-Scalar conceal(Scalar x) {
-  Scalars words = toWords(x);
-  for (Scalar &word : words)
-    word = word | x.shader->opaqueZero;
-  return fromWords(words, x.getType());
 }
 
 Scalar unpackHalf(Scalar word) {

@@ -98,9 +98,6 @@ Scalar bitcast(Scalar x, mlir::Type type);
 Scalars toWords(Scalar x);
 Scalar fromWords(llvm::ArrayRef<Scalar> words, mlir::Type type);
 
-/// `x`, in a form of which the driver can tell nothing.
-Scalar conceal(Scalar x);
-
 /// The device's own conversions between f32 and a word that holds the bits of a
 /// 16-bit float: from f16, and to it.
 Scalar unpackHalf(Scalar word);
