@@ -60,12 +60,31 @@ static bool onlyStreams(const Formula &formula) {
   return cost <= kMostCost;
 }
 
+/// Whether a load takes the last two ranges before the innermost in the other
+/// order than the stores do.
+static bool crossesRuns(const Formula &formula) {
+  size_t rank = formula.rows.size();
+  return rank >= 3 && llvm::any_of(formula.getNodes(), [&](const Node *node) {
+           if (node->kind != Node::Load)
+             return false;
+           auto getStride = [&](size_t back) {
+             std::optional<IndexExpr> stride =
+                 node->exprs[0].getStride(formula.rows[rank - back]);
+             return stride ? std::abs(estimate(*stride)) : 0;
+           };
+           return getStride(3) > 0 && getStride(3) < getStride(2);
+         });
+}
+
 /// A task is a piece of one run of the innermost range.
 static void scheduleOnCpu(Evaluator &evaluator) {
   constexpr int64_t kPiece = 1 << 14;
   Emitter &e = evaluator.emitter;
   const Formula &formula = evaluator.formula;
-  ArrayRef<IndexExpr> outer = ArrayRef(formula.rows).drop_back();
+  Ranges outer(ArrayRef(formula.rows).drop_back());
+  // Scattered writes cost a CPU less than scattered reads.
+  if (crossesRuns(formula))
+    std::swap(outer.back(), outer[outer.size() - 2]);
   IndexExpr inner = formula.rows.back();
   int64_t parts = countParts(formula);
   IndexExpr length = getExtent(inner) / parts, pieces = ceilDiv(length, kPiece);

@@ -23,7 +23,6 @@ class Ring {
 public:
   Ring(Emitter &emitter, int64_t stages, int64_t cluster);
 
-  int64_t getStages() const { return stages; }
   void initialize(int64_t consumers);
 
   /// For the producer: waits for room, and announces `bytes`.
