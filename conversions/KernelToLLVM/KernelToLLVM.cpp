@@ -17,6 +17,7 @@
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "mlir/Pass/PassManager.h"
 
@@ -27,6 +28,33 @@ namespace frit {
 
 using namespace mlir;
 using namespace frit;
+
+static bool isPermutation(Operation *op) {
+  auto shuffle = dyn_cast<vector::ShuffleOp>(op);
+  return shuffle && shuffle.getV1() == shuffle.getV2();
+}
+
+/// `mask`, as a value that LLVM cannot tell is equal to it. LLVM 22 folds a
+/// masked load into a permutation under the same mask, which reads all lanes.
+static Value conceal(OpBuilder &builder, Value mask) {
+  auto lanes = dyn_cast<VectorType>(mask.getType());
+  if (!lanes)
+    return mask;
+  Location loc = mask.getLoc();
+  Type bits = builder.getIntegerType(lanes.getNumElements());
+  Type word = builder.getI64Type();
+  Value value = LLVM::BitcastOp::create(builder, loc, bits, mask);
+  if (bits != word)
+    value = LLVM::ZExtOp::create(builder, loc, word, value);
+  value = LLVM::InlineAsmOp::create(
+              builder, loc, word, value, "", "=r,0", /*has_side_effects=*/false,
+              /*is_align_stack=*/false, LLVM::TailCallKind::None,
+              /*asm_dialect=*/nullptr, /*operand_attrs=*/nullptr)
+              .getRes();
+  if (bits != word)
+    value = LLVM::TruncOp::create(builder, loc, bits, value);
+  return LLVM::BitcastOp::create(builder, loc, lanes, value);
+}
 
 namespace {
 
@@ -53,6 +81,8 @@ struct ReadLowering : AccessLowering<kernel::ReadOp> {
     Type type = typeConverter->convertType(op.getType());
     Value pointer = getPointer(rewriter, op, adaptor);
     if (Value mask = adaptor.getMask()) {
+      if (llvm::any_of(op->getUsers(), isPermutation))
+        mask = conceal(rewriter, mask);
       Value zero = LLVM::ZeroOp::create(rewriter, op.getLoc(), type);
       rewriter.replaceOpWithNewOp<LLVM::MaskedLoadOp>(
           op, type, pointer, mask, zero, static_cast<uint32_t>(op.getAlign()));

@@ -150,3 +150,13 @@ def test_an_index_is_checked_though_every_place_holds_the_same(target):
         assert (function(x, np.int32([0] * 9)) == 2).all()
         with pytest.raises(frit.IndexRangeError):
             function(x, np.int32([0] * 8 + [4]))
+
+
+def test_a_flip_under_an_even_pad_reads_nothing_outside(target):
+    """The mask is the same forwards and backwards. A CPU's check has guard pages."""
+    programs = {
+        f"{dtype}_{length}": (lambda x: x.flip(1).pad([0, 1], [2, 1]), f"1x{length}x{dtype}")
+        for dtype in ("i8", "i16", "i32", "f32", "f64")
+        for length in (2, 6, 14)
+    }
+    check(module(programs), target)
