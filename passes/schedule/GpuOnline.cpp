@@ -61,13 +61,6 @@ Writes GpuOnline::fetch(ArrayRef<StagedFactor> factors) {
   return writes;
 }
 
-void GpuOnline::receive(const Writes &writes) {
-  deposit(e, writes);
-  if (e.target.asyncCopy)
-    e.create<kernel::AwaitCopiesOp>(0);
-  e.barrier();
-}
-
 /// The carried values are each mix's sums, and then the state.
 Values GpuOnline::takeKeys(IndexExpr block, Values carried) {
   Patch results = getPatch(rows.columns);
@@ -82,7 +75,7 @@ Values GpuOnline::takeKeys(IndexExpr block, Values carried) {
   OnlineRows::Step step = rows.absorb(getPatch(rows.keys), scores, state);
   for (auto [number, weights] : llvm::enumerate(step.weights))
     weights = passWeights(number, weights);
-  receive(writes);
+  receive(e, writes);
 
   rows.keys.first = (block + 1) * rows.keys.size;
   writes = fetch(keys);
@@ -91,7 +84,7 @@ Values GpuOnline::takeKeys(IndexExpr block, Values carried) {
     rows.rescale(number, step.factors, sums);
     next.append(mix(number, weights, std::move(sums)));
   }
-  receive(writes);
+  receive(e, writes);
   next.append(state);
   return next;
 }
@@ -119,7 +112,7 @@ void GpuOnline::schedule() {
     factor.scratch = e.allocate(factor.type, factor.stageSize);
   }
   deposit(e, fetch(queries));
-  receive(fetch(keys));
+  receive(e, fetch(keys));
 
   Patch results = getPatch(rows.columns);
   size_t perMix = results.rows.size() * results.columns.size();

@@ -49,7 +49,6 @@ protected:
 private:
   int64_t countSplits();
   Writes fetch(llvm::ArrayRef<StagedFactor> factors);
-  void receive(const Writes &writes);
   Values takeKeys(IndexExpr block, Values carried);
 };
 

@@ -31,7 +31,6 @@ private:
   int64_t countScratchBytes();
   SmallVector<Point> getPoints(IndexExpr range, IndexExpr step);
   Writes fetch(IndexExpr step, IndexExpr stage, bool varying);
-  void receive(const Writes &writes);
   Values evaluate(const Node *node, IndexExpr range, IndexExpr step);
   Values multiplyInRegisters(const Values &line, const StagedFactor &right,
                              IndexExpr stage);
@@ -173,13 +172,6 @@ Writes MatrixScanScheduler::fetch(IndexExpr step, IndexExpr stage,
   return writes;
 }
 
-void MatrixScanScheduler::receive(const Writes &writes) {
-  deposit(e, writes);
-  if (e.target.asyncCopy)
-    e.create<kernel::AwaitCopiesOp>(0);
-  e.barrier();
-}
-
 /// The patch of `node`. Inputs leave scratch only now, to spare registers.
 Values MatrixScanScheduler::evaluate(const Node *node, IndexExpr range,
                                      IndexExpr step) {
@@ -263,7 +255,7 @@ void MatrixScanScheduler::defineStates(IndexExpr step, ArrayRef<Value> states) {
 Values MatrixScanScheduler::takeStep(IndexExpr step, const Values &states) {
   Writes writes = fetch(step + stages - 1, (step + stages - 1) % stages, true);
   if (stages == 1)
-    receive(std::exchange(writes, {}));
+    receive(e, std::exchange(writes, {}));
   defineStates(step, states);
   unread.insert_range(llvm::make_pointer_range(inputs));
   for (auto [product, factor] : llvm::zip_equal(scan.products, factors))
@@ -277,7 +269,7 @@ Values MatrixScanScheduler::takeStep(IndexExpr step, const Values &states) {
   Values next;
   for (const Carry &carry : formula.carries)
     next.append(evaluate(carry.next, carry.ranges.front(), step));
-  receive(writes);
+  receive(e, writes);
   return next;
 }
 
@@ -306,7 +298,7 @@ void MatrixScanScheduler::schedule() {
   Values states;
   for (const Carry &carry : formula.carries)
     states.append(evaluate(carry.initial, carry.ranges.front(), zero));
-  receive(writes);
+  receive(e, writes);
   states = e.loop(getExtent(formula.time), states,
                   [&](IndexExpr step, const Values &before) {
                     return takeStep(step, before);

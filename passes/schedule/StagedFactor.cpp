@@ -15,6 +15,13 @@ void deposit(Emitter &emitter, const Writes &writes) {
     emitter.write(value, access);
 }
 
+void receive(Emitter &emitter, const Writes &writes) {
+  deposit(emitter, writes);
+  if (emitter.target.asyncCopy)
+    emitter.create<kernel::AwaitCopiesOp>(0);
+  emitter.barrier();
+}
+
 int64_t StagedFactor::layOut() {
   // Rows that are 16 bytes longer than a power of two fall in different banks.
   int64_t bytes = kernel::getByteSize(type);

@@ -12,6 +12,8 @@ namespace frit {
 /// Values that are due in scratch before their tile is used.
 using Writes = llvm::SmallVector<std::pair<mlir::Value, Access>>;
 void deposit(Emitter &emitter, const Writes &writes);
+/// Deposits `writes`, and waits for them and for all of the block's copies.
+void receive(Emitter &emitter, const Writes &writes);
 
 struct StagedFactor {
   Evaluator &evaluator;
