@@ -3,7 +3,7 @@
 import ctypes
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from frit import _dlpack
 from frit._call import Call
@@ -11,11 +11,18 @@ from frit._device import Device, get_device
 from frit._dlpack import CUDA, HOST, Location
 from frit._errors import ArgumentError
 from frit._instances import Instances
-from frit._kinds import KINDS, NUMPY, Kind, Layout
+from frit._kinds import KINDS, NUMPY, Kind, Layout, TorchKind
 from frit._library import INDEX_OUT_OF_RANGE, OK, FunctionInfo, check, decode, lib
 from frit._signature import Parameter, read_kernel, read_parameter
 from frit._staging import Staging
 from frit._tensor import TENSOR
+
+if TYPE_CHECKING:
+    from frit._launch import Launches
+
+#: Describing a call costs as much as a few calls. So of those that repeat no
+#: other, only the second is remembered, and then one in this many.
+_PATIENCE = 32
 
 
 @dataclass(frozen=True)
@@ -52,6 +59,8 @@ class Function:
         layouts = [layout for each in self.results if (layout := _get_static_layout(each))]
         self._static_layouts = layouts if len(layouts) == len(self.results) else None
         self._total_rank = sum(len(each.shape or ()) for each in self.results)
+        self._launches: Launches | None = None
+        self._novel_calls = 0
 
     def __repr__(self) -> str:
         arguments, results = (", ".join(map(str, each)) for each in (self.arguments, self.results))
@@ -67,11 +76,18 @@ class Function:
         Results are of the kind of the first tensor argument. `out=` gives tensors
         to write them to instead. `stream=` is the handle of a CUDA stream.
         """
-        out = stream = None
+        results = None
         if named:
             out = self._take_option("out", None, arguments, named)
             stream = self._take_option("stream", None, arguments, named)
-        results = self._perform(lib.fritRun, arguments, named, out, stream)
+            results = self._perform(lib.fritRun, arguments, named, out, stream)
+        elif self._launches and len(arguments) == len(self.arguments):
+            results = self._launches.repeat(arguments)
+        if results is None:
+            results = self._perform(lib.fritRun, arguments, named, None, None)
+            self._novel_calls += 1
+            if self._novel_calls % _PATIENCE == 2:
+                self._remember(arguments)
         return results[0] if len(results) == 1 else tuple(results)
 
     def time(self, /, *arguments: Any, **named: Any) -> Timing:
@@ -101,6 +117,22 @@ class Function:
     def locate(self, device: Device) -> tuple[int, int]:
         """For a caller of the C API: the FritInstance on `device`, and this function's index."""
         return self._instances.on(device), self._index
+
+    def _remember(self, arguments: tuple[Any, ...]) -> None:
+        """Makes ready to repeat a call, if it is on PyTorch's tensors and copies none."""
+        tensors = [arguments[i] for i in self._tensors]
+        kind = KINDS[type(tensors[0])] if tensors else None
+        if (
+            not isinstance(kind, TorchKind)
+            or not all(kind.is_plain(each, self._backend) for each in tensors)
+            or any(each.alignment > kind.ALIGNMENT for each in self.results)
+        ):
+            return
+        from frit._launch import Launch, Launches  # It imports PyTorch.
+
+        device = get_device(self._backend, kind.locate(tensors[0])[1])
+        self._launches = self._launches or Launches()
+        self._launches.add(Launch(self, device, arguments))
 
     def _take_option(
         self, name: str, default: Any, arguments: tuple[Any, ...], named: dict[str, Any]

@@ -128,6 +128,11 @@ class TorchKind(Kind):
         # Borrowing refuses any other device.
         return (CUDA, tensor.get_device()) if tensor.is_cuda else HOST
 
+    def is_plain(self, value: Any, backend: str) -> bool:
+        """Whether `value` is a tensor of no subclass, in that back end's memory."""
+        plain = (self._torch.Tensor, self._torch.nn.Parameter)
+        return type(value) in plain and value.device.type == backend
+
     def borrow(self, tensor: Any, stream: int, written: bool) -> Borrowed:
         if tensor.is_neg():
             raise BufferError("the tensor is a lazy negation; call resolve_neg()")

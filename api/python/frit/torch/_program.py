@@ -4,7 +4,6 @@ PyTorch's guards do not cover where a tensor starts, and nothing checks the
 strides of what an eager op returns. So a call looks at the tensors themselves.
 """
 
-import collections
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,14 +12,12 @@ from torch._subclasses.fake_tensor import unset_fake_temporarily
 
 from frit._cache import compile_cached
 from frit._function import Function
+from frit._launch import Launch, Launches
 from frit.torch._ir.builder import Parameter
-from frit.torch._launch import Arguments, Launch
 from frit.torch._options import Options
 
 #: The alignment, in bytes, that lets a GPU read whole vectors.
 _ALIGNMENT = 16
-#: How many kinds of call a program keeps ready.
-_REMEMBERED = 8
 #: None for row-major. A stride of None is read at run time.
 Strides = tuple[int | None, ...] | None
 #: A tensor's strides, and whether it is less aligned than the target would assume.
@@ -85,50 +82,39 @@ class Program:
             with unset_fake_temporarily():
                 self._extra = (torch.empty(0, dtype=torch.int64, device=device),)
         self._tensors = {i: x for i, x in enumerate(self._arguments) if x.strides is not None}
-        self._numbers = [i for i, x in enumerate(self._arguments) if x.strides is None]
         self._masks = [
             (_ALIGNMENT if device.type == "cuda" else each.dtype.itemsize) - 1
             for each in self._tensors.values()
         ]
         self._functions: dict[tuple[Layout, ...], Function] = {}
-        #: The idle launches, the latest first.
-        self._launches = collections.deque[Launch](maxlen=_REMEMBERED)
+        self._launches = Launches()
 
     def __call__(self, *values: Any) -> Sequence[torch.Tensor]:
         values += self._extra
-        numbers = [values[i] for i in self._numbers]
-        tensors = [values[i] for i in self._tensors] if numbers else values
-        given = Arguments(values, tensors, numbers, self._masks)
-        launch = self._take_launch(given)
-        if launch is None:
-            if self._home.type == "cpu" and any(given.offsets):
-                return self(*map(_align, values))
-            function = self._get_function(given)
-            if self._device.backend != self._home.type:
-                returned = function(*(x.detach() if torch.is_tensor(x) else x for x in values))
-                return list(returned) if len(self._results) > 1 else [returned]
-            launch = Launch(function, self._device, self._home, given)
-        results = launch(given)
-        self._launches.appendleft(launch)
+        results = self._launches.repeat(values)
+        return self._call_anew(values) if results is None else results
+
+    def _call_anew(self, values: Sequence[Any]) -> Sequence[torch.Tensor]:
+        if self._home.type == "cpu":
+            values = [*map(_align, values)]
+        function = self._get_function([values[i] for i in self._tensors])
+        if self._device.backend != self._home.type:
+            returned = function(*(x.detach() if torch.is_tensor(x) else x for x in values))
+            return list(returned) if len(self._results) > 1 else [returned]
+        launch = Launch(function, self._device, values, self._masks)
+        results = launch(values)
+        assert results is not None
+        self._launches.add(launch)
         return results
 
-    def _take_launch(self, given: Arguments) -> Launch | None:
-        """Removes an idle launch that serves, so that no other thread can have it."""
-        unfit: list[Launch] = []
-        try:
-            while not (launch := self._launches.popleft()).serves(given):
-                unfit.append(launch)
-            return launch
-        except IndexError:
-            return None
-        finally:
-            self._launches.extendleft(reversed(unfit))
-
-    def _get_function(self, given: Arguments) -> Function:
+    def _get_function(self, tensors: Sequence[torch.Tensor]) -> Function:
         layouts = tuple(
-            (None if tensor.is_contiguous() else _get_strides(parameter, tensor), offset != 0)
-            for parameter, tensor, offset in zip(
-                self._tensors.values(), given.tensors, given.offsets, strict=True
+            (
+                None if tensor.is_contiguous() else _get_strides(parameter, tensor),
+                tensor.data_ptr() & mask != 0,
+            )
+            for parameter, tensor, mask in zip(
+                self._tensors.values(), tensors, self._masks, strict=True
             )
         )
         if layouts not in self._functions:

@@ -1,0 +1,212 @@
+"""A call on PyTorch's tensors that is described once, and then repeated on others like them.
+
+Borrowing each tensor through DLPack takes longer than many kernels do. A repeated
+call differs only in its addresses and its stream, so it writes just those.
+"""
+
+import collections
+import ctypes
+import functools
+import operator
+import struct
+from array import array
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol
+
+import torch
+from torch._C._dynamo import guards
+
+from frit._call import CALL, encode_scalar
+from frit._device import Device
+from frit._dlpack import CUDA, DTYPES, HOST, Location
+from frit._errors import ArgumentError
+from frit._library import VALUE_TENSOR, check, lib
+from frit._signature import Parameter
+
+#: A DLTensor. Its first word is its address.
+_TENSOR = struct.Struct("Q3i2BH3Q")
+_WORDS = _TENSOR.size // 8
+_DTYPES = {getattr(torch, name): pair for name, pair in DTYPES.items()}
+_get_address = torch.Tensor.data_ptr
+
+#: Takes a shape, strides and a dtype.
+Allocator = Callable[..., torch.Tensor]
+# Those of Inductor's code go past the dispatcher, but know only the current device.
+_ON_CPU: Allocator = guards._empty_strided_cpu  # type: ignore[attr-defined]
+_ON_CUDA: Allocator = guards._empty_strided_cuda  # type: ignore[attr-defined]
+
+
+class Compiled(Protocol):
+    """What a launch needs of a `frit.Function`."""
+
+    arguments: tuple[Parameter, ...]
+    results: tuple[Parameter, ...]
+
+    def locate(self, device: Device) -> tuple[int, int]: ...
+
+
+def _locate(words: "array[int]") -> int:
+    return words.buffer_info()[0]
+
+
+def _describe(dtype: torch.dtype, location: Location, rank: int, shape: int, strides: int) -> bytes:
+    if dtype not in _DTYPES:
+        raise ArgumentError(f"Frit has no elements of type {dtype}")
+    return _TENSOR.pack(0, *location, rank, *_DTYPES[dtype], 1, shape, strides, 0)
+
+
+def _make_empty(
+    home: torch.device, shape: Sequence[int], strides: Sequence[int], dtype: torch.dtype
+) -> torch.Tensor:
+    return torch.empty_strided(shape, strides, dtype=dtype, device=home)
+
+
+def _choose_allocator(home: torch.device) -> Allocator:
+    if torch._C._cuda_getDevice() == home.index:
+        return _ON_CUDA
+    return functools.partial(_make_empty, home)
+
+
+class Launch:
+    """Serves calls that are like `first` in all but their addresses, one thread at a time.
+
+    `masks` pick the bits of each tensor's address that must be alike too.
+    """
+
+    def __init__(
+        self, function: Compiled, device: Device, first: Sequence[Any], masks: Sequence[int] = ()
+    ) -> None:
+        self._instance, index = function.locate(device)
+        self._cuda = torch.device("cuda", device.index) if device.backend == "cuda" else None
+        arguments = function.arguments
+        self._tensor_positions = [i for i, x in enumerate(arguments) if x.shape is not None]
+        self._scalar_types = {i: x.dtype for i, x in enumerate(arguments) if x.shape is None}
+        self._scalars = self._encode_scalars(first)
+        tensors = [first[i] for i in self._tensor_positions]
+        #: Those of the last call's tensors: arguments, and results.
+        self._inputs, self._outputs = [*map(_get_address, tensors)], [-1]
+        self._masks, self._offsets = masks, [*map(operator.and_, self._inputs, masks)]
+        self._are_alike = guards.TensorGuards(
+            *tensors, dynamic_dims_sizes=None, dynamic_dims_strides=None
+        ).check
+
+        # The shapes of the arguments and of the results, and likewise their strides.
+        dtypes = [getattr(torch, each.dtype) for each in function.results]
+        ranks = [len(each.shape or ()) for each in function.results]
+        unknown = [0] * sum(ranks)
+        self._shapes = array("q", [n for x in tensors for n in x.shape] + unknown)
+        self._strides = array("q", [n for x in tensors for n in x.stride()] + unknown)
+        self._tensors = self._describe_all(
+            [
+                (x.dtype, (CUDA, x.get_device()) if x.is_cuda else HOST, x.ndim)
+                for x in tensors
+            ]
+            + [(dtype, device.location, rank) for dtype, rank in zip(dtypes, ranks, strict=True)]
+        )
+        self._values = self._list_values(arguments, first)
+        start, count = _locate(self._values), len(first)
+        self._head = (index, start, count, start + 16 * count, len(ranks))
+
+        position = len(self._shapes) - len(unknown)
+        outputs = (_locate(each) + 8 * position for each in (self._shapes, self._strides))
+        size = ctypes.c_size_t()
+        self._call = CALL.pack(*self._head, 0, 0, 0)
+        check(lib.fritQuery(self._instance, self._call, *outputs, ctypes.byref(size)))
+        self._workspace_bytes = size.value
+        self._results = []
+        for parameter, dtype, rank in zip(function.results, dtypes, ranks, strict=True):
+            shape, strides = (
+                tuple(each[position:][:rank]) for each in (self._shapes, self._strides)
+            )
+            self._results.append((parameter.reuses, shape, strides, dtype))
+            position += rank
+
+    def _describe_all(self, tensors: list[tuple[torch.dtype, Location, int]]) -> "array[int]":
+        shapes, strides, described = _locate(self._shapes), _locate(self._strides), array("Q")
+        for dtype, location, rank in tensors:
+            described.frombytes(_describe(dtype, location, rank, shapes, strides))
+            shapes, strides = shapes + 8 * rank, strides + 8 * rank
+        return described
+
+    def _list_values(self, arguments: Sequence[Parameter], values: Sequence[Any]) -> "array[int]":
+        """A FritValue for each argument, and then the address of each result's DLTensor."""
+        start, words = _locate(self._tensors), array("q")
+        tensors = iter(range(start, start + 8 * len(self._tensors), _TENSOR.size))
+        for parameter, value in zip(arguments, values, strict=True):
+            is_scalar = parameter.shape is None
+            words.extend(
+                encode_scalar(value, parameter.dtype)
+                if is_scalar
+                else (VALUE_TENSOR, next(tensors))
+            )
+        words.extend(tensors)
+        return words
+
+    def _encode_scalars(self, values: Sequence[Any]) -> list[tuple[int, int]] | None:
+        try:
+            return [encode_scalar(values[i], dtype) for i, dtype in self._scalar_types.items()]
+        except (BufferError, OverflowError):
+            return None
+
+    def __call__(self, values: Sequence[Any]) -> list[torch.Tensor] | None:
+        """The results, or None if the call is of another kind."""
+        tensors = [values[i] for i in self._tensor_positions] if self._scalars else values
+        if not self._are_alike(*tensors):
+            return None
+        if self._scalars and self._encode_scalars(values) != self._scalars:
+            return None
+        inputs = [*map(_get_address, tensors)]
+        moved = inputs != self._inputs
+        if moved and [*map(operator.and_, inputs, self._masks)] != self._offsets:
+            return None
+
+        allocate = _choose_allocator(self._cuda) if self._cuda else _ON_CPU
+        results = [
+            allocate(shape, strides, dtype) if reuses is None else values[reuses]
+            for reuses, shape, strides, dtype in self._results
+        ]
+        outputs = [*map(_get_address, results)]
+        if moved or outputs != self._outputs:
+            self._tensors[::_WORDS] = array("Q", inputs + outputs)
+            self._inputs, self._outputs = inputs, outputs
+        call = self._call
+        if self._cuda:
+            stream, address = torch._C._cuda_getCurrentRawStream(self._cuda.index), 0
+            # From PyTorch's allocator, all programs share this memory, and a CUDA graph owns it.
+            if self._workspace_bytes:
+                workspace = allocate((self._workspace_bytes,), (1,), torch.uint8)
+                address = workspace.data_ptr()
+            call = CALL.pack(*self._head, stream, address, self._workspace_bytes)
+        check(lib.fritRun(self._instance, call))
+        return results
+
+
+class Launches:
+    """The launches of the last few kinds of call. Any number of threads may use them."""
+
+    REMEMBERED = 8
+
+    def __init__(self) -> None:
+        #: The latest first. One that is in use is taken out, so that no other thread can have it.
+        self._idle = collections.deque[Launch](maxlen=self.REMEMBERED)
+
+    def add(self, launch: Launch) -> None:
+        self._idle.appendleft(launch)
+
+    def repeat(self, values: Sequence[Any]) -> list[torch.Tensor] | None:
+        """The results, or None if no launch serves."""
+        idle, results = self._idle, None
+        unfit: list[Launch] = []
+        try:
+            while results is None:
+                try:
+                    launch = idle.popleft()
+                except IndexError:
+                    return None
+                if (results := launch(values)) is None:
+                    unfit.append(launch)
+        finally:
+            if unfit:
+                idle.extendleft(reversed(unfit))
+        idle.appendleft(launch)
+        return results
