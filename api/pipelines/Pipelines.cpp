@@ -108,7 +108,7 @@ static LogicalResult addPasses(OpPassManager &passes, const Target &target,
   else if (target.kind == Target::Cuda)
     addCudaLoweringPasses(passes);
   else
-    addKernelToSPIRVPasses(passes);
+    addVulkanLoweringPasses(passes);
   return success();
 }
 

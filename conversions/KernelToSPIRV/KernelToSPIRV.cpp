@@ -417,7 +417,7 @@ struct ConvertKernelToSPIRV
 
 } // namespace
 
-void frit::addKernelToSPIRVPasses(OpPassManager &passes) {
+void frit::addVulkanLoweringPasses(OpPassManager &passes) {
   addMathPasses(passes);
   passes.addPass(createConvertKernelToSPIRV());
 }

@@ -13,7 +13,7 @@ namespace frit {
 #include "conversions/KernelToSPIRV/Passes.h.inc"
 
 /// Adds all that a Vulkan target needs after `--plan-memory`.
-void addKernelToSPIRVPasses(mlir::OpPassManager &passes);
+void addVulkanLoweringPasses(mlir::OpPassManager &passes);
 
 /// Spares the caller the dialect's headers, which are slow to compile.
 void registerSPIRVDialect(mlir::DialectRegistry &registry);

@@ -8,7 +8,7 @@
 #ifndef FRIT_PASSES_MATH_PAIR_H
 #define FRIT_PASSES_MATH_PAIR_H
 
-#include "passes/math/Formula.h"
+#include "passes/math/Val.h"
 
 namespace frit::formula {
 

@@ -1,6 +1,6 @@
 frit_passes(Rangeify)
 
 frit_library(FritRangeify
-  SOURCES ProgramWriter.cpp Rangeify.cpp Report.cpp SharedMemory.cpp
+  SOURCES Aliases.cpp ProgramWriter.cpp Rangeify.cpp Report.cpp
           WriteKernel.cpp
   LINK FritFusion MLIRSCFDialect)

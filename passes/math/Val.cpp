@@ -1,6 +1,6 @@
-//===- Formula.cpp - A vocabulary for writing arithmetic ------------------===//
+//===- Val.cpp - A vocabulary for writing arithmetic ----------------------===//
 
-#include "passes/math/Formula.h"
+#include "passes/math/Val.h"
 #include "dialects/kernel/KernelOps.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"

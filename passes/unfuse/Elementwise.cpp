@@ -1,4 +1,4 @@
-//===- Formula.cpp - Elementwise formulas ---------------------------------===//
+//===- Elementwise.cpp - Elementwise formulas -----------------------------===//
 //
 // Builds formulas from operators, and emits each as one `pw.map`.
 //

@@ -1,4 +1,4 @@
-//===- Formula.h - A vocabulary for writing arithmetic --------------------===//
+//===- Val.h - A vocabulary for writing arithmetic ------------------------===//
 //
 // A `Val` is an SSA value with operators that emit ops, so that
 //
@@ -9,8 +9,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef FRIT_PASSES_MATH_FORMULA_H
-#define FRIT_PASSES_MATH_FORMULA_H
+#ifndef FRIT_PASSES_MATH_VAL_H
+#define FRIT_PASSES_MATH_VAL_H
 
 #include "dialects/kernel/Target.h"
 #include "passes/math/Format.h"
@@ -169,4 +169,4 @@ mlir::LogicalResult rewriteEntries(mlir::ModuleOp module, Rule rule);
 
 } // namespace frit::formula
 
-#endif // FRIT_PASSES_MATH_FORMULA_H
+#endif // FRIT_PASSES_MATH_VAL_H
