@@ -17,13 +17,6 @@ namespace frit::importer {
 
 static constexpr int64_t kNoLoop = -1;
 
-bool isElementType(Type type) {
-  if (type.isSignlessInteger())
-    return llvm::is_contained({1U, 8U, 16U, 32U, 64U},
-                              type.getIntOrFloatBitWidth());
-  return isa<Float16Type, BFloat16Type, Float32Type, Float64Type>(type);
-}
-
 Sizes getSizes(Builder &b, Value tensor) {
   return tensor::getMixedSizes(b, b.getLoc(), tensor);
 }

@@ -8,7 +8,7 @@
 #ifndef FRIT_CONVERSIONS_LINALGTOFRIT_DOMAIN_H
 #define FRIT_CONVERSIONS_LINALGTOFRIT_DOMAIN_H
 
-#include "dialects/common/Combiner.h"
+#include "dialects/common/Scalars.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -25,7 +25,6 @@ using Loops = llvm::SmallVector<int64_t>;
 /// What replaces the results of an op; failure if the op is to stay.
 using Results = mlir::FailureOr<llvm::SmallVector<mlir::Value>>;
 
-bool isElementType(mlir::Type type);
 Sizes getSizes(Builder &b, mlir::Value tensor);
 mlir::Value reshape(Builder &b, mlir::Value tensor,
                     llvm::ArrayRef<mlir::OpFoldResult> sizes);
@@ -36,8 +35,6 @@ mlir::OpFoldResult evaluate(Builder &b, mlir::AffineExpr expr,
                             unsigned numDims);
 /// Those of the slice's sizes that its result has.
 Sizes getKeptSizes(mlir::tensor::ExtractSliceOp slice);
-/// What a scalar op computes of its two operands, if that is a combiner.
-std::optional<Combiner> getCombiner(mlir::Operation *op);
 /// Removes the flags that a map does not allow.
 void dropFlags(mlir::Operation *op);
 

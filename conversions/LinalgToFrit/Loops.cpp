@@ -50,12 +50,12 @@ static SmallVector<scf::ForOp> findNest(Builder &b, scf::ForOp loop) {
 static std::pair<Value, std::optional<Combiner>>
 matchUpdate(tensor::InsertOp insert) {
   Operation *op = insert.getScalar().getDefiningOp();
-  if (op && getCombiner(op) && !isa<arith::MaxNumFOp, arith::MinNumFOp>(op))
+  if (op && matchCombiner(op))
     for (unsigned side : {0, 1})
       if (auto old = op->getOperand(side).getDefiningOp<tensor::ExtractOp>();
           old && old.getTensor() == insert.getDest() &&
           llvm::equal(old.getIndices(), insert.getIndices()))
-        return {op->getOperand(1 - side), getCombiner(op)};
+        return {op->getOperand(1 - side), matchCombiner(op)};
   return {insert.getScalar(), std::nullopt};
 }
 

@@ -38,25 +38,6 @@ static Attribute getSplat(Value tensor) {
   return constant;
 }
 
-std::optional<Combiner> getCombiner(Operation *op) {
-  using Result = std::optional<Combiner>;
-  if (op->getResult(0).getType().isInteger(1))
-    return isa<arith::OrIOp>(op)    ? Combiner::Any
-           : isa<arith::AndIOp>(op) ? Combiner::All
-                                    : Result();
-  return TypeSwitch<Operation *, Result>(op)
-      .Case<arith::AddFOp, arith::AddIOp>([](auto) { return Combiner::Sum; })
-      .Case<arith::MulFOp, arith::MulIOp>(
-          [](auto) { return Combiner::Product; })
-      .Case<arith::MaximumFOp, arith::MaxNumFOp, arith::MaxSIOp>(
-          [](auto) { return Combiner::Max; })
-      .Case<arith::MinimumFOp, arith::MinNumFOp, arith::MinSIOp>(
-          [](auto) { return Combiner::Min; })
-      .Case([](arith::MaxUIOp) { return Combiner::UMax; })
-      .Case([](arith::MinUIOp) { return Combiner::UMin; })
-      .Default(Result());
-}
-
 namespace {
 /// One result of a reduction: `state = op(state, term)`.
 struct Fold {
@@ -126,7 +107,10 @@ std::optional<Fold> StructuredOp::matchFold(OpOperand &output) {
   Operation *last = next.getDefiningOp();
   if (!state.hasOneUse() || *state.user_begin() != last || !next.hasOneUse())
     return std::nullopt;
-  std::optional<Combiner> combiner = getCombiner(last);
+  std::optional<Combiner> combiner = matchCombiner(last);
+  // These two ignore NaN, which `reduce` then takes out of the terms.
+  if (isa<arith::MaxNumFOp, arith::MinNumFOp>(last))
+    combiner = isa<arith::MaxNumFOp>(last) ? Combiner::Max : Combiner::Min;
   if (!combiner)
     return std::nullopt;
   Fold fold{last, *combiner, last->getOperand(last->getOperand(0) == state)};

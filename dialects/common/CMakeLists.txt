@@ -4,5 +4,6 @@ frit_tablegen(Combiner.td Combiner.h.inc -gen-enum-decls)
 frit_tablegen(Combiner.td Combiner.cpp.inc -gen-enum-defs)
 
 frit_library(FritCommon
-  SOURCES Combiner.cpp IndexDivision.cpp IndexExpr.cpp Interfaces.cpp SizeChecks.cpp Verify.cpp
+  SOURCES Combiner.cpp IndexDivision.cpp IndexExpr.cpp Interfaces.cpp
+          Scalars.cpp SizeChecks.cpp Verify.cpp
   LINK MLIRArithDialect MLIRIR)

@@ -2,6 +2,7 @@
 
 #include "dialects/kernel/Signature.h"
 
+#include "dialects/common/Scalars.h"
 #include "dialects/kernel/KernelOps.h"
 
 #include "llvm/ADT/StringSet.h"
@@ -11,13 +12,6 @@ using namespace mlir;
 namespace frit {
 
 using ErrorEmitter = function_ref<InFlightDiagnostic()>;
-
-static bool isElementType(Type type) {
-  if (type.isSignlessInteger())
-    return llvm::is_contained({1u, 8u, 16u, 32u, 64u},
-                              type.getIntOrFloatBitWidth());
-  return type.isF16() || type.isBF16() || type.isF32() || type.isF64();
-}
 
 static LogicalResult checkType(Type type, bool isResult, ErrorEmitter error) {
   auto tensor = dyn_cast<RankedTensorType>(type);

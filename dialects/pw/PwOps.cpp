@@ -2,6 +2,7 @@
 
 #include "dialects/pw/PwOps.h"
 
+#include "dialects/common/Scalars.h"
 #include "dialects/common/SizeChecks.h"
 #include "dialects/common/Verify.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -114,14 +115,6 @@ static LogicalResult verifyElements(MapOp map, StringRef name,
   return success();
 }
 
-static bool isScalarType(Type type) {
-  if (type.isSignlessInteger())
-    return llvm::is_contained({1U, 8U, 16U, 32U, 64U},
-                              type.getIntOrFloatBitWidth());
-  return isa<IndexType, Float16Type, BFloat16Type, Float32Type, Float64Type>(
-      type);
-}
-
 /// Verifies that `op` may stand in the body of a map.
 static LogicalResult verifyScalarOp(Operation &op) {
   if (!isa_and_present<arith::ArithDialect, math::MathDialect>(op.getDialect()))
@@ -130,7 +123,7 @@ static LogicalResult verifyScalarOp(Operation &op) {
            << op.getName() << "'";
   for (Type type :
        llvm::concat<Type>(op.getOperandTypes(), op.getResultTypes()))
-    if (!isScalarType(type))
+    if (!type.isIndex() && !isElementType(type))
       return op.emitOpError()
              << "expected only scalars of a tensor element type or index in a "
                 "map, found "

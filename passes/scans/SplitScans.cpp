@@ -10,6 +10,7 @@
 #include "passes/scans/Passes.h"
 
 #include "dialects/axis/AxisOps.h"
+#include "dialects/common/Scalars.h"
 #include "dialects/common/Verify.h"
 #include "dialects/pw/PwOps.h"
 #include "dialects/view/ViewOps.h"
@@ -18,7 +19,6 @@
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/IRMapping.h"
 #include "mlir/IR/TypeUtilities.h"
-#include "llvm/ADT/TypeSwitch.h"
 
 #include <cmath>
 
@@ -36,25 +36,10 @@ namespace frit {
 /// The combiner that `op` applies, if its steps may be regrouped.
 static std::optional<Combiner> getCombiner(Operation *op) {
   Type type = op->getResult(0).getType();
-  if (type.isInteger(1)) {
-    if (isa<arith::OrIOp, arith::AndIOp>(op))
-      return isa<arith::OrIOp>(op) ? Combiner::Any : Combiner::All;
-    return std::nullopt;
-  }
   // What a 16-bit state loses at each step is part of the program's meaning.
   if (isa<arith::AddFOp, arith::MulFOp>(op) && getAccumulatorType(type) != type)
     return std::nullopt;
-  return TypeSwitch<Operation *, std::optional<Combiner>>(op)
-      .Case<arith::AddFOp, arith::AddIOp>([](auto) { return Combiner::Sum; })
-      .Case<arith::MulFOp, arith::MulIOp>(
-          [](auto) { return Combiner::Product; })
-      .Case<arith::MaximumFOp, arith::MaxSIOp>(
-          [](auto) { return Combiner::Max; })
-      .Case<arith::MinimumFOp, arith::MinSIOp>(
-          [](auto) { return Combiner::Min; })
-      .Case([](arith::MaxUIOp) { return Combiner::UMax; })
-      .Case([](arith::MinUIOp) { return Combiner::UMin; })
-      .Default(std::nullopt);
+  return matchCombiner(op);
 }
 
 /// Whether the tensors in `body` are all its arguments, or maps of those.

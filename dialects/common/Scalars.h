@@ -1,0 +1,18 @@
+// The scalars that tensors hold, and the scalar ops that are combiners.
+
+#ifndef FRIT_DIALECTS_COMMON_SCALARS_H
+#define FRIT_DIALECTS_COMMON_SCALARS_H
+
+#include "dialects/common/Combiner.h"
+
+namespace frit {
+
+/// Whether a tensor may have elements of `type`.
+bool isElementType(mlir::Type type);
+
+/// The combiner that the scalar `op` applies to its two operands, if any.
+std::optional<Combiner> matchCombiner(mlir::Operation *op);
+
+} // namespace frit
+
+#endif // FRIT_DIALECTS_COMMON_SCALARS_H
