@@ -5,7 +5,7 @@
 #include "dialects/axis/AxisOps.h"
 #include "dialects/pw/PwOps.h"
 #include "dialects/view/ViewOps.h"
-#include "passes/analysis/HostSizes.h"
+#include "passes/analysis/ArgumentSizes.h"
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/IRMapping.h"
@@ -50,45 +50,6 @@ Value copyTensor(OpBuilder &builder, Location loc, Value tensor) {
   };
   return pw::MapOp::create(builder, loc, tensor, identity).getResult(0);
 }
-
-/// Writes sizes in terms of the arguments, at the start of a function.
-namespace {
-class ArgumentSizes {
-public:
-  ArgumentSizes(func::FuncOp function, SizeAnalysis &sizes)
-      : builder(OpBuilder::atBlockBegin(&function.front())), sizes(sizes),
-        write(builder, function.getLoc(),
-              [this](IndexExpr symbol) { return writeSymbol(symbol); }) {}
-
-  /// Null if `size` is, or depends on more than the arguments.
-  Value operator()(IndexExpr size) {
-    if (!size)
-      return {};
-    bool known = true;
-    size.walk([&](const Atom *atom) {
-      known &= !atom->isVariable() ||
-               isa<BlockArgument>(sizes.getSource(atom->expr).value);
-    });
-    return known ? write(size) : Value();
-  }
-
-  OpBuilder builder;
-
-private:
-  Value writeSymbol(IndexExpr symbol) {
-    auto [kind, value, axis] = sizes.getSource(symbol);
-    if (kind == SizeAnalysis::Source::Extent)
-      return tensor::DimOp::create(builder, value.getLoc(), value, axis);
-    if (value.getType().isIndex())
-      return value;
-    return arith::IndexCastOp::create(builder, value.getLoc(),
-                                      builder.getIndexType(), value);
-  }
-
-  SizeAnalysis &sizes;
-  HostSizes write;
-};
-} // namespace
 
 size_t countRaggedPieces(Operation *op) {
   auto concat = dyn_cast<view::ConcatOp>(op);

@@ -4,8 +4,7 @@
 #include "passes/support/Tidy.h"
 
 #include "dialects/axis/AxisOps.h"
-#include "passes/analysis/HostSizes.h"
-#include "passes/analysis/SizeAnalysis.h"
+#include "passes/analysis/ArgumentSizes.h"
 #include "passes/support/Vocabulary.h"
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -79,28 +78,10 @@ LogicalResult resolveSizes(func::FuncOp function) {
   SmallVector<tensor::DimOp> dims;
   function.walk([&](tensor::DimOp dim) { dims.push_back(dim); });
 
-  auto b = Writer::atBlockBegin(function.getLoc(), &function.front());
-  HostSizes write(b, function.getLoc(), [&](IndexExpr symbol) -> Value {
-    auto [kind, value, axis] = sizes->getSource(symbol);
-    if (kind == SizeAnalysis::Source::Extent)
-      return tensor::DimOp::create(b, value, axis);
-    if (value.getType().isIndex())
-      return value;
-    return arith::IndexCastOp::create(b, b.getIndexType(), value);
-  });
-  for (tensor::DimOp dim : dims) {
-    IndexExpr size = sizes->getSizeAsDefined(dim);
-    if (!size)
-      continue;
-    // Only an op of another dialect has sizes that come from no argument.
-    bool isKnown = true;
-    size.walk([&](const Atom *atom) {
-      isKnown &= !atom->isVariable() ||
-                 isa<BlockArgument>(sizes->getSource(atom->expr).value);
-    });
-    if (isKnown)
-      dim.replaceAllUsesWith(write(size));
-  }
+  ArgumentSizes write(function, *sizes);
+  for (tensor::DimOp dim : dims)
+    if (Value size = write(sizes->getSizeAsDefined(dim)))
+      dim.replaceAllUsesWith(size);
   eraseDeadCode(function.front());
   return success();
 }
