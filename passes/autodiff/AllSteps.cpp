@@ -1,0 +1,308 @@
+// Builds the scans of a derivative, and what runs after them on all steps.
+
+#include "passes/autodiff/AllSteps.h"
+
+#include "dialects/common/Verify.h"
+#include "dialects/pw/PwOps.h"
+#include "dialects/view/ViewOps.h"
+#include "passes/analysis/GroupFormula.h"
+
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/IR/TypeUtilities.h"
+
+using namespace mlir;
+using namespace frit::axis;
+
+namespace frit::autodiff {
+
+//===----------------------------------------------------------------------===//
+// Loop
+//===----------------------------------------------------------------------===//
+
+Loop::Loop(Writer &b, ScanOp old, bool reverse)
+    : b(b), axis(old.getAxis()), reverse(reverse), ops(getOps(*old.getBody())),
+      inputs(old.getInputs()), slices(old.getInputSlices()) {}
+
+Value Loop::addInput(Value input) {
+  inputs.push_back(input);
+  RankedTensorType type =
+      RankedTensorType::Builder(getTensorType(input)).dropDim(axis);
+  return slices.emplace_back(aside.addArgument(type, b.getLoc()));
+}
+
+Value Loop::addState(Value init) {
+  inits.push_back(init);
+  return states.emplace_back(aside.addArgument(init.getType(), b.getLoc()));
+}
+
+void Loop::addTotal(Value term, Value like) {
+  Value total = addState(full(b, getSizes(b, like), getWideType(like), 0));
+  nexts.push_back(extend([&] {
+    return map(b, {total, term}, [](Elements x) { return x[0] + x[1].wide(); });
+  }));
+}
+
+SmallVector<Operation *> Loop::getStep() {
+  SmallVector<Operation *> step = ops;
+  llvm::append_range(step, llvm::make_pointer_range(aside));
+  return step;
+}
+
+ScanOp Loop::create(ArrayRef<Value> outputs) {
+  Values yielded(outputs);
+  yielded.append(nexts);
+  DenseSet<Value> read(llvm::from_range, yielded);
+  auto body = [&](OpBuilder &, Location, ValueRange now, ValueRange carried) {
+    IRMapping mapping;
+    mapping.map(slices, now);
+    mapping.map(states, carried);
+    for (Operation *op : keepNeeded(getStep(), read))
+      b.clone(*op, mapping);
+    return llvm::map_to_vector(
+        yielded, [&](Value value) { return mapping.lookupOrDefault(value); });
+  };
+  return ScanOp::create(b, inputs, inits, axis, reverse, body);
+}
+
+//===----------------------------------------------------------------------===//
+// AllSteps
+//===----------------------------------------------------------------------===//
+
+static bool isSum(Operation *op) { return isa<ReduceOp, ContractOp>(op); }
+
+/// A loop with no sums can take in those along the last axis of its state, if
+/// that is short, and stay one kernel.
+void AllSteps::findRowLocal(ArrayRef<Operation *> step) {
+  constexpr int64_t kLongestRow = 256;
+  if (loop.states.size() != 1)
+    return;
+  ArrayRef<int64_t> shape = getStaticShape(loop.states.front());
+  if (shape.size() < 2 || shape.back() < 2 || shape.back() > kLongestRow)
+    return;
+  auto isLocal = [&](Value value) {
+    return !value.getDefiningOp() || !varying.contains(value) ||
+           rowLocal.contains(value);
+  };
+  for (Operation *op : step) {
+    auto reduce = dyn_cast<ReduceOp>(op);
+    bool isAlongRow =
+        reduce && getStaticShape(reduce.getInputs()[0]) == shape &&
+        llvm::equal(reduce.getAxes(), ArrayRef(std::ssize(shape) - 1));
+    if ((isAlongRow || (!isSum(op) && !isa<ScanOp, ScatterOp>(op))) &&
+        llvm::all_of(op->getOperands(), isLocal))
+      rowLocal.insert_range(op->getResults());
+  }
+  if (!llvm::all_of(loop.nexts, isLocal))
+    rowLocal.clear();
+}
+
+/// Whether `output` is just a sum, across the rows, of what they each have.
+bool AllSteps::isTotal(Value output) const {
+  while (auto reshape = output.getDefiningOp<view::ReshapeOp>())
+    output = reshape.getSource();
+  auto sum = output.getDefiningOp<ReduceOp>();
+  return sum && isSumAcrossRows(sum) && rowLocal.contains(sum.getInputs()[0]) &&
+         getStaticShape(sum.getInputs()[0]) ==
+             getStaticShape(loop.states.front());
+}
+
+/// The value of the state's shape that `term` is a sum of, or else `term`.
+static Value getSummand(Value term) {
+  auto reduce = term.getDefiningOp<ReduceOp>();
+  return reduce && reduce.getCombiner() == Combiner::Sum &&
+                 reduce.getNumResults() == 1
+             ? reduce.getInputs()[0]
+             : term;
+}
+
+AllSteps::AllSteps(Loop &loop, ArrayRef<Value> outputs, ArrayRef<Value> terms)
+    : loop(loop), b(loop.b) {
+  SmallVector<Operation *> step = loop.getStep();
+  varying.insert_range(loop.slices);
+  varying.insert_range(loop.states);
+  auto varies = [&](Value value) { return varying.contains(value); };
+  for (Operation *op : step)
+    if (!isa<tensor::DimOp>(op) && llvm::any_of(getValuesRead(op), varies))
+      varying.insert_range(op->getResults());
+
+  DenseSet<Value> inLoop(llvm::from_range, loop.nexts);
+  keepNeeded(step, inLoop);
+  findRowLocal(step);
+  DenseSet<Value> needed;
+  for (Value output : outputs)
+    if (varies(output) && (rowLocal.contains(output) || isTotal(output)))
+      stacked.insert(output);
+    else
+      needed.insert(output);
+  for (Value term : terms) {
+    Value summand = getSummand(term);
+    if (varies(summand) && rowLocal.contains(summand) &&
+        summand.getType() == loop.states.front().getType())
+      carriedTotals.try_emplace(summand);
+    else
+      needed.insert(term);
+  }
+  for (Operation *op : llvm::reverse(step)) {
+    Values results = llvm::filter_to_vector(
+        Values(op->getResults()), [&](Value v) { return needed.contains(v); });
+    if (results.empty())
+      continue;
+    if (isSum(op) && varies(results[0]) &&
+        (inLoop.contains(results[0]) || rowLocal.contains(results[0]))) {
+      stacked.insert_range(results);
+      continue;
+    }
+    hasSums |= isSum(op);
+    canLeave &=
+        isSum(op) || !varies(results[0]) ||
+        isa<pw::MapOp, view::ReshapeOp, view::ExpandOp, view::PermuteOp>(op);
+    needed.insert_range(getValuesRead(op));
+    after.push_back(op);
+  }
+  for (Value state : loop.states)
+    if (needed.contains(state))
+      stacked.insert(state);
+}
+
+Sizes AllSteps::withSteps(ArrayRef<OpFoldResult> sizes) {
+  Sizes all = {length};
+  for (OpFoldResult size : sizes) {
+    auto value = dyn_cast<Value>(size);
+    all.push_back(value ? copies.lookupOrDefault(value) : size);
+  }
+  return all;
+}
+
+Value AllSteps::get(Value value) {
+  Value copy = copies.lookupOrDefault(value);
+  if (varying.contains(value))
+    return copy;
+  return view::ExpandOp::create(b, copy, withSteps(getSizes(b, copy)));
+}
+
+static SmallVector<int64_t> shift(ArrayRef<int64_t> axes, bool withFirst) {
+  SmallVector<int64_t> shifted(withFirst, 0);
+  for (int64_t axis : axes)
+    shifted.push_back(axis + 1);
+  return shifted;
+}
+
+Value AllSteps::contract(ContractOp op, bool sumsSteps) {
+  Type type = getElementTypeOrSelf(op.getResult());
+  Value lhs = op.getLhs(), rhs = op.getRhs();
+  if (sumsSteps || (varying.contains(lhs) && varying.contains(rhs))) {
+    lhs = get(lhs);
+    return ContractOp::create(b, lhs, get(rhs),
+                              shift(op.getLhsBatch(), !sumsSteps),
+                              shift(op.getRhsBatch(), !sumsSteps),
+                              shift(op.getLhsContracted(), sumsSteps),
+                              shift(op.getRhsContracted(), sumsSteps), type);
+  }
+  // The steps are a free axis of the one operand that varies.
+  auto place = [&](Value operand, ArrayRef<int64_t> axes) {
+    return varying.contains(operand) ? shift(axes, false)
+                                     : llvm::to_vector(axes);
+  };
+  Value product = ContractOp::create(
+      b, copies.lookupOrDefault(lhs), copies.lookupOrDefault(rhs),
+      place(lhs, op.getLhsBatch()), place(rhs, op.getRhsBatch()),
+      place(lhs, op.getLhsContracted()), place(rhs, op.getRhsContracted()),
+      type);
+  size_t before = varying.contains(lhs) ? 0 : op.getLhsFree().size();
+  return moveAxis(b, product, op.getLhsBatch().size() + before, 0);
+}
+
+void AllSteps::emit(Operation *op) {
+  auto dim = dyn_cast<tensor::DimOp>(op);
+  if (dim && varying.contains(dim.getSource()))
+    return copies.map(
+        dim.getResult(),
+        getSize(b, get(dim.getSource()), *dim.getConstantIndex() + 1).get());
+  if (!varying.contains(op->getResult(0))) {
+    b.clone(*op, copies);
+    return;
+  }
+
+  Values results;
+  if (auto product = dyn_cast<ContractOp>(op)) {
+    results = {contract(product, /*sumsSteps=*/false)};
+  } else if (auto order = dyn_cast<view::PermuteOp>(op)) {
+    results = {permute(b, get(order.getSource()),
+                       shift(order.getPermutation(), true))};
+  } else if (auto sized = dyn_cast<view::ReshapeOp>(op)) {
+    Value source = get(sized.getSource());
+    results = {reshape(b, source, withSteps(sized.getMixedSizes()))};
+  } else if (auto repeat = dyn_cast<view::ExpandOp>(op)) {
+    Value source = get(repeat.getSource());
+    Sizes sizes = withSteps(repeat.getMixedSizes()), own = getSizes(b, source);
+    own.insert(own.begin() + 1, sizes.size() - own.size(), b.getIndexAttr(1));
+    results = {view::ExpandOp::create(b, reshape(b, source, own), sizes)};
+  } else {
+    Values operands =
+        llvm::map_to_vector(op->getOperands(), [&](Value v) { return get(v); });
+    Operation *copy = b.clone(*op, copies);
+    copy->setOperands(operands);
+    if (auto reduce = dyn_cast<ReduceOp>(copy))
+      reduce.setAxes(shift(reduce.getAxes(), false));
+    results = copy->getResults();
+    for (Value result : results)
+      result.setType(
+          RankedTensorType(RankedTensorType::Builder(getTensorType(result))
+                               .insertDim(getStaticShape(operands[0])[0], 0)));
+  }
+  // What an expand broadcasts follows from the types, so they must stay.
+  for (auto [old, result] : llvm::zip_equal(op->getResults(), results))
+    copies.map(old, retype(b, result,
+                           RankedTensorType(
+                               RankedTensorType::Builder(getTensorType(old))
+                                   .insertDim(getStaticShape(result)[0], 0))));
+}
+
+Values AllSteps::emit() {
+  Values inputs = llvm::map_to_vector(loop.inputs, [&](Value input) {
+    return moveAxis(b, input, loop.axis, 0);
+  });
+  length = getSize(b, inputs.front(), 0);
+  copies.map(loop.slices, inputs);
+  // On its own axis the loop stacks a gradient just as it is wanted.
+  if (llvm::any_of(stacked, [&](Value v) { return getRank(v) < loop.axis; })) {
+    loop.inputs = inputs;
+    loop.axis = 0;
+  }
+  for (Value term : carriedTotals.keys())
+    loop.addTotal(term, loop.inits.front());
+  Values finals;
+  if (!loop.states.empty()) {
+    ScanOp scan = loop.create(stacked.getArrayRef());
+    for (auto [value, output] : llvm::zip_equal(stacked, scan.getOutputs()))
+      copies.map(value, moveAxis(b, output, loop.axis, 0));
+    finals = scan.getFinalStates();
+    for (auto &[term, total] : llvm::reverse(carriedTotals))
+      total = finals.pop_back_val();
+  }
+  for (Operation *op : llvm::reverse(after))
+    emit(op);
+  return finals;
+}
+
+/// A sum that ends a step takes in the steps too, so that they are not stored.
+Value AllSteps::getTotal(Value value) {
+  Operation *op = value.getDefiningOp();
+  if (Value total = carriedTotals.lookup(getSummand(value)))
+    return getSummand(value) == value
+               ? total
+               : sum(b, total, cast<ReduceOp>(op).getAxes());
+  if (op && varying.contains(value) && !stacked.contains(value)) {
+    if (auto product = dyn_cast<ContractOp>(op))
+      return contract(product, /*sumsSteps=*/true);
+    if (auto order = dyn_cast<view::PermuteOp>(op))
+      return permute(b, getTotal(order.getSource()), order.getPermutation());
+    auto reduce = dyn_cast<ReduceOp>(op);
+    if (reduce && reduce.getCombiner() == Combiner::Sum &&
+        reduce.getResult(0) == value)
+      return sum(b, get(reduce.getInputs()[0]), shift(reduce.getAxes(), true));
+  }
+  return sum(b, get(value), 0);
+}
+
+} // namespace frit::autodiff
