@@ -4,8 +4,9 @@ frit_library(FritSchedule
   SOURCES Accesses.cpp Accumulator.cpp Contraction.cpp CpuOnline.cpp
           CpuProduct.cpp CpuRows.cpp EmitAccesses.cpp Emitter.cpp Evaluator.cpp
           FragmentProducts.cpp GpuOnline.cpp GpuProduct.cpp IndexEmitter.cpp
-          KeptKeys.cpp Map.cpp MatrixScan.cpp MatrixUnitProduct.cpp
-          OnlineRows.cpp OnlineUnits.cpp Panels.cpp ReadKernel.cpp Reduction.cpp
+          KeptKeys.cpp Map.cpp MatrixScan.cpp MatrixUnitOnline.cpp
+          MatrixUnitProduct.cpp OnlineRows.cpp Panels.cpp ReadKernel.cpp
+          Reduction.cpp RegisterOnline.cpp
           RegisterProduct.cpp Scan.cpp Scatter.cpp Schedule.cpp SetTarget.cpp
           SplitSums.cpp StagedFactor.cpp StagedStreams.cpp StepTotals.cpp
           Tiles.cpp Totals.cpp Transpose.cpp WarpgroupOnline.cpp
