@@ -25,7 +25,8 @@ public:
   /// Makes totals of the outputs that sum a tensor of a state's shape along its
   /// last axis but one. Returns whether there are any.
   bool findTotals();
-  /// A `MatrixScan`, whose lines lie along `axis` of the states and outputs.
+  /// The formula whose rows are the lines along `axis` of the states and
+  /// outputs. It may be a `MatrixScan`.
   GroupFormula buildOverLines(size_t axis);
 
 private:
@@ -253,11 +254,7 @@ GroupFormula ScanBuilder::buildOverLines(size_t axis) {
   for (auto [slice, target] :
        llvm::zip_equal(scan.getOutputSlices(), outputTargets))
     walked = walked && (!target || walkLines(slice));
-  GroupFormula result = finish(success(walked));
-  if (result.formula && (!hasLines(*result.formula) ||
-                         !matchMatrixScan(*result.formula, result.refusal)))
-    result.formula = nullptr;
-  return result;
+  return finish(success(walked));
 }
 
 bool isSumAcrossRows(axis::ReduceOp op) {
@@ -282,12 +279,18 @@ GroupFormula buildScanFormula(axis::ScanOp scan, const GroupSpec &group,
     return result;
   // A state is the left factor of its products, or the right one.
   size_t rank = sizes.getShape(scan.getStates()[0]).size();
-  for (size_t back = 1; back <= 2 && rank >= 2; ++back)
-    if (GroupFormula lines =
-            ScanBuilder(scan, group, sizes).buildOverLines(rank - back);
-        lines.formula)
+  std::string refusal;
+  for (size_t back = 1; back <= 2 && rank >= 2; ++back) {
+    GroupFormula lines =
+        ScanBuilder(scan, group, sizes).buildOverLines(rank - back);
+    if (lines.formula && hasLines(*lines.formula) &&
+        matchMatrixScan(*lines.formula, lines.refusal))
       return lines;
-  return result;
+    // The axis that has led to a formula gives the better reason.
+    if (!lines.refusal.empty() && (refusal.empty() || lines.formula))
+      refusal = lines.refusal;
+  }
+  return {nullptr, refusal.empty() ? result.refusal : refusal};
 }
 
 } // namespace frit

@@ -240,7 +240,7 @@ std::string CostModel::findFault(Formula &formula) const {
     return findOnlineFault(formula);
   if (std::string refusal; hasLines(formula)) {
     if (!target.isGpu())
-      return "an element of its state depends on other elements";
+      return "only a GPU runs steps of matrix products in one kernel";
     std::optional<MatrixScan> scan = matchMatrixScan(formula, refusal);
     return scan && !fitsOnChip(formula, *scan, target)
                ? "the factors of its step are not known to fit on chip"
