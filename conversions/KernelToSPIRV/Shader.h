@@ -90,8 +90,8 @@ public:
   void barrier(bool subgroup);
   Scalar shuffleXor(Scalar word, uint32_t bits);
 
-  /// Strides count the units that `pointer` points to.
   Scalar zeroMatrix(kernel::FragmentType type);
+  /// Strides count the units that `pointer` points to.
   Scalar loadMatrix(kernel::FragmentType type, mlir::Value pointer,
                     uint32_t stride, bool transposed);
   void storeMatrix(mlir::Value pointer, Scalar matrix, uint32_t stride);

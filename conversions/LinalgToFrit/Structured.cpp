@@ -1,5 +1,6 @@
 // Imports the structured ops of `linalg`. A named op has the same maps, loops
-// and body as its generic form, so none is known here by name.
+// and body as its generic form, so only the softmax, which has none, is known
+// here by name. Also imports `affine`'s sizes, and TOSA's guarded broadcasts.
 
 #include "conversions/LinalgToFrit/Domain.h"
 #include "conversions/LinalgToFrit/Passes.h"

@@ -1,5 +1,5 @@
-// Defines the `axis` dialect: the primitives of classes Reduce, Contract and
-// Scan.
+// Defines the `axis` dialect: the primitives of classes Reduce, Contract,
+// Scan and Scatter.
 
 #ifndef FRIT_DIALECTS_AXIS_AXISOPS_TD
 #define FRIT_DIALECTS_AXIS_AXISOPS_TD

@@ -133,8 +133,6 @@ static LogicalResult differentiateScatter(Derivatives &d, ScatterOp op) {
     return ScatterOp::create(b, x[0], op.getIndices(), op.getAxes(), x[1], by);
   };
   auto gather = [&](Value tensor) -> Value {
-    if (op.getIndices().empty())
-      return tensor;
     return view::GatherOp::create(b, tensor, op.getIndices(), op.getAxes());
   };
   if (std::optional<Combiner> combiner = op.getCombiner()) {

@@ -1,7 +1,7 @@
 // Splits a long reduction with few results into two.
 //
-//   reduce(x) = reduce(reduce(reshape(pad(x), [chunks, length]), length),
-//   chunks)
+//   parts     = reshape(pad(x), [chunks, length])
+//   reduce(x) = reduce(reduce(parts, length), chunks)
 //
 // The pad and the reshape are views, so they cost nothing once fused.
 //

@@ -28,11 +28,7 @@ static std::string findFault(axis::ScanOp scan, SizeAnalysis &sizes,
   auto contains = [&](Operation *op) {
     return scan->isAncestor(op) && !op->hasTrait<OpTrait::ConstantLike>();
   };
-  GroupSpec group = {
-      contains,
-      {},
-      {},
-      {CostModel::kMaxWork, CostModel::kMaxIndexSize, costs.getTarget().int64}};
+  GroupSpec group = {contains, {}, {}, costs.getLimits()};
   for (Value result : scan.getResults())
     if (!result.use_empty())
       group.outputs.push_back({result, result, /*isSink=*/true});

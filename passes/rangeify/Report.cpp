@@ -9,7 +9,8 @@ using namespace mlir;
 
 namespace frit {
 
-std::string describePlace(Location loc) {
+/// `file:line:column`, or else empty.
+static std::string describePlace(Location loc) {
   auto place = loc->findInstanceOf<FileLineColLoc>();
   return place ? llvm::formatv("{0}:{1}:{2}", place.getFilename().getValue(),
                                place.getLine(), place.getColumn())

@@ -9,9 +9,6 @@
 
 namespace frit {
 
-/// `file:line:column`, or else empty.
-std::string describePlace(mlir::Location loc);
-
 /// The op that the user wrote, and its place: `fused.softmax at a.mlir:3:8`.
 std::string describeSource(mlir::Location loc, llvm::StringRef opName);
 

@@ -28,7 +28,7 @@ public:
 private:
   void chooseTiles();
   void pack();
-  void multiply(IndexExpr row, IndexExpr panel);
+  void multiply(IndexExpr row, IndexExpr column);
   void finish();
   IndexExpr getLhsAddress(IndexExpr row, IndexExpr k) const {
     return product.lhs.alongDepth ? row * (depth.size + width) + k

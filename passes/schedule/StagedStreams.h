@@ -34,8 +34,8 @@ public:
   void start(int64_t stepsPerRound);
   /// Waits for what `round` reads. All threads must take part.
   void enter(IndexExpr round);
-  /// Defines the streams that vary with `inner` at `points`, which are all at
-  /// step `offset` of `round`.
+  /// Defines each stream at the points that `getPoints` gives for its inner
+  /// ranges. They are all at step `offset` of `round`.
   void define(llvm::function_ref<
                   llvm::SmallVector<Point>(llvm::ArrayRef<IndexExpr> inner)>
                   getPoints,
