@@ -5,7 +5,7 @@ include(CMakePackageConfigHelpers)
 set(package lib/cmake/Frit)
 
 # The C libraries need no MLIR.
-file(GLOB headers CONFIGURE_DEPENDS api/c/frit*.h* runtime/frit*.h)
+file(GLOB headers CONFIGURE_DEPENDS api/include/frit*.h* runtime/frit*.h)
 install(FILES ${headers} DESTINATION include)
 set_target_properties(frit PROPERTIES EXPORT_NAME Frit)
 set_target_properties(frit-runtime PROPERTIES EXPORT_NAME Runtime)

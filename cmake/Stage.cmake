@@ -14,6 +14,6 @@ endforeach()
 file(COPY ${source}/api/python/frit DESTINATION ${TREE}/python
      PATTERN __pycache__ EXCLUDE)
 file(CREATE_LINK ../../lib/libfrit.so ${TREE}/python/frit/libfrit.so SYMBOLIC)
-file(GLOB headers ${source}/api/c/frit*.h* ${source}/runtime/frit*.h)
+file(GLOB headers ${source}/api/include/frit*.h* ${source}/runtime/frit*.h)
 file(COPY ${headers} DESTINATION ${TREE}/include)
 file(COPY ${source}/README.md DESTINATION ${TREE})

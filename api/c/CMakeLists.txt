@@ -17,7 +17,7 @@ target_link_libraries(frit-runtime PRIVATE
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 foreach(library frit frit-runtime)
   target_include_directories(${library} PUBLIC
-    $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}>
+    $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/api/include>
     $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/runtime>)
   # The thread pool outlives any dlclose, so the library must too.
   target_link_options(${library} PRIVATE

@@ -6,8 +6,8 @@
 
 #include "api/c/Artifact.h"
 #include "api/c/Guard.h"
-#include "api/c/frit.h"
 #include "api/compiler/Compiler.h"
+#include "api/include/frit.h"
 #include "passes/autodiff/Passes.h"
 #include "runtime/Status.h"
 

@@ -7,8 +7,8 @@
 #ifndef FRIT_API_GRAPH_GRAPH_H
 #define FRIT_API_GRAPH_GRAPH_H
 
-#include "api/c/frit.h"
 #include "api/compiler/Compiler.h"
+#include "api/include/frit.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/Builders.h"

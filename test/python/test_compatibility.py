@@ -15,7 +15,7 @@ from harness.build import BUILD_DIR, outside_tool
 
 RELEASES = sorted((ROOT / "test/compatibility").iterdir())
 INSTALLED = BUILD_DIR / "include"
-HEADERS = [INSTALLED] if INSTALLED.exists() else [ROOT / "api/c", ROOT / "runtime"]
+HEADERS = [INSTALLED] if INSTALLED.exists() else [ROOT / "api/include", ROOT / "runtime"]
 
 
 @pytest.fixture(params=RELEASES, ids=lambda path: path.name)

@@ -10,8 +10,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef FRIT_API_C_FRIT_H
-#define FRIT_API_C_FRIT_H
+#ifndef FRIT_API_INCLUDE_FRIT_H
+#define FRIT_API_INCLUDE_FRIT_H
 
 // NOLINTBEGIN(modernize-*,performance-enum-size): this header is C.
 #include "frit_runtime.h"
@@ -154,4 +154,4 @@ FRIT_API FritStatus fritGraphPrint(FritGraph *graph, const FritNode *results,
 #endif
 // NOLINTEND(modernize-*,performance-enum-size)
 
-#endif // FRIT_API_C_FRIT_H
+#endif // FRIT_API_INCLUDE_FRIT_H

@@ -11,13 +11,14 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef FRIT_API_C_FRIT_HPP
-#define FRIT_API_C_FRIT_HPP
+#ifndef FRIT_API_INCLUDE_FRIT_HPP
+#define FRIT_API_INCLUDE_FRIT_HPP
 
 #include "frit.h"
 
+#include <algorithm>
 #include <concepts>
-#include <cstring>
+#include <cstddef>
 #include <functional>
 #include <memory>
 #include <source_location>
@@ -486,4 +487,4 @@ private:
 
 } // namespace frit::builder
 
-#endif // FRIT_API_C_FRIT_HPP
+#endif // FRIT_API_INCLUDE_FRIT_HPP
