@@ -1,4 +1,5 @@
 frit_library(FritGraph
-  SOURCES Elementwise.cpp Fused.cpp Graph.cpp Rules.cpp
+  SOURCES Axis.cpp Elementwise.cpp Fused.cpp Graph.cpp Request.cpp Sources.cpp
+          Views.cpp
   LINK FritAxis FritCompiler FritFused FritPw FritView)
 target_include_directories(FritGraph PUBLIC ${PROJECT_SOURCE_DIR}/runtime)

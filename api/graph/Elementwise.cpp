@@ -1,6 +1,6 @@
 // The graph's elementwise ops, with their broadcasting and their promotion.
 
-#include "api/graph/Graph.h"
+#include "api/graph/Rules.h"
 
 #include "dialects/pw/PwOps.h"
 

@@ -1,6 +1,6 @@
 // The graph's fused ops. Each is built from a line that lists what it takes.
 
-#include "api/graph/Graph.h"
+#include "api/graph/Rules.h"
 
 #include "dialects/common/Verify.h"
 #include "dialects/fused/FusedOps.h"

@@ -1,37 +1,19 @@
-// Keeps a graph's function and nodes, and reads the operands of its ops.
+// Keeps a graph's function and nodes, and hands each op to its rule.
 
 #include "api/graph/Graph.h"
 
+#include "api/graph/Rules.h"
 #include "dialects/axis/AxisOps.h"
-#include "dialects/common/Verify.h"
 #include "dialects/fused/FusedOps.h"
 #include "dialects/kernel/Signature.h"
 #include "dialects/pw/PwOps.h"
 #include "dialects/view/ViewOps.h"
 
-#include "mlir/AsmParser/AsmParser.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
-#include "mlir/IR/Verifier.h"
 
 #include <atomic>
 
 namespace frit::graph {
-
-static constexpr const char *kTypeNames[] = {"f16", "bf16", "f32", "f64",  "i1",
-                                             "i8",  "i16",  "i32", "i64",  "u8",
-                                             "u16", "u32",  "u64", "index"};
-
-const char *DType::getName() const {
-  std::string name;
-  llvm::raw_string_ostream(name) << type;
-  if (isUnsigned)
-    name[0] = 'u';
-  return *llvm::find(kTypeNames, name);
-}
-
-//===----------------------------------------------------------------------===//
-// Graph
-//===----------------------------------------------------------------------===//
 
 Graph::Graph() {
   static std::atomic<uint64_t> count = 0;
@@ -69,11 +51,10 @@ FailureOr<ArrayRef<FritNode>> Graph::add(const FritOp &op) {
       block);
   request.closing = std::move(closing);
 
-  std::optional<Nodes> results = addOther(request);
-  if (!results)
-    results = addFused(request);
-  if (!results)
-    results = addElementwise(request);
+  std::optional<Nodes> results;
+  for (auto apply : {addSource, addView, addAxis, addFused, addElementwise})
+    if (!results)
+      results = apply(request);
   if (!results)
     request.refuse() << "there is no such op";
   request.finish();
@@ -118,234 +99,6 @@ FailureOr<std::string> Graph::print(ArrayRef<FritNode> results) {
   llvm::raw_string_ostream stream(text);
   copy->print(stream, OpPrintingFlags().enableDebugInfo().useLocalScope());
   return text + "\n";
-}
-
-//===----------------------------------------------------------------------===//
-// Operands
-//===----------------------------------------------------------------------===//
-
-Request::Request(Graph &graph, const FritOp &op, Location loc, Block *block)
-    : name(op.name), b(ImplicitLocOpBuilder(loc, loc.getContext())),
-      graph(graph),
-      left(llvm::make_pointer_range(ArrayRef(op.operands, op.numOperands))) {
-  b.setInsertionPointToEnd(block);
-}
-
-InFlightDiagnostic Request::refuse() {
-  InFlightDiagnostic error = emitError(b.getLoc()) << name << ": ";
-  if (std::exchange(failed, true))
-    error.abandon();
-  return error;
-}
-
-void Request::verify(Operation *op) {
-  failed = failed || mlir::failed(mlir::verify(op));
-}
-
-/// How a message calls an operand.
-static std::string describe(StringRef key) {
-  return key.empty() ? "an operand" : ("'" + key + "'").str();
-}
-
-const FritOperand *Request::take(StringRef key) {
-  auto *found = llvm::find_if(left, [&](const FritOperand *each) {
-    return StringRef(each->key) == key;
-  });
-  if (found == left.end())
-    return nullptr;
-  const FritOperand *operand = *found;
-  left.erase(found);
-  return operand;
-}
-
-SmallVector<const FritOperand *> Request::takeAll(StringRef key) {
-  SmallVector<const FritOperand *> all;
-  while (const FritOperand *next = take(key))
-    all.push_back(next);
-  return all;
-}
-
-void Request::finish() {
-  if (!left.empty())
-    refuse() << "found " << describe(left.front()->key) << " too many";
-}
-
-Node Request::getNode(const FritOperand &operand) {
-  if (operand.kind != FRIT_OPERAND_NODE)
-    refuse() << "expected " << describe(operand.key) << " to be a node";
-  else if (const Node *node = graph.find(operand.node))
-    return *node;
-  else
-    refuse() << "found a node of another graph, or of a scan's finished step";
-  return getTensor(nullptr);
-}
-
-Node Request::getTensor(const FritOperand *operand, StringRef what) {
-  if (operand && operand->kind == FRIT_OPERAND_NODE)
-    if (Node node = getNode(*operand); node.isTensor())
-      return node;
-  refuse() << "expected " << what << ", found "
-           << (operand ? "a scalar" : "none");
-  return {tensor::EmptyOp::create(b, Sizes(), b.getF32Type())};
-}
-
-Nodes Request::tensors(StringRef key) {
-  Nodes all;
-  for (const FritOperand *operand : takeAll(key))
-    all.push_back(getTensor(operand));
-  return all;
-}
-
-int64_t Request::getInteger(const FritOperand &operand) {
-  if (operand.kind != FRIT_OPERAND_INTEGER)
-    refuse() << "expected " << describe(operand.key) << " to be an integer";
-  else if (operand.integer < -kMaxStaticSize ||
-           operand.integer > kMaxStaticSize)
-    refuse() << describe(operand.key)
-             << " is out of range: " << operand.integer;
-  else
-    return operand.integer;
-  return 0;
-}
-
-int64_t Request::integer(StringRef key, std::optional<int64_t> fallback) {
-  if (const FritOperand *operand = take(key))
-    return getInteger(*operand);
-  if (!fallback)
-    refuse() << "expected " << describe(key) << ", found none";
-  return fallback.value_or(0);
-}
-
-StringRef Request::string(StringRef key) {
-  const FritOperand *operand = take(key);
-  if (operand && operand->kind == FRIT_OPERAND_STRING)
-    return operand->string;
-  if (operand)
-    refuse() << "expected " << describe(key) << " to be a string";
-  return "";
-}
-
-DType Request::dtype(DType fallback) {
-  std::string given = string("dtype").str();
-  if (given.empty() && fallback.type)
-    return fallback;
-  if (!llvm::is_contained(kTypeNames, given)) {
-    refuse() << "expected 'dtype' to be one of " << ArrayRef(kTypeNames)
-             << ", found '" << given << "'";
-    return {b.getF32Type()};
-  }
-  bool isUnsigned = given[0] == 'u';
-  if (isUnsigned)
-    given[0] = 'i';
-  return {parseType(given, b.getContext()), isUnsigned};
-}
-
-int64_t Request::getAxis(int64_t given, int64_t rank) {
-  if (given < -rank || given >= rank)
-    refuse() << "expected one of " << rank << " axes, found " << given;
-  return given < 0 ? given + rank : given;
-}
-
-int64_t Request::axis(int64_t rank, std::optional<int64_t> fallback) {
-  return getAxis(integer("axis", fallback), rank);
-}
-
-SmallVector<int64_t> Request::axes(int64_t rank, StringRef key) {
-  SmallVector<int64_t> all;
-  for (const FritOperand *operand : takeAll(key)) {
-    int64_t next = getAxis(getInteger(*operand), rank);
-    if (llvm::is_contained(all, next))
-      refuse() << "axis " << next << " is given twice";
-    all.push_back(next);
-  }
-  return all;
-}
-
-OpFoldResult Request::getSize(const FritOperand &operand, int64_t least) {
-  OpFoldResult size;
-  if (operand.kind != FRIT_OPERAND_NODE) {
-    size = b.getIndexAttr(getInteger(operand));
-  } else if (Node node = getNode(operand);
-             !node.isTensor() && node.value.getType().isIntOrIndex()) {
-    size = getAsOpFoldResult(cast(node, {b.getIndexType()}).value);
-  } else {
-    refuse() << "expected " << describe(operand.key)
-             << " to be an integer or an integer scalar, found "
-             << node.value.getType();
-    return b.getIndexAttr(0);
-  }
-  if (int64_t known = getConstantIntValue(size).value_or(least); known < least)
-    refuse() << "expected " << describe(operand.key) << " to be at least "
-             << least << ", found " << known;
-  return size;
-}
-
-Sizes Request::sizes(StringRef key, int64_t least) {
-  return llvm::map_to_vector(takeAll(key), [&](const FritOperand *each) {
-    return getSize(*each, least);
-  });
-}
-
-//===----------------------------------------------------------------------===//
-// Shapes
-//===----------------------------------------------------------------------===//
-
-Sizes Request::getSizes(Node x) {
-  return x.isTensor() ? tensor::getMixedSizes(b, b.getLoc(), x.value) : Sizes();
-}
-
-static std::string describe(ArrayRef<OpFoldResult> shape) {
-  auto spell = [](OpFoldResult size) -> std::string {
-    return isa<Value>(size) ? "?" : std::to_string(*getConstantIntValue(size));
-  };
-  return "[" + llvm::join(llvm::map_to_vector(shape, spell), ", ") + "]";
-}
-
-Sizes Request::broadcast(ArrayRef<Sizes> shapes) {
-  Sizes result;
-  for (const Sizes &shape : shapes) {
-    Sizes before = result;
-    if (shape.size() > result.size())
-      result.insert(result.begin(), shape.size() - result.size(),
-                    b.getIndexAttr(1));
-    for (auto [size, other] :
-         llvm::zip(llvm::reverse(result), llvm::reverse(shape))) {
-      if (isOneInteger(other))
-        continue;
-      if (isOneInteger(size) || (isa<Value>(size) && isa<Attribute>(other)))
-        size = other;
-      else if (isa<Attribute>(other) && size != other)
-        refuse() << "the shapes " << describe(before) << " and "
-                 << describe(shape) << " do not broadcast";
-    }
-  }
-  return result;
-}
-
-Node Request::expand(Node x, ArrayRef<OpFoldResult> sizes) {
-  if (llvm::equal(x.getShape(), decomposeMixedValues(sizes).first))
-    return x;
-  return x.with(create<view::ExpandOp>(x.value, sizes));
-}
-
-//===----------------------------------------------------------------------===//
-// Changes to the graph, which come when nothing can fail any more
-//===----------------------------------------------------------------------===//
-
-Node Request::addArgument(Type type, bool isUnsigned,
-                          NamedAttrList attributes) {
-  func::FuncOp function = *graph.function;
-  if (isUnsigned)
-    attributes.set(Signature::kUnsigned, b.getUnitAttr());
-  (void)function.insertArgument(function.getNumArguments(), type,
-                                attributes.getDictionary(b.getContext()),
-                                b.getLoc());
-  return {function.getArguments().back(), isUnsigned};
-}
-
-void Request::openScan(OpenScan scan) {
-  scan.firstNode = graph.nodes.size();
-  graph.scans.push_back(std::move(scan));
 }
 
 } // namespace frit::graph

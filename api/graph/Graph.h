@@ -11,13 +11,11 @@
 #include "api/include/frit.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
-#include "mlir/IR/Builders.h"
 #include "mlir/IR/TypeUtilities.h"
 
 namespace frit::graph {
 
 using namespace mlir;
-using Sizes = SmallVector<OpFoldResult>;
 
 /// The type of a scalar or an element, with the sign that the IR leaves out.
 struct DType {
@@ -81,78 +79,6 @@ private:
   std::vector<OpenScan> scans;
   SmallVector<FritNode> latest;
 };
-
-/// One op that is being added. After an error the readers give placeholders, so
-/// a rule reads all its operands, and then asks whether it may go on.
-class Request {
-public:
-  Request(Graph &graph, const FritOp &op, Location loc, Block *block);
-
-  explicit operator bool() const { return !failed; }
-  InFlightDiagnostic refuse();
-  /// For an error that has been reported already.
-  void fail() { failed = true; }
-
-  /// The operands with this key; those with no key for "".
-  SmallVector<const FritOperand *> takeAll(StringRef key = "");
-  /// Null if there is none. For "", the next.
-  const FritOperand *take(StringRef key = "");
-  /// Refuses the operands that no rule has taken.
-  void finish();
-
-  Node getNode(const FritOperand &operand);
-  Node getTensor(const FritOperand *operand, StringRef what = "a tensor");
-  int64_t getInteger(const FritOperand &operand);
-  OpFoldResult getSize(const FritOperand &operand, int64_t least);
-
-  Node tensor() { return getTensor(take()); }
-  Nodes tensors(StringRef key = "");
-  /// With no `fallback`, the operand is required.
-  int64_t integer(StringRef key, std::optional<int64_t> fallback = {});
-  bool flag(StringRef key) { return integer(key, 0) != 0; }
-  StringRef string(StringRef key);
-  DType dtype(DType fallback = {});
-  /// A negative axis counts from the end.
-  int64_t axis(int64_t rank, std::optional<int64_t> fallback = {});
-  SmallVector<int64_t> axes(int64_t rank, StringRef key = "axes");
-  Sizes sizes(StringRef key, int64_t least = 0);
-
-  template <typename OpTy, typename... Args>
-  OpTy create(Args &&...args) {
-    auto op = OpTy::create(b, std::forward<Args>(args)...);
-    verify(op);
-    return op;
-  }
-  void verify(Operation *op);
-
-  Sizes getSizes(Node x);
-  /// The shape that all of `shapes` broadcast to.
-  Sizes broadcast(ArrayRef<Sizes> shapes);
-  Node expand(Node x, ArrayRef<OpFoldResult> sizes);
-  /// A number or a scalar node, as a scalar of type `dtype`.
-  Value getScalar(const FritOperand &operand, DType dtype);
-  Node cast(Node x, DType dtype);
-
-  Node addArgument(Type type, bool isUnsigned, NamedAttrList attributes);
-  void openScan(OpenScan scan);
-
-  StringRef name;
-  ImplicitLocOpBuilder b;
-  /// For "yield": the scan that it ends.
-  std::optional<OpenScan> closing;
-
-private:
-  int64_t getAxis(int64_t given, int64_t rank);
-
-  Graph &graph;
-  SmallVector<const FritOperand *> left;
-  bool failed = false;
-};
-
-/// Each applies the request if its name is one of theirs.
-std::optional<Nodes> addElementwise(Request &request);
-std::optional<Nodes> addFused(Request &request);
-std::optional<Nodes> addOther(Request &request);
 
 } // namespace frit::graph
 

@@ -1,0 +1,56 @@
+// The rules that turn a graph's ops into IR, and what they share.
+
+#ifndef FRIT_API_GRAPH_RULES_H
+#define FRIT_API_GRAPH_RULES_H
+
+#include "api/graph/Request.h"
+
+#include "mlir/Dialect/Arith/Utils/Utils.h"
+
+namespace frit::graph {
+
+using Rule = Nodes (*)(Request &);
+
+/// Each applies the request if its name is one of theirs.
+std::optional<Nodes> addSource(Request &r);
+std::optional<Nodes> addView(Request &r);
+std::optional<Nodes> addAxis(Request &r);
+std::optional<Nodes> addFused(Request &r);
+std::optional<Nodes> addElementwise(Request &r);
+
+inline SmallVector<Value> getValues(ArrayRef<Node> nodes) {
+  return llvm::map_to_vector(nodes, [](Node x) { return x.value; });
+}
+
+inline Value getIndex(Request &r, OpFoldResult size) {
+  return getValueOrCreateConstantIndexOp(r.b, r.b.getLoc(), size);
+}
+
+template <typename OpTy>
+OpFoldResult compute(Request &r, OpFoldResult x, OpFoldResult y) {
+  Value lhs = getIndex(r, x), rhs = getIndex(r, y);
+  return getAsOpFoldResult(r.b.createOrFold<OpTy>(lhs, rhs));
+}
+
+/// The IR cannot tell signs apart.
+inline void requireSameType(Request &r, Node x, Node y) {
+  if (x.getDType() != y.getDType())
+    r.refuse() << "expected tensors of one element type, found "
+               << x.getDType().getName() << " and " << y.getDType().getName();
+}
+
+/// Creates an op on `x` that keeps its sign, unless reading its operands has
+/// failed.
+template <typename OpTy, typename... Args>
+Nodes derive(Request &r, Node x, Args &&...args) {
+  return r ? Nodes{x.with(r.create<OpTy>(x.value, std::forward<Args>(args)...))}
+           : Nodes();
+}
+
+/// Broadcasts indices against each other, and against `like` where they do not
+/// index it.
+SmallVector<Value> readIndices(Request &r, Node like, ArrayRef<int64_t> free);
+
+} // namespace frit::graph
+
+#endif // FRIT_API_GRAPH_RULES_H

@@ -1,0 +1,133 @@
+// The graph's inputs, constants and sizes.
+
+#include "api/graph/Rules.h"
+#include "dialects/common/Verify.h"
+#include "dialects/kernel/Signature.h"
+#include "dialects/pw/PwOps.h"
+
+#include "llvm/ADT/StringSwitch.h"
+
+namespace frit::graph {
+
+static Nodes addInput(Request &r) {
+  NamedAttrList attributes;
+  if (StringRef name = r.string("name"); !name.empty())
+    attributes.set(Signature::kName, r.b.getStringAttr(name));
+  DType dtype = r.dtype();
+  Type type = dtype.type;
+  if (!r.flag("scalar")) {
+    SmallVector<int64_t> shape;
+    for (const FritOperand *each : r.takeAll("shape")) {
+      bool isDynamic =
+          each->kind == FRIT_OPERAND_INTEGER && each->integer == FRIT_DYNAMIC;
+      shape.push_back(isDynamic ? ShapedType::kDynamic : r.getInteger(*each));
+      if (!isDynamic && shape.back() < 0)
+        r.refuse() << "expected no negative extent, found " << shape.back();
+    }
+    if (type.isIndex())
+      r.refuse() << "only a scalar can be an index";
+    if (!r)
+      return {};
+    if (r.flag("donated"))
+      attributes.set(Signature::kDonated, r.b.getUnitAttr());
+    if (r.flag("strided")) {
+      SmallVector<int64_t> strides(shape.size(), ShapedType::kDynamic);
+      attributes.set(Signature::kLayout,
+                     StridedLayoutAttr::get(r.b.getContext(), 0, strides));
+      attributes.set(Signature::kAlign, r.b.getI64IntegerAttr(llvm::divideCeil(
+                                            type.getIntOrFloatBitWidth(), 8)));
+    }
+    type = RankedTensorType::get(shape, type);
+  }
+  r.finish();
+  return r ? Nodes{r.addArgument(type, dtype.isUnsigned, attributes)} : Nodes();
+}
+
+static Type getType(Builder &b, DLDataType type) {
+  bool isInteger = type.code == kDLInt || type.code == kDLUInt;
+  if (type.lanes != 1 || !llvm::is_contained({8, 16, 32, 64}, type.bits))
+    return {};
+  if (isInteger || (type.code == FRIT_DL_BOOL && type.bits == 8))
+    return b.getIntegerType(isInteger ? type.bits : 1);
+  for (FloatType known :
+       {b.getF16Type(), b.getBF16Type(), b.getF32Type(), b.getF64Type()})
+    if (known.getWidth() == type.bits &&
+        type.code == (known.isBF16() ? kDLBfloat : kDLFloat))
+      return known;
+  return {};
+}
+
+static Nodes addConstant(Request &r) {
+  const FritOperand *operand = r.take();
+  const DLTensor *x = operand && operand->kind == FRIT_OPERAND_TENSOR
+                          ? operand->tensor
+                          : nullptr;
+  Type element = x ? getType(r.b, x->dtype) : Type();
+  bool isValid = element && x->device.device_type == kDLCPU && x->ndim >= 0 &&
+                 (x->shape || x->ndim == 0);
+  int64_t count = 1;
+  for (int axis = isValid ? x->ndim : 0; isValid && axis-- > 0;)
+    isValid = x->shape[axis] >= 0 &&
+              (!x->strides || x->shape[axis] <= 1 || count == 0 ||
+               x->strides[axis] == count) &&
+              !llvm::MulOverflow(count, x->shape[axis], count) &&
+              count <= kMaxStaticSize;
+  if (!isValid || (count > 0 && !x->data)) {
+    r.refuse() << "expected a row-major DLTensor in host memory, of one of "
+                  "Frit's types";
+    return {};
+  }
+  auto type = RankedTensorType::get(ArrayRef(x->shape, x->ndim), element);
+  ArrayRef bytes(static_cast<const char *>(x->data) + x->byte_offset,
+                 count * x->dtype.bits / 8);
+  DenseElementsAttr value =
+      element.isInteger(1)
+          ? DenseElementsAttr::get(type,
+                                   ArrayRef(llvm::to_vector_of<bool>(bytes)))
+          : DenseElementsAttr::getFromRawBuffer(type, bytes);
+  return {{r.create<arith::ConstantOp>(value), x->dtype.code == kDLUInt}};
+}
+
+static Nodes addFull(Request &r) {
+  DType dtype = r.dtype();
+  Sizes shape = r.sizes("shape");
+  const FritOperand *operand = r.take();
+  Value value = operand ? r.getScalar(*operand, dtype)
+                        : r.getTensor(operand, "a value").value;
+  if (!r)
+    return {};
+  auto body = [&](OpBuilder &, Location, ValueRange) {
+    return SmallVector<Value>{value};
+  };
+  Value point =
+      r.create<pw::MapOp>(ArrayRef<int64_t>(), ValueRange(), body).getResult(0);
+  return {r.expand({point, dtype.isUnsigned}, shape)};
+}
+
+static Nodes addIota(Request &r) {
+  DType dtype = r.dtype({r.b.getI32Type()});
+  Sizes shape = r.sizes("shape");
+  int64_t axis = r.axis(std::ssize(shape), -1);
+  return r ? Nodes{{r.create<pw::IotaOp>(shape, axis, dtype.type),
+                    dtype.isUnsigned}}
+           : Nodes();
+}
+
+static Nodes addSize(Request &r) {
+  Node x = r.tensor();
+  int64_t axis = r.axis(x.getRank());
+  return r ? Nodes{{getIndex(r, r.getSizes(x)[axis])}} : Nodes();
+}
+
+std::optional<Nodes> addSource(Request &r) {
+  Rule rule = llvm::StringSwitch<Rule>(r.name)
+                  .Case("input", addInput)
+                  .Case("constant", addConstant)
+                  .Case("full", addFull)
+                  .Case("iota", addIota)
+                  .Case("size", addSize)
+                  .Default(nullptr);
+  return rule ? std::optional(rule(r)) : std::nullopt;
+}
+
+} // namespace frit::graph
