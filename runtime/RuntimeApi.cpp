@@ -43,12 +43,11 @@ static FritStatus guard(Body body) noexcept {
   }
 }
 
-/// Fails the enclosing function of the API if `pointer` is null.
-#define FRIT_REQUIRE(pointer)                                                  \
-  if (!(pointer))                                                              \
-  return guard([function = __func__] {                                         \
-    return error(FRIT_INVALID_ARGUMENT, function, ": '" #pointer "' is NULL"); \
-  })
+FritStatus frit::runtime::refuseNull(const char *function, const char *name) {
+  return guard([&] {
+    return error(FRIT_INVALID_ARGUMENT, function, ": '", name, "' is NULL");
+  });
+}
 
 uint32_t fritApiVersion() { return FRIT_API_VERSION; }
 
@@ -130,9 +129,8 @@ static Status loadModule(const void *bytes, size_t size, FritDevice *device,
 FritStatus fritModuleLoad(const void *bytes, size_t size, FritModule **module) {
   FRIT_REQUIRE(module);
   *module = nullptr;
-  if (size > 0) {
+  if (size > 0)
     FRIT_REQUIRE(bytes);
-  }
   return guard([&] { return loadModule(bytes, size, nullptr, module); });
 }
 
@@ -140,9 +138,8 @@ FritStatus fritModuleLoadFor(const void *bytes, size_t size, FritDevice *device,
                              FritModule **module) {
   FRIT_REQUIRE(module);
   *module = nullptr;
-  if (size > 0) {
+  if (size > 0)
     FRIT_REQUIRE(bytes);
-  }
   return guard([&] { return loadModule(bytes, size, device, module); });
 }
 

@@ -48,6 +48,9 @@ inline Status at(const std::string &place, Status status) {
 /// fritLastError() and returns the code.
 FritStatus publish(Status status);
 
+/// Publishes that the parameter `name` of `function` is null.
+FritStatus refuseNull(const char *function, const char *name);
+
 } // namespace frit::runtime
 
 /// Returns the status of `expression` from the enclosing function if it failed.
@@ -55,6 +58,13 @@ FritStatus publish(Status status);
   do {                                                                         \
     if (::frit::runtime::Status tried = (expression); !tried.ok())             \
       return tried;                                                            \
+  } while (false)
+
+/// Fails the enclosing function of the C API if `pointer` is null.
+#define FRIT_REQUIRE(pointer)                                                  \
+  do {                                                                         \
+    if (!(pointer))                                                            \
+      return ::frit::runtime::refuseNull(__func__, #pointer);                  \
   } while (false)
 
 #endif // FRIT_RUNTIME_STATUS_H

@@ -110,8 +110,7 @@ static FritStatus serve(const char *function, const void *source, size_t size,
   if (artifact)
     *artifact = nullptr;
   if (!artifact || (!source && size > 0))
-    return publish(error(FRIT_INVALID_ARGUMENT, function, ": '",
-                         artifact ? "source" : "artifact", "' is NULL"));
+    return runtime::refuseNull(function, artifact ? "source" : "artifact");
   return guard([&] {
     return work({static_cast<const char *>(source), size},
                 options ? *options : Options{}, *artifact);

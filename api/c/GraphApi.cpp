@@ -10,17 +10,10 @@
 #include "api/support/Recovery.h"
 
 using namespace frit;
-using runtime::error;
 using runtime::publish;
 using runtime::Status;
 
 struct FritGraph : graph::Graph {};
-
-/// Fails the enclosing function of the API if `pointer` is null.
-#define FRIT_REQUIRE(pointer)                                                  \
-  if (!(pointer))                                                              \
-  return publish(                                                              \
-      error(FRIT_INVALID_ARGUMENT, __func__, ": '" #pointer "' is NULL"))
 
 FritStatus fritGraphCreate(FritGraph **graph) {
   FRIT_REQUIRE(graph);
@@ -44,9 +37,8 @@ FritStatus fritGraphAdd(FritGraph *graph, const FritOp *op,
   FRIT_REQUIRE(numResults);
   for (size_t i = 0; i < op->numOperands; ++i) {
     FRIT_REQUIRE(op->operands);
-    if (op->operands[i].kind == FRIT_OPERAND_STRING) {
+    if (op->operands[i].kind == FRIT_OPERAND_STRING)
       FRIT_REQUIRE(op->operands[i].string);
-    }
   }
   return guard([&]() -> Status {
     mlir::FailureOr<llvm::ArrayRef<FritNode>> added = graph->add(*op);
@@ -79,9 +71,8 @@ FritStatus fritGraphPrint(FritGraph *graph, const FritNode *results,
   FRIT_REQUIRE(artifact);
   *artifact = nullptr;
   FRIT_REQUIRE(graph);
-  if (numResults > 0) {
+  if (numResults > 0)
     FRIT_REQUIRE(results);
-  }
   return guard([&]() -> Status {
     mlir::FailureOr<std::string> text = graph->print({results, numResults});
     if (failed(text))

@@ -20,9 +20,7 @@ bool Module::matches(StringRef contents) {
 Expected<Module> Module::load(StringRef contents, FritDevice *device) {
   FritModule *loaded = nullptr;
   if (Error error = toError(
-          device ? fritModuleLoadFor(contents.data(), contents.size(), device,
-                                     &loaded)
-                 : fritModuleLoad(contents.data(), contents.size(), &loaded)))
+          fritModuleLoadFor(contents.data(), contents.size(), device, &loaded)))
     return error;
   Module result;
   result.module.reset(loaded, fritModuleRelease);
