@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ctypes
 import os
 import sys
 from collections.abc import Callable, Sequence
@@ -15,7 +14,7 @@ from frit import _library
 from frit._device import Device
 from frit._errors import ArgumentError
 from frit._kinds import NUMPY
-from frit._library import DYNAMIC, check, create, decode, lib
+from frit._library import DYNAMIC, check, create, decode, lib, take_artifact
 from frit._module import Module, compile
 
 #: A Node, a number, or a NumPy array, which becomes a constant.
@@ -141,12 +140,8 @@ class Graph:
             if not isinstance(each, Node):
                 raise ArgumentError(f"expected a node as a result, found {type(each).__name__}")
         ids = (c_uint64 * len(results))(*(each._id for each in results))
-        text = create(lib.fritGraphPrint, self._handle, ids, len(results))
-        try:
-            array = ctypes.c_char * lib.fritArtifactSize(text)
-            return decode(bytes(array.from_address(lib.fritArtifactData(text))))
-        finally:
-            lib.fritArtifactRelease(text)
+        text, _ = take_artifact(create(lib.fritGraphPrint, self._handle, ids, len(results)))
+        return decode(text)
 
     def compile(self, *results: Node, target: Device | str = "cpu") -> Module:
         return compile(self.source(*results), target)

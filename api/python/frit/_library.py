@@ -207,3 +207,14 @@ def create(function: Any, *arguments: object) -> int:
     handle = c_void_p()
     check(function(*arguments, ctypes.byref(handle)))
     return handle.value or 0
+
+
+def take_artifact(artifact: int) -> tuple[bytes, str]:
+    """Releases a FritArtifact, and gives its data and its warnings."""
+    try:
+        # Unlike ctypes.string_at, this serves 2 GiB and more.
+        array = ctypes.c_char * lib.fritArtifactSize(artifact)
+        data = bytes(array.from_address(lib.fritArtifactData(artifact)))
+        return data, decode(lib.fritArtifactWarnings(artifact)).rstrip()
+    finally:
+        lib.fritArtifactRelease(artifact)

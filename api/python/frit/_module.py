@@ -13,7 +13,7 @@ from frit._errors import ArgumentError, CompileWarning, ModuleError
 from frit._function import Function
 from frit._instances import Instances
 from frit._kinds import current_stream
-from frit._library import BACKENDS, CompileOptions, check, create, decode, lib
+from frit._library import BACKENDS, CompileOptions, check, create, decode, lib, take_artifact
 from frit._signature import Kernel
 
 Source = str | bytes | os.PathLike[str]
@@ -114,15 +114,10 @@ def process(function: Any, source: Source, options: ctypes.Structure) -> bytes:
         source = source.encode(errors="surrogateescape")
     elif not isinstance(source, bytes):
         raise ArgumentError(f"expected MLIR as str, bytes or Path, found {type(source).__name__}")
-    artifact = create(function, source, len(source), options)
-    try:
-        if text := decode(lib.fritArtifactWarnings(artifact)):
-            warnings.warn(text.rstrip(), CompileWarning, stacklevel=4)
-        # Unlike ctypes.string_at, this serves 2 GiB and more.
-        array = ctypes.c_char * lib.fritArtifactSize(artifact)
-        return bytes(array.from_address(lib.fritArtifactData(artifact)))
-    finally:
-        lib.fritArtifactRelease(artifact)
+    data, text = take_artifact(create(function, source, len(source), options))
+    if text:
+        warnings.warn(text, CompileWarning, stacklevel=4)
+    return data
 
 
 def _compile(source: Source, target: str, form: str, pipeline_options: str) -> bytes:
