@@ -83,6 +83,10 @@ std::string listNames(ArrayRef<Port> ports) {
       llvm::map_range(ports, [](const Port &port) { return port.name; }), ", ");
 }
 
+std::string getKey(const Function &function, const Port &port, bool several) {
+  return several ? function.name + "." + port.name : port.name;
+}
+
 std::pair<StringRef, StringRef>
 splitBinding(StringRef text, ArrayRef<Function> functions,
              std::vector<Port> Function::*ports) {

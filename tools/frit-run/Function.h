@@ -44,6 +44,10 @@ struct Function {
 /// Text such as "x, w, arg2".
 std::string listNames(llvm::ArrayRef<Port> ports);
 
+/// The key of an argument or result in a .safetensors file: its name, or where
+/// several functions run "function.name".
+std::string getKey(const Function &function, const Port &port, bool several);
+
 /// Splits `NAME=VALUE`, where NAME is one of `ports` of one of `functions`. For
 /// other text the name is empty.
 std::pair<llvm::StringRef, llvm::StringRef>

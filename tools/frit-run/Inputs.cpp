@@ -13,10 +13,6 @@ using namespace llvm;
 
 namespace frit::tools {
 
-std::string getKey(const Function &function, const Port &port, bool several) {
-  return several ? function.name + "." + port.name : port.name;
-}
-
 //===----------------------------------------------------------------------===//
 // One input
 //===----------------------------------------------------------------------===//

@@ -33,10 +33,6 @@ struct InputFlags {
       llvm::cl::desc("Draws a seeded argument uniformly from a range")};
 };
 
-/// The key of an argument or result in a .safetensors file: its name, or where
-/// several functions run "function.name".
-std::string getKey(const Function &function, const Port &port, bool several);
-
 class Inputs {
 public:
   /// Opens the files, and checks that each flag serves one of `functions`.

@@ -1,9 +1,9 @@
 // Decides which tensors go to which files, and prints results.
 
 #include "tools/frit-run/Outputs.h"
-#include "tools/frit-run/Inputs.h"
 #include "tools/support/Error.h"
 #include "tools/support/Npy.h"
+#include "tools/support/Safetensors.h"
 
 #include "llvm/ADT/StringExtras.h"
 
