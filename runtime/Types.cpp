@@ -60,9 +60,9 @@ std::string runtime::describe(DLDevice device) {
   }
 }
 
-/// Rounds to nearest even, once, to a float with `fraction` bits after its
-/// point and `exponent` bits before. A long double holds any double and any
-/// 64-bit integer exactly.
+/// Rounds to nearest even, once, to a float whose exponent and fraction have
+/// these numbers of bits. A long double holds any double and any 64-bit integer
+/// exactly.
 static uint64_t encodeFloat(long double value, int exponent, int fraction) {
   uint64_t sign = uint64_t(std::signbit(value)) << (exponent + fraction);
   uint64_t infinity = ((uint64_t(1) << exponent) - 1) << fraction;

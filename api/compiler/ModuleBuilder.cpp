@@ -1,4 +1,4 @@
-//===- ModuleBuilder.cpp - The contents of a .frit file, as they grow -----===//
+//===- ModuleBuilder.cpp - A .frit file as it grows -----------------------===//
 //
 // Describes kernels, and lays constants out as kernels read them.
 //

@@ -1,5 +1,4 @@
-//===- ModuleBuilder.h - The contents of a .frit file, as they grow -*- C++
-//-*-===//
+//===- ModuleBuilder.h - A .frit file as it grows ---------------*- C++ -*-===//
 //
 // Programs and their launches add to it. A kernel or a constant is stored once,
 // however many use it.

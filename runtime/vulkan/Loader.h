@@ -50,7 +50,7 @@ public:
       : device(other.device), handle(std::exchange(other.handle, {})) {}
   ~Owned() { reset(); }
 
-  /// Calls `create(device, &info, allocator, &handle)`.
+  /// Calls `function(owner, &info, allocator, &handle)`.
   template <typename Create, typename Info>
   Status create(VkDevice owner, Create function, const Info &info,
                 const char *action) {

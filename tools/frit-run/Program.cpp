@@ -69,7 +69,7 @@ Error Program::readFiles(const ProgramFlags &flags) {
   return source.emplace().parse(*file);
 }
 
-/// Keeps the functions called `names`; all if there are no names.
+/// Keeps the functions that `flags` name; all if there are no flags.
 static Error select(std::vector<Function> &functions,
                     ArrayRef<std::string> flags) {
   auto names = map_range(flags, [](StringRef name) { return name.ltrim('@'); });
