@@ -1,5 +1,6 @@
 """The disk cache: what is in its key, its bound, damage, and processes that race."""
 
+import dataclasses
 import os
 import subprocess
 import sys
@@ -46,6 +47,13 @@ def test_the_key_holds_the_program_the_target_and_the_build(compiles, vulkan, mo
     assert [compiles(1, vulkan), compiles(1, vulkan)] == [True, False]
     monkeypatch.setattr(_cache, "_BUILD", b"another")
     assert compiles(1)
+
+
+def test_hosts_with_different_processors_keep_their_own_entries(folder):
+    cpu = find_device("cpu")
+    for device in (cpu, dataclasses.replace(cpu, name="another processor")):
+        _cache.compile_cached(SOURCE.format(1), device)
+    assert len(list(folder.iterdir())) == 2
 
 
 @pytest.mark.parametrize("damage", ["empty", "cut", "flipped", "swapped"])

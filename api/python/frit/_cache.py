@@ -96,7 +96,9 @@ def compile_cached(source: str, device: Device) -> Module:
     folder, limit = _get_folder(), _get_limit()
     if limit == 0:
         return compile(source, device)
-    key = hashlib.sha256(b"\0".join([_BUILD, device.target.encode(), source.encode()])).digest()
+    # Hosts may share the folder, and the target "cpu" means each one's own processor.
+    described = "\0".join([device.target, device.name, source])
+    key = hashlib.sha256(_BUILD + b"\0" + described.encode()).digest()
     entry = folder / f"{key.hex()}.entry"
     if module := _read(entry, key, device):
         return module
