@@ -102,6 +102,11 @@ def test_a_saved_module_runs_the_same(target, tmp_path):
         np.testing.assert_array_equal(copy(X, 2), X * 2)
 
 
+def test_a_pickled_device_serves_in_another_process():
+    device = pickle.dumps(frit.devices()[0])
+    python(f"import pickle; frit.Tensor(X, pickle.loads({device!r}))")
+
+
 def test_compiling_twice_gives_the_same_bytes(target):
     assert bytes(frit.compile(SCALE, target)) == bytes(frit.compile(SCALE, target))
 

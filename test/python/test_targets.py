@@ -1,5 +1,7 @@
 """A module with several targets."""
 
+import pickle
+
 import frit
 from harness import ROOT, devices, run_tool
 
@@ -12,7 +14,8 @@ def test_loading_takes_the_first_back_end_that_is_here_or_the_one_asked_for(tmp_
     )
     assert frit.load(path).backend == ("cuda" if "cuda" in devices() else "vulkan")
     for backend in ("cpu", "vulkan"):
-        assert frit.load(path, backend).backend == backend
+        module = frit.load(path, backend)
+        assert module.backend == pickle.loads(pickle.dumps(module)).backend == backend
         assert (
             ": ok" in run_tool("frit-run", path, f"--target={backend}", f"--check={source}").stdout
         )

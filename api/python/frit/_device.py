@@ -3,6 +3,7 @@
 import ctypes
 import functools
 from dataclasses import dataclass, field
+from typing import Any
 
 from frit._dlpack import Location
 from frit._errors import ArgumentError
@@ -23,6 +24,10 @@ class Device:
 
     def __str__(self) -> str:
         return f"{self.backend}:{self.index}"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # The handle is an address in this process.
+        return get_device, (self.backend, self.index)
 
 
 @functools.cache

@@ -36,9 +36,9 @@ class Module:
 
         if chosen and chosen.backend != self.backend:
             raise ArgumentError(f"a module for '{self.target}' cannot run on {chosen}")
-        self._device = chosen.index if chosen else 0
+        self._device = chosen
         functions = [
-            Function(self._instances, index, each, self.backend, self._device)
+            Function(self._instances, index, each, self.backend, chosen.index if chosen else 0)
             for index, each in enumerate(info.functions[: info.num_functions])
         ]
         self.functions = MappingProxyType({function.name: function for function in functions})
@@ -78,7 +78,7 @@ class Module:
         return self._data
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Module, (self._data, f"{self.backend}:{self._device}" if self._device else None)
+        return Module, (self._data, self._device)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes a .frit file. If that fails, a file that was there is unharmed."""
