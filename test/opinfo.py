@@ -164,7 +164,8 @@ def judge_all(entries, settings):
 
 def write_page(path, names, settings):
     def listing(items):
-        return textwrap.fill(", ".join(f"`{each}`" for each in sorted(items)), 110) + "\n"
+        text = ", ".join(f"`{each}`" for each in sorted(items))
+        return textwrap.fill(text, 110, break_on_hyphens=False) + "\n"
 
     total = sum(map(len, names.values()))
     samples = f"up to {settings.samples} samples of each" if settings.samples else "all samples"
