@@ -6,8 +6,8 @@
 
 #include "api/c/Artifact.h"
 #include "api/c/Guard.h"
-#include "api/c/frit.h"
 #include "api/compiler/Compiler.h"
+#include "api/include/frit.h"
 #include "passes/autodiff/Passes.h"
 #include "runtime/Status.h"
 
@@ -110,8 +110,7 @@ static FritStatus serve(const char *function, const void *source, size_t size,
   if (artifact)
     *artifact = nullptr;
   if (!artifact || (!source && size > 0))
-    return publish(error(FRIT_INVALID_ARGUMENT, function, ": '",
-                         artifact ? "source" : "artifact", "' is NULL"));
+    return runtime::refuseNull(function, artifact ? "source" : "artifact");
   return guard([&] {
     return work({static_cast<const char *>(source), size},
                 options ? *options : Options{}, *artifact);

@@ -13,7 +13,7 @@ from frit._errors import ArgumentError, CompileWarning, ModuleError
 from frit._function import Function
 from frit._instances import Instances
 from frit._kinds import current_stream
-from frit._library import BACKENDS, CompileOptions, check, create, decode, lib
+from frit._library import BACKENDS, CompileOptions, check, create, decode, lib, take_artifact
 from frit._signature import Kernel
 
 Source = str | bytes | os.PathLike[str]
@@ -36,9 +36,9 @@ class Module:
 
         if chosen and chosen.backend != self.backend:
             raise ArgumentError(f"a module for '{self.target}' cannot run on {chosen}")
-        self._device = chosen.index if chosen else 0
+        self._device = chosen
         functions = [
-            Function(self._instances, index, each, self.backend, self._device)
+            Function(self._instances, index, each, self.backend, chosen.index if chosen else 0)
             for index, each in enumerate(info.functions[: info.num_functions])
         ]
         self.functions = MappingProxyType({function.name: function for function in functions})
@@ -78,7 +78,7 @@ class Module:
         return self._data
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Module, (self._data, f"{self.backend}:{self._device}" if self._device else None)
+        return Module, (self._data, self._device)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes a .frit file. If that fails, a file that was there is unharmed."""
@@ -114,15 +114,10 @@ def process(function: Any, source: Source, options: ctypes.Structure) -> bytes:
         source = source.encode(errors="surrogateescape")
     elif not isinstance(source, bytes):
         raise ArgumentError(f"expected MLIR as str, bytes or Path, found {type(source).__name__}")
-    artifact = create(function, source, len(source), options)
-    try:
-        if text := decode(lib.fritArtifactWarnings(artifact)):
-            warnings.warn(text.rstrip(), CompileWarning, stacklevel=4)
-        # Unlike ctypes.string_at, this serves 2 GiB and more.
-        array = ctypes.c_char * lib.fritArtifactSize(artifact)
-        return bytes(array.from_address(lib.fritArtifactData(artifact)))
-    finally:
-        lib.fritArtifactRelease(artifact)
+    data, text = take_artifact(create(function, source, len(source), options))
+    if text:
+        warnings.warn(text, CompileWarning, stacklevel=4)
+    return data
 
 
 def _compile(source: Source, target: str, form: str, pipeline_options: str) -> bytes:
