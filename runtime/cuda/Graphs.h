@@ -1,8 +1,9 @@
 //===- Graphs.h - Replay the calls that repeat ------------------*- C++ -*-===//
 //
-// Launching a graph takes the host about as long as launching one kernel, but
-// making it takes as long as several calls. So a call gets a graph once it has
-// come a few times on one stream, with the same sizes, scalars and addresses.
+// Launching a graph takes the host less time than launching even one kernel,
+// but making it takes as long as several calls. So a call gets a graph once it
+// has come a few times on one stream, with the same sizes, scalars and
+// addresses.
 //
 //===----------------------------------------------------------------------===//
 
@@ -48,7 +49,7 @@ public:
   static constexpr size_t kMaxCalls = 256, kMaxLaunches = 4096;
 
   static bool admits(std::span<const Launch> launches) {
-    return launches.size() > 1 && launches.size() <= kMaxLaunches;
+    return launches.size() <= kMaxLaunches;
   }
 
   /// Counts a call, and has its graph to itself for a scope: the driver does

@@ -135,6 +135,12 @@ TEST_F(Cuda, ACallThatRepeatsIsReplayed) {
   EXPECT_EQ(driver.graphsMade, 1);
 }
 
+TEST_F(Cuda, SoIsACallOfOneKernel) {
+  function.body.pop_back();
+  EXPECT_EQ(repeatOn(streams).size(), 1u);
+  EXPECT_EQ(driver.replays, 1);
+}
+
 TEST_F(Cuda, AGraphServesNoOtherCall) {
   repeatOn(streams);
   ASSERT_EQ(driver.replays, 1);
