@@ -277,6 +277,11 @@ void Evaluator::prefetch(ArrayRef<const Node *> roots, ArrayRef<Point> points,
   }
 }
 
+void Evaluator::askFor(Value buffer, IndexExpr address, const Point &point) {
+  emitter.create<kernel::PrefetchOp>(
+      getArgument(buffer), emitter.indices.emit(point.resolve(address)));
+}
+
 void Evaluator::store(ArrayRef<Store> stores, ArrayRef<Point> points,
                       const Conditions &conditions) {
   SmallVector<std::tuple<const Store *, Value, Access>> writes;

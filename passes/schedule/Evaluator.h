@@ -65,6 +65,10 @@ public:
   void prefetch(llvm::ArrayRef<const Node *> roots,
                 llvm::ArrayRef<Point> points, int64_t registers);
 
+  /// On a CPU: has the cache fetch an element of one of the formula's buffers.
+  /// The point has no lane, and may lie outside.
+  void askFor(mlir::Value buffer, IndexExpr address, const Point &point);
+
   /// Performs `stores` at each of `points`, all loads before any store, where
   /// `conditions` hold.
   void store(llvm::ArrayRef<Store> stores, llvm::ArrayRef<Point> points,

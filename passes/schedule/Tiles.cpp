@@ -38,6 +38,8 @@ Values sweep(Emitter &e, const RunLayout &layout, IndexExpr first,
 
   IndexExpr whole = count / step, rest = count % step;
   carried = e.loop(whole, carried, [&](IndexExpr i, Values values) {
+    if (layout.backwards)
+      i = whole - 1 - i;
     auto inside = e.assume(end - (first + (i + 1) * step));
     return visit(first + i * step, layout.unroll, std::move(values));
   });
@@ -90,7 +92,8 @@ void transposeInRegisters(Emitter &e, Values &vectors) {
 
 void packTile(Evaluator &evaluator, const Node *node, const Point &point,
               const TileSide &rows, const TileSide &columns, bool transpose,
-              Value scratch, TileAddress address) {
+              Value scratch, TileAddress address,
+              function_ref<void(IndexExpr, IndexExpr)> atSquare) {
   Emitter &e = evaluator.emitter;
   Type type = cast<kernel::BufferType>(scratch.getType()).getElementType();
   int64_t width = getCpuLanes(e.target);
@@ -112,6 +115,8 @@ void packTile(Evaluator &evaluator, const Node *node, const Point &point,
   }
   e.loop(vectors, [&](IndexExpr j) {
     e.loop(ceilDiv(rows.countValid(), width), [&](IndexExpr i) {
+      if (atSquare)
+        atSquare(i * width, j * width);
       Values square;
       for (int64_t k : llvm::seq(width))
         square.push_back(compute(i * width + lane, j * width + k));

@@ -21,6 +21,8 @@ struct RunLayout {
   int64_t threads = 1;
   /// Null stands for 0.
   IndexExpr thread = {};
+  /// Whether the whole steps are taken from the last to the first.
+  bool backwards = false;
 };
 
 using SweepBody =
@@ -63,10 +65,12 @@ using TileAddress = llvm::function_ref<IndexExpr(IndexExpr, IndexExpr)>;
 /// On a CPU: writes the values of `node` over a tile to scratch, in which
 /// elements are contiguous along the columns. If `transpose`, they are computed
 /// with lanes along the rows and turned in registers; the sides must then hold
-/// whole vectors.
-void packTile(Evaluator &evaluator, const Node *node, const Point &point,
-              const TileSide &rows, const TileSide &columns, bool transpose,
-              mlir::Value scratch, TileAddress address);
+/// whole vectors, and `atSquare` is told the corner of each square first.
+void packTile(
+    Evaluator &evaluator, const Node *node, const Point &point,
+    const TileSide &rows, const TileSide &columns, bool transpose,
+    mlir::Value scratch, TileAddress address,
+    llvm::function_ref<void(IndexExpr, IndexExpr)> atSquare = nullptr);
 
 /// On a CPU: a tile of a right factor in scratch, in panels that are each as
 /// wide as a register tile.

@@ -27,7 +27,9 @@ public:
   void schedule();
 
 private:
+  bool isLarge() const;
   void chooseTile();
+  Point place(IndexExpr row, IndexExpr column) const;
   void runOnCpu();
   void runOnGpu(IndexExpr thread);
   Type getHeldType(Type type) const;
@@ -46,8 +48,16 @@ private:
 };
 } // namespace
 
+static constexpr int64_t kSide = 64;
+
+/// Whether each processor has several whole tiles to do.
+bool Transposer::isLarge() const {
+  int64_t each = e.target.isGpu() ? 4 : 8;
+  return estimate(e.algebra.countPoints(formula.rows)) >=
+         double(each * kSide * kSide * e.target.processors);
+}
+
 void Transposer::chooseTile() {
-  constexpr int64_t kSide = 64;
   int64_t least = e.target.isGpu() ? 4 : getCpuLanes(e.target);
   auto fit = [&](const TileSide &side, int64_t most) {
     return fitPowerOfTwo(getExtent(side.ranges[0]), least, most);
@@ -55,8 +65,7 @@ void Transposer::chooseTile() {
   rows.size = fit(rows, kSide);
   columns.size = fit(columns, kSide);
   // Where one side is short, the other makes up a full block's work.
-  if (e.target.isGpu() && estimate(e.algebra.countPoints(formula.rows)) >=
-                              double(4 * kSide * kSide * e.target.processors)) {
+  if (e.target.isGpu() && isLarge()) {
     rows.size = fit(rows, kSide * kSide / columns.size);
     columns.size = fit(columns, kSide * kSide / rows.size);
   }
@@ -64,22 +73,23 @@ void Transposer::chooseTile() {
   for (const Node *load : loads)
     bytes += kernel::getByteSize(e.getScratchType(load->type));
   // A CPU's prefetcher needs long runs, and a large tile still fits its cache.
-  if (!e.target.isGpu() && rows.size == kSide &&
-      estimate(e.algebra.countPoints(formula.rows)) >=
-          double(8 * kSide * kSide * e.target.processors)) {
-    rows.size = fitPowerOfTwo(getExtent(rows.ranges[0]), least, 4 * kSide);
-    columns.size =
-        fitPowerOfTwo(getExtent(columns.ranges[0]), least, 2 * kSide);
+  if (!e.target.isGpu() && rows.size == kSide && isLarge()) {
+    rows.size = fit(rows, 4 * kSide);
+    columns.size = fit(columns, 2 * kSide);
   }
   // On a GPU an odd pitch spreads a column over the banks.
   auto getPitch = [&] { return columns.size + e.target.isGpu(); };
-  while (rows.size * getPitch() * bytes + 256 > e.target.scratchBytes &&
-         std::max(rows.size, columns.size) > least)
-    (rows.size > columns.size ? rows.size : columns.size) /= 2;
+  // Several of a GPU's blocks must fit side by side, to hide each other's
+  // loads.
+  int64_t room = e.target.scratchBytes / (e.target.isGpu() ? 4 : 1), most = 256;
+  for (; rows.size * getPitch() * bytes + 256 > room &&
+         std::max(rows.size, columns.size) > least;
+       most = 128)
+    (rows.size >= columns.size ? rows.size : columns.size) /= 2;
   pitch = getPitch();
   if (e.target.isGpu())
     threads = std::min<int64_t>(
-        {256, int64_t(llvm::bit_floor<uint64_t>(e.target.maxThreads)),
+        {most, int64_t(llvm::bit_floor<uint64_t>(e.target.maxThreads)),
          rows.size * columns.size});
 }
 
@@ -114,7 +124,7 @@ Value Transposer::release(Value held, Type type) {
 
 /// The point at these offsets, with the staged loads defined at it.
 Point Transposer::restore(IndexExpr row, IndexExpr column) {
-  Point point = columns.place(rows.place(origin, row), column);
+  Point point = place(row, column);
   for (auto [load, buffer] : llvm::zip_equal(loads, scratch))
     evaluator.define(
         load, point,
@@ -122,14 +132,34 @@ Point Transposer::restore(IndexExpr row, IndexExpr column) {
   return point;
 }
 
+Point Transposer::place(IndexExpr row, IndexExpr column) const {
+  return columns.place(rows.place(origin, row), column);
+}
+
+/// The runs of a tile are too many and too short for the processor's own
+/// prefetcher, so loads and stores each ask for what comes a little later.
 void Transposer::runOnCpu() {
-  for (auto [load, buffer] : llvm::zip_equal(loads, scratch))
+  constexpr int64_t kRowsAhead = 6, kFewRows = 16;
+  int64_t width = getCpuLanes(e.target);
+  for (auto [load, buffer] : llvm::zip_equal(loads, scratch)) {
+    auto askAhead = [&](IndexExpr row, IndexExpr column) {
+      for (int64_t k : llvm::seq(isLarge() ? width : 0))
+        evaluator.askFor(load->source, load->exprs[0],
+                         place(row, column + width + k));
+    };
     packTile(
         evaluator, load, origin, rows, columns, /*transpose=*/true, buffer,
-        [&](IndexExpr row, IndexExpr column) { return row * pitch + column; });
-  int64_t width = getCpuLanes(e.target);
+        [&](IndexExpr row, IndexExpr column) { return row * pitch + column; },
+        askAhead);
+  }
   e.loop(rows.countValid(), [&](IndexExpr row) {
     e.loop(ceilDiv(columns.countValid(), width), [&](IndexExpr k) {
+      IndexExpr last = k * width + width - 1;
+      Point ahead = rows.size > kFewRows ? place(row + kRowsAhead, last)
+                                         : place(row, last + columns.size);
+      if (isLarge())
+        for (const Store &store : formula.stores)
+          evaluator.askFor(store.target, store.address, ahead);
       evaluator.store(formula.stores,
                       restore(row, k * width + e.getLane(width)));
     });
@@ -148,31 +178,28 @@ void Transposer::runOnGpu(IndexExpr thread) {
   auto others = llvm::filter_to_vector(formula.getNodes(), [&](auto *node) {
     return node->kind == Node::Load && !llvm::is_contained(loads, node);
   });
-  evaluator.prefetch(others,
-                     llvm::map_to_vector(results,
-                                         [&](auto &vector) {
-                                           return columns.place(
-                                               rows.place(origin, vector.row),
-                                               vector.column);
-                                         }),
+  auto getPoint = [&](auto &vector) {
+    return place(vector.row, vector.column);
+  };
+  evaluator.prefetch(others, llvm::map_to_vector(results, getPoint),
                      kRegisters);
 
   for (auto [load, buffer] : llvm::zip_equal(loads, scratch)) {
     auto share = [&](int64_t width) {
       return shareTile(e, columns.size, rows.size, width, thread, threads);
     };
-    auto place = [&](const TileShare &vector) {
-      return columns.place(rows.place(origin, vector.column), vector.row);
+    auto turn = [&](const TileShare &vector) {
+      return place(vector.column, vector.row);
     };
     // Lanes that cannot be read together are better spread over threads.
     int64_t width = std::min(
         most, countLanes(load, {}, rows.ranges[0], e.target.vectorBytes));
-    if (!e.isWholeVector(*evaluator.getAccess(load, place(share(width)[0]))))
+    if (!e.isWholeVector(*evaluator.getAccess(load, turn(share(width)[0]))))
       width = 1;
     SmallVector<TileShare> vectors = share(width);
     Values values;
     for (const TileShare &vector : vectors)
-      values.push_back(evaluator.evaluate(load, place(vector)));
+      values.push_back(evaluator.evaluate(load, turn(vector)));
     for (auto [vector, value] : llvm::zip_equal(vectors, values))
       e.write(hold(value), {buffer, vector.column * pitch + vector.row});
   }
