@@ -35,7 +35,7 @@ Values Accumulator::start(int64_t width) {
       identity, [&](TypedAttr value) { return e.constant(value, width); });
 }
 
-Values Accumulator::add(ArrayRef<Value> state, const Point &point) {
+Values Accumulator::read(const Point &point, int64_t width) {
   Conditions inside = point.getBounds(reduction->exprs);
   SmallVector<const Node *, 2> nodes = reduction->operands;
   if (position)
@@ -44,9 +44,13 @@ Values Accumulator::add(ArrayRef<Value> state, const Point &point) {
   for (auto [k, node] : llvm::enumerate(nodes)) {
     TypedAttr fill = identity[position ? k : 0];
     Value value = e.convert(evaluator.evaluate(node, point), fill.getType());
-    element.push_back(e.broadcast(e.selectWhere(inside, value, fill),
-                                  Emitter::getWidth(state[0])));
+    element.push_back(e.broadcast(e.selectWhere(inside, value, fill), width));
   }
+  return element;
+}
+
+Values Accumulator::add(ArrayRef<Value> state, const Point &point) {
+  Values element = read(point, Emitter::getWidth(state[0]));
   if (reduction->kind == Node::Contract)
     return {e.multiplyAdd(element[0], element[1], state[0])};
   return merge(state, element);
@@ -137,8 +141,6 @@ Value ThreadMerger::shuffle(Value value, int64_t bits) {
 Values ThreadMerger::exchange(Value value, int64_t stride, int64_t count) {
   Type type = getElementTypeOrSelf(value), held = e.getScratchType(type);
   int64_t width = Emitter::getWidth(value);
-  // There may be a buffer for each of two 32-bit and two 64-bit types.
-  constexpr int64_t kBytesOfAllTypes = 24;
   int64_t batch = std::clamp<int64_t>(
       e.target.scratchBytes / (threads * kBytesOfAllTypes) - 1, 1, width);
   IndexExpr first = thread - thread / stride % count * stride;

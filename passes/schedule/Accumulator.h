@@ -18,7 +18,10 @@ public:
   bool rounds() const;
 
   Values start(int64_t width);
-  /// Takes in the element at `point`, if it lies within the reduced ranges.
+  /// The element at `point`, or the identity if it lies past the reduced
+  /// ranges.
+  Values read(const Point &point, int64_t width);
+  /// Takes in that element.
   Values add(llvm::ArrayRef<mlir::Value> state, const Point &point);
   Values merge(llvm::ArrayRef<mlir::Value> a, llvm::ArrayRef<mlir::Value> b);
   Values mergeLanes(Values state);
@@ -39,6 +42,10 @@ private:
 /// through scratch beyond it. All threads must take part.
 class ThreadMerger {
 public:
+  /// The scratch for one lane of one thread: there may be a buffer for each of
+  /// two 32-bit and two 64-bit types.
+  static constexpr int64_t kBytesOfAllTypes = 24;
+
   ThreadMerger(Emitter &emitter, IndexExpr thread, int64_t threads)
       : e(emitter), thread(thread), threads(threads) {}
 

@@ -3,7 +3,8 @@ frit_passes(Schedule)
 frit_library(FritSchedule
   SOURCES Accesses.cpp Accumulator.cpp Contraction.cpp CpuOnline.cpp
           CpuProduct.cpp CpuRows.cpp EmitAccesses.cpp Emitter.cpp Evaluator.cpp
-          FragmentProducts.cpp GpuOnline.cpp GpuProduct.cpp IndexEmitter.cpp
+          FragmentProducts.cpp GpuOnline.cpp GpuProduct.cpp GpuRows.cpp
+          IndexEmitter.cpp
           KeptKeys.cpp Map.cpp MatrixScan.cpp MatrixUnitOnline.cpp
           MatrixUnitProduct.cpp OnlineRows.cpp Panels.cpp ReadKernel.cpp
           Reduction.cpp RegisterOnline.cpp

@@ -1,4 +1,4 @@
-// What a CPU does for its rows beyond the passes that all targets share.
+// How a CPU shares out rows, and what it does beyond the common passes.
 
 #include "passes/schedule/RowScheduler.h"
 
@@ -8,6 +8,65 @@
 using namespace mlir;
 
 namespace frit {
+
+void RowScheduler::findValuesToKeep() {
+  constexpr int64_t kWorthKeeping = 12;
+  constexpr size_t kMaxKept = 2;
+  // The pass that first computes each value, and what that takes.
+  DenseMap<const Node *, RowPass *> computedIn;
+  DenseMap<const Node *, int64_t> costs;
+  for (const Node *node : formula.getNodes()) {
+    int64_t cost = node->name ? getArithmeticCost(*node->name) : 0;
+    for (const Node *operand : node->operands)
+      if (operand->ranges.size() == node->ranges.size() && !node->isReduction())
+        cost = std::min(cost + costs.lookup(operand), kWorthKeeping);
+    costs[node] = cost;
+  }
+  for (RowPass &pass : passes) {
+    if (pass.ranges.size() != 1)
+      continue;
+    SetVector<const Node *> needed;
+    needed.insert_range(pass.getRoots());
+    for (size_t next = 0; next < needed.size(); ++next) {
+      const Node *node = needed[next];
+      if (node->kind != Node::Scalar || !node->dependsOn(pass.ranges[0]))
+        continue;
+      RowPass *first = computedIn.try_emplace(node, &pass).first->second;
+      if (first == &pass || costs[node] < kWorthKeeping ||
+          !isa<FloatType>(node->type) ||
+          (keptIn.size() == kMaxKept && !keptIn.contains(node))) {
+        needed.insert_range(node->operands);
+        continue;
+      }
+      if (keptIn.try_emplace(node).second)
+        first->kept.push_back(node);
+      pass.reused.push_back(node);
+    }
+  }
+}
+
+/// Asks for what the last pass will write here, and what the next row will
+/// read.
+void RowScheduler::prefetch(const Point &point) {
+  auto ask = [&](Value buffer, IndexExpr address, const Point &at) {
+    auto isPlaced = [&](const Atom *range) {
+      return llvm::is_contained(rows, range->expr) ||
+             range->expr == idle->ranges[0];
+    };
+    if (!isContiguous(address, idle->ranges[0]) ||
+        !address.dependsOn(rows.back()) ||
+        !llvm::all_of(address.getRanges(), isPlaced))
+      return;
+    IndexExpr first = at[idle->ranges[0]] - e.getLane(width);
+    evaluator.askFor(buffer, address, at.with(idle->ranges[0], first));
+  };
+  for (const Node *node : Formula::collect(passes.front().getRoots()))
+    if (node->kind == Node::Load)
+      ask(node->source, node->exprs[0],
+          point.with(rows.back(), point[rows.back()] + 1));
+  for (const Store &store : passes.back().stores)
+    ask(store.target, store.address, point);
+}
 
 /// Where rows read far more than they write, the order of the largest load
 /// counts, and not that of the stores.
@@ -97,6 +156,79 @@ void RowScheduler::storeTurned(const RowPass &pass, ArrayRef<Point> points) {
   e.loop(ceilDiv(getExtent(range), width), [&](IndexExpr step) {
     for (const Point &point : points)
       storeSquare(point, step * width);
+  });
+}
+
+void RowScheduler::forEachStrip(int64_t vectors, IndexExpr work, RowBody body) {
+  ArrayRef<IndexExpr> outer = ArrayRef(rows).drop_back();
+  IndexExpr strips = ceilDiv(getExtent(rows.back()), vectors * width);
+  auto runStrip = [&](IndexExpr task) {
+    Point corner = Point().with(outer, task / strips);
+    SmallVector<Point> points;
+    for (int64_t k : llvm::seq(vectors))
+      points.push_back(
+          corner.with(rows.back(), (task % strips * vectors + k) * width +
+                                       e.getLane(width)));
+    body(points);
+  };
+  e.forEachTask(e.algebra.countPoints(outer) * strips, work * (vectors * width),
+                runStrip);
+}
+
+void RowScheduler::scheduleOnCpu() {
+  IndexExpr work = e.algebra.getConstant(0), longest = work;
+  int64_t states = 1;
+  for (const RowPass &pass : passes) {
+    work = work + e.algebra.countPoints(pass.ranges);
+    longest = max(longest, e.algebra.countPoints(getSwept(pass)));
+    states = std::max(states, std::ssize(pass.reductions));
+  }
+  int64_t registers = std::max<int64_t>(
+      llvm::bit_floor<uint64_t>(e.target.vectorRegisters / 2 / states), 1);
+
+  if (byColumns) {
+    IndexExpr columns = getExtent(rows.back());
+    width = fitPowerOfTwo(columns, 2, getCpuLanes(e.target));
+    int64_t vectors = fitPowerOfTwo(ceilDiv(columns, width), 1,
+                                    passes.size() == 1 ? registers : 2);
+    // The processor follows a few rows as streams, and best in short steps.
+    constexpr int64_t kMostStreams = 32;
+    if (longest.getInterval().high <= kMostStreams)
+      vectors = std::min<int64_t>(vectors, 4);
+    // Few columns have too few sums of their own to hide the latency of adding.
+    if (estimate(columns) <= double(2 * width))
+      slots = layout.unroll = fitPowerOfTwo(
+          longest / 16, 1, std::min<int64_t>(registers, 4) / vectors);
+    return forEachStrip(vectors, work,
+                        [&](ArrayRef<Point> points) { runRowsOnCpu(points); });
+  }
+
+  orderRowsByLoads();
+  width = layout.width = fitPowerOfTwo(longest, 2, getCpuLanes(e.target));
+  slots = layout.unroll =
+      fitPowerOfTwo(longest / (4 * width), 1, std::min<int64_t>(registers, 4));
+  findValuesToKeep();
+  if (passes.size() > 2 && !rows.empty() && passes[1].ranges.size() == 1 &&
+      width > 1)
+    idle = &passes[1];
+  int64_t bytes = 0;
+  for (const Node *node : keptIn.keys())
+    bytes += kernel::getByteSize(node->type);
+  int64_t capacity =
+      std::min(e.target.scratchBytes / std::max<int64_t>(bytes, 1) - 256,
+               longest.getInterval().high);
+  e.forEachTask(e.algebra.countPoints(rows), work, [&](IndexExpr task) {
+    auto run = [&] { runRowsOnCpu(Point().with(rows, task)); };
+    if (keptIn.empty())
+      return run();
+    auto runKeeping = [&] {
+      for (auto &[node, buffer] : keptIn)
+        buffer = e.allocate(node->type, capacity + width);
+      keeping = true;
+      run();
+      keeping = false;
+    };
+    e.branch(capacity - longest, runKeeping, run);
   });
 }
 

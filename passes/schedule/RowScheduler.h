@@ -15,6 +15,8 @@ struct RowPass {
   llvm::SmallVector<Store, 1> stores = {};
   /// The values that the pass leaves in scratch, and those that it finds there.
   llvm::SmallVector<const Node *> kept = {}, reused = {};
+  /// The sum of exp(x - max), if the one reduction is that maximum of x.
+  const Node *exponentials = nullptr;
 
   llvm::SmallVector<const Node *> getRoots() const;
 };
@@ -72,6 +74,10 @@ protected:
 private:
   void findPasses();
   void findValuesToKeep();
+  void mergeExponentials();
+  int64_t getSumBlock() const;
+  void keepRowStart();
+  void keep(const RowPass &pass, const Point &point, IndexExpr position);
   int64_t countSharers(IndexExpr steps, IndexExpr units, int64_t inFlight,
                        int64_t most);
   void orderRowsByLoads();
@@ -80,6 +86,7 @@ private:
   void storeTurned(const RowPass &pass, llvm::ArrayRef<Point> points);
   void prefetch(const Point &point);
   void reduce(const RowPass &pass, llvm::ArrayRef<Point> points);
+  void reduceWithExponentials(const RowPass &pass, const Point &row);
   llvm::ArrayRef<IndexExpr> getSwept(const RowPass &pass) const;
 
   llvm::SmallVector<Store, 1> rowStores;
@@ -87,6 +94,11 @@ private:
   int64_t threadStride = 1;
   llvm::SmallMapVector<const Node *, mlir::Value, 2> keptIn;
   bool keeping = false;
+  /// On a GPU, the length of the row's start, beyond which nothing is kept.
+  int64_t keptLength = 0;
+  /// Whether each pass starts where the last one ended, which the cache still
+  /// holds.
+  bool alternates = false;
   /// On a CPU, a pass that finds all in the cache, and so leaves memory idle.
   const RowPass *idle = nullptr;
 };

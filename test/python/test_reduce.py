@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from bench.builder import concat, trace
-from harness import check, module, run
+from harness import check, load, module, run
 
 ROWS = ["7x1", "70x3", "7x37", "9x768", "5x3073", "3x5003", "2x16400", "2x131072"]
 COLUMNS = ["3x37", "131x37", "64x1024", "5003x3", "2100x64", "70001x2"]
@@ -91,6 +91,54 @@ def test_consumers_of_the_whole_row(target, dtype):
         return softmax(x.to("f32"), 1).to(dtype)
 
     check(module({f"s{s}": (body, f"{s}x{dtype}") for s in ROWS}), target)
+
+
+#: With few threads and no split, a GPU's passes read even a short row again.
+UNSPLIT = "split-threshold=1000000000"
+
+
+def with_few_threads(target):
+    return f"{target},max_threads=128" if target != "cpu" else target
+
+
+def test_rows_too_long_for_registers(target):
+    def centred(x):
+        y = x.to("f32") - x.to("f32").sum(1, keep=True) * 1e-4
+        return y / (y * y).sum(1, keep=True)
+
+    def with_position(x):
+        return x.reduce("argmax", 1), x < x.max(1, keep=True)
+
+    programs = {
+        f"softmax{shape}": (lambda x: softmax(x.to("f32"), 1), shape)
+        for shape in ("3x20000xf32", "3x40008xbf16", "2x9001xf16", "2x140000xf32")
+    }
+    programs |= {
+        "only_the_sum": (lambda x: (x - x.max(1, keep=True)).exp().sum(1), "3x20000xf32"),
+        "other_shift": (lambda x: (x * 2 - x.max(1, keep=True)).exp().sum(1), "3x20000xf32"),
+        "columns": (lambda x: softmax(x, 0), "7001x8xf32"),
+        "two_axes": (lambda x: x / (x * x).sum(1, 2, keep=True), "3x150x132xf32"),
+        "centred": (centred, "3x40008xbf16"),
+        "padded": (lambda x: softmax(x.pad([0, 4], [0, 8], 0.5), 1), "3x20000xf32"),
+        "gathered": (lambda x, i: softmax(x.gather({1: i}), 1), "3x99xf32", "3x20000xi32"),
+        "bytes": (with_position, "3x40016xi8"),
+        "doubles": (lambda x: softmax(x, 1), "3x20000xf64"),
+        "in_place": (lambda x: softmax(x, 1), "3x20000xf32 {frit.donated}"),
+    }
+    check(module(programs), with_few_threads(target), options=UNSPLIT)
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_a_long_softmax_of_awkward_values(target, axis):
+    x = torch.randn(8, 20000, generator=torch.Generator().manual_seed(0))
+    x[0, :-1] = x[1, 1:] = x[2] = -math.inf
+    x[3, 9000], x[4, 9000] = math.nan, math.inf
+    x[5], x[6], x[7] = torch.arange(20000) / 100, x[6] * 1e4, x[7] - 1e30
+    x = x if axis else x.T.contiguous()
+    text = trace(lambda x: softmax(x, axis), "x".join(map(str, x.shape)) + "xf32")
+    found = load(text, with_few_threads(target), UNSPLIT)(x)
+    expected = x.double().softmax(axis).float()
+    torch.testing.assert_close(found, expected, rtol=1e-5, atol=1e-30, equal_nan=True)
 
 
 def test_prologues_and_epilogues(target):
