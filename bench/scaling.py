@@ -1,11 +1,13 @@
 """Compiles graphs of several kinds at two sizes, and compares the time and the memory."""
 
 import argparse
+import ctypes
 import functools
 import multiprocessing
-import resource
+import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
 
 import frit
 from bench.builder import Tensor, concat, fused, trace
@@ -70,18 +72,25 @@ GRAPHS: dict[str, Callable[[int], str]] = {
 }
 
 
+def read_memory(field: str) -> int:
+    """The bytes that Linux lists for this process under `field`."""
+    lines = Path("/proc/self/status").read_text().splitlines()
+    return next(int(line.split()[1]) << 10 for line in lines if line.startswith(field))
+
+
 def compile_text(source: str, target: str) -> tuple[float, int]:
-    """The processor's seconds, and the bytes by which the process's peak grows."""
+    """The processor's seconds, and the most bytes that the process holds beyond those before."""
     frit.compile(chain(2), target)
-    before = resource.getrusage(resource.RUSAGE_SELF)
+    # What the first compile has freed would hide part of the second's need.
+    ctypes.CDLL(None).malloc_trim(0)
+    Path("/proc/self/clear_refs").write_text("5")  # Forgets the peak.
+    before, start = read_memory("VmRSS"), time.process_time()
     frit.compile(source, target)
-    after = resource.getrusage(resource.RUSAGE_SELF)
-    seconds = after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
-    return seconds, (after.ru_maxrss - before.ru_maxrss) << 10
+    return time.process_time() - start, read_memory("VmHWM") - before
 
 
 def measure(source: str, target: str) -> tuple[float, int]:
-    """A peak never falls, so each compile has a process of its own."""
+    """Each compile has a process of its own."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver")) as pool:
         return pool.submit(compile_text, source, target).result()
 

@@ -57,7 +57,7 @@ static Status compile(llvm::StringRef source, const FritCompileOptions &given,
   FRIT_TRY(readOptions(given, options));
   return process(source, given.sourceName, artifact,
                  [&](Compiler &compiler, mlir::ModuleOp module) {
-                   return compiler.compile(module, options);
+                   return compiler.consume(module, options);
                  });
 }
 

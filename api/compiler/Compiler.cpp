@@ -190,6 +190,12 @@ OwningOpRef<ModuleOp> Compiler::lower(ModuleOp module,
 
 FailureOr<std::string> Compiler::compile(ModuleOp module,
                                          const CompileOptions &options) {
+  OwningOpRef<ModuleOp> copy = module.clone();
+  return consume(*copy, options);
+}
+
+FailureOr<std::string> Compiler::consume(ModuleOp module,
+                                         const CompileOptions &options) {
   SmallVector<StringRef> specs;
   StringRef(options.target).split(specs, ';');
   if (specs.size() > 1 && options.emit != Emit::Module)
@@ -198,14 +204,15 @@ FailureOr<std::string> Compiler::compile(ModuleOp module,
            << options.target << "'";
 
   std::string product;
-  for (StringRef spec : specs) {
-    CompileOptions one = options;
-    one.target = spec.str();
-    OwningOpRef<ModuleOp> lowered = lower(module, one);
-    if (!lowered)
-      return failure();
+  for (StringRef &spec : specs) {
+    OwningOpRef<ModuleOp> copy =
+        &spec == &specs.back() ? nullptr : module.clone();
+    ModuleOp lowered = copy ? *copy : module;
     FailureOr<Target> target = findTarget(context.get(), spec, options.emit);
-    FailureOr<std::string> part = emit(*lowered, *target, options.emit);
+    if (failed(target) ||
+        failed(runPipeline(lowered, *target, options.pipelineOptions)))
+      return failure();
+    FailureOr<std::string> part = emit(lowered, *target, options.emit);
     if (failed(part))
       return failure();
     product = std::move(product) + std::move(*part);

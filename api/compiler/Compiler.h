@@ -59,6 +59,10 @@ public:
   mlir::FailureOr<std::string> compile(mlir::ModuleOp module,
                                        const CompileOptions &options);
 
+  /// The same without the copy. It leaves `module` fit only to be erased.
+  mlir::FailureOr<std::string> consume(mlir::ModuleOp module,
+                                       const CompileOptions &options);
+
   /// Runs the pipeline for one target on a copy of `module`. Null on failure.
   mlir::OwningOpRef<mlir::ModuleOp> lower(mlir::ModuleOp module,
                                           const CompileOptions &options);

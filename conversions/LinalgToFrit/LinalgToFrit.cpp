@@ -292,24 +292,31 @@ struct ConvertLinalgToFritPass
   void runOnOperation() override {
     Operation *root = getOperation();
     DenseSet<Operation *> created;
+    bool untouched = true;
+    auto replace = [&](Operation *op) {
+      bool replaced = succeeded(frit::importer::replace(op, created));
+      untouched &= !replaced;
+      return replaced;
+    };
     // Loops and branches are recognised by the ops in them, as they were
     // written. An outer loop goes first, and leaves copies of the inner ones.
     for (bool changed = true; std::exchange(changed, false);)
       root->walk<WalkOrder::PreOrder>([&](scf::ForOp op) {
-        if (op == root || op.getNumResults() == 0 ||
-            failed(frit::importer::replace(op, created)))
+        if (op == root || op.getNumResults() == 0 || !replace(op))
           return WalkResult::advance();
         changed = true;
         return WalkResult::skip();
       });
     root->walk([&](scf::IfOp op) {
       if (op != root && op.getNumResults() > 0)
-        std::ignore = frit::importer::replace(op, created);
+        replace(op);
     });
     root->walk([&](Operation *op) {
       if (op != root && op->getNumResults() > 0 && isUpstream(op))
-        std::ignore = frit::importer::replace(op, created);
+        replace(op);
     });
+    if (untouched)
+      markAllAnalysesPreserved();
     if (created.empty())
       return;
     // A dead primitive that was written stays, for the sake of its checks.

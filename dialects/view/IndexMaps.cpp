@@ -232,8 +232,11 @@ SmallVector<ViewRead> PadOp::mapIndex(ArrayRef<IndexExpr> index,
 SmallVector<Shape> ConcatOp::inferShapes(SizeContext &sizes) {
   int64_t axis = getAxis();
   Shape shape = requireSameShape(sizes, (*this)->getOpOperands(), axis);
-  for (Value input : getInputs().drop_front())
-    shape[axis] = shape[axis] + sizes.getShape(input)[axis];
+  // The algebra would keep each partial sum, if they were added one by one.
+  SmallVector<Term> terms;
+  for (Value input : getInputs())
+    llvm::append_range(terms, sizes.getShape(input)[axis].getTerms());
+  shape[axis] = sizes.getAlgebra().getSum(terms);
   return {shape};
 }
 

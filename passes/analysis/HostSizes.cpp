@@ -8,6 +8,12 @@ using namespace mlir;
 
 namespace frit {
 
+template <typename OpTy>
+Value HostSizes::apply(Value a, Value b) {
+  Value &result = applied[{TypeID::get<OpTy>(), a, b}];
+  return result ? result : result = OpTy::create(builder, loc, a, b);
+}
+
 Value HostSizes::write(const Atom *atom) {
   if (atom->isVariable())
     return writeSymbol(atom->expr);
@@ -27,8 +33,7 @@ Value HostSizes::write(const Term &term, IndexAlgebra &algebra) {
     product = (*this)(algebra.getConstant(term.coefficient));
   for (const Atom *atom : term.factors) {
     Value factor = (*this)(atom->expr);
-    product =
-        product ? arith::MulIOp::create(builder, loc, factor, product) : factor;
+    product = product ? apply<arith::MulIOp>(factor, product) : factor;
   }
   return product;
 }
@@ -42,10 +47,14 @@ Value HostSizes::operator()(IndexExpr expr) {
   } else if (const Atom *atom = expr.getAtom()) {
     result = write(atom);
   } else {
-    for (const Term &term : expr.getTerms()) {
-      Value next = write(term, expr.getAlgebra());
-      result =
-          result ? arith::AddIOp::create(builder, loc, result, next) : next;
+    // With the constant last, the offsets of many pieces share their sums.
+    for (bool isConstant : {false, true}) {
+      for (const Term &term : expr.getTerms()) {
+        if (term.factors.empty() != isConstant)
+          continue;
+        Value next = write(term, expr.getAlgebra());
+        result = result ? apply<arith::AddIOp>(result, next) : next;
+      }
     }
   }
   return written[expr] = result;

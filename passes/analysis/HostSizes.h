@@ -24,6 +24,8 @@ public:
   mlir::Value operator()(IndexExpr expr);
 
 private:
+  template <typename OpTy>
+  mlir::Value apply(mlir::Value a, mlir::Value b);
   mlir::Value write(const Atom *atom);
   mlir::Value write(const Term &term, IndexAlgebra &algebra);
 
@@ -31,6 +33,9 @@ private:
   mlir::Location loc;
   SymbolWriter writeSymbol;
   llvm::DenseMap<IndexExpr, mlir::Value> written;
+  llvm::DenseMap<std::tuple<mlir::TypeID, mlir::Value, mlir::Value>,
+                 mlir::Value>
+      applied;
 };
 
 } // namespace frit

@@ -10,13 +10,13 @@ namespace frit {
 
 /// Calls `split(op, chunks)` on each `OpTy` of `function` to which
 /// `countChunks(op, sizes, target, threshold)` gives several. All are counted
-/// first, since a split outdates the sizes.
+/// first, since a split outdates the sizes. Returns whether any was split.
 template <typename OpTy, typename Count, typename Split>
-mlir::LogicalResult splitIntoChunks(mlir::func::FuncOp function,
-                                    int64_t threshold, Count countChunks,
-                                    Split split) {
+mlir::FailureOr<bool> splitIntoChunks(mlir::func::FuncOp function,
+                                      int64_t threshold, Count countChunks,
+                                      Split split) {
   if (function.isExternal() || function.getOps<OpTy>().empty())
-    return mlir::success();
+    return false;
   mlir::FailureOr<Target> target = Target::lookUpOrDefault(function);
   if (failed(target))
     return mlir::failure();
@@ -31,7 +31,7 @@ mlir::LogicalResult splitIntoChunks(mlir::func::FuncOp function,
       splits.emplace_back(op, chunks);
   for (auto [op, chunks] : splits)
     split(op, chunks);
-  return mlir::success();
+  return !splits.empty();
 }
 
 } // namespace frit

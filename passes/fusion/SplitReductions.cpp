@@ -216,9 +216,12 @@ struct SplitReductionsPass
     auto rewrite = [&](axis::ReduceOp reduce, int64_t chunks) {
       split(reduce, chunks, totals.erase(reduce));
     };
-    if (failed(splitIntoChunks<axis::ReduceOp>(getOperation(), threshold, count,
-                                               rewrite)))
+    FailureOr<bool> changed = splitIntoChunks<axis::ReduceOp>(
+        getOperation(), threshold, count, rewrite);
+    if (failed(changed))
       signalPassFailure();
+    else if (!*changed)
+      markAllAnalysesPreserved();
   }
 };
 } // namespace

@@ -253,8 +253,6 @@ kernel::FuncOp ProgramWriter::addKernel(kernel::FuncOp kernel) {
         OperationEquivalence::isRegionEquivalentTo(
             &known.getRegion(), &kernel.getRegion(),
             OperationEquivalence::IgnoreLocations)) {
-      for (kernel::FuncOp each : {known, kernel})
-        sources[known].insert_range(each.getReportAttr().getSources());
       kernel.erase();
       return known;
     }
@@ -318,8 +316,6 @@ LogicalResult ProgramWriter::writeRegion(kernel::RegionOp region) {
     operands.push_back(buffers.at(scalar));
 
   kernel::FuncOp kernel = writeKernel(*formula, arguments, region.getLoc());
-  kernel.setReportAttr(makeReport(region, *formula, sizes,
-                                  [&](Value value) { return getName(value); }));
   // A CPU reads vectors from any address.
   for (size_t position : llvm::seq(arguments.tensors.size())) {
     Value tensor = arguments.tensors[position];
@@ -331,8 +327,12 @@ LogicalResult ProgramWriter::writeRegion(kernel::RegionOp region) {
                         prologue.getI64IntegerAttr(std::min<int64_t>(
                             parameter ? getAlignment(*parameter) : 16, 16)));
   }
-  kernel::CallOp::create(calls, region.getLoc(), addKernel(kernel).getName(),
-                         operands);
+  kernel = addKernel(kernel);
+  if (!kernel.getReportAttr())
+    kernel.setReportAttr(makeReport(
+        region, *formula, sizes, [&](Value value) { return getName(value); }));
+  collectSources(region, sources[kernel]);
+  kernel::CallOp::create(calls, region.getLoc(), kernel.getName(), operands);
   return success();
 }
 

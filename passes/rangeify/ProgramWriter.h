@@ -74,7 +74,7 @@ private:
   kernel::StatusOp status;
   llvm::SmallVector<mlir::Attribute> faults;
   std::unordered_multimap<size_t, kernel::FuncOp> kernels;
-  /// The source ops of all the regions that each shared kernel serves.
+  /// The source ops of all the regions that each kernel serves.
   llvm::DenseMap<mlir::Operation *, llvm::SetVector<mlir::Attribute>> sources;
 };
 

@@ -196,16 +196,19 @@ static IndexExpr countBytes(const Formula &formula, SizeAnalysis &sizes) {
   return bytes;
 }
 
+void collectSources(kernel::RegionOp region, SetVector<Attribute> &sources) {
+  for (Operation &op : region.getBody()->without_terminator())
+    sources.insert(StringAttr::get(
+        op.getContext(),
+        describeSource(op.getLoc(), op.getName().getStringRef())));
+}
+
 kernel::ReportAttr makeReport(kernel::RegionOp region, const Formula &formula,
                               SizeAnalysis &sizes,
                               function_ref<std::string(Value)> getName) {
   Builder builder(region);
-  SetVector<Attribute> sources;
-  for (Operation &op : region.getBody()->without_terminator())
-    sources.insert(builder.getStringAttr(
-        describeSource(op.getLoc(), op.getName().getStringRef())));
   return kernel::ReportAttr::get(
-      builder.getContext(), builder.getArrayAttr(sources.getArrayRef()),
+      builder.getContext(), builder.getArrayAttr({}),
       builder.getStringAttr(FormulaPrinter(formula, sizes, getName).print()),
       builder.getStringAttr(sizes.describe(countBytes(formula, sizes))),
       builder.getStringAttr(region.getBoundary().value_or("")), {});

@@ -12,7 +12,12 @@ namespace frit {
 /// The op that the user wrote, and its place: `fused.softmax at a.mlir:3:8`.
 std::string describeSource(mlir::Location loc, llvm::StringRef opName);
 
-/// `getName` names the tensors and scalars that the formula reads and writes.
+/// Adds the description of each op in `region`.
+void collectSources(kernel::RegionOp region,
+                    llvm::SetVector<mlir::Attribute> &sources);
+
+/// A report without sources. `getName` names the tensors and scalars that the
+/// formula reads and writes.
 kernel::ReportAttr
 makeReport(kernel::RegionOp region, const Formula &formula, SizeAnalysis &sizes,
            llvm::function_ref<std::string(mlir::Value)> getName);

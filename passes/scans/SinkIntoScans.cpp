@@ -117,8 +117,9 @@ static axis::ScanOp sinkAnyMap(axis::ScanOp scan) {
 namespace {
 struct SinkIntoScansPass : impl::SinkIntoScansPassBase<SinkIntoScansPass> {
   void runOnOperation() override {
-    if (!getOperation().getBody().hasOneBlock())
-      return;
+    if (!getOperation().getBody().hasOneBlock() ||
+        getOperation().getOps<axis::ScanOp>().empty())
+      return markAllAnalysesPreserved();
     for (axis::ScanOp scan :
          llvm::to_vector(getOperation().getOps<axis::ScanOp>()))
       while (scan)

@@ -275,9 +275,12 @@ struct SplitScansPass : impl::SplitScansPassBase<SplitScansPass> {
     auto split = [](axis::ScanOp scan, int64_t chunks) {
       Splitter(scan, *matchCumulative(scan), chunks).run();
     };
-    if (failed(splitIntoChunks<axis::ScanOp>(getOperation(), threshold,
-                                             countChunks, split)))
+    FailureOr<bool> changed = splitIntoChunks<axis::ScanOp>(
+        getOperation(), threshold, countChunks, split);
+    if (failed(changed))
       signalPassFailure();
+    else if (!*changed)
+      markAllAnalysesPreserved();
   }
 };
 } // namespace

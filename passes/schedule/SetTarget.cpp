@@ -23,6 +23,7 @@ struct SetTargetPass : impl::SetTargetPassBase<SetTargetPass> {
     }
     module->setAttr(Target::kAttr,
                     StringAttr::get(&getContext(), target->str()));
+    markAllAnalysesPreserved();
   }
 };
 } // namespace

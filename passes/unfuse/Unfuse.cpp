@@ -59,7 +59,7 @@ private:
   FailureOr<SmallVector<Value>> applyRule(UnfusableOpInterface op);
   LogicalResult expandWithin(Operation *root, int depth);
   LogicalResult expand(UnfusableOpInterface op, int depth);
-  LogicalResult verifyNoneLeft();
+  Operation *findUnexpanded();
 
   /// Empty if all ops are to be expanded.
   DenseSet<OperationName> chosen;
@@ -157,16 +157,19 @@ LogicalResult UnfusePass::expand(UnfusableOpInterface op, int depth) {
   }));
 }
 
-LogicalResult UnfusePass::verifyNoneLeft() {
-  WalkResult result = getOperation()->walk([&](Operation *op) -> WalkResult {
+Operation *UnfusePass::findUnexpanded() {
+  Operation *found = nullptr;
+  getOperation()->walk([&](Operation *op) {
     if (isChosen(op) || (unrollScans && isa<axis::ScanOp>(op)))
-      return op->emitOpError("is left after --unfuse");
-    return WalkResult::advance();
+      found = op;
+    return found ? WalkResult::interrupt() : WalkResult::advance();
   });
-  return failure(result.wasInterrupted());
+  return found;
 }
 
 void UnfusePass::runOnOperation() {
+  if (!findUnexpanded())
+    return markAllAnalysesPreserved();
   if (failed(expandWithin(getOperation(), 0)))
     return signalPassFailure();
   auto unroll = [](axis::ScanOp scan) -> WalkResult {
@@ -174,6 +177,8 @@ void UnfusePass::runOnOperation() {
   };
   if (unrollScans && getOperation()->walk(unroll).wasInterrupted())
     return signalPassFailure();
-  if (failed(verifyNoneLeft()))
+  if (Operation *left = findUnexpanded()) {
+    left->emitOpError("is left after --unfuse");
     signalPassFailure();
+  }
 }
