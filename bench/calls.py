@@ -63,7 +63,7 @@ def through_c(name: str, device: str) -> None:
     x, y, result = torch.randn(3, side, side, device=device, dtype=dtype)
     module = frit.compile(trace(KERNELS[name], *map(programs.describe, (x, y))), device)
     function = module["main"]
-    instance, index = function.locate(next(d for d in frit.devices() if d.backend == device))
+    instance, index = function._locate(next(d for d in frit.devices() if d.backend == device))
     stream = torch.cuda.current_stream().cuda_stream if device == "cuda" else 0
     call = Call(name, stream, None)
     call.add_arguments(function.arguments, (x, y))

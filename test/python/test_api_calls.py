@@ -299,6 +299,40 @@ def test_a_donated_argument_becomes_the_result(target):
     assert x.tolist() == [0, 0, 5, 0]
 
 
+def test_a_call_that_repeats_sees_each_change(target):
+    f = frit.compile(
+        """func.func @f(%x: tensor<?xf32>, %i: tensor<1xi32>, %s: f32) -> tensor<1xf32> {
+             %y = view.gather %x[%i] axes [0] : (tensor<?xf32>, tensor<1xi32>) -> tensor<1xf32>
+             %z = pw.map (%a = %y) : (tensor<1xf32>) -> tensor<1xf32> {
+               %b = arith.mulf %a, %s : f32
+               pw.yield %b : f32
+             }
+             return %z : tensor<1xf32>
+           }""",
+        target,
+    )
+    device = "cuda" if target.startswith("cuda") else "cpu"
+    x, i = torch.arange(64.0, device=device), torch.tensor([2], dtype=torch.int32, device=device)
+    results = [f(x[4 * k :][:4], i, 2) for k in range(12)]
+    assert torch.cat(results).tolist() == [8 * k + 4 for k in range(12)]
+
+    assert f(x[:4], i, 3).item() == 6
+    assert f(x[:9], i + 6, 2).item() == 16
+    for arguments, message in [
+        ((x[:4].double(), i, 2), "expected elements of type f32"),
+        ((x[:8:2], i, 2), "stride"),
+        ((torch._neg_view(x[:4]), i, 2), "lazy negation"),
+        ((x[:4], i, "2"), "expected a number"),
+        ((x[:4], 2, 2), "expected a tensor"),
+        ((x[:4], i), "is missing"),
+    ]:
+        with refused(message):
+            f(*arguments)
+    with pytest.raises(frit.IndexRangeError):
+        f(x[:4], i + 2, 2)
+        f.synchronize()
+
+
 def test_cuda_runs_on_torchs_stream_and_in_its_graphs(cuda):
     f, x = flip(cuda), torch.zeros(1 << 16, 4, device="cuda")
     torch.cuda.synchronize()

@@ -41,6 +41,7 @@ CASES = [
     same(lambda x, w, **_: (2 - x * w) / (1 + abs(x)) ** 1.5),
     same(lambda x, w, **_: -(x + np.arange(6, dtype=np.float32)) * x.reshape(-1, 6, 1).sum(2)),
     same(lambda x, w, **_: (x > w) & ~(x == 1) | (x >= 0.5)),
+    same(lambda i, **_: -7 % (i | 1)),
     same(lambda i, **_: (-i // 4 + i % -3) ^ (~i << 2) ^ (i >> 1)),
     same(lambda u, **_: (u // 3 >> 1) + 200),
     same(lambda u, **_: u.max(0)),

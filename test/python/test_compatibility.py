@@ -23,6 +23,21 @@ def release(request):
     return request.param
 
 
+def list_flags(name):
+    """The flags of a tool. An option of a pass follows the pass's name."""
+    flags, owner = set(), ""
+    for indent, flag in re.findall(r"^( +)(--?[a-z][\w-]*)", run_tool(name, "--help").stdout, re.M):
+        owner = owner if len(indent) > 6 else flag
+        flags.add(f"{name} {owner} {flag}" if len(indent) > 6 else f"{name} {flag}")
+    return flags
+
+
+def test_flags_and_passes_keep_their_names(release):
+    frozen = set((release / "flags.txt").read_text().splitlines())
+    current = set().union(*map(list_flags, ("frit-compile", "frit-opt", "frit-run")))
+    assert frozen and frozen - current == set()
+
+
 def test_every_op_is_frozen():
     frozen = "".join((release / "ops.mlir").read_text() for release in RELEASES)
     for dialect in "pw", "view", "axis", "fused":

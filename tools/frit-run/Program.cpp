@@ -55,8 +55,8 @@ Error Program::readFiles(const ProgramFlags &flags) {
   if (!is_contained<StringRef>({"", kind, target}, StringRef(flags.target)))
     return makeError("{0} is compiled for {1}, found --target={2}", flags.file,
                      target, flags.target);
-  if (flags.noFuse || !flags.pipelineOptions.empty())
-    return makeError("{0} is compiled already, so --no-fuse and "
+  if (flags.noFuse || flags.remarks || !flags.pipelineOptions.empty())
+    return makeError("{0} is compiled already, so --no-fuse, --remarks and "
                      "--pipeline-options do not apply",
                      flags.file);
   if (!flags.checks())

@@ -114,7 +114,7 @@ class Function:
         self._perform(query, arguments, named, None, None)
         return size.value
 
-    def locate(self, device: Device) -> tuple[int, int]:
+    def _locate(self, device: Device) -> tuple[int, int]:
         """For a caller of the C API: the FritInstance on `device`, and this function's index."""
         return self._instances.on(device), self._index
 

@@ -236,6 +236,9 @@ class Node:
         """Of integers, with the sign of `other`. `rem` has that of the dividend."""
         return self.apply("sub", self // other * other)
 
+    def __rmod__(self, other: Operand) -> Node:
+        return other - other // self * self  # type: ignore[no-any-return]
+
     def to(self, dtype: Any) -> Node:
         return self.apply("cast", dtype=dtype)
 

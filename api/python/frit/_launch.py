@@ -42,7 +42,7 @@ class Compiled(Protocol):
     arguments: tuple[Parameter, ...]
     results: tuple[Parameter, ...]
 
-    def locate(self, device: Device) -> tuple[int, int]: ...
+    def _locate(self, device: Device) -> tuple[int, int]: ...
 
 
 def _locate(words: "array[int]") -> int:
@@ -76,7 +76,7 @@ class Launch:
     def __init__(
         self, function: Compiled, device: Device, first: Sequence[Any], masks: Sequence[int] = ()
     ) -> None:
-        self._instance, index = function.locate(device)
+        self._instance, index = function._locate(device)
         self._cuda = torch.device("cuda", device.index) if device.backend == "cuda" else None
         arguments = function.arguments
         self._tensor_positions = [i for i, x in enumerate(arguments) if x.shape is not None]
@@ -97,10 +97,7 @@ class Launch:
         self._shapes = array("q", [n for x in tensors for n in x.shape] + unknown)
         self._strides = array("q", [n for x in tensors for n in x.stride()] + unknown)
         self._tensors = self._describe_all(
-            [
-                (x.dtype, (CUDA, x.get_device()) if x.is_cuda else HOST, x.ndim)
-                for x in tensors
-            ]
+            [(x.dtype, (CUDA, x.get_device()) if x.is_cuda else HOST, x.ndim) for x in tensors]
             + [(dtype, device.location, rank) for dtype, rank in zip(dtypes, ranks, strict=True)]
         )
         self._values = self._list_values(arguments, first)

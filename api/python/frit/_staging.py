@@ -27,7 +27,7 @@ class Staging:
             copy = TENSOR.allocate(layout, self._device.location, self._stream)
             self._copies[key] = copy
             if defined:
-                copy.write(host)
+                copy._write(host)
         if written:
             self._written.append((copy, host))
         return TENSOR.borrow(copy, self._stream, written)[0]
@@ -35,4 +35,4 @@ class Staging:
     def finish(self) -> None:
         """Copies back what the call wrote."""
         for copy, host in self._written:
-            copy.read(host)
+            copy._read(host)

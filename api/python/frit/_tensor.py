@@ -47,10 +47,10 @@ class Tensor:
             self._allocate(read_layout(source), find_device(device))
         except BufferError as failure:
             raise ArgumentError(f"cannot copy the array: {failure}") from None
-        self.write(source)
+        self._write(source)
 
     @classmethod
-    def empty(cls, layout: Layout, device: Device) -> "Tensor":
+    def _empty(cls, layout: Layout, device: Device) -> "Tensor":
         tensor = cls.__new__(cls)
         tensor._allocate(layout, device)
         return tensor
@@ -78,18 +78,18 @@ class Tensor:
         address = (host.data or 0) + host.byte_offset
         check(function(self.device.handle, self._memory, 0, address, self._bytes, self._stream))
 
-    def write(self, source: DLTensor) -> None:
+    def _write(self, source: DLTensor) -> None:
         """Copies from a host tensor of the same layout."""
         self._copy(lib.fritMemoryWrite, source)
 
-    def read(self, destination: DLTensor) -> None:
+    def _read(self, destination: DLTensor) -> None:
         """Copies to a host tensor of the same layout."""
         self._copy(lib.fritMemoryRead, destination)
 
     def _to_host(self, kind: Kind) -> Any:
         array = kind.allocate(Layout(self.dtype, self.shape, self.strides, 1), HOST, 0)
         address, _owner = kind.borrow(array, 0, True)
-        self.read(DLTensor.from_address(address))
+        self._read(DLTensor.from_address(address))
         return array
 
     def numpy(self) -> Any:
@@ -169,7 +169,7 @@ class TensorKind(Kind):
         return ctypes.addressof(tensor._described), tensor
 
     def allocate(self, layout: Layout, location: Location, stream: int) -> Any:
-        tensor = Tensor.empty(layout, get_device(_BACKENDS[location[0]], location[1]))
+        tensor = Tensor._empty(layout, get_device(_BACKENDS[location[0]], location[1]))
         tensor._stream = stream
         return tensor
 
