@@ -129,8 +129,11 @@ void EntryConverter::bindArguments() {
     }
   }
   words.push_back(1);
-  shader.declarePushConstants(words);
-  firstBlock = shader.loadPushConstant(scalars.size(), 1).front();
+  bool pushed = 4 * llvm::sum_of(words) <= shader.target.pushConstantBytes;
+  if (!pushed)
+    shader.declareUniforms(memories.size(), scalars.size());
+  shader.declarePushConstants(pushed ? words : ArrayRef(words).take_back());
+  firstBlock = shader.loadPushConstant(pushed ? scalars.size() : 0, 1).front();
   shader.opaqueZero = firstBlock >> 31;
 
   for (auto [index, argument] : llvm::enumerate(scalars)) {
@@ -139,7 +142,8 @@ void EntryConverter::bindArguments() {
     Type type = argument.getType();
     if (type.isIndex())
       type = shader.builder.getIntegerType(32 * words[index]);
-    Scalars bits = shader.loadPushConstant(index, words[index]);
+    Scalars bits = pushed ? shader.loadPushConstant(index, words[index])
+                          : shader.loadUniform(index, words[index]);
     set(argument, {type.getIntOrFloatBitWidth() < 32 ? truncateTo(bits[0], type)
                                                      : fromWords(bits, type)});
   }

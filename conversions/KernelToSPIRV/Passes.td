@@ -21,7 +21,8 @@ def ConvertKernelToSPIRV : Pass<"convert-kernel-to-spirv", "::mlir::ModuleOp"> {
     - the bytes between that binding's start and the buffer's as specialization
       constant `k`;
     - its scalars, in order, as push constants of one or two words, and after
-      them the number of the dispatch's first block.
+      them the number of the dispatch's first block. If they do not fit, they
+      take 8 bytes each of a uniform buffer at the binding after the last.
   }];
 }
 

@@ -231,6 +231,24 @@ Scalars Shader::loadPushConstant(unsigned index, unsigned words) {
   return result;
 }
 
+void Shader::declareUniforms(unsigned binding, unsigned scalars) {
+  // The elements of a uniform array are at least 16 bytes apart.
+  Type pairs = ArrayType::get(getWordsType(4), (scalars + 1) / 2, 16);
+  uniforms = declare("uniforms", PointerType::get(StructType::get(pairs, 0u),
+                                                  StorageClass::Uniform));
+  auto variable = cast<GlobalVariableOp>(uniforms.op);
+  variable.setDescriptorSet(0);
+  variable.setBinding(binding);
+}
+
+Scalars Shader::loadUniform(unsigned index, unsigned words) {
+  Scalars result;
+  for (unsigned part = 0; part < words; ++part)
+    result.push_back(load(pointTo(
+        uniforms, {word(0), word(index / 2), word(index % 2 * 2 + part)})));
+  return result;
+}
+
 Scalar Shader::declareSpecConstant(unsigned id) {
   OpBuilder before(function);
   auto declaration = SpecConstantOp::create(before, entry.getLoc(),

@@ -52,6 +52,9 @@ public:
   /// Declares one push constant of each of these numbers of words.
   void declarePushConstants(llvm::ArrayRef<unsigned> words);
   Scalars loadPushConstant(unsigned index, unsigned words);
+  /// Declares a uniform buffer at `binding`, with two words for each scalar.
+  void declareUniforms(unsigned binding, unsigned scalars);
+  Scalars loadUniform(unsigned index, unsigned words);
   /// Declares a word that is 0 unless the pipeline says otherwise.
   Scalar declareSpecConstant(unsigned id);
 
@@ -113,7 +116,7 @@ private:
   mlir::Operation *module = nullptr;
   mlir::Operation *function = nullptr;
   mlir::Block *body = nullptr;
-  Global pushConstants;
+  Global pushConstants, uniforms;
   llvm::MapVector<llvm::StringRef, Global> builtins;
   llvm::DenseMap<unsigned, llvm::SmallVector<Global>> writtenBindings;
   llvm::DenseMap<mlir::Attribute, mlir::Value> constants;

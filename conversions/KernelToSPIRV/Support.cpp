@@ -120,13 +120,15 @@ static LogicalResult checkOp(Operation *op, const Target &target) {
 }
 
 static LogicalResult checkLimits(EntryOp entry, const Target &target) {
-  int64_t buffers = 0, pushBytes = 4, scratchBytes = 0;
-  for (BlockArgument argument : entry.getArguments()) {
-    if (isa<BufferType>(argument.getType()))
-      ++buffers;
-    else
-      pushBytes += 4 * getPushWords(argument);
-  }
+  // Every device takes a uniform buffer of 16 KiB.
+  constexpr int64_t kMostScalars = 2048;
+  int64_t buffers =
+      llvm::count_if(entry.getArgumentTypes(), llvm::IsaPred<BufferType>);
+  int64_t scalars = entry.getNumArguments() - buffers, scratchBytes = 0;
+  if (scalars > kMostScalars)
+    return refuse(entry) << "kernel '" << entry.getSymName() << "' needs "
+                         << scalars << " scalars, but Vulkan allows "
+                         << kMostScalars;
   for (ScratchOp scratch : entry.getOps<ScratchOp>())
     scratchBytes += getSharedBytes(scratch);
 
@@ -138,8 +140,6 @@ static LogicalResult checkLimits(EntryOp entry, const Target &target) {
        {Limit{"threads", "max_threads", entry.getThreadsAttr().getInt(),
               target.maxThreads},
         Limit{"buffers", "max_buffers", buffers, target.maxBuffers},
-        Limit{"bytes of scalars", "push_constant_bytes", pushBytes,
-              target.pushConstantBytes},
         Limit{"bytes of shared memory", "scratch_bytes", scratchBytes,
               target.scratchBytes}})
     if (limit.needed > limit.allowed)

@@ -61,6 +61,7 @@ Status Allocator::create(uint64_t bytes, Use use,
                             .size = (bytes + kAllocationAlignment - 1) &
                                     -kAllocationAlignment,
                             .usage = VK_BUFFER_USAGE_STORAGE_BUFFER_BIT |
+                                     VK_BUFFER_USAGE_UNIFORM_BUFFER_BIT |
                                      VK_BUFFER_USAGE_TRANSFER_SRC_BIT |
                                      VK_BUFFER_USAGE_TRANSFER_DST_BIT};
   FRIT_TRY(allocation->buffer.create(context.device, vkCreateBuffer, buffer,

@@ -38,6 +38,11 @@ public:
   /// A buffer to bind where a tensor is empty.
   Status getPlaceholder(const Allocation *&found);
 
+  /// A buffer that the host writes in place, and that the caller owns.
+  Status createMapped(uint64_t bytes, std::unique_ptr<Allocation> &result) {
+    return create(bytes, Use::Staging, result);
+  }
+
   Status write(Buffer to, const void *from, uint64_t bytes);
   Status read(Buffer from, void *to, uint64_t bytes);
 

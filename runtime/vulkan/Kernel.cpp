@@ -9,7 +9,8 @@ namespace frit::runtime::vulkan {
 
 // From the SPIR-V specification.
 constexpr uint32_t kMagic = 0x07230203, kHeaderWords = 5;
-constexpr uint32_t kOpCapability = 17, kOpMemberDecorate = 72;
+constexpr uint32_t kOpCapability = 17, kOpVariable = 59, kOpMemberDecorate = 72;
+constexpr uint32_t kStorageClassUniform = 2;
 constexpr uint32_t kCapabilityGroupNonUniform = 61, kDecorationOffset = 35;
 
 static std::span<const uint32_t> getWords(const KernelCode &code) {
@@ -36,6 +37,9 @@ Status Kernel::readInterface(uint32_t moduleSubgroupSize) {
     if (opcode == kOpCapability && length == 2 &&
         words[1] == kCapabilityGroupNonUniform)
       subgroupSize = moduleSubgroupSize;
+    if (opcode == kOpVariable && length >= 4 &&
+        words[3] == kStorageClassUniform)
+      hasUniforms = true;
     if (opcode == kOpMemberDecorate && length == 5 &&
         words[3] == kDecorationOffset) {
       if (words[2] > numScalars)
@@ -44,7 +48,9 @@ Status Kernel::readInterface(uint32_t moduleSubgroupSize) {
     }
     words = words.subspan(length);
   }
-  for (size_t scalar = 0; scalar < numScalars; ++scalar) {
+  if (hasUniforms)
+    pushOffsets = {0};
+  for (size_t scalar = 0; scalar + 1 < pushOffsets.size(); ++scalar) {
     uint32_t bytes = pushOffsets[scalar + 1] - pushOffsets[scalar];
     if (pushOffsets[0] != 0 || (bytes != 4 && bytes != 8))
       return damaged;
@@ -74,16 +80,22 @@ Status Kernel::checkLimits() const {
   return {};
 }
 
+VkDescriptorType Kernel::getDescriptorType(uint32_t binding) const {
+  return binding < numBuffers ? VK_DESCRIPTOR_TYPE_STORAGE_BUFFER
+                              : VK_DESCRIPTOR_TYPE_UNIFORM_BUFFER;
+}
+
 Status Kernel::createLayouts() {
+  uint32_t count = numBuffers + hasUniforms;
   std::vector<VkDescriptorSetLayoutBinding> bindings;
-  for (uint32_t binding = 0; binding < numBuffers; ++binding)
+  for (uint32_t binding = 0; binding < count; ++binding)
     bindings.push_back({.binding = binding,
-                        .descriptorType = VK_DESCRIPTOR_TYPE_STORAGE_BUFFER,
+                        .descriptorType = getDescriptorType(binding),
                         .descriptorCount = 1,
                         .stageFlags = VK_SHADER_STAGE_COMPUTE_BIT});
   VkDescriptorSetLayoutCreateInfo set{
       .sType = VK_STRUCTURE_TYPE_DESCRIPTOR_SET_LAYOUT_CREATE_INFO,
-      .bindingCount = numBuffers,
+      .bindingCount = count,
       .pBindings = bindings.data()};
   FRIT_TRY(setLayout.create(context.device, vkCreateDescriptorSetLayout, set,
                             "lay out a kernel's buffers"));
@@ -156,7 +168,7 @@ void Kernel::push(VkCommandBuffer commands, std::span<const Argument> arguments,
   std::vector<std::byte> bytes(getPushBytes());
   const uint32_t *offset = pushOffsets.data();
   for (const Argument &argument : arguments) {
-    if (argument.access != Access::Scalar)
+    if (argument.access != Access::Scalar || hasUniforms)
       continue;
     std::memcpy(&bytes[offset[0]], &argument.bits, offset[1] - offset[0]);
     ++offset;

@@ -4,7 +4,9 @@
 // multiple of the device's alignment, so specialization constant k says how
 // many bytes to skip from there; a kernel has one pipeline for each set of
 // skips that it meets. The push constants are the scalars, of one or two words
-// each, and then the number of the dispatch's first block.
+// each, and then the number of the dispatch's first block. A shader that has
+// a uniform buffer, at the binding after those, finds its scalars there
+// instead.
 //
 //===----------------------------------------------------------------------===//
 
@@ -30,12 +32,16 @@ public:
 
   Status getPipeline(const std::vector<uint32_t> &skips, VkPipeline &pipeline);
 
+  VkDescriptorType getDescriptorType(uint32_t binding) const;
+
   /// Records the push constants of a dispatch.
   void push(VkCommandBuffer commands, std::span<const Argument> arguments,
             uint32_t firstBlock) const;
 
   const KernelCode &code;
   uint32_t numBuffers = 0;
+  /// Whether the scalars take 8 bytes each of a uniform buffer.
+  bool hasUniforms = false;
   Owned<VkDescriptorSetLayout, vkDestroyDescriptorSetLayout> setLayout;
   Owned<VkPipelineLayout, vkDestroyPipelineLayout> layout;
 

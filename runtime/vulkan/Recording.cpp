@@ -3,6 +3,7 @@
 #include "runtime/vulkan/Recording.h"
 
 #include <algorithm>
+#include <cstring>
 
 namespace frit::runtime::vulkan {
 
@@ -55,26 +56,58 @@ Status Recording::resolve(Step &step) {
   return kernel.getPipeline(skips, step.pipeline);
 }
 
+/// Gives each step that needs one a part of `uniforms` as its last buffer.
+Status Recording::writeUniforms() {
+  // No device asks for more alignment than 256 bytes.
+  constexpr size_t kUnit = 256 / sizeof(uint64_t);
+  std::vector<uint64_t> slots;
+  std::vector<Step *> users;
+  for (Step &step : steps) {
+    if (!program.kernels[step.kernel].hasUniforms)
+      continue;
+    size_t first = slots.size();
+    for (const Argument &argument : step.arguments)
+      if (argument.access == Access::Scalar)
+        slots.push_back(argument.bits);
+    slots.resize(std::max(slots.size() + kUnit - 1, first + kUnit) / kUnit *
+                 kUnit);
+    step.buffers.push_back({VK_NULL_HANDLE, first * sizeof(uint64_t),
+                            (slots.size() - first) * sizeof(uint64_t)});
+    users.push_back(&step);
+  }
+  if (users.empty())
+    return {};
+  size_t bytes = slots.size() * sizeof(uint64_t);
+  FRIT_TRY(program.allocator.createMapped(bytes, uniforms));
+  std::memcpy(uniforms->mapped, slots.data(), bytes);
+  for (Step *step : users)
+    step->buffers.back().buffer = uniforms->buffer;
+  return {};
+}
+
 Status Recording::createDescriptors() {
   VkDevice device = program.context.device;
-  VkDescriptorPoolSize buffers{VK_DESCRIPTOR_TYPE_STORAGE_BUFFER, 1};
+  auto sets = static_cast<uint32_t>(steps.size() + 1);
+  VkDescriptorPoolSize sizes[] = {{VK_DESCRIPTOR_TYPE_STORAGE_BUFFER, 1},
+                                  {VK_DESCRIPTOR_TYPE_UNIFORM_BUFFER, sets}};
   for (const Step &step : steps)
-    buffers.descriptorCount += step.buffers.size();
+    sizes[0].descriptorCount += step.buffers.size();
   VkDescriptorPoolCreateInfo pool{
       .sType = VK_STRUCTURE_TYPE_DESCRIPTOR_POOL_CREATE_INFO,
-      .maxSets = static_cast<uint32_t>(steps.size() + 1),
-      .poolSizeCount = 1,
-      .pPoolSizes = &buffers};
+      .maxSets = sets,
+      .poolSizeCount = uniforms ? 2u : 1u,
+      .pPoolSizes = sizes};
   FRIT_TRY(descriptors.create(device, vkCreateDescriptorPool, pool,
                               "create a descriptor pool"));
 
   std::vector<VkWriteDescriptorSet> writes;
   for (Step &step : steps) {
+    const Kernel &kernel = program.kernels[step.kernel];
     VkDescriptorSetAllocateInfo info{
         .sType = VK_STRUCTURE_TYPE_DESCRIPTOR_SET_ALLOCATE_INFO,
         .descriptorPool = descriptors,
         .descriptorSetCount = 1,
-        .pSetLayouts = program.kernels[step.kernel].setLayout.address()};
+        .pSetLayouts = kernel.setLayout.address()};
     FRIT_TRY(check(vkAllocateDescriptorSets(device, &info, &step.set),
                    "allocate a descriptor set"));
     for (uint32_t binding = 0; binding < step.buffers.size(); ++binding)
@@ -82,7 +115,7 @@ Status Recording::createDescriptors() {
                         .dstSet = step.set,
                         .dstBinding = binding,
                         .descriptorCount = 1,
-                        .descriptorType = VK_DESCRIPTOR_TYPE_STORAGE_BUFFER,
+                        .descriptorType = kernel.getDescriptorType(binding),
                         .pBufferInfo = &step.buffers[binding]});
   }
   vkUpdateDescriptorSets(device, writes.size(), writes.data(), 0, nullptr);
@@ -145,6 +178,7 @@ Status Recording::record(std::span<const Launch> launches, uint32_t repeats,
     FRIT_TRY(resolve(steps.back()));
   }
   placeBarriers();
+  FRIT_TRY(writeUniforms());
   FRIT_TRY(createDescriptors());
 
   auto stamp = [&](uint32_t query) {

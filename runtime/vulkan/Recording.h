@@ -56,6 +56,7 @@ private:
   };
 
   Status resolve(Step &step);
+  Status writeUniforms();
   Status createDescriptors();
   void placeBarriers();
   void dispatch(const Step &step);
@@ -63,6 +64,8 @@ private:
   Program &program;
   std::vector<Step> steps;
   bool complete = false;
+  /// The scalars of those steps that cannot push theirs.
+  std::unique_ptr<Allocation> uniforms;
   Owned<VkDescriptorPool, vkDestroyDescriptorPool> descriptors;
   Commands commands;
 };

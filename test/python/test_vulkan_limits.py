@@ -5,7 +5,7 @@ import operator
 
 import pytest
 
-from bench.builder import trace
+from bench.builder import concat, trace
 from harness import ROOT, check, emit, module, outputs, run_tool, validate_spirv
 
 TINY = "max_buffers=4,max_groups=8"
@@ -62,6 +62,16 @@ def test_four_bindings(vulkan):
     check(module(programs), f"{vulkan},{TINY}")
     for name in ["residual_layer_norm", "transformer_layer"]:
         check((ROOT / f"examples/{name}.mlir").read_text(), f"{vulkan},{TINY}")
+
+
+def test_scalars_past_the_push_constants(vulkan):
+    programs = {
+        "pieces": (lambda *xs: concat(xs, 1), *["?x?x?xf16"] * 9),
+        "two kernels": (lambda x, y: softmax(x @ y), "?x?xf32", "?x?xf32"),
+    }
+    for spec in f"{vulkan},push_constant_bytes=8", f"{vulkan},push_constant_bytes=8,max_groups=2":
+        check(module(programs), spec)
+    assert "Uniform>" in emit(module(programs), "vulkan:desktop", "asm")
 
 
 @pytest.mark.parametrize("rows", [1, 8, 9, 64, 65, 511, 512, 513, 1100])

@@ -72,15 +72,6 @@ module attributes {kernel.target = "vulkan:minimal,max_buffers=3"} {
 
 // -----
 
-module attributes {kernel.target = "vulkan:minimal,push_constant_bytes=8"} {
-  // expected-error @below {{kernel 'k' needs 12 bytes of scalars, but the target has push_constant_bytes=8}}
-  kernel.entry @k(%a: f32, %b: i8) attributes {threads = 1} {
-    kernel.barrier
-  }
-}
-
-// -----
-
 module attributes {kernel.target = "vulkan:minimal"} {
   // expected-error @below {{kernel 'k' needs 16388 bytes of shared memory, but the target has scratch_bytes=16384}}
   kernel.entry @k() attributes {threads = 1} {
