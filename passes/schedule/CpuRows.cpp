@@ -4,6 +4,7 @@
 
 #include "passes/analysis/SizeAnalysis.h"
 #include "passes/schedule/Accesses.h"
+#include "passes/schedule/Schedules.h"
 
 using namespace mlir;
 
@@ -199,8 +200,20 @@ void RowScheduler::scheduleOnCpu() {
     if (estimate(columns) <= double(2 * width))
       slots = layout.unroll = fitPowerOfTwo(
           longest / 16, 1, std::min<int64_t>(registers, 4) / vectors);
-    return forEachStrip(vectors, work,
-                        [&](ArrayRef<Point> points) { runRowsOnCpu(points); });
+    // Tiny rows lie side by side, and only whole strips are read as vectors.
+    bool sideBySide =
+        hasTinyRows(formula, e.target) && !prefersColumns(formula);
+    if (sideBySide) {
+      vectors = slots = 1;
+      layout.unroll = std::max<int64_t>(longest.getInterval().high, 1);
+    }
+    return forEachStrip(vectors, work, [&](ArrayRef<Point> points) {
+      auto run = [&] { runRowsOnCpu(points); };
+      if (!sideBySide)
+        return run();
+      IndexExpr first = points[0][rows.back()] - e.getLane(width);
+      e.branch(columns - first - width, run, run);
+    });
   }
 
   orderRowsByLoads();

@@ -96,6 +96,29 @@ Value Emitter::readShared(const Access &access) {
   return selectWhere(access.conditions, value, builder.getZeroAttr(element));
 }
 
+/// Reads whole vectors from the first lane's element to the last's, and picks
+/// every `stride`th.
+Value Emitter::readSpaced(const Access &access, IndexExpr lane,
+                          int64_t stride) {
+  int64_t width = countLanes(lane), span = (width - 1) * stride + 1;
+  IndexExpr start = access.address - lane * stride;
+  Value picked;
+  for (int64_t next = 0; next < span; next += width) {
+    int64_t first = std::min(next, span - width);
+    Value piece =
+        read({access.buffer, start + first + lane, access.conditions});
+    auto pick = [&](int64_t k) {
+      int64_t at = k * stride - first;
+      return at >= 0 && at < width ? width + at : k;
+    };
+    piece = broadcast(piece, width);
+    picked =
+        create<vector::ShuffleOp>(picked ? picked : piece, piece,
+                                  llvm::map_to_vector(llvm::seq(width), pick));
+  }
+  return picked;
+}
+
 Value Emitter::read(Access access) {
   Type element = getBufferType(access.buffer).getElementType();
   if (!simplify(access.conditions))
@@ -109,6 +132,13 @@ Value Emitter::read(Access access) {
   auto argument = dyn_cast<BlockArgument>(access.buffer);
   bool isConstant = argument && !entry.getEarly() &&
                     !entry.isWritten(argument.getArgNumber());
+  if (lane && isConstant && !target.isGpu() && !findLane(access.conditions) &&
+      getElementBytes(access.buffer) >= 4) {
+    std::optional<IndexExpr> stride = access.address.getStride(lane);
+    int64_t gap = stride ? stride->getConstant().value_or(0) : 0;
+    if (gap > 1 && gap <= total / 2)
+      return readSpaced(access, lane, gap);
+  }
 
   Values pieces;
   for (int64_t first = 0; first < total; first += width) {

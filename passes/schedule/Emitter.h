@@ -198,6 +198,7 @@ private:
   bool reverseIfBackwards(Access &access, IndexExpr lane);
   mlir::Value reverse(mlir::Value value);
   mlir::Value readShared(const Access &access);
+  mlir::Value readSpaced(const Access &access, IndexExpr lane, int64_t stride);
   Access getPiece(const Access &access, IndexExpr lane, int64_t first,
                   int64_t width);
 

@@ -76,11 +76,57 @@ static bool crossesRuns(const Formula &formula) {
          });
 }
 
+/// Whether the innermost range is far shorter than a vector, while all that
+/// varies with the others runs on from one of its runs into the next.
+static bool hasTinyRuns(const Formula &formula, int64_t width) {
+  IndexExpr inner = formula.rows.back();
+  ArrayRef<IndexExpr> outer = ArrayRef(formula.rows).drop_back();
+  if (outer.size() != 1 ||
+      getExtent(inner).getConstant().value_or(width) >= width / 2 ||
+      estimate(getExtent(outer[0])) < double(4 * width))
+    return false;
+  IndexExpr flat = formula.getAlgebra().flatten(formula.rows);
+  auto runsOn = [&](IndexExpr address) {
+    return (address - flat).getRanges().empty();
+  };
+  return llvm::all_of(
+             formula.stores,
+             [&](const Store &store) { return runsOn(store.address); }) &&
+         llvm::all_of(formula.getNodes(), [&](const Node *node) {
+           return node->kind == Node::Scalar || !node->dependsOn(outer[0]) ||
+                  (node->kind == Node::Load && !node->mask &&
+                   runsOn(node->exprs[0]));
+         });
+}
+
+/// A task is as many runs as a vector has lanes, and so whole vectors.
+static void scheduleTinyRuns(Evaluator &evaluator, int64_t width) {
+  Emitter &e = evaluator.emitter;
+  const Formula &formula = evaluator.formula;
+  IndexExpr outer = formula.rows[0], inner = formula.rows[1];
+  int64_t length = *getExtent(inner).getConstant();
+  auto runTask = [&](IndexExpr task) {
+    SmallVector<Point> points;
+    for (int64_t k : llvm::seq(length)) {
+      IndexExpr offset = k * width + e.getLane(width);
+      points.push_back(Point()
+                           .with(outer, task * width + offset / length)
+                           .with(inner, offset % length));
+    }
+    auto store = [&] { evaluator.store(formula.stores, points); };
+    e.branch(getExtent(outer) - (task + 1) * width, store, store);
+  };
+  e.forEachTask(ceilDiv(getExtent(outer), width),
+                e.algebra.getConstant(width * length), runTask);
+}
+
 /// A task is a piece of one run of the innermost range.
 static void scheduleOnCpu(Evaluator &evaluator) {
   constexpr int64_t kPiece = 1 << 14;
   Emitter &e = evaluator.emitter;
   const Formula &formula = evaluator.formula;
+  if (int64_t width = getCpuLanes(e.target); hasTinyRuns(formula, width))
+    return scheduleTinyRuns(evaluator, width);
   Ranges outer(ArrayRef(formula.rows).drop_back());
   // Scattered writes cost a CPU less than scattered reads.
   if (crossesRuns(formula))

@@ -8,6 +8,7 @@
 
 #include "passes/schedule/RowScheduler.h"
 
+#include "passes/analysis/SizeAnalysis.h"
 #include "passes/schedule/Accesses.h"
 #include "passes/schedule/Schedules.h"
 
@@ -40,6 +41,20 @@ static double putContiguousLast(Ranges &ranges, ArrayRef<const Node *> roots) {
     ranges.push_back(best);
   }
   return most;
+}
+
+bool hasTinyRows(const Formula &formula, const Target &target) {
+  IndexAlgebra &algebra = formula.getAlgebra();
+  int64_t lanes = getCpuLanes(target);
+  auto isTiny = [&](ArrayRef<IndexExpr> ranges) {
+    return algebra.countPoints(ranges).getInterval().high < lanes / 2;
+  };
+  return !target.isGpu() && !formula.time && formula.rows.size() == 1 &&
+         estimate(getExtent(formula.rows[0])) >= double(4 * lanes) &&
+         llvm::all_of(formula.getReductions(),
+                      [&](const Node *node) { return isTiny(node->exprs); }) &&
+         llvm::all_of(formula.stores,
+                      [&](const Store &store) { return isTiny(store.ranges); });
 }
 
 bool prefersColumns(const Formula &formula) {

@@ -113,8 +113,11 @@ StringRef Scheduler::applySchedule(Evaluator &evaluator) {
   }
   if (!forced && scheduleContraction(evaluator))
     return "contraction";
-  bool byColumns = !formula.rows.empty() &&
-                   (forced ? force == "columns" : prefersColumns(formula));
+  bool byColumns =
+      !formula.rows.empty() &&
+      (forced ? force == "columns"
+              : prefersColumns(formula) ||
+                    hasTinyRows(formula, evaluator.emitter.target));
   scheduleReduction(evaluator, byColumns);
   return byColumns ? "columns" : "rows";
 }

@@ -23,6 +23,8 @@ bool scheduleTranspose(Evaluator &evaluator, bool forced);
 /// Whether a kernel with loops within its rows is best served with vector lanes
 /// across its rows, and not along them.
 bool prefersColumns(const Formula &formula);
+/// Whether its rows would fill less than half of a CPU's vector.
+bool hasTinyRows(const Formula &formula, const Target &target);
 void scheduleReduction(Evaluator &evaluator, bool byColumns);
 
 /// On a GPU: for such a kernel that also has totals.

@@ -199,6 +199,18 @@ def test_columns_that_are_stored_as_rows(target, dtype):
     check(module(programs), target)
 
 
+@pytest.mark.parametrize("dtype", ["f32", "bf16", "f64"])
+def test_many_tiny_rows(target, dtype):
+    shapes = [f"{s}x{dtype}" for s in ("64x2", "131x3", "77x4", "1000x7")]
+    shapes.append(f"?x3x{dtype} {{seed.shape = [37, 3]}}")
+    programs = {f"softmax{k}": (lambda x: softmax(x, 1), s) for k, s in enumerate(shapes)}
+    programs |= {f"sum{k}": (reducing(["sum", "argmax"], 1), s) for k, s in enumerate(shapes)}
+    for k, shape in enumerate(shapes):
+        programs[f"biased{k}"] = (lambda x, row: x + row, shape, shape.split("x", 1)[1].split()[0])
+    programs["flipped"] = (lambda x: x.flip(0).sum(1), shapes[1])
+    check(module(programs), target)
+
+
 def test_pooling(target):
     def pool(x):
         return x.window(1, 3, stride=2).window(2, 3, stride=2).max(3, 4)
