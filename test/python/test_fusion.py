@@ -185,6 +185,10 @@ def test_many_pieces_of_run_time_length(target):
     assert torch.equal(joined, torch.cat(pieces))
 
 
+def test_the_offsets_of_pieces_share_their_sums():
+    assert emit(scaling.pieces(3000), "cpu", "rangeify").count("arith.addi") < 40 * 300
+
+
 def test_a_very_long_chain_needs_little_stack():
     def body(x):
         return functools.reduce(operator.add, [x] * 100_001)
