@@ -180,7 +180,7 @@ void RowScheduler::scheduleOnGpu() {
   if (rereads) {
     alternates = true;
     mergeExponentials();
-    if (!byColumns && sharing == threads)
+    if (!byColumns && sharing == threads && passes.size() > 1)
       keepRowStart();
   }
   runRows(points);

@@ -61,6 +61,8 @@ class Function:
         self._total_rank = sum(len(each.shape or ()) for each in self.results)
         self._launches: Launches | None = None
         self._novel_calls = 0
+        #: Whether a launch has served since the last was added.
+        self._repeats = False
 
     def __repr__(self) -> str:
         arguments, results = (", ".join(map(str, each)) for each in (self.arguments, self.results))
@@ -83,6 +85,7 @@ class Function:
             results = self._perform(lib.fritRun, arguments, named, out, stream)
         elif self._launches and len(arguments) == len(self.arguments):
             results = self._launches.repeat(arguments)
+            self._repeats |= results is not None
         if results is None:
             results = self._perform(lib.fritRun, arguments, named, None, None)
             self._novel_calls += 1
@@ -131,7 +134,9 @@ class Function:
         from frit._launch import Launch, Launches  # It imports PyTorch.
 
         device = get_device(self._backend, kind.locate(tensors[0])[1])
-        self._launches = self._launches or Launches()
+        if not (self._launches and self._repeats):
+            self._launches = Launches()
+        self._repeats = False
         self._launches.add(Launch(self, device, arguments))
 
     def _take_option(
