@@ -78,7 +78,11 @@ static Val defineShift(Val x, Val amount) {
     return {};
   if (std::is_same_v<Op, arith::ShRSIOp>)
     return x.apply<Op>(amount.apply<arith::MinUIOp>(last));
-  return select(isBelowUnsigned(last, amount), 0, x.apply<Op>(amount));
+  // Without the mask, LLVM leaves the test to PTX's shift, which sees only the
+  // low word of the amount.
+  bool isWide = x.getTarget().kind == Target::Cuda && x.getWidth() == 64;
+  return select(isBelowUnsigned(last, amount), 0,
+                x.apply<Op>(isWide ? amount & last : amount));
 }
 
 /// A cast to an integer saturates, and takes NaN to 0.

@@ -482,6 +482,7 @@ def integer_ops(bits):
 def test_integer_ops_are_defined_everywhere(target, bits):
     low, type_ = -(1 << bits - 1), f"i{bits}"
     some = [0, 1, -1, 2, -2, 7, -7, bits - 1, bits, bits + 1, 100, low, low + 1, -low - 1]
+    some += [1 << bits // 2, (1 << bits // 2) + 3]
     xs, ys = [x for x in some for _ in some], some * len(some)
     ops = integer_ops(bits)
     cases = [(f"{op} %a, %b : {type_}", type_, [(type_, xs), (type_, ys)]) for op in ops]
