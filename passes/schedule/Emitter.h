@@ -62,7 +62,7 @@ public:
   const Target &target;
   IndexEmitter indices;
   /// Whether run-time sizes are known to leave few results, and so to call for
-  /// small tiles.
+  /// small tiles, or many threads a row.
   bool hasFewResults = false;
 
   template <typename OpTy, typename... Operands>

@@ -73,8 +73,10 @@ int64_t RowScheduler::countSharers(IndexExpr steps, IndexExpr units,
                                    int64_t inFlight, int64_t most) {
   constexpr int64_t kWidestRow = 512, kShortRow = 16;
   auto isIdle = [&](int64_t perUnit) {
-    return units.getConstant() && estimate(units) * double(perUnit) <
-                                      double(e.target.processors * 2 * kBlock);
+    if (!units.getConstant())
+      return e.hasFewResults;
+    return estimate(units) * double(perUnit) <
+           double(e.target.processors * 2 * kBlock);
   };
   int64_t sharing = fitPowerOfTwo(ceilDiv(steps, inFlight), 1,
                                   std::min(most, byColumns ? 8 : kWidestRow));

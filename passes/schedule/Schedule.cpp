@@ -189,10 +189,11 @@ void Scheduler::addEntry(Variant &variant, kernel::FuncOp kernel,
   eliminateCommonSubExpressions(rewriter, dominance, entry);
 }
 
-/// What holds if the smallest tiles of a product fill the device at most twice;
-/// or nothing, if the sizes leave no doubt or the kernel has no such tiles.
+/// What holds if the smallest tiles of a product fill the device at most twice,
+/// or if each processor has only a few rows of known length to reduce; or
+/// nothing, if the sizes leave no doubt or the kernel is of another kind.
 static Conditions leaveFewResults(Formula &formula, const Target &target) {
-  constexpr int64_t kTile = 64, kMostKeys = 256;
+  constexpr int64_t kTile = 64, kMostKeys = 256, kFewRows = 4;
   IndexAlgebra &algebra = formula.getAlgebra();
   SmallVector<const Node *> reductions = formula.getReductions();
   IndexExpr results = algebra.countPoints(formula.rows);
@@ -206,6 +207,13 @@ static Conditions leaveFewResults(Formula &formula, const Target &target) {
                           algebra.countPoints(reductions.back()->exprs)};
     return few[1].isNegative() ? Conditions() : few;
   }
+  auto isPlain = [&](const Node *node) {
+    return node->kind == Node::Reduce &&
+           algebra.countPoints(node->exprs).getConstant() >= kTile;
+  };
+  if (!reductions.empty() && llvm::all_of(reductions, isPlain) &&
+      !formula.hasTotals())
+    return {kFewRows * target.processors - results};
   if (formula.rows.size() < 2 || reductions.size() != 1 ||
       reductions[0]->kind != Node::Contract)
     return {};

@@ -28,6 +28,7 @@ public:
 
 private:
   bool isLarge() const;
+  bool storesSingly() const;
   void chooseTile();
   Point place(IndexExpr row, IndexExpr column) const;
   void runOnCpu();
@@ -55,6 +56,17 @@ bool Transposer::isLarge() const {
   int64_t each = e.target.isGpu() ? 4 : 8;
   return estimate(e.algebra.countPoints(formula.rows)) >=
          double(each * kSide * kSide * e.target.processors);
+}
+
+/// Whether no store is a vector, and all that varies both ways is staged.
+bool Transposer::storesSingly() const {
+  return countLanes({}, formula.stores, columns.ranges[0],
+                    e.target.vectorBytes) == 1 &&
+         llvm::all_of(formula.getNodes(), [&](const Node *node) {
+           return node->kind != Node::Load || llvm::is_contained(loads, node) ||
+                  !node->dependsOn(rows.ranges[0]) ||
+                  !node->dependsOn(columns.ranges[0]);
+         });
 }
 
 void Transposer::chooseTile() {
@@ -87,6 +99,10 @@ void Transposer::chooseTile() {
        most = 128)
     (rows.size >= columns.size ? rows.size : columns.size) /= 2;
   pitch = getPitch();
+  // Where stores are single elements, each thread's addresses must serve more.
+  if (e.target.isGpu() && rows.size == kSide && columns.size == kSide &&
+      storesSingly())
+    most = 128;
   if (e.target.isGpu())
     threads = std::min<int64_t>(
         {most, int64_t(llvm::bit_floor<uint64_t>(e.target.maxThreads)),
