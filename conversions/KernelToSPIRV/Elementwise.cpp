@@ -37,14 +37,22 @@ Type getHeldType(Type type) {
   return isNarrow(type) ? IntegerType::get(type.getContext(), 32) : type;
 }
 
+/// Lavapipe treats a float that it knows to be zero as algebra would: 0 * x is
+/// 0, and 0 - x is -x. So whatever might be such a zero goes through here.
+static Scalar hide(Scalar x) {
+  Scalars words = toWords(x);
+  words.back() = words.back() | x.shader->opaqueZero;
+  return fromWords(words, x.getType());
+}
+
 Scalar convertConstant(Shader &shader, Attribute value) {
   auto typed = cast<TypedAttr>(value);
-  if (!isNarrow(typed.getType()))
-    return shader.constant(typed);
   auto real = dyn_cast<FloatAttr>(value);
   APInt bits = real ? real.getValue().bitcastToAPInt()
                     : cast<IntegerAttr>(value).getValue();
-  return shader.word(bits.getZExtValue());
+  Scalar held = isNarrow(typed.getType()) ? shader.word(bits.getZExtValue())
+                                          : shader.constant(typed);
+  return real && real.getValue().isZero() ? hide(held) : held;
 }
 
 Scalar truncateTo(Scalar bits, Type type) {
@@ -71,7 +79,9 @@ static Scalar extend(Scalar x, Type type, bool isSigned) {
 
 static Scalar castInteger(Scalar x, Type from, Type to, bool isSigned) {
   x = extend(x, from, isSigned);
-  if (to.isFloat() || to.getIntOrFloatBitWidth() > x.getWidth())
+  if (to.isFloat())
+    return hide(convert(x, to, isSigned));
+  if (to.getIntOrFloatBitWidth() > x.getWidth())
     return convert(x, to, isSigned);
   return truncateTo(x, to);
 }
@@ -297,27 +307,6 @@ static bool isMadeOfConstants(Value value) {
   return true;
 }
 
-/// Whether a driver may know that `x`, which `source` became, is zero.
-static bool mayBeKnownZero(Scalar x, Value source) {
-  std::optional<APFloat> known = x.getFloatConstant();
-  return known ? known->isZero() : isMadeOfConstants(source);
-}
-
-/// Lavapipe takes any product with a zero that it knows of for +0.
-static Scalar allowZeroFactor(Scalar product, Scalar x, Scalar factor) {
-  Scalar signs = toWords(x).back() ^ toWords(factor).back();
-  Scalar zero = select(signedLess(signs, 0), -0.0, Operand(0.0).beside(x));
-  Scalar withZero = select(abs(x) < kInfinity, zero, Operand(kNan).beside(x));
-  return select(factor == 0, withZero, product);
-}
-
-/// Lavapipe gives no value to a division by a zero that it knows of.
-static Scalar allowZeroDivisor(Scalar quotient, Scalar a, Scalar b) {
-  Scalar infinity = select(signedLess(toWords(b).back(), 0), -kInfinity,
-                           Operand(kInfinity).beside(b));
-  return select(b == 0, a * infinity, quotient);
-}
-
 /// Whether `value` is 1 plus a power of two, or else NaN.
 static bool isAboveZero(Value value) {
   auto isPower = [](Value term) {
@@ -372,25 +361,13 @@ static MaybeScalar convertFloat(Operation *op, ArrayRef<Scalar> operands) {
   }
   if (auto division = dyn_cast<DivFOp>(op);
       division && a.getWidth() == 32 && hasFlag(op, FastMathFlags::arcp) &&
-      !mayBeKnownZero(a, division.getLhs()) &&
       !isMadeOfConstants(division.getRhs()))
     return divideRoughly(a, b, isAboveZero(division.getRhs()));
   return Cases(op)
       .Case([&](AddFOp) { return a + b; })
       .Case([&](SubFOp) { return a - b; })
-      .Case([&](MulFOp product) {
-        if (mayBeKnownZero(b, product.getRhs()))
-          return allowZeroFactor(a * b, a, b);
-        if (mayBeKnownZero(a, product.getLhs()))
-          return allowZeroFactor(a * b, b, a);
-        return a * b;
-      })
-      .Case([&](DivFOp division) {
-        Scalar quotient = divide(a, b);
-        return mayBeKnownZero(b, division.getRhs())
-                   ? allowZeroDivisor(quotient, a, b)
-                   : quotient;
-      })
+      .Case([&](MulFOp) { return a * b; })
+      .Case([&](DivFOp) { return divide(a, b); })
       .Case([&](NegFOp) { return -a; })
       .Case([&](CmpFOp cmp) { return compare(cmp.getPredicate(), a, b); })
       .Case([&](FmaOp) { return fma(a, operands[1], operands[2]); })
@@ -414,6 +391,9 @@ Scalars convertLane(Operation *op, ArrayRef<Scalar> operands) {
     return convertInteger(op, operands, type);
   else if (type.isF32() || type.isF64())
     result = convertFloat(op, operands);
+  if (result && !result->isBool() && !isa<CastOpInterface>(op) &&
+      isMadeOfConstants(op->getResult(0)))
+    result = hide(*result);
   return result ? Scalars{*result} : Scalars();
 }
 

@@ -151,6 +151,22 @@ def test_products_and_quotients_with_a_constant_zero(vulkan, dtype):
         assert_same_bits(got, expected)
 
 
+@pytest.mark.parametrize("dtype", ["f32", "f64"])
+@pytest.mark.parametrize("source", ["integers", "constants"])
+def test_a_zero_that_the_driver_can_work_out(vulkan, dtype, source):
+    def body(x, i):
+        zero = (i ^ i).to(dtype) if source == "integers" else (i * 0 + 1).to(dtype) - 1
+        return x / zero, zero / x, zero * x, zero - x, x + zero
+
+    x = torch.from_numpy(SPECIAL).to(torch.float32 if dtype == "f32" else torch.float64)
+    results = run(trace(body, f"7x{dtype}", "7xi32"), vulkan, x, torch.arange(7).int())
+    zero = torch.zeros_like(x)
+    for got, expected in zip(
+        results, (x / zero, zero / x, zero * x, zero - x, x + zero), strict=True
+    ):
+        assert_same_bits(got.float(), expected.float())
+
+
 @pytest.mark.parametrize("predicate", ["slt", "sle", "sgt", "sge"])
 def test_a_widened_integer_is_compared_with_a_constant(vulkan, predicate):
     source = f"""
