@@ -65,7 +65,8 @@ def test_more_layers_share_their_kernels_and_their_workspace(spec):
         bert, sources = compiling.stack_layers("bert_layer", SMALL, count), []
         options = {"on_compile": lambda text, module: sources.append((text, module))}
         torch.compiler.reset()
-        bert.check(torch.compile(bert.fn, backend="frit", options=options)(*bert.args))
+        compiled = torch.compile(bert.fn, backend="frit", dynamic=False, options=options)
+        bert.check(compiled(*bert.args))
         ((text, module),) = sources
         main = module["main"]
         blanks = [torch.empty(x.shape, dtype=getattr(torch, x.dtype)) for x in main.arguments]
