@@ -1,8 +1,6 @@
-//===- ChooseTarget.cpp - Pick one of a file's targets --------------------===//
+// Pick one of a file's targets.
 //
 // All parts are verified, so a damaged file fails on every host alike.
-//
-//===----------------------------------------------------------------------===//
 
 #include "runtime/ChooseTarget.h"
 

@@ -1,9 +1,7 @@
-//===- ChooseTarget.h - Pick one of a file's targets ------------*- C++ -*-===//
+// Pick one of a file's targets.
 //
 // Whether a device can run some code is for its back end to say, so each
 // candidate is simply tried.
-//
-//===----------------------------------------------------------------------===//
 
 #ifndef FRIT_RUNTIME_CHOOSETARGET_H
 #define FRIT_RUNTIME_CHOOSETARGET_H

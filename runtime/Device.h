@@ -1,12 +1,10 @@
-//===- Device.h - What a back end implements --------------------*- C++ -*-===//
+// What a back end implements.
 //
 // A back end moves bytes and launches kernels. All else is done above it, once:
 // checking arguments, running the host program, placing constants, pooling
 // workspaces and reading the status word, which is an ordinary buffer to it.
 //
 // Every method may be called from several threads at once.
-//
-//===----------------------------------------------------------------------===//
 
 #ifndef FRIT_RUNTIME_DEVICE_H
 #define FRIT_RUNTIME_DEVICE_H

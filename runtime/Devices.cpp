@@ -1,9 +1,7 @@
-//===- Devices.cpp - The devices of this process --------------------------===//
+// The devices of this process.
 //
 // Nothing here is ever destroyed: drivers may be gone by the time that static
 // destructors run, and other threads may still be calling.
-//
-//===----------------------------------------------------------------------===//
 
 #include "runtime/Devices.h"
 

@@ -1,9 +1,7 @@
-//===- Devices.h - The devices of this process ------------------*- C++ -*-===//
+// The devices of this process.
 //
 // A back end is asked for its devices when it is first needed, so a missing or
 // broken driver troubles only those who use it.
-//
-//===----------------------------------------------------------------------===//
 
 #ifndef FRIT_RUNTIME_DEVICES_H
 #define FRIT_RUNTIME_DEVICES_H

@@ -1,8 +1,6 @@
-//===- Frame.cpp - Bind the tensors of a call -----------------------------===//
+// Bind the tensors of a call.
 //
 // The steps of a frame that face the caller. HostProgram.cpp has the rest.
-//
-//===----------------------------------------------------------------------===//
 
 #include "runtime/Frame.h"
 

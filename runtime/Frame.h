@@ -1,4 +1,4 @@
-//===- Frame.h - The host's side of one call --------------------*- C++ -*-===//
+// The host's side of one call.
 //
 // A frame turns a call into launches. It holds the arguments to the signature,
 // and runs the function's host program, in these steps:
@@ -8,8 +8,6 @@
 //   plan    the launches
 //
 // A frame serves one call after another, and keeps its storage.
-//
-//===----------------------------------------------------------------------===//
 
 #ifndef FRIT_RUNTIME_FRAME_H
 #define FRIT_RUNTIME_FRAME_H

@@ -1,10 +1,8 @@
-//===- HostProgram.cpp - Run the host program of a function ---------------===//
+// Run the host program of a function.
 //
 // The interpreter of the register program that Module.fbs defines. No register
 // depends on the contents of a tensor, so all the launches of a call are known
 // before the first one starts.
-//
-//===----------------------------------------------------------------------===//
 
 #include "runtime/Frame.h"
 #include "runtime/Tensors.h"

@@ -1,9 +1,7 @@
-//===- Instance.cpp - A module on a device --------------------------------===//
+// A module on a device.
 //
 // A call that waits for its kernels reads its own status word at once. On an
 // asynchronous device the calls of a function share one, for synchronize().
-//
-//===----------------------------------------------------------------------===//
 
 #include "runtime/Instance.h"
 

@@ -1,9 +1,7 @@
-//===- Instance.h - A module on a device ------------------------*- C++ -*-===//
+// A module on a device.
 //
 // Holds what calls share: the loaded kernels, the constants, and a pool of
 // workspaces. Any number of calls may run at once.
-//
-//===----------------------------------------------------------------------===//
 
 #ifndef FRIT_RUNTIME_INSTANCE_H
 #define FRIT_RUNTIME_INSTANCE_H

@@ -1,9 +1,7 @@
-//===- MappedFile.h - A file's contents in memory ---------------*- C++ -*-===//
+// A file's contents in memory.
 //
 // The mapping is private: a page that is written is copied first, and the file
 // stays as it is.
-//
-//===----------------------------------------------------------------------===//
 
 #ifndef FRIT_RUNTIME_MAPPEDFILE_H
 #define FRIT_RUNTIME_MAPPEDFILE_H

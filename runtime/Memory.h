@@ -1,8 +1,6 @@
-//===- Memory.h - Device memory with an owner -------------------*- C++ -*-===//
+// Device memory with an owner.
 //
 // Frees what it holds.
-//
-//===----------------------------------------------------------------------===//
 
 #ifndef FRIT_RUNTIME_MEMORY_H
 #define FRIT_RUNTIME_MEMORY_H

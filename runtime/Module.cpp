@@ -1,8 +1,6 @@
-//===- Module.cpp - A loaded module ---------------------------------------===//
+// A loaded module.
 //
 // The views point into the tables, which stay where they are.
-//
-//===----------------------------------------------------------------------===//
 
 #include "runtime/Module.h"
 

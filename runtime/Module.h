@@ -1,9 +1,7 @@
-//===- Module.h - A loaded module -------------------------------*- C++ -*-===//
+// A loaded module.
 //
 // The validated contents of a .frit file, and the two views of them: the one
 // that the C API shows, and the one that a back end loads. It never changes.
-//
-//===----------------------------------------------------------------------===//
 
 #ifndef FRIT_RUNTIME_MODULE_H
 #define FRIT_RUNTIME_MODULE_H

@@ -1,8 +1,6 @@
-//===- ModuleFile.cpp - The bytes of a .frit file -------------------------===//
+// The bytes of a .frit file.
 //
 // Writing and reading stand side by side, so that they stay in step.
-//
-//===----------------------------------------------------------------------===//
 
 #include "runtime/ModuleFile.h"
 

@@ -1,10 +1,8 @@
-//===- ModuleFile.h - The bytes of a .frit file -----------------*- C++ -*-===//
+// The bytes of a .frit file.
 //
 // A file is a header, the FlatBuffers tables of Module.fbs, and the constants.
 // Those stand outside the tables, which cannot exceed 2 GiB. A file for several
 // targets is such files one after the other.
-//
-//===----------------------------------------------------------------------===//
 
 #ifndef FRIT_RUNTIME_MODULEFILE_H
 #define FRIT_RUNTIME_MODULEFILE_H

@@ -1,8 +1,6 @@
-//===- RuntimeApi.cpp - The functions of frit_runtime.h -------------------===//
+// The functions of frit_runtime.h.
 //
 // Checks pointers, and keeps C++ from showing through: no exception passes.
-//
-//===----------------------------------------------------------------------===//
 
 #include "runtime/ChooseTarget.h"
 #include "runtime/Devices.h"

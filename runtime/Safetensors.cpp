@@ -1,8 +1,6 @@
-//===- Safetensors.cpp - Read a .safetensors file -------------------------===//
+// Read a .safetensors file.
 //
 // The header's size and depth are bounded before the JSON parser sees it.
-//
-//===----------------------------------------------------------------------===//
 
 #include "runtime/Safetensors.h"
 

@@ -1,9 +1,7 @@
-//===- Safetensors.h - Read a .safetensors file -----------------*- C++ -*-===//
+// Read a .safetensors file.
 //
 // A file is the length of its header in 8 bytes, the header as a JSON object,
 // and the elements of all tensors.
-//
-//===----------------------------------------------------------------------===//
 
 #ifndef FRIT_RUNTIME_SAFETENSORS_H
 #define FRIT_RUNTIME_SAFETENSORS_H

@@ -1,8 +1,6 @@
-//===- Status.h - Success, or a code and a message --------------*- C++ -*-===//
+// Success, or a code and a message.
 //
 // How the runtime reports failure. Success costs no allocation.
-//
-//===----------------------------------------------------------------------===//
 
 #ifndef FRIT_RUNTIME_STATUS_H
 #define FRIT_RUNTIME_STATUS_H

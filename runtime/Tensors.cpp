@@ -1,8 +1,6 @@
-//===- Tensors.cpp - Hold a caller's tensors to a signature ---------------===//
+// Hold a caller's tensors to a signature.
 //
 // A tensor without elements is never read, so only its type and device count.
-//
-//===----------------------------------------------------------------------===//
 
 #include "runtime/Tensors.h"
 

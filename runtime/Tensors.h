@@ -1,9 +1,7 @@
-//===- Tensors.h - Hold a caller's tensors to a signature -------*- C++ -*-===//
+// Hold a caller's tensors to a signature.
 //
 // Kernels trust their arguments, so all that they assume is checked here. A
 // message says what was expected and what was found; the caller adds where.
-//
-//===----------------------------------------------------------------------===//
 
 #ifndef FRIT_RUNTIME_TENSORS_H
 #define FRIT_RUNTIME_TENSORS_H

@@ -1,8 +1,6 @@
-//===- Types.cpp - Element types ------------------------------------------===//
+// Element types.
 //
 // Relates the module's types to DLPack's, and encodes scalar arguments.
-//
-//===----------------------------------------------------------------------===//
 
 #include "runtime/Types.h"
 

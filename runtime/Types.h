@@ -1,8 +1,6 @@
-//===- Types.h - Element types ----------------------------------*- C++ -*-===//
+// Element types.
 //
 // Relates the module's types to DLPack's, and encodes scalar arguments.
-//
-//===----------------------------------------------------------------------===//
 
 #ifndef FRIT_RUNTIME_TYPES_H
 #define FRIT_RUNTIME_TYPES_H

@@ -1,9 +1,7 @@
-//===- Validate.cpp - Check what a module's tables refer to ---------------===//
+// Check what a module's tables refer to.
 //
 // One predicate a table. No compiler writes a module that fails one, so the
 // error only says which table is at fault.
-//
-//===----------------------------------------------------------------------===//
 
 #include "runtime/Validate.h"
 

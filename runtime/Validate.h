@@ -1,9 +1,7 @@
-//===- Validate.h - Check what a module's tables refer to -------*- C++ -*-===//
+// Check what a module's tables refer to.
 //
 // FlatBuffers' verifier proves that the tables can be read. This proves that
 // they make sense, so that the executor can follow any index unchecked.
-//
-//===----------------------------------------------------------------------===//
 
 #ifndef FRIT_RUNTIME_VALIDATE_H
 #define FRIT_RUNTIME_VALIDATE_H

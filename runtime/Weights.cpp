@@ -1,8 +1,6 @@
-//===- Weights.cpp - The tensors of a .safetensors file -------------------===//
+// The tensors of a .safetensors file.
 //
 // A tensor is copied only if its device cannot read it where it lies.
-//
-//===----------------------------------------------------------------------===//
 
 #include "runtime/Weights.h"
 

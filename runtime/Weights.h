@@ -1,9 +1,7 @@
-//===- Weights.h - The tensors of a .safetensors file -----------*- C++ -*-===//
+// The tensors of a .safetensors file.
 //
 // The file is mapped, so only the pages that kernels read are ever loaded, and
 // processes share them.
-//
-//===----------------------------------------------------------------------===//
 
 #ifndef FRIT_RUNTIME_WEIGHTS_H
 #define FRIT_RUNTIME_WEIGHTS_H

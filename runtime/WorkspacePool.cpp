@@ -1,8 +1,6 @@
-//===- WorkspacePool.cpp - Lend memory to calls ---------------------------===//
+// Lend memory to calls.
 //
 // Workspaces grow to the largest call that they have served.
-//
-//===----------------------------------------------------------------------===//
 
 #include "runtime/WorkspacePool.h"
 

@@ -1,10 +1,8 @@
-//===- WorkspacePool.h - Lend memory to calls -------------------*- C++ -*-===//
+// Lend memory to calls.
 //
 // A call has a workspace to itself while it is being issued. On an asynchronous
 // device its kernels use the workspace for longer, so only a later call on the
 // same queue may have it next.
-//
-//===----------------------------------------------------------------------===//
 
 #ifndef FRIT_RUNTIME_WORKSPACEPOOL_H
 #define FRIT_RUNTIME_WORKSPACEPOOL_H

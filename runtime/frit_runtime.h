@@ -1,4 +1,4 @@
-//===- frit_runtime.h - Load and run compiled modules -------------*- C -*-===//
+// Load and run compiled modules.
 //
 // The whole interface for running a .frit module. It needs no compiler.
 //
@@ -15,8 +15,6 @@
 //             came from. Frit keeps no pointer that the caller passes in, but
 //             for those in a FritInstanceOptions.
 // Threads.    Any function may be called from any thread, concurrently.
-//
-//===----------------------------------------------------------------------===//
 
 #ifndef FRIT_RUNTIME_FRIT_RUNTIME_H
 #define FRIT_RUNTIME_FRIT_RUNTIME_H

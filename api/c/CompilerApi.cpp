@@ -1,8 +1,6 @@
-//===- CompilerApi.cpp - The functions of frit.h --------------------------===//
+// The functions of frit.h.
 //
 // Each compilation has a Compiler of its own, so any number may run at once.
-//
-//===----------------------------------------------------------------------===//
 
 #include "api/c/Artifact.h"
 #include "api/c/Guard.h"

@@ -1,8 +1,6 @@
-//===- GraphApi.cpp - The graphs of frit.h --------------------------------===//
+// The graphs of frit.h.
 //
 // Checks pointers, and turns diagnostics into a status.
-//
-//===----------------------------------------------------------------------===//
 
 #include "api/c/Artifact.h"
 #include "api/c/Guard.h"

@@ -1,8 +1,6 @@
-//===- Guard.cpp - The way into the compiler from C -----------------------===//
+// The way into the compiler from C.
 //
 // This library's copy of LLVM is its own, so it may set LLVM's handlers.
-//
-//===----------------------------------------------------------------------===//
 
 #include "api/c/Guard.h"
 

@@ -1,8 +1,6 @@
-//===- Guard.h - The way into the compiler from C ---------------*- C++ -*-===//
+// The way into the compiler from C.
 //
 // Whatever happens in the compiler, the caller gets a status.
-//
-//===----------------------------------------------------------------------===//
 
 #ifndef FRIT_API_C_GUARD_H
 #define FRIT_API_C_GUARD_H

@@ -1,9 +1,7 @@
-//===- Codegen.cpp - Machine code for CPUs, and PTX -----------------------===//
+// Machine code for CPUs, and PTX.
 //
 // LLVM takes most of the time of a compile, so the kernels are divided into
 // parts that it compiles side by side.
-//
-//===----------------------------------------------------------------------===//
 
 #include "api/codegen/Codegen.h"
 #include "api/codegen/Linker.h"

@@ -1,11 +1,9 @@
-//===- Codegen.h - Machine code for CPUs, and PTX -------------------------===//
+// Machine code for CPUs, and PTX.
 //
 // Each function takes a module that has been through --convert-kernel-to-llvm
 // or --convert-kernel-to-nvvm, compiles its nested module @device for its
 // `kernel.target`, and reports failure as a diagnostic. None changes the
 // module, and all may be called from several threads at once.
-//
-//===----------------------------------------------------------------------===//
 
 #ifndef FRIT_API_CODEGEN_CODEGEN_H
 #define FRIT_API_CODEGEN_CODEGEN_H

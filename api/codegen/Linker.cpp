@@ -1,9 +1,7 @@
-//===- Linker.cpp - From object files to a shared object ------------------===//
+// From object files to a shared object.
 //
 // lld runs in this process. It has global state, so links take turns, and it
 // writes only to a file in a directory, so each has a temporary one.
-//
-//===----------------------------------------------------------------------===//
 
 #include "api/codegen/Linker.h"
 #include "api/support/Recovery.h"

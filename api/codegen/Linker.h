@@ -1,4 +1,4 @@
-//===- Linker.h - From object files to a shared object --------------------===//
+// From object files to a shared object.
 
 #ifndef FRIT_API_CODEGEN_LINKER_H
 #define FRIT_API_CODEGEN_LINKER_H

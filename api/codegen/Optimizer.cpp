@@ -1,10 +1,8 @@
-//===- Optimizer.cpp - The LLVM passes that kernels need ------------------===//
+// The LLVM passes that kernels need.
 //
 // Schedules have already vectorised and unrolled, and there is nothing to
 // inline. What is left is to fold, to share and to hoist. No pass here turns a
 // loop into a call of memset or memcpy.
-//
-//===----------------------------------------------------------------------===//
 
 #include "api/codegen/Optimizer.h"
 

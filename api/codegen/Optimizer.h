@@ -1,4 +1,4 @@
-//===- Optimizer.h - The LLVM passes that kernels need --------------------===//
+// The LLVM passes that kernels need.
 
 #ifndef FRIT_API_CODEGEN_OPTIMIZER_H
 #define FRIT_API_CODEGEN_OPTIMIZER_H

@@ -1,10 +1,8 @@
-//===- WithoutLTO.cpp - Keep link-time optimisation out of the binary -----===//
+// Keep link-time optimisation out of the binary.
 //
 // lld refers to LLVM's LTO back end, which refers to every pass that LLVM has.
 // It is called only for bitcode, and Frit links machine code. With these
 // definitions, the static link takes none of it.
-//
-//===----------------------------------------------------------------------===//
 
 #include "llvm/LTO/LTOBackend.h"
 

@@ -1,8 +1,6 @@
-//===- Compiler.cpp - From source text to a .frit module ------------------===//
+// From source text to a .frit module.
 //
 // Parses, settles the target, runs its pipeline, and emits what was asked for.
-//
-//===----------------------------------------------------------------------===//
 
 #include "api/compiler/Compiler.h"
 

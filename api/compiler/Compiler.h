@@ -1,9 +1,7 @@
-//===- Compiler.h - From source text to a .frit module ----------*- C++ -*-===//
+// From source text to a .frit module.
 //
 // The C++ API of the compiler. Errors are MLIR diagnostics: they go to the
 // handlers of the context, and the function returns failure.
-//
-//===----------------------------------------------------------------------===//
 
 #ifndef FRIT_API_COMPILER_COMPILER_H
 #define FRIT_API_COMPILER_COMPILER_H

@@ -1,10 +1,8 @@
-//===- EncodeProgram.cpp - From kernel.program to a host program ----------===//
+// From kernel.program to a host program.
 //
 // Each integer gets a register of its own, and each buffer is just a note of
 // where it comes from. What stands before the first launch, branch or loop is
 // the setup, which the runtime can run alone.
-//
-//===----------------------------------------------------------------------===//
 
 #include "api/compiler/EncodeProgram.h"
 

@@ -1,9 +1,7 @@
-//===- EncodeProgram.h - From kernel.program to a host program --*- C++ -*-===//
+// From kernel.program to a host program.
 //
 // Translates the host's side of a function to the register program that
 // runtime/Module.fbs defines.
-//
-//===----------------------------------------------------------------------===//
 
 #ifndef FRIT_API_COMPILER_ENCODEPROGRAM_H
 #define FRIT_API_COMPILER_ENCODEPROGRAM_H

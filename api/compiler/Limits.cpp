@@ -1,8 +1,6 @@
-//===- Limits.cpp - The largest program that Frit takes -------------------===//
+// The largest program that Frit takes.
 //
 // Text is only skimmed, for its brackets, its shapes and the names of its ops.
-//
-//===----------------------------------------------------------------------===//
 
 #include "api/compiler/Limits.h"
 

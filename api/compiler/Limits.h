@@ -1,10 +1,8 @@
-//===- Limits.h - The largest program that Frit takes -----------*- C++ -*-===//
+// The largest program that Frit takes.
 //
 // The limits lie well above real use. They keep a program from exhausting the
 // stack, or much time and memory, before it is refused. docs/limits.md states
 // them.
-//
-//===----------------------------------------------------------------------===//
 
 #ifndef FRIT_API_COMPILER_LIMITS_H
 #define FRIT_API_COMPILER_LIMITS_H

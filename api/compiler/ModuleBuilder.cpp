@@ -1,8 +1,6 @@
-//===- ModuleBuilder.cpp - A .frit file as it grows -----------------------===//
+// A .frit file as it grows.
 //
 // Describes kernels, and lays constants out as kernels read them.
-//
-//===----------------------------------------------------------------------===//
 
 #include "api/compiler/ModuleBuilder.h"
 

@@ -1,9 +1,7 @@
-//===- ModuleBuilder.h - A .frit file as it grows ---------------*- C++ -*-===//
+// A .frit file as it grows.
 //
 // Programs and their launches add to it. A kernel or a constant is stored once,
 // however many use it.
-//
-//===----------------------------------------------------------------------===//
 
 #ifndef FRIT_API_COMPILER_MODULEBUILDER_H
 #define FRIT_API_COMPILER_MODULEBUILDER_H

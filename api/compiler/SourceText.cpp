@@ -1,8 +1,6 @@
-//===- SourceText.cpp - MLIR as editors save it ---------------------------===//
+// MLIR as editors save it.
 //
 // Only a byte-order mark tells the encoding. Nothing is guessed.
-//
-//===----------------------------------------------------------------------===//
 
 #include "api/compiler/SourceText.h"
 

@@ -1,8 +1,6 @@
-//===- SourceText.h - MLIR as editors save it -------------------*- C++ -*-===//
+// MLIR as editors save it.
 //
 // MLIR's parser reads only UTF-8 with no byte-order mark, and bytecode.
-//
-//===----------------------------------------------------------------------===//
 
 #ifndef FRIT_API_COMPILER_SOURCETEXT_H
 #define FRIT_API_COMPILER_SOURCETEXT_H

@@ -1,9 +1,7 @@
-//===- WriteModule.cpp - From lowered IR to a .frit file ------------------===//
+// From lowered IR to a .frit file.
 //
 // A CPU or CUDA module has one binary for all its kernels; on Vulkan each
 // kernel has its own.
-//
-//===----------------------------------------------------------------------===//
 
 #include "api/compiler/WriteModule.h"
 

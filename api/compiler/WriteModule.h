@@ -1,9 +1,7 @@
-//===- WriteModule.h - From lowered IR to a .frit file ----------*- C++ -*-===//
+// From lowered IR to a .frit file.
 //
 // The last step of a compilation: generates the device's code, and packs it
 // with the host programs, the constants and the reports.
-//
-//===----------------------------------------------------------------------===//
 
 #ifndef FRIT_API_COMPILER_WRITEMODULE_H
 #define FRIT_API_COMPILER_WRITEMODULE_H

@@ -1,4 +1,4 @@
-//===- frit.h - Build and compile programs ------------------------*- C -*-===//
+// Build and compile programs.
 //
 // Turns MLIR into the bytes of a .frit module, which frit_runtime.h runs, and
 // writes that MLIR from a graph. That header's rules for errors, ownership and
@@ -7,8 +7,6 @@
 // If the compiler runs out of memory, the status is FRIT_OUT_OF_MEMORY. What it
 // held is then lost, and it fails in the same way for the rest of the process.
 // Modules still load and run.
-//
-//===----------------------------------------------------------------------===//
 
 #ifndef FRIT_API_INCLUDE_FRIT_H
 #define FRIT_API_INCLUDE_FRIT_H

@@ -1,4 +1,4 @@
-//===- frit.hpp - Build, compile and run a graph in C++ ---------*- C++ -*-===//
+// Build, compile and run a graph in C++.
 //
 //   frit::builder::Graph graph;
 //   auto a = graph.input("a", "f32", {FRIT_DYNAMIC, 8});
@@ -8,8 +8,6 @@
 // Inline C++20 over frit.h: it needs no header of LLVM's, and ties a program to
 // no compiler. Every failure throws an Error; that of an op names the caller's
 // line. docs/builder.md lists the ops.
-//
-//===----------------------------------------------------------------------===//
 
 #ifndef FRIT_API_INCLUDE_FRIT_HPP
 #define FRIT_API_INCLUDE_FRIT_HPP

@@ -1,9 +1,7 @@
-//===- Recovery.cpp - Outlive a compiler that cannot go on ----------------===//
+// Outlive a compiler that cannot go on.
 //
 // An exception passes through code that was compiled without them, and cleans
 // nothing up there. Nothing here allocates.
-//
-//===----------------------------------------------------------------------===//
 
 #include "api/support/Recovery.h"
 

@@ -1,11 +1,9 @@
-//===- Recovery.h - Outlive a compiler that cannot go on --------*- C++ -*-===//
+// Outlive a compiler that cannot go on.
 //
 // LLVM has no way to report that memory has run out. So work that meets that,
 // or a fatal error, is abandoned where it stands: no destructor runs, its
 // memory is lost, and its locks stay taken. The process lives on, but the
 // compiler may not be entered again.
-//
-//===----------------------------------------------------------------------===//
 
 #ifndef FRIT_API_SUPPORT_RECOVERY_H
 #define FRIT_API_SUPPORT_RECOVERY_H

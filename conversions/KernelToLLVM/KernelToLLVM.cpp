@@ -1,4 +1,4 @@
-//===- KernelToLLVM.cpp - The conversion for CPUs -------------------------===//
+// The conversion for CPUs.
 //
 // An entry becomes two functions: one with the runtime's calling convention,
 // and the body that it calls, whose parameters tell LLVM that buffers do not
@@ -6,8 +6,6 @@
 //
 // 16-bit floats become integers. Given their own types, LLVM calls its support
 // library to select or shuffle them.
-//
-//===----------------------------------------------------------------------===//
 
 #include "conversions/KernelToLLVM/Passes.h"
 #include "conversions/common/EntryLowering.h"

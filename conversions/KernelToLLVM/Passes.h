@@ -1,4 +1,4 @@
-//===- Passes.h - The conversion for CPUs ---------------------------------===//
+// The conversion for CPUs.
 
 #ifndef FRIT_CONVERSIONS_KERNELTOLLVM_PASSES_H
 #define FRIT_CONVERSIONS_KERNELTOLLVM_PASSES_H

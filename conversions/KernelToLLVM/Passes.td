@@ -1,4 +1,4 @@
-//===- Passes.td - The conversion for CPUs --------------------------------===//
+// The conversion for CPUs.
 
 #ifndef FRIT_CONVERSIONS_KERNELTOLLVM_PASSES_TD
 #define FRIT_CONVERSIONS_KERNELTOLLVM_PASSES_TD

@@ -1,10 +1,8 @@
-//===- Accesses.cpp - Reads and writes on CUDA ----------------------------===//
+// Reads and writes on CUDA.
 //
 // A masked access is a predicated instruction, which the NVVM dialect lacks, so
 // it is inline PTX. Behind a branch, each read of an unrolled loop could wait
 // for the one before.
-//
-//===----------------------------------------------------------------------===//
 
 #include "conversions/KernelToNVVM/Patterns.h"
 #include "conversions/common/EntryLowering.h"

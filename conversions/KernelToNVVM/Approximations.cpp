@@ -1,8 +1,6 @@
-//===- Approximations.cpp - Approximate instructions ----------------------===//
+// Approximate instructions.
 //
 // --expand-math decides where they are accurate enough, and marks those ops.
-//
-//===----------------------------------------------------------------------===//
 
 #include "conversions/KernelToNVVM/Patterns.h"
 

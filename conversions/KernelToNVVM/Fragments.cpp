@@ -1,4 +1,4 @@
-//===- Fragments.cpp - Fragments on tensor cores --------------------------===//
+// Fragments on tensor cores.
 //
 // A 16 x 16 fragment is four 8 x 8 quarters, numbered down the columns:
 //
@@ -14,8 +14,6 @@
 // An operand of f32 has the same two neighbours, in a register each.
 // `mma.sync.m16n8k8` takes them for depths `lane % 4` and `lane % 4 + 4`, and
 // since it does so in both factors, the sum is the same.
-//
-//===----------------------------------------------------------------------===//
 
 #include "conversions/KernelToNVVM/Patterns.h"
 #include "conversions/common/EntryLowering.h"

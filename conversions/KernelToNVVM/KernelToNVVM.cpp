@@ -1,8 +1,6 @@
-//===- KernelToNVVM.cpp - The conversion for CUDA -------------------------===//
+// The conversion for CUDA.
 //
 // The pass, a kernel's signature, and the ops by which threads work together.
-//
-//===----------------------------------------------------------------------===//
 
 #include "conversions/KernelToNVVM/Passes.h"
 #include "conversions/KernelToNVVM/Patterns.h"

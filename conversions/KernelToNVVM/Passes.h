@@ -1,4 +1,4 @@
-//===- Passes.h - The conversion for CUDA ---------------------------------===//
+// The conversion for CUDA.
 
 #ifndef FRIT_CONVERSIONS_KERNELTONVVM_PASSES_H
 #define FRIT_CONVERSIONS_KERNELTONVVM_PASSES_H

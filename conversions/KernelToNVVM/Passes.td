@@ -1,4 +1,4 @@
-//===- Passes.td - The conversion for CUDA --------------------------------===//
+// The conversion for CUDA.
 
 #ifndef FRIT_CONVERSIONS_KERNELTONVVM_PASSES_TD
 #define FRIT_CONVERSIONS_KERNELTONVVM_PASSES_TD

@@ -1,4 +1,4 @@
-//===- Patterns.h - The parts of the conversion for CUDA ------------------===//
+// The parts of the conversion for CUDA.
 
 #ifndef FRIT_CONVERSIONS_KERNELTONVVM_PATTERNS_H
 #define FRIT_CONVERSIONS_KERNELTONVVM_PATTERNS_H

@@ -1,10 +1,8 @@
-//===- Roundings.cpp - Rounding to bf16 in pairs --------------------------===//
+// Rounding to bf16 in pairs.
 //
 // The instruction that rounds one f32 shares the slow unit of the
 // transcendentals, and the one that rounds two does not. LLVM would take a pair
 // apart wherever its halves are widened again.
-//
-//===----------------------------------------------------------------------===//
 
 #include "conversions/KernelToNVVM/Patterns.h"
 

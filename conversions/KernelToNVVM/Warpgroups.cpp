@@ -1,10 +1,8 @@
-//===- Warpgroups.cpp - Hopper's engines ----------------------------------===//
+// Hopper's engines.
 //
 // Signals are mbarriers, boxes go by `cp.async.bulk.tensor`, and panels are
 // multiplied by `wgmma`. That is inline PTX, since NVVM's op cannot take its
 // left factor from registers.
-//
-//===----------------------------------------------------------------------===//
 
 #include "conversions/KernelToNVVM/Patterns.h"
 #include "conversions/common/EntryLowering.h"

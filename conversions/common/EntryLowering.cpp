@@ -1,8 +1,6 @@
-//===- EntryLowering.cpp - From entries to LLVM functions -----------------===//
+// From entries to LLVM functions.
 //
 // Upstream's patterns convert all but the kernel dialect's ops.
-//
-//===----------------------------------------------------------------------===//
 
 #include "conversions/common/EntryLowering.h"
 

@@ -1,9 +1,7 @@
-//===- EntryLowering.h - From entries to LLVM functions -------------------===//
+// From entries to LLVM functions.
 //
 // What the conversions for CPUs and for CUDA share. A target says what function
 // an entry becomes, and adds patterns for the kernel dialect's ops.
-//
-//===----------------------------------------------------------------------===//
 
 #ifndef FRIT_CONVERSIONS_COMMON_ENTRYLOWERING_H
 #define FRIT_CONVERSIONS_COMMON_ENTRYLOWERING_H

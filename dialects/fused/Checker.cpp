@@ -1,8 +1,6 @@
-//===- Checker.cpp - Shape constraints by named extents -------------------===//
+// Shape constraints by named extents.
 //
 // Matches operands against shape patterns, and words the mismatches.
-//
-//===----------------------------------------------------------------------===//
 
 #include "dialects/fused/Checker.h"
 

@@ -1,4 +1,4 @@
-//===- Checker.h - Shape constraints by named extents -----------*- C++ -*-===//
+// Shape constraints by named extents.
 //
 // Lets an op state its constraints as its description does:
 //
@@ -9,8 +9,6 @@
 // The first static extent seen under a name binds it, and later ones must
 // agree. "..." comes first and stands for any number of leading axes. Only the
 // first violation is kept, and it is safe to go on after one.
-//
-//===----------------------------------------------------------------------===//
 
 #ifndef FRIT_DIALECTS_FUSED_CHECKER_H
 #define FRIT_DIALECTS_FUSED_CHECKER_H

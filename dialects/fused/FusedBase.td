@@ -1,8 +1,6 @@
-//===- FusedBase.td - The fused dialect and its op base ----*- tablegen -*-===//
+// The fused dialect and its op base.
 //
 // The dialect, and the types, attributes and base class that its ops share.
-//
-//===----------------------------------------------------------------------===//
 
 #ifndef FRIT_DIALECTS_FUSED_FUSEDBASE_TD
 #define FRIT_DIALECTS_FUSED_FUSEDBASE_TD

@@ -1,9 +1,7 @@
-//===- FusedConstraints.cpp - What each fused op accepts and returns ------===//
+// What each fused op accepts and returns.
 //
 // One `check` an op, in the notation of its description. The verifier and type
 // inference both run it.
-//
-//===----------------------------------------------------------------------===//
 
 #include "dialects/fused/Checker.h"
 #include "dialects/fused/FusedOps.h"

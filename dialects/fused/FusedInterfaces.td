@@ -1,8 +1,6 @@
-//===- FusedInterfaces.td - The "expand me" interface ------*- tablegen -*-===//
+// The "expand me" interface.
 //
 // The interface through which `--unfuse` expands an op, of any dialect.
-//
-//===----------------------------------------------------------------------===//
 
 #ifndef FRIT_DIALECTS_FUSED_FUSEDINTERFACES_TD
 #define FRIT_DIALECTS_FUSED_FUSEDINTERFACES_TD

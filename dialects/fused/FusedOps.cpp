@@ -1,8 +1,6 @@
-//===- FusedOps.cpp - The fused dialect -----------------------------------===//
+// The fused dialect.
 //
 // Registers the dialect, and holds its custom syntax and its folders.
-//
-//===----------------------------------------------------------------------===//
 
 #include "dialects/fused/FusedOps.h"
 

@@ -1,8 +1,6 @@
-//===- FusedOps.h - The fused dialect ---------------------------*- C++ -*-===//
+// The fused dialect.
 //
 // The named blocks of neural networks, and the interface that expands them.
-//
-//===----------------------------------------------------------------------===//
 
 #ifndef FRIT_DIALECTS_FUSED_FUSEDOPS_H
 #define FRIT_DIALECTS_FUSED_FUSEDOPS_H

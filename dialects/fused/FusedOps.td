@@ -1,8 +1,6 @@
-//===- FusedOps.td - The ops of the fused dialect ----------*- tablegen -*-===//
+// The ops of the fused dialect.
 //
 // The composites, the blocks that are made of them, and the recurrences.
-//
-//===----------------------------------------------------------------------===//
 
 #ifndef FRIT_DIALECTS_FUSED_FUSEDOPS_TD
 #define FRIT_DIALECTS_FUSED_FUSEDOPS_TD

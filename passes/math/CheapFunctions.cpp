@@ -1,9 +1,7 @@
-//===- CheapFunctions.cpp - Forms for 16-bit results on a GPU -------------===//
+// Forms for 16-bit results on a GPU.
 //
 // Each is within 2^-13 of the result, relatively, and rests on the hardware's
 // 2^x, which flushes a subnormal result to zero.
-//
-//===----------------------------------------------------------------------===//
 
 #include "passes/math/Functions.h"
 

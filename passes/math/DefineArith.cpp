@@ -1,9 +1,7 @@
-//===- DefineArith.cpp - One result for every input -----------------------===//
+// One result for every input.
 //
 // `arith` leaves some inputs undefined, and a CPU traps on some of those. Idle
 // lanes hold such inputs even when a program's data does not.
-//
-//===----------------------------------------------------------------------===//
 
 #include "passes/math/Passes.h"
 #include "passes/math/Val.h"

@@ -1,9 +1,7 @@
-//===- ExactFunctions.cpp - The functions with one right answer -----------===//
+// The functions with one right answer.
 //
 // Rounding to integers, remainders, a fused multiply-add, and those on
 // integers.
-//
-//===----------------------------------------------------------------------===//
 
 #include "passes/math/Functions.h"
 

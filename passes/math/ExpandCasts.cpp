@@ -1,10 +1,8 @@
-//===- ExpandCasts.cpp - 16-bit conversions by integer ops ----------------===//
+// 16-bit conversions by integer ops.
 //
 // A CPU has no instructions for bf16, and needs level 3 of x86-64 for f16. On
 // Vulkan f16 is an optional feature, and a conversion to bf16 may round
 // wrongly.
-//
-//===----------------------------------------------------------------------===//
 
 #include "passes/math/Passes.h"
 #include "passes/math/Val.h"

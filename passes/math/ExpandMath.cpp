@@ -1,8 +1,6 @@
-//===- ExpandMath.cpp - Choose each math op's definition ------------------===//
+// Choose each math op's definition.
 //
 // The definitions are in Functions.h.
-//
-//===----------------------------------------------------------------------===//
 
 #include "passes/math/Functions.h"
 #include "passes/math/Passes.h"

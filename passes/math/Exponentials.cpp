@@ -1,4 +1,4 @@
-//===- Exponentials.cpp - exp, and the functions made of it ---------------===//
+// exp, and the functions made of it.
 //
 // With n the integer nearest to x / ln(2), and r what remains of x,
 //
@@ -6,8 +6,6 @@
 //
 // One polynomial gives e^r - 1 to full relative precision, so it also serves
 // the functions that are small near zero.
-//
-//===----------------------------------------------------------------------===//
 
 #include "passes/math/Functions.h"
 

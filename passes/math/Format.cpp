@@ -1,4 +1,4 @@
-//===- Format.cpp - What the math functions know of f32 and f64 -----------===//
+// What the math functions know of f32 and f64.
 
 #include "passes/math/Format.h"
 

@@ -1,8 +1,6 @@
-//===- Format.h - What the math functions know of f32 and f64 -------------===//
+// What the math functions know of f32 and f64.
 //
 // Each function is written once, and takes its constants from here.
-//
-//===----------------------------------------------------------------------===//
 
 #ifndef FRIT_PASSES_MATH_FORMAT_H
 #define FRIT_PASSES_MATH_FORMAT_H

@@ -1,10 +1,8 @@
-//===- Functions.h - Inline definitions of the math functions -------------===//
+// Inline definitions of the math functions.
 //
 // Each takes f32 or f64, and gives a lane the same bits whatever the other
 // lanes hold. None needs its `fma` to be fused, or an integer wider than its
 // float. docs/numbers.md gives their errors.
-//
-//===----------------------------------------------------------------------===//
 
 #ifndef FRIT_PASSES_MATH_FUNCTIONS_H
 #define FRIT_PASSES_MATH_FUNCTIONS_H

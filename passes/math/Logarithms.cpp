@@ -1,10 +1,8 @@
-//===- Logarithms.cpp - log, and the functions made of it -----------------===//
+// log, and the functions made of it.
 //
 // With x = 2^e (1 + f) and 1 + f between sqrt(1/2) and sqrt(2),
 //
 //   log(x) = e ln(2) + 2 atanh(s), where s = f / (2 + f).
-//
-//===----------------------------------------------------------------------===//
 
 #include "passes/math/Functions.h"
 

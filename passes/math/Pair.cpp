@@ -1,8 +1,6 @@
-//===- Pair.cpp - Twice a float's precision -------------------------------===//
+// Twice a float's precision.
 //
 // The error-free sum is Knuth's, and the product without an fma is Dekker's.
-//
-//===----------------------------------------------------------------------===//
 
 #include "passes/math/Pair.h"
 

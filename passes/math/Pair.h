@@ -1,9 +1,7 @@
-//===- Pair.h - Twice a float's precision ---------------------------------===//
+// Twice a float's precision.
 //
 // A number is held as the sum of a float and a far smaller one. Nothing here is
 // right at an overflow or an underflow.
-//
-//===----------------------------------------------------------------------===//
 
 #ifndef FRIT_PASSES_MATH_PAIR_H
 #define FRIT_PASSES_MATH_PAIR_H

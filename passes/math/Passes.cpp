@@ -1,4 +1,4 @@
-//===- Passes.cpp - The order of the passes that settle arithmetic --------===//
+// The order of the passes that settle arithmetic.
 
 #include "passes/math/Passes.h"
 

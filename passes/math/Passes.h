@@ -1,9 +1,7 @@
-//===- Passes.h - The passes that settle arithmetic -----------------------===//
+// The passes that settle arithmetic.
 //
 // They run on a module with a `kernel.target`, between scheduling and the
 // conversion to that target, and change the bodies of its entries.
-//
-//===----------------------------------------------------------------------===//
 
 #ifndef FRIT_PASSES_MATH_PASSES_H
 #define FRIT_PASSES_MATH_PASSES_H

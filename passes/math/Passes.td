@@ -1,4 +1,4 @@
-//===- Passes.td - The passes that settle arithmetic ----------------------===//
+// The passes that settle arithmetic.
 
 #ifndef FRIT_PASSES_MATH_PASSES_TD
 #define FRIT_PASSES_MATH_PASSES_TD

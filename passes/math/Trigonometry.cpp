@@ -1,11 +1,9 @@
-//===- Trigonometry.cpp - Circular functions and their inverses -----------===//
+// Circular functions and their inverses.
 //
 // An angle is reduced to r, within pi / 4 of zero, and a count of quarter
 // turns. A moderate angle has the terms of pi / 2 taken from it one by one
 // (Cody and Waite). A large one is multiplied, as an integer, by just those
 // bits of 2 / pi that affect the last turn (Payne and Hanek).
-//
-//===----------------------------------------------------------------------===//
 
 #include "passes/math/Functions.h"
 

@@ -1,4 +1,4 @@
-//===- Val.cpp - A vocabulary for writing arithmetic ----------------------===//
+// A vocabulary for writing arithmetic.
 
 #include "passes/math/Val.h"
 #include "dialects/kernel/KernelOps.h"

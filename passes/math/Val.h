@@ -1,4 +1,4 @@
-//===- Val.h - A vocabulary for writing arithmetic ------------------------===//
+// A vocabulary for writing arithmetic.
 //
 // A `Val` is an SSA value with operators that emit ops, so that
 //
@@ -6,8 +6,6 @@
 //
 // emits what it says. The same formula serves scalars and vectors: a literal
 // takes the type of the value beside it.
-//
-//===----------------------------------------------------------------------===//
 
 #ifndef FRIT_PASSES_MATH_VAL_H
 #define FRIT_PASSES_MATH_VAL_H

@@ -1,10 +1,8 @@
-//===- WidenFloats.cpp - 16-bit arithmetic in f32 -------------------------===//
+// 16-bit arithmetic in f32.
 //
 // f32 has more than twice the bits of either 16-bit type, so a sum, product,
 // quotient or root that is rounded to f32 and then to 16 bits is rounded right.
 // Anything wider goes to f32 by rounding to odd, which has the same effect.
-//
-//===----------------------------------------------------------------------===//
 
 #include "passes/math/Pair.h"
 #include "passes/math/Passes.h"

@@ -1,4 +1,4 @@
-//===- ChunkedDelta.cpp - Gated delta as matrix products ------------------===//
+// Gated delta as matrix products.
 //
 // Within a chunk that starts from the state M, let G be the running sum of g,
 // and Γ[i,j] = exp(G[i] - G[j]). The corrections d of its steps then satisfy
@@ -12,8 +12,6 @@
 //   y[i] = exp(G[i]) q[i] M + sum over j <= i of Γ[i,j] (q[i] · k[j]) d[j]
 //
 // Products take factors of the operands' type. The state itself stays wide.
-//
-//===----------------------------------------------------------------------===//
 
 #include "passes/unfuse/ChunkedDelta.h"
 

@@ -1,8 +1,6 @@
-//===- ChunkedDelta.h - Gated delta as matrix products ----------*- C++ -*-===//
+// Gated delta as matrix products.
 //
 // The other expansion of `fused.gated_delta_net`, for matrix units.
-//
-//===----------------------------------------------------------------------===//
 
 #ifndef FRIT_PASSES_UNFUSE_CHUNKEDDELTA_H
 #define FRIT_PASSES_UNFUSE_CHUNKEDDELTA_H

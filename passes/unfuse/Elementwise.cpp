@@ -1,8 +1,6 @@
-//===- Elementwise.cpp - Elementwise formulas -----------------------------===//
+// Elementwise formulas.
 //
 // Builds formulas from operators, and emits each as one `pw.map`.
-//
-//===----------------------------------------------------------------------===//
 
 #include "passes/unfuse/Tensor.h"
 

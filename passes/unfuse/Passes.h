@@ -1,8 +1,6 @@
-//===- Passes.h - The unfuse pass -------------------------------*- C++ -*-===//
+// The unfuse pass.
 //
 // Declares `--unfuse`, which Passes.td describes.
-//
-//===----------------------------------------------------------------------===//
 
 #ifndef FRIT_PASSES_UNFUSE_PASSES_H
 #define FRIT_PASSES_UNFUSE_PASSES_H

@@ -1,8 +1,6 @@
-//===- Passes.td - The unfuse pass -------------------------*- tablegen -*-===//
+// The unfuse pass.
 //
 // Defines `--unfuse` and its options.
-//
-//===----------------------------------------------------------------------===//
 
 #ifndef FRIT_PASSES_UNFUSE_PASSES_TD
 #define FRIT_PASSES_UNFUSE_PASSES_TD

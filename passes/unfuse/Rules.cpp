@@ -1,9 +1,7 @@
-//===- Rules.cpp - What each fused op expands to --------------------------===//
+// What each fused op expands to.
 //
 // One `expand` an op, which mirrors the formula in the op's description. A rule
 // returns its results wide, and `Rule` rounds them to the op's result types.
-//
-//===----------------------------------------------------------------------===//
 
 #include "dialects/axis/AxisOps.h"
 #include "dialects/fused/FusedOps.h"

@@ -1,9 +1,7 @@
-//===- Tensor.cpp - Sizes, views and axis ops -----------------------------===//
+// Sizes, views and axis ops.
 //
 // The part of the vocabulary that emits its op at once. Each tensor carries its
 // sizes, so only an expansion's operands are ever asked for theirs.
-//
-//===----------------------------------------------------------------------===//
 
 #include "passes/unfuse/Tensor.h"
 

@@ -1,4 +1,4 @@
-//===- Tensor.h - The vocabulary of the unfuse rules ------------*- C++ -*-===//
+// The vocabulary of the unfuse rules.
 //
 // Tensors with operators and broadcasting, so that a rule reads like its
 // formula:
@@ -11,8 +11,6 @@
 // `pw.map`, and later formulas read that. A part of a formula that is broadcast
 // gets a map of its own, so `1 / sum` above is computed once a row. Floats are
 // widened as a formula reads them, and narrowed only by `as`.
-//
-//===----------------------------------------------------------------------===//
 
 #ifndef FRIT_PASSES_UNFUSE_TENSOR_H
 #define FRIT_PASSES_UNFUSE_TENSOR_H

@@ -1,8 +1,6 @@
-//===- Unfuse.cpp - The unfuse pass ---------------------------------------===//
+// The unfuse pass.
 //
 // Chooses the ops to expand, and applies their rules until none is left.
-//
-//===----------------------------------------------------------------------===//
 
 #include "passes/unfuse/Passes.h"
 

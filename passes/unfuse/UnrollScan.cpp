@@ -1,8 +1,6 @@
-//===- UnrollScan.cpp - Writing out the steps of a scan -------------------===//
+// Writing out the steps of a scan.
 //
 // Slices the inputs, copies the body for each step, and stacks the outputs.
-//
-//===----------------------------------------------------------------------===//
 
 #include "passes/unfuse/UnrollScan.h"
 

@@ -1,8 +1,6 @@
-//===- UnrollScan.h - Writing out the steps of a scan -----------*- C++ -*-===//
+// Writing out the steps of a scan.
 //
 // For consumers that have no loops.
-//
-//===----------------------------------------------------------------------===//
 
 #ifndef FRIT_PASSES_UNFUSE_UNROLLSCAN_H
 #define FRIT_PASSES_UNFUSE_UNROLLSCAN_H

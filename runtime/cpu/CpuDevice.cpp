@@ -1,8 +1,6 @@
-//===- CpuDevice.cpp - The CPU back end -----------------------------------===//
+// The CPU back end.
 //
 // Kernels are the functions of a shared object, called once a block.
-//
-//===----------------------------------------------------------------------===//
 
 #include "runtime/Device.h"
 #include "runtime/cpu/CpuInfo.h"

@@ -1,9 +1,7 @@
-//===- CpuInfo.cpp - What this processor can do ---------------------------===//
+// What this processor can do.
 //
 // Asks CPUID. A vector feature also needs the system to save its registers,
 // which XCR0 tells.
-//
-//===----------------------------------------------------------------------===//
 
 #include "runtime/cpu/CpuInfo.h"
 

@@ -1,9 +1,7 @@
-//===- CpuInfo.h - What this processor can do -------------------*- C++ -*-===//
+// What this processor can do.
 //
 // Features go by LLVM's names. Only those that a code generator uses unasked
 // are known: no kernel holds an instruction for cryptography or the system.
-//
-//===----------------------------------------------------------------------===//
 
 #ifndef FRIT_RUNTIME_CPU_CPUINFO_H
 #define FRIT_RUNTIME_CPU_CPUINFO_H

@@ -1,9 +1,7 @@
-//===- SharedObject.cpp - Load a shared object from memory ----------------===//
+// Load a shared object from memory.
 //
 // The file's descriptor is closed once it is mapped, so the number of loaded
 // modules is not bound by the limit on open files.
-//
-//===----------------------------------------------------------------------===//
 
 #include "runtime/cpu/SharedObject.h"
 

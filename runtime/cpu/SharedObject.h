@@ -1,8 +1,6 @@
-//===- SharedObject.h - Load a shared object from memory --------*- C++ -*-===//
+// Load a shared object from memory.
 //
 // Goes through an anonymous file, so nothing is written to a disk.
-//
-//===----------------------------------------------------------------------===//
 
 #ifndef FRIT_RUNTIME_CPU_SHAREDOBJECT_H
 #define FRIT_RUNTIME_CPU_SHAREDOBJECT_H

@@ -1,9 +1,7 @@
-//===- ThreadPool.cpp - Spread blocks over the cores ----------------------===//
+// Spread blocks over the cores.
 //
 // A job is offered through a gate. The caller opens it, works, closes it, and
 // waits only for the workers that came in: never for one that is still waking.
-//
-//===----------------------------------------------------------------------===//
 
 #include "runtime/cpu/ThreadPool.h"
 

@@ -1,4 +1,4 @@
-//===- ThreadPool.h - Spread blocks over the cores --------------*- C++ -*-===//
+// Spread blocks over the cores.
 //
 // One pool serves the process. Its workers spin for a moment after a job, so
 // that the next kernel of a call finds them awake, and then sleep.
@@ -6,8 +6,6 @@
 // Each thread starts on its own contiguous share of the blocks, and then helps
 // with the shares of others. Successive kernels thus tend to meet the same rows
 // on the same core, and a slow or sleeping thread holds nobody up.
-//
-//===----------------------------------------------------------------------===//
 
 #ifndef FRIT_RUNTIME_CPU_THREADPOOL_H
 #define FRIT_RUNTIME_CPU_THREADPOOL_H

@@ -1,9 +1,7 @@
-//===- CudaDevice.cpp - The CUDA back end ---------------------------------===//
+// The CUDA back end.
 //
 // Frit works in a device's primary context, as the CUDA runtime does, so it
 // shares memory and streams with PyTorch and its like.
-//
-//===----------------------------------------------------------------------===//
 
 #include "runtime/cuda/CudaExecutable.h"
 

@@ -1,8 +1,6 @@
-//===- CudaExecutable.cpp - Load and launch PTX ---------------------------===//
+// Load and launch PTX.
 //
 // Timing replays a graph, which leaves out the host's time between launches.
-//
-//===----------------------------------------------------------------------===//
 
 #include "runtime/cuda/CudaExecutable.h"
 

@@ -1,10 +1,8 @@
-//===- CudaExecutable.h - Load and launch PTX -------------------*- C++ -*-===//
+// Load and launch PTX.
 //
 // The driver compiles a module's PTX when it is loaded. A call is then one
 // cuLaunchKernel a launch, so a caller can capture it; or, if it repeats, one
 // launch of a graph of its own.
-//
-//===----------------------------------------------------------------------===//
 
 #ifndef FRIT_RUNTIME_CUDA_CUDAEXECUTABLE_H
 #define FRIT_RUNTIME_CUDA_CUDAEXECUTABLE_H

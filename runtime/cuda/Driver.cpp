@@ -1,8 +1,6 @@
-//===- Driver.cpp - The CUDA driver, found at run time --------------------===//
+// The CUDA driver, found at run time.
 //
 // Opens libcuda and binds the functions that Driver.h lists.
-//
-//===----------------------------------------------------------------------===//
 
 #include "runtime/cuda/Driver.h"
 

@@ -1,10 +1,8 @@
-//===- Driver.h - The CUDA driver, found at run time ------------*- C++ -*-===//
+// The CUDA driver, found at run time.
 //
 // The part of the driver API that Frit uses, declared here so that building
 // needs no Toolkit. Each function is bound by its versioned symbol, whose
 // signature never changes. Most are in drivers from CUDA 12.0 on.
-//
-//===----------------------------------------------------------------------===//
 
 #ifndef FRIT_RUNTIME_CUDA_DRIVER_H
 #define FRIT_RUNTIME_CUDA_DRIVER_H

@@ -1,8 +1,6 @@
-//===- Graphs.cpp - Replay the calls that repeat --------------------------===//
+// Replay the calls that repeat.
 //
 // A graph may be destroyed while it runs: the driver frees it when it is done.
-//
-//===----------------------------------------------------------------------===//
 
 #include "runtime/cuda/Graphs.h"
 

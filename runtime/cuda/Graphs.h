@@ -1,11 +1,9 @@
-//===- Graphs.h - Replay the calls that repeat ------------------*- C++ -*-===//
+// Replay the calls that repeat.
 //
 // Launching a graph takes the host less time than launching even one kernel,
 // but making it takes as long as several calls. So a call gets a graph once it
 // has come a few times on one stream, with the same sizes, scalars and
 // addresses.
-//
-//===----------------------------------------------------------------------===//
 
 #ifndef FRIT_RUNTIME_CUDA_GRAPHS_H
 #define FRIT_RUNTIME_CUDA_GRAPHS_H

@@ -1,4 +1,4 @@
-//===- Adapter.cpp - What a physical device can do ------------------------===//
+// What a physical device can do.
 
 #include "runtime/vulkan/Adapter.h"
 

@@ -1,9 +1,7 @@
-//===- Adapter.h - What a physical device can do ----------------*- C++ -*-===//
+// What a physical device can do.
 //
 // Reads a device's features and limits once, tells them to the compiler as a
 // target, and holds modules to them.
-//
-//===----------------------------------------------------------------------===//
 
 #ifndef FRIT_RUNTIME_VULKAN_ADAPTER_H
 #define FRIT_RUNTIME_VULKAN_ADAPTER_H

@@ -1,4 +1,4 @@
-//===- Allocator.cpp - Device memory --------------------------------------===//
+// Device memory.
 
 #include "runtime/vulkan/Allocator.h"
 

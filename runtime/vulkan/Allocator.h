@@ -1,10 +1,8 @@
-//===- Allocator.h - Device memory ------------------------------*- C++ -*-===//
+// Device memory.
 //
 // Tensors lie in the device's own memory. Where that is also the host's it is
 // mapped; elsewhere copies pass through a staging buffer. Every method needs
 // the context's lock.
-//
-//===----------------------------------------------------------------------===//
 
 #ifndef FRIT_RUNTIME_VULKAN_ALLOCATOR_H
 #define FRIT_RUNTIME_VULKAN_ALLOCATOR_H

@@ -1,4 +1,4 @@
-//===- Context.cpp - An open device and its queue -------------------------===//
+// An open device and its queue.
 
 #include "runtime/vulkan/Context.h"
 

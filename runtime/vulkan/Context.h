@@ -1,9 +1,7 @@
-//===- Context.h - An open device and its queue -----------------*- C++ -*-===//
+// An open device and its queue.
 //
 // Work is submitted and waited for in one step, under one lock. So while a
 // thread holds the lock, the device is idle and anything may be destroyed.
-//
-//===----------------------------------------------------------------------===//
 
 #ifndef FRIT_RUNTIME_VULKAN_CONTEXT_H
 #define FRIT_RUNTIME_VULKAN_CONTEXT_H

@@ -1,9 +1,7 @@
-//===- Extensions.h - Recent extensions of Vulkan ---------------*- C++ -*-===//
+// Recent extensions of Vulkan.
 //
 // The parts that Frit uses of extensions that are newer than some
 // distributions' Vulkan headers.
-//
-//===----------------------------------------------------------------------===//
 
 #ifndef FRIT_RUNTIME_VULKAN_EXTENSIONS_H
 #define FRIT_RUNTIME_VULKAN_EXTENSIONS_H

@@ -1,4 +1,4 @@
-//===- Kernel.cpp - A shader and its pipelines ----------------------------===//
+// A shader and its pipelines.
 
 #include "runtime/vulkan/Kernel.h"
 

@@ -1,4 +1,4 @@
-//===- Kernel.h - A shader and its pipelines --------------------*- C++ -*-===//
+// A shader and its pipelines.
 //
 // A shader takes its k-th buffer at binding k. A binding must start at a
 // multiple of the device's alignment, so specialization constant k says how
@@ -7,8 +7,6 @@
 // each, and then the number of the dispatch's first block. A shader that has
 // a uniform buffer, at the binding after those, finds its scalars there
 // instead.
-//
-//===----------------------------------------------------------------------===//
 
 #ifndef FRIT_RUNTIME_VULKAN_KERNEL_H
 #define FRIT_RUNTIME_VULKAN_KERNEL_H

@@ -1,4 +1,4 @@
-//===- Loader.cpp - The Vulkan loader and instance ------------------------===//
+// The Vulkan loader and instance.
 
 #include "runtime/vulkan/Loader.h"
 

@@ -1,10 +1,8 @@
-//===- Loader.h - The Vulkan loader and instance ----------------*- C++ -*-===//
+// The Vulkan loader and instance.
 //
 // The loader is opened at run time, so that Frit works where there is none.
 // With FRIT_VULKAN_VALIDATE=1, the Khronos layer checks every call and every
 // barrier, and what it reports is an error.
-//
-//===----------------------------------------------------------------------===//
 
 #ifndef FRIT_RUNTIME_VULKAN_LOADER_H
 #define FRIT_RUNTIME_VULKAN_LOADER_H

@@ -1,4 +1,4 @@
-//===- Recording.cpp - The launches of a call, as commands ----------------===//
+// The launches of a call, as commands.
 
 #include "runtime/vulkan/Recording.h"
 

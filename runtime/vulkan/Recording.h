@@ -1,9 +1,7 @@
-//===- Recording.h - The launches of a call, as commands --------*- C++ -*-===//
+// The launches of a call, as commands.
 //
 // A call is one command buffer. A barrier stands only before a launch that
 // touches what an unfinished one writes, or writes what it reads.
-//
-//===----------------------------------------------------------------------===//
 
 #ifndef FRIT_RUNTIME_VULKAN_RECORDING_H
 #define FRIT_RUNTIME_VULKAN_RECORDING_H

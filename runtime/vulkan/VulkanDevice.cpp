@@ -1,8 +1,6 @@
-//===- VulkanDevice.cpp - The Vulkan back end -----------------------------===//
+// The Vulkan back end.
 //
 // Lists the devices, real GPUs first. A device is opened when it is first used.
-//
-//===----------------------------------------------------------------------===//
 
 #include "runtime/vulkan/VulkanExecutable.h"
 

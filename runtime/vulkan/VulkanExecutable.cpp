@@ -1,9 +1,7 @@
-//===- VulkanExecutable.cpp - A module's kernels on a device --------------===//
+// A module's kernels on a device.
 //
 // A call with the same tensors, sizes and scalars as a recent one submits that
 // call's command buffer again.
-//
-//===----------------------------------------------------------------------===//
 
 #include "runtime/vulkan/VulkanExecutable.h"
 

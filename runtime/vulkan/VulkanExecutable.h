@@ -1,4 +1,4 @@
-//===- VulkanExecutable.h - A module's kernels on a device ------*- C++ -*-===//
+// A module's kernels on a device.
 
 #ifndef FRIT_RUNTIME_VULKAN_VULKANEXECUTABLE_H
 #define FRIT_RUNTIME_VULKAN_VULKANEXECUTABLE_H

@@ -1,8 +1,6 @@
-//===- CallTest.cpp - What a call accepts, refuses and does ---------------===//
+// What a call accepts, refuses and does.
 //
 // Drives hand-written modules through the C API.
-//
-//===----------------------------------------------------------------------===//
 
 #include "test/unit/runtime/Sample.h"
 

@@ -1,8 +1,6 @@
-//===- CudaHeaderTest.cpp - Hold Driver.h to the Toolkit's cuda.h ---------===//
+// Hold Driver.h to the Toolkit's cuda.h.
 //
 // Built where the Toolkit is installed. The checks are made by the compiler.
-//
-//===----------------------------------------------------------------------===//
 
 #include "runtime/cuda/Driver.h"
 

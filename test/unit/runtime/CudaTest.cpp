@@ -1,8 +1,6 @@
-//===- CudaTest.cpp - What the CUDA back end asks of the driver -----------===//
+// What the CUDA back end asks of the driver.
 //
 // Runs against FakeCuda, so it needs no GPU, and says nothing about kernels.
-//
-//===----------------------------------------------------------------------===//
 
 #include "runtime/cuda/Graphs.h"
 #include "test/unit/runtime/FakeCuda.h"

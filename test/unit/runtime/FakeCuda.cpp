@@ -1,8 +1,6 @@
-//===- FakeCuda.cpp - A CUDA driver that only keeps books -----------------===//
+// A CUDA driver that only keeps books.
 //
 // One device: an sm_90 with 132 multiprocessors and 227 KiB of shared memory.
-//
-//===----------------------------------------------------------------------===//
 
 #include "test/unit/runtime/FakeCuda.h"
 

@@ -1,9 +1,7 @@
-//===- FakeCuda.h - A CUDA driver that only keeps books ---------*- C++ -*-===//
+// A CUDA driver that only keeps books.
 //
 // Built as libcuda.so.1 for one test. Its device memory is host memory, and its
 // kernels are not run, but recorded.
-//
-//===----------------------------------------------------------------------===//
 
 #ifndef FRIT_TEST_UNIT_RUNTIME_FAKECUDA_H
 #define FRIT_TEST_UNIT_RUNTIME_FAKECUDA_H

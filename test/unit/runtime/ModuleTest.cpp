@@ -1,8 +1,6 @@
-//===- ModuleTest.cpp - Loading modules, good and bad ---------------------===//
+// Loading modules, good and bad.
 //
 // No file, however damaged, may get past the loader.
-//
-//===----------------------------------------------------------------------===//
 
 #include "test/unit/runtime/Sample.h"
 

@@ -1,9 +1,7 @@
-//===- Sample.h - Modules that are written by hand --------------*- C++ -*-===//
+// Modules that are written by hand.
 //
 // Lets tests reach every table of a module without the compiler. The kernels
 // are those of Kernels.c.
-//
-//===----------------------------------------------------------------------===//
 
 #ifndef FRIT_TEST_UNIT_RUNTIME_SAMPLE_H
 #define FRIT_TEST_UNIT_RUNTIME_SAMPLE_H

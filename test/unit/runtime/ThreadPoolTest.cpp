@@ -1,8 +1,6 @@
-//===- ThreadPoolTest.cpp - Every block runs, once ------------------------===//
+// Every block runs, once.
 //
 // Whatever the callers, their floating-point modes and their forks do.
-//
-//===----------------------------------------------------------------------===//
 
 #include "runtime/cpu/ThreadPool.h"
 
