@@ -12,7 +12,7 @@
 using namespace mlir;
 using std::numbers::log2e;
 
-namespace frit::formula {
+namespace frit::numerics {
 
 /// Below this, an odd function is its first term, and 1 - e^x has lost too many
 /// bits.
@@ -49,4 +49,4 @@ Val cheap::erf(Val x) {
                 copySign(result, x));
 }
 
-} // namespace frit::formula
+} // namespace frit::numerics

@@ -20,7 +20,7 @@ namespace frit {
 
 using namespace mlir;
 using namespace frit;
-using namespace frit::formula;
+using namespace frit::numerics;
 
 /// Whether all lanes of `x` hold one constant, which `matcher` matches.
 template <typename Matcher>

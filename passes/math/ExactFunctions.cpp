@@ -9,7 +9,7 @@
 
 using namespace mlir;
 
-namespace frit::formula {
+namespace frit::numerics {
 
 /// SSE2 is the one target with no instructions that round to an integer.
 static bool canRound(Val x) { return x.getTarget().arch != "x86-64"; }
@@ -127,4 +127,4 @@ Val countLeadingZeros(Val x) {
 
 Val countTrailingZeros(Val x) { return countOnes(~x & (x - 1)); }
 
-} // namespace frit::formula
+} // namespace frit::numerics

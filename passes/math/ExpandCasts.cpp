@@ -20,7 +20,7 @@ namespace frit {
 
 using namespace mlir;
 using namespace frit;
-using namespace frit::formula;
+using namespace frit::numerics;
 
 /// The bits of f32's fraction that f16 lacks, and how far their biases differ.
 constexpr int kHalfShift = 13;

@@ -19,7 +19,7 @@ namespace frit {
 
 using namespace mlir;
 using namespace frit;
-using namespace frit::formula;
+using namespace frit::numerics;
 using Flags = arith::FastMathFlags;
 using Choice = llvm::TypeSwitch<Operation *, Val>;
 

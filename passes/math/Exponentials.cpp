@@ -14,7 +14,7 @@
 using std::numbers::ln2;
 using std::numbers::log2e;
 
-namespace frit::formula {
+namespace frit::numerics {
 
 namespace {
 struct Reduced {
@@ -174,4 +174,4 @@ Val erfc(Val x) {
   return select(x < 0, 2 - result, result);
 }
 
-} // namespace frit::formula
+} // namespace frit::numerics

@@ -4,7 +4,7 @@
 
 #include "mlir/IR/TypeUtilities.h"
 
-using namespace frit::formula;
+using namespace frit::numerics;
 
 #include "passes/math/Constants.inc"
 
@@ -12,4 +12,4 @@ const Format &Format::of(mlir::Type type) {
   return mlir::getElementTypeOrSelf(type).isF64() ? kF64 : kF32;
 }
 
-llvm::ArrayRef<double> frit::formula::getCheapErf() { return kCheapErf; }
+llvm::ArrayRef<double> frit::numerics::getCheapErf() { return kCheapErf; }

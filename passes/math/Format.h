@@ -12,7 +12,7 @@
 #include <cstdint>
 #include <vector>
 
-namespace frit::formula {
+namespace frit::numerics {
 
 struct Format {
   /// Coefficients from the constant one up, or the terms of a sum from the
@@ -55,6 +55,6 @@ struct Format {
 /// As `Format::erf`, for a result of 16 bits.
 llvm::ArrayRef<double> getCheapErf();
 
-} // namespace frit::formula
+} // namespace frit::numerics
 
 #endif // FRIT_PASSES_MATH_FORMAT_H

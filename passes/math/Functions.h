@@ -9,7 +9,7 @@
 
 #include "passes/math/Pair.h"
 
-namespace frit::formula {
+namespace frit::numerics {
 
 // Exponentials.cpp
 Val exp(Val x);
@@ -71,6 +71,6 @@ Val tanh(Val x);
 Val erf(Val x);
 } // namespace cheap
 
-} // namespace frit::formula
+} // namespace frit::numerics
 
 #endif // FRIT_PASSES_MATH_FUNCTIONS_H

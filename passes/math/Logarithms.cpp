@@ -10,7 +10,7 @@
 
 using namespace mlir;
 
-namespace frit::formula {
+namespace frit::numerics {
 
 namespace {
 struct Decomposed {
@@ -153,4 +153,4 @@ Val powInteger(Val x, Val n) {
   return power(x, y, (n & 1) != 0);
 }
 
-} // namespace frit::formula
+} // namespace frit::numerics

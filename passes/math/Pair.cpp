@@ -4,7 +4,7 @@
 
 #include "passes/math/Pair.h"
 
-namespace frit::formula {
+namespace frit::numerics {
 
 Pair pairLike(Val x, llvm::ArrayRef<double> terms) {
   return {x.like(terms[0]), x.like(terms[1])};
@@ -60,4 +60,4 @@ Val roundToOdd(Pair x) {
   return fromBits(select(abs(x.low) > 0, nearerZero | 1, bits));
 }
 
-} // namespace frit::formula
+} // namespace frit::numerics

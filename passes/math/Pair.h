@@ -8,7 +8,7 @@
 
 #include "passes/math/Val.h"
 
-namespace frit::formula {
+namespace frit::numerics {
 
 struct Pair {
   Val high, low;
@@ -33,6 +33,6 @@ Val collapse(Pair x);
 /// number would. `low` may be of any float type.
 Val roundToOdd(Pair x);
 
-} // namespace frit::formula
+} // namespace frit::numerics
 
 #endif // FRIT_PASSES_MATH_PAIR_H

@@ -13,7 +13,7 @@
 using namespace mlir;
 using std::numbers::pi;
 
-namespace frit::formula {
+namespace frit::numerics {
 
 namespace {
 struct Angle {
@@ -178,4 +178,4 @@ Val atan2(Val y, Val x) {
                   y);
 }
 
-} // namespace frit::formula
+} // namespace frit::numerics

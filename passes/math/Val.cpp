@@ -12,7 +12,7 @@ using namespace mlir;
 using FloatIs = arith::CmpFPredicate;
 using IntegerIs = arith::CmpIPredicate;
 
-namespace frit::formula {
+namespace frit::numerics {
 
 Emitter::Emitter(Block &body, const Target &target)
     : ImplicitLocOpBuilder(body.getParent()->getLoc(),
@@ -311,4 +311,4 @@ LogicalResult rewriteEntries(ModuleOp module, Rule rule) {
   return success();
 }
 
-} // namespace frit::formula
+} // namespace frit::numerics

@@ -21,7 +21,7 @@
 #include <limits>
 #include <variant>
 
-namespace frit::formula {
+namespace frit::numerics {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 constexpr double kNaN = std::numeric_limits<double>::quiet_NaN();
@@ -165,6 +165,6 @@ using Rule = llvm::function_ref<Val(mlir::Operation *, llvm::ArrayRef<Val>)>;
 /// as a sine and a cosine. Fails if the module has no target.
 mlir::LogicalResult rewriteEntries(mlir::ModuleOp module, Rule rule);
 
-} // namespace frit::formula
+} // namespace frit::numerics
 
 #endif // FRIT_PASSES_MATH_VAL_H

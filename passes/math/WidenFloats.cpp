@@ -19,7 +19,7 @@ namespace frit {
 
 using namespace mlir;
 using namespace frit;
-using namespace frit::formula;
+using namespace frit::numerics;
 
 static bool isNarrow(Type type) { return type.isF16() || type.isBF16(); }
 
