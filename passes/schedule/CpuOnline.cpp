@@ -6,6 +6,7 @@
 
 #include "passes/analysis/SizeAnalysis.h"
 #include "passes/schedule/Accesses.h"
+#include "passes/schedule/CpuTiles.h"
 #include "passes/schedule/OnlineRows.h"
 
 using namespace mlir;

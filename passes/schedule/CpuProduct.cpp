@@ -6,7 +6,7 @@
 
 #include "passes/analysis/SizeAnalysis.h"
 #include "passes/schedule/Contraction.h"
-#include "passes/schedule/Tiles.h"
+#include "passes/schedule/CpuTiles.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 

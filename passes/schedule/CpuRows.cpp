@@ -4,6 +4,7 @@
 
 #include "passes/analysis/SizeAnalysis.h"
 #include "passes/schedule/Accesses.h"
+#include "passes/schedule/CpuTiles.h"
 #include "passes/schedule/Schedules.h"
 
 using namespace mlir;

@@ -2,6 +2,8 @@
 
 #include "passes/schedule/FragmentProducts.h"
 
+#include "passes/schedule/GpuTiles.h"
+
 using namespace mlir;
 using frit::kernel::FragmentRole;
 

@@ -8,6 +8,7 @@
 #include "passes/analysis/SizeAnalysis.h"
 #include "passes/schedule/Accesses.h"
 #include "passes/schedule/FragmentProducts.h"
+#include "passes/schedule/GpuTiles.h"
 #include "passes/schedule/Schedules.h"
 
 #include <deque>

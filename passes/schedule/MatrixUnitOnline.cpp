@@ -3,6 +3,7 @@
 #include "passes/schedule/GpuOnline.h"
 
 #include "passes/schedule/FragmentProducts.h"
+#include "passes/schedule/GpuTiles.h"
 
 using namespace mlir;
 using frit::kernel::FragmentRole;

@@ -1,6 +1,7 @@
 // Tiles on their way between memory and panels.
 
 #include "passes/schedule/Accesses.h"
+#include "passes/schedule/GpuTiles.h"
 #include "passes/schedule/Warpgroups.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"

@@ -1,7 +1,7 @@
-// Gives each kernel its schedule, and turns calls into launches.
+// Gives each kernel its variants, and each variant its schedule.
 
-#include "passes/analysis/HostSizes.h"
 #include "passes/schedule/Accesses.h"
+#include "passes/schedule/Launches.h"
 #include "passes/schedule/Passes.h"
 #include "passes/schedule/ReadKernel.h"
 #include "passes/schedule/Schedules.h"
@@ -25,48 +25,30 @@ namespace frit {
 
 /// Sizes that are multiples of this allow the widest accesses.
 static constexpr int64_t kAligned = 8;
-static constexpr int64_t kMaxNarrow = std::numeric_limits<int32_t>::max();
 
 namespace {
 /// What a variant takes run-time sizes to be.
 enum class Sizes : uint8_t { Any, AlignedAndNotHuge, AlignedAndSmall };
-
-/// The entries for a kernel, and what the host must know to launch them.
-struct Variant {
-  Sizes assumed;
-  SmallVector<std::pair<kernel::EntryOp, HostWork>, 1> entries = {};
-  std::unique_ptr<IndexAlgebra> algebra = {};
-  SmallVector<SizeArgument> sizes = {};
-  /// Expressions that must not be negative.
-  Conditions required = {};
-  /// Expressions that must not pass `kMaxNarrow`.
-  SmallVector<IndexExpr> bounds = {};
-
-  bool assumesMultiples() const {
-    return llvm::any_of(sizes, [](auto &size) { return size.multiple != 1; });
-  }
-};
 
 class Scheduler {
 public:
   Scheduler(ModuleOp module, Target target, StringRef force);
 
   LogicalResult schedule(kernel::FuncOp kernel);
-  void launch(kernel::ProgramOp program);
+  const Variants &getVariants() const { return variants; }
 
 private:
   FailureOr<Variant> makeVariant(kernel::FuncOp kernel, Sizes assumed);
   kernel::EntryOp createEntry(kernel::FuncOp kernel);
-  void addEntry(Variant &variant, kernel::FuncOp kernel, Formula &formula,
+  void addEntry(Variant &variant, Sizes assumed, kernel::FuncOp kernel,
+                Formula &formula,
                 function_ref<StringRef(Evaluator &)> schedule);
   StringRef applySchedule(Evaluator &evaluator);
-  void launch(kernel::CallOp call, OpBuilder &prologue, OpBuilder &setup);
 
   SymbolTable symbols;
   Target target;
   StringRef force;
-  /// The first variant whose assumptions hold is launched.
-  llvm::StringMap<SmallVector<Variant, 2>> variants;
+  Variants variants;
   /// The kernels that are to start early.
   llvm::StringSet<> followers;
 };
@@ -82,10 +64,6 @@ Scheduler::Scheduler(ModuleOp module, Target device, StringRef force)
       followers.insert_range(called);
   }
 }
-
-//===----------------------------------------------------------------------===//
-// Kernels
-//===----------------------------------------------------------------------===//
 
 StringRef Scheduler::applySchedule(Evaluator &evaluator) {
   const Formula &formula = evaluator.formula;
@@ -144,14 +122,14 @@ kernel::EntryOp Scheduler::createEntry(kernel::FuncOp kernel) {
 }
 
 /// `schedule` writes the entry, and returns its own name.
-void Scheduler::addEntry(Variant &variant, kernel::FuncOp kernel,
+void Scheduler::addEntry(Variant &variant, Sizes assumed, kernel::FuncOp kernel,
                          Formula &formula,
                          function_ref<StringRef(Evaluator &)> schedule) {
   IndexAlgebra &algebra = *variant.algebra;
   kernel::EntryOp entry = createEntry(kernel);
-  bool optimistic = variant.assumed != Sizes::Any;
+  bool optimistic = assumed != Sizes::Any;
   Emitter emitter(entry, algebra, target, /*assumeNarrow=*/optimistic);
-  emitter.hasFewResults = variant.assumed == Sizes::AlignedAndSmall;
+  emitter.hasFewResults = assumed == Sizes::AlignedAndSmall;
   for (auto [position, symbol, multiple] : variant.sizes) {
     Type type = emitter.indices.getType(symbol * multiple);
     Value size =
@@ -256,7 +234,7 @@ static std::string findFaultInTotals(const Formula &formula,
 /// The variant has no entries if the kernel needs none of its kind.
 FailureOr<Variant> Scheduler::makeVariant(kernel::FuncOp kernel,
                                           Sizes assumed) {
-  Variant variant = {assumed};
+  Variant variant;
   IndexAlgebra &algebra = *(variant.algebra = std::make_unique<IndexAlgebra>());
   variant.sizes = makeSizeArguments(kernel, algebra);
   std::optional<Formula> formula;
@@ -296,18 +274,19 @@ FailureOr<Variant> Scheduler::makeVariant(kernel::FuncOp kernel,
   if (!refusal.empty())
     return emitError(kernel.getLoc(), "this kernel has no schedule: ")
            << refusal;
-  addEntry(variant, kernel, *formula, [&](Evaluator &evaluator) -> StringRef {
-    if (scan) {
-      scheduleMatrixScan(evaluator, *scan);
-      return "matrix scan";
-    }
-    if (!online)
-      return applySchedule(evaluator);
-    scheduleOnline(evaluator, *online);
-    return "online";
-  });
+  addEntry(variant, assumed, kernel, *formula,
+           [&](Evaluator &evaluator) -> StringRef {
+             if (scan) {
+               scheduleMatrixScan(evaluator, *scan);
+               return "matrix scan";
+             }
+             if (!online)
+               return applySchedule(evaluator);
+             scheduleOnline(evaluator, *online);
+             return "online";
+           });
   if (auto sequel = variant.entries.front().second.sequel)
-    addEntry(variant, kernel, *formula, [&](Evaluator &evaluator) {
+    addEntry(variant, assumed, kernel, *formula, [&](Evaluator &evaluator) {
       sequel(evaluator, evaluator.emitter.addPartials(/*written=*/false));
       return StringRef("partial results");
     });
@@ -343,112 +322,6 @@ LogicalResult Scheduler::schedule(kernel::FuncOp kernel) {
   return success();
 }
 
-//===----------------------------------------------------------------------===//
-// Launches
-//===----------------------------------------------------------------------===//
-
-static Value createMap(OpBuilder &builder, kernel::CallOp call,
-                       const TensorMap &map, HostSizes &write) {
-  auto writeAll = [&](ArrayRef<IndexExpr> exprs) {
-    return llvm::map_to_vector(exprs, std::ref(write));
-  };
-  Value offset = write(map.offset);
-  SmallVector<Value> sizes = writeAll(map.sizes);
-  return kernel::MapTensorOp::create(
-      builder, call.getLoc(), builder.getType<kernel::TensorMapType>(),
-      call.getOperand(cast<BlockArgument>(map.buffer).getArgNumber()), offset,
-      sizes, writeAll(map.strides), map.box);
-}
-
-/// Sizes are computed at `prologue`, and buffers allocated at `setup`.
-void Scheduler::launch(kernel::CallOp call, OpBuilder &prologue,
-                       OpBuilder &setup) {
-  Location loc = call.getLoc();
-  OpBuilder builder(call);
-  ArrayRef<Variant> candidates = variants.at(call.getCallee());
-  for (const Variant &variant : candidates) {
-    auto constant = [&](int64_t value) -> Value {
-      return arith::ConstantIndexOp::create(prologue, loc, value);
-    };
-    auto writeAt = [&](OpBuilder &place) {
-      return HostSizes(place, loc, [&](IndexExpr symbol) -> Value {
-        const SizeArgument *size = llvm::find_if(
-            variant.sizes, [&](auto &other) { return other.symbol == symbol; });
-        return place.createOrFold<arith::FloorDivSIOp>(
-            loc, call.getOperand(size->position),
-            arith::ConstantIndexOp::create(place, loc, size->multiple));
-      });
-    };
-    HostSizes write = writeAt(prologue);
-    Value holds;
-    auto require = [&](arith::CmpIPredicate predicate, Value a, Value b) {
-      Value test = arith::CmpIOp::create(prologue, loc, predicate, a, b);
-      holds = holds ? arith::AndIOp::create(prologue, loc, holds, test) : test;
-    };
-    for (auto [position, symbol, multiple] : variant.sizes)
-      if (multiple != 1)
-        require(arith::CmpIPredicate::eq, call.getOperand(position),
-                write(symbol * multiple));
-    for (IndexExpr bound : variant.bounds)
-      require(arith::CmpIPredicate::sle, write(bound), constant(kMaxNarrow));
-    for (IndexExpr condition : variant.required)
-      require(arith::CmpIPredicate::sge, write(condition), constant(0));
-
-    scf::IfOp guard;
-    if (&variant != &candidates.back()) {
-      guard = scf::IfOp::create(builder, loc, holds, /*withElseRegion=*/true);
-      builder.setInsertionPoint(guard.thenYield());
-    } else if (holds && isa<kernel::ProgramOp>(call->getParentOp())) {
-      kernel::CheckOp::create(
-          prologue, loc, holds,
-          "the tensors of kernel " + call.getCallee().str() +
-              " need 64-bit indices, which the target lacks",
-          ValueRange());
-    }
-    Value partials;
-    for (const auto &[entry, work] : variant.entries) {
-      if (work.partials)
-        partials = kernel::AllocOp::create(
-            setup, loc, kernel::BufferType::get(setup.getF32Type()),
-            writeAt(setup)(work.partials));
-      SmallVector<Value> arguments(call.getArguments());
-      if (partials)
-        arguments.push_back(partials);
-      for (const TensorMap &map : work.maps)
-        arguments.push_back(createMap(builder, call, map, write));
-      kernel::LaunchOp::create(builder, loc, kernel::EntryOp(entry).getName(),
-                               write(work.blocks), arguments);
-    }
-    if (guard)
-      builder.setInsertionPoint(guard.elseYield());
-  }
-}
-
-void Scheduler::launch(kernel::ProgramOp program) {
-  SmallVector<kernel::CallOp> calls;
-  program.walk([&](kernel::CallOp call) { calls.push_back(call); });
-  if (calls.empty())
-    return;
-  // Sizes and checks go before the first launch; but in a loop, where sizes may
-  // change with the step, before the launch that needs them.
-  auto markPlace = [](Operation *before) {
-    OpBuilder builder(before);
-    return OpBuilder(
-        arith::ConstantIndexOp::create(builder, before->getLoc(), 0));
-  };
-  OpBuilder prologue =
-      markPlace(program.getBody()->findAncestorOpInBlock(*calls.front()));
-  for (kernel::CallOp call : calls) {
-    OpBuilder sizes =
-        call->getParentOp() == program ? prologue : markPlace(call);
-    launch(call, sizes, prologue);
-    call.erase();
-  }
-  IRRewriter rewriter(program.getContext());
-  DominanceInfo dominance;
-  eliminateCommonSubExpressions(rewriter, dominance, program);
-}
-
 namespace {
 struct SchedulePass : impl::SchedulePassBase<SchedulePass> {
   using Base::Base;
@@ -469,7 +342,7 @@ struct SchedulePass : impl::SchedulePassBase<SchedulePass> {
       if (failed(scheduler.schedule(kernel)))
         return signalPassFailure();
     for (auto program : module.getOps<kernel::ProgramOp>())
-      scheduler.launch(program);
+      launchKernels(program, scheduler.getVariants());
   }
 };
 } // namespace

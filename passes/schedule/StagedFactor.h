@@ -5,7 +5,7 @@
 #ifndef FRIT_PASSES_SCHEDULE_STAGEDFACTOR_H
 #define FRIT_PASSES_SCHEDULE_STAGEDFACTOR_H
 
-#include "passes/schedule/Tiles.h"
+#include "passes/schedule/GpuTiles.h"
 
 namespace frit {
 

@@ -2,6 +2,8 @@
 
 #include "passes/schedule/StagedStreams.h"
 
+#include "passes/schedule/GpuTiles.h"
+
 using namespace mlir;
 
 namespace frit {

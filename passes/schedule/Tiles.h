@@ -56,53 +56,6 @@ private:
   Shape getShape() const;
 };
 
-/// Turns a square of vectors, whose side is a power of two.
-void transposeInRegisters(Emitter &emitter, Values &vectors);
-
-/// Where scratch holds the element of a tile at two offsets.
-using TileAddress = llvm::function_ref<IndexExpr(IndexExpr, IndexExpr)>;
-
-/// On a CPU: writes the values of `node` over a tile to scratch, in which
-/// elements are contiguous along the columns. If `transpose`, they are computed
-/// with lanes along the rows and turned in registers; the sides must then hold
-/// whole vectors, and `atSquare` is told the corner of each square first.
-void packTile(
-    Evaluator &evaluator, const Node *node, const Point &point,
-    const TileSide &rows, const TileSide &columns, bool transpose,
-    mlir::Value scratch, TileAddress address,
-    llvm::function_ref<void(IndexExpr, IndexExpr)> atSquare = nullptr);
-
-/// On a CPU: a tile of a right factor in scratch, in panels that are each as
-/// wide as a register tile.
-class CpuPanels {
-public:
-  CpuPanels(Emitter &emitter, mlir::Type type, int64_t depth, int64_t columns,
-            int64_t panelWidth);
-
-  int64_t getPanelWidth() const { return panelWidth; }
-  void pack(Evaluator &evaluator, const Node *node, const Point &point,
-            const TileSide &depth, const TileSide &columns, bool alongDepth);
-
-  using LeftFactor = llvm::function_ref<Access(int64_t row, IndexExpr k)>;
-  using Consumer =
-      llvm::function_ref<void(int64_t row, IndexExpr column, mlir::Value sums)>;
-  /// Multiplies `height` rows by the first `count` of the panel at `column`.
-  /// What lies beyond the tile's edges is computed from stale scratch.
-  void multiply(int64_t height, IndexExpr column, IndexExpr count,
-                LeftFactor left, Consumer consume);
-
-private:
-  IndexExpr getAddress(IndexExpr k, IndexExpr column) const {
-    return (column / panelWidth * panelDepth + k) * panelWidth +
-           column % panelWidth;
-  }
-
-  Emitter &e;
-  mlir::Type type;
-  int64_t panelDepth, panelWidth;
-  mlir::Value scratch;
-};
-
 /// A thread's part of a tile: for each row, a vector at each column. Its values
 /// are listed row by row.
 struct Patch {
@@ -111,23 +64,6 @@ struct Patch {
   llvm::SmallVector<Point> place(const Point &batch, const TileSide &down,
                                  const TileSide &across) const;
 };
-
-/// What an NVIDIA matrix unit leaves with a thread, if each 32 threads have 16
-/// rows: pairs of columns in two rows. The units list them column by column.
-Patch getFragmentPatch(Emitter &emitter, IndexExpr thread, int64_t columns);
-Values toFragmentOrder(llvm::ArrayRef<mlir::Value> pairs);
-Values toPatchOrder(llvm::ArrayRef<mlir::Value> pairs);
-
-/// On a GPU: the offsets, within a tile, of the vectors that one of `threads`
-/// takes. Lanes and neighbouring threads lie along the columns.
-struct TileShare {
-  IndexExpr row, column;
-  /// Not negative if the vector exists.
-  IndexExpr exists;
-};
-llvm::SmallVector<TileShare> shareTile(Emitter &emitter, int64_t rows,
-                                       int64_t columns, int64_t width,
-                                       IndexExpr thread, int64_t threads);
 
 /// The least power of two from `low` to `high` that covers a typical `extent`.
 int64_t fitPowerOfTwo(IndexExpr extent, int64_t low, int64_t high);

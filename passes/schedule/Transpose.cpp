@@ -5,8 +5,9 @@
 
 #include "passes/analysis/SizeAnalysis.h"
 #include "passes/schedule/Accesses.h"
+#include "passes/schedule/CpuTiles.h"
+#include "passes/schedule/GpuTiles.h"
 #include "passes/schedule/Schedules.h"
-#include "passes/schedule/Tiles.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 

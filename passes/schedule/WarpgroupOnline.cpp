@@ -6,6 +6,7 @@
 // their products, so that one's run while another weighs.
 
 #include "passes/analysis/SizeAnalysis.h"
+#include "passes/schedule/GpuTiles.h"
 #include "passes/schedule/OnlineRows.h"
 #include "passes/schedule/Warpgroups.h"
 

@@ -6,6 +6,7 @@
 
 #include "passes/analysis/SizeAnalysis.h"
 #include "passes/schedule/Contraction.h"
+#include "passes/schedule/GpuTiles.h"
 #include "passes/schedule/Warpgroups.h"
 
 using namespace mlir;

@@ -2,6 +2,8 @@
 
 #include "passes/schedule/Warpgroups.h"
 
+#include "passes/schedule/GpuTiles.h"
+
 #include "mlir/Dialect/Arith/IR/Arith.h"
 
 using namespace mlir;

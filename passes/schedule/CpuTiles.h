@@ -1,0 +1,59 @@
+// How a CPU turns, packs and multiplies tiles.
+
+#ifndef FRIT_PASSES_SCHEDULE_CPUTILES_H
+#define FRIT_PASSES_SCHEDULE_CPUTILES_H
+
+#include "passes/schedule/Tiles.h"
+
+namespace frit {
+
+/// Turns a square of vectors, whose side is a power of two.
+void transposeInRegisters(Emitter &emitter, Values &vectors);
+
+/// Where scratch holds the element of a tile at two offsets.
+using TileAddress = llvm::function_ref<IndexExpr(IndexExpr, IndexExpr)>;
+
+/// Writes the values of `node` over a tile to scratch, in which
+/// elements are contiguous along the columns. If `transpose`, they are computed
+/// with lanes along the rows and turned in registers; the sides must then hold
+/// whole vectors, and `atSquare` is told the corner of each square first.
+void packTile(
+    Evaluator &evaluator, const Node *node, const Point &point,
+    const TileSide &rows, const TileSide &columns, bool transpose,
+    mlir::Value scratch, TileAddress address,
+    llvm::function_ref<void(IndexExpr, IndexExpr)> atSquare = nullptr);
+
+/// A tile of a right factor in scratch, in panels that are each as
+/// wide as a register tile.
+class CpuPanels {
+public:
+  CpuPanels(Emitter &emitter, mlir::Type type, int64_t depth, int64_t columns,
+            int64_t panelWidth);
+
+  int64_t getPanelWidth() const { return panelWidth; }
+  void pack(Evaluator &evaluator, const Node *node, const Point &point,
+            const TileSide &depth, const TileSide &columns, bool alongDepth);
+
+  using LeftFactor = llvm::function_ref<Access(int64_t row, IndexExpr k)>;
+  using Consumer =
+      llvm::function_ref<void(int64_t row, IndexExpr column, mlir::Value sums)>;
+  /// Multiplies `height` rows by the first `count` of the panel at `column`.
+  /// What lies beyond the tile's edges is computed from stale scratch.
+  void multiply(int64_t height, IndexExpr column, IndexExpr count,
+                LeftFactor left, Consumer consume);
+
+private:
+  IndexExpr getAddress(IndexExpr k, IndexExpr column) const {
+    return (column / panelWidth * panelDepth + k) * panelWidth +
+           column % panelWidth;
+  }
+
+  Emitter &e;
+  mlir::Type type;
+  int64_t panelDepth, panelWidth;
+  mlir::Value scratch;
+};
+
+} // namespace frit
+
+#endif // FRIT_PASSES_SCHEDULE_CPUTILES_H
