@@ -4,6 +4,7 @@ A module that is checked against another program's source stands for a miscompil
 """
 
 import re
+import struct
 
 import pytest
 
@@ -183,3 +184,38 @@ def test_a_read_beside_a_tensor_fails_though_it_changes_no_result(against, at, t
     }}"""
     said = against(compiled, source, status=int(touches))
     assert said.startswith("@f: ERROR a kernel touched memory" if touches else "@f: ok")
+
+
+def resource_program(element, data):
+    tensor = f"tensor<4x{element}>"
+    combine = "arith.addf" if "f" in element else "arith.xori"
+    return f"""func.func @f(%x: {tensor}) -> {tensor} {{
+      %w = arith.constant dense_resource<w> : {tensor}
+      %y = pw.map (%a = %x, %b = %w) : ({tensor}, {tensor}) -> {tensor} {{
+        %r = {combine} %a, %b : {element}
+        pw.yield %r : {element}
+      }}
+      return %y : {tensor}
+    }}
+    {{-# dialect_resources: {{builtin: {{w: "0x08000000{data.hex()}"}}}} #-}}"""
+
+
+@pytest.mark.parametrize(
+    ("element", "data"),
+    [
+        ("f32", struct.pack("<4f", 1.5, -2, 0, 1e30)),
+        ("f16", struct.pack("<4e", 1.5, -2, 0, 6e4)),
+        ("i16", struct.pack("<4h", 1, -2, 0, -32768)),
+        ("i1", bytes([1, 0, 0, 1])),
+    ],
+)
+def test_a_constant_may_be_a_resource(against, element, data):
+    source = resource_program(element, data)
+    assert against(source, source, status=0) == "@f: ok (identical)\n"
+    assert "MISMATCH" in against(source, resource_program(element, bytes(len(data))))
+
+
+def test_a_short_resource_is_an_error():
+    source = resource_program("f32", bytes(12))
+    said = run_tool("frit-run", "-", "--target=interpreter", source=source, status=1).stderr
+    assert "expected a resource of 16 bytes, found 12" in said

@@ -6,7 +6,10 @@
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
+#include "mlir/IR/DialectResourceBlobManager.h"
 #include "mlir/IR/TypeUtilities.h"
+
+#include <cstring>
 
 using namespace mlir;
 
@@ -17,10 +20,31 @@ static InFlightDiagnostic emitErrorAt(Value value) {
   return (op ? op : value.getParentBlock()->getParentOp())->emitOpError();
 }
 
+/// A resource holds its elements as a buffer does, so an i1 takes a byte.
+static LogicalResult evaluateResource(arith::ConstantOp op,
+                                      DenseResourceElementsAttr resource,
+                                      Frame &frame) {
+  ElementType type = ElementType::of(op.getType());
+  size_t size = llvm::divideCeil(type.width, 8);
+  ArrayRef<char> data = resource.getData();
+  if (data.size() != size * resource.getNumElements())
+    return op.emitOpError("expected a resource of ")
+           << size * resource.getNumElements() << " bytes, found "
+           << data.size();
+  return frame.generate(op, resource.getType().getShape(), [&](const Index &) {
+    uint64_t bits = 0;
+    std::memcpy(&bits, data.data(), size);
+    data = data.drop_front(size);
+    return type.decode(type.width == 1 ? bits != 0 : bits);
+  });
+}
+
 static LogicalResult evaluateConstant(arith::ConstantOp op, Frame &frame) {
+  if (auto resource = dyn_cast<DenseResourceElementsAttr>(op.getValue()))
+    return evaluateResource(op, resource, frame);
   auto dense = dyn_cast<DenseIntOrFPElementsAttr>(op.getValue());
   if (!dense)
-    return op.emitOpError("expected a dense<...> constant");
+    return op.emitOpError("expected a dense or dense_resource constant");
   ElementType type = ElementType::of(op.getType());
   auto integers =
       type.isFloat()
