@@ -214,6 +214,8 @@ static Nodes addFunction(Request &r, const Function &function) {
       promote(r, ArrayRef(given).drop_front(selects),
               {hasReal ? Type(r.b.getF32Type()) : r.b.getI64Type()});
   DType dtype = operands[0].getDType();
+  if (function.name == "abs" && dtype.isUnsigned)
+    return operands;
   if (selects)
     operands.insert(operands.begin(), r.getNode(*given[0]));
   const char *op = isa<FloatType>(dtype.type) ? function.onFloats
