@@ -1,10 +1,13 @@
 // The schedule for matrix products on a CPU.
 //
-// A task is a tile of the result. For each slab of the depth it packs both
-// factors into scratch, prologues and all, and multiplies them a register tile
-// at a time. The epilogue then runs over the sums while they are in the cache.
+// A task is a tile of the result. For each slab of the depth it packs the right
+// factor into scratch, prologue and all. Then it goes down the tile in strips:
+// it packs the strip's left factor, and multiplies a register tile at a time,
+// while the cache fetches for the next strip. After the last slab, the epilogue
+// runs over each strip's sums while they are near.
 
 #include "passes/analysis/SizeAnalysis.h"
+#include "passes/schedule/Accesses.h"
 #include "passes/schedule/Contraction.h"
 #include "passes/schedule/CpuTiles.h"
 
@@ -21,20 +24,31 @@ public:
       : evaluator(evaluator), e(evaluator.emitter), product(product),
         type(e.getScratchType(product.node->type)),
         width(getCpuLanes(e.target)), rows{product.lhs.ranges, {}, 0},
-        columns{product.rhs.ranges, {}, 0}, depth{product.depth, {}, 0} {}
+        columns{product.rhs.ranges, {}, 0}, depth{product.depth, {}, 0},
+        strip(rows) {}
 
   void schedule();
 
 private:
+  void chooseRegisterTile();
   void chooseTiles();
-  void pack();
+  void packLeft();
+  void askAhead(IndexExpr row, IndexExpr panel);
   void multiply(IndexExpr row, IndexExpr column);
   void finish();
+  void runStrip();
+  /// Not negative in the last slab.
+  IndexExpr getSpareDepth() const {
+    return depth.first + depth.size - depth.countAll();
+  }
+  /// Rows count from the strip's first.
   IndexExpr getLhsAddress(IndexExpr row, IndexExpr k) const {
     return product.lhs.alongDepth ? row * (depth.size + width) + k
-                                  : k * (rows.size + width) + row;
+                                  : k * (strip.size + width) + row;
   }
   IndexExpr getSumAddress(IndexExpr row, IndexExpr column) const {
+    if (keepsAllSums)
+      row = row + strip.first - rows.first;
     return row * (columns.size + width) + column;
   }
 
@@ -43,7 +57,9 @@ private:
   const MatrixProduct &product;
   Type type;
   int64_t width;
-  TileSide rows, columns, depth;
+  TileSide rows, columns, depth, strip;
+  /// With one slab, a strip's sums are done before the next begins.
+  bool keepsAllSums = true;
   /// The register tile.
   int64_t panelHeight = 0, panelWidth = 0;
   Value lhs, sums;
@@ -51,6 +67,30 @@ private:
   Point origin;
 };
 } // namespace
+
+/// Takes the fewest instructions for the whole product, padding included.
+void CpuProduct::chooseRegisterTile() {
+  constexpr int64_t kMostVectors = 4, kMostRows = 8;
+  IndexExpr m = rows.countAll(), n = columns.countAll();
+  int64_t registers = e.target.vectorRegisters * 4 / kernel::getByteSize(type);
+  double least = std::numeric_limits<double>::infinity();
+  for (int64_t vectors : llvm::seq_inclusive<int64_t>(1, kMostVectors)) {
+    // Besides the sums: a row of the right factor, an element of the left one,
+    // and a product.
+    int64_t most = std::min((registers - vectors - 2) / vectors, kMostRows);
+    if (most < 1)
+      break;
+    int64_t height = cutEvenly(m, most, 1);
+    double instructions = estimate(ceilDiv(m, height)) *
+                          estimate(ceilDiv(n, vectors * width)) *
+                          double(height * vectors + height + vectors);
+    if (instructions < least) {
+      least = instructions;
+      panelHeight = height;
+      panelWidth = vectors * width;
+    }
+  }
+}
 
 void CpuProduct::chooseTiles() {
   // A few idle lanes at the end of each run cost less than gathering all lanes.
@@ -63,42 +103,74 @@ void CpuProduct::chooseTiles() {
   IndexExpr m = rows.countAll();
   IndexExpr n = columns.countAll();
   IndexExpr k = depth.countAll();
-  int64_t bytes = kernel::getByteSize(type);
-  panelWidth = fitPowerOfTwo(n, width, bytes > 4 ? width : 2 * width);
-  panelHeight = cutEvenly(m, e.target.vectorRegisters >= 32 ? 8 : 6, 1);
+  chooseRegisterTile();
+  // A left factor that runs along its rows is packed in whole vectors of them.
+  strip.size = panelHeight * (product.lhs.alongDepth ? 1 : width);
 
-  // The three tiles stay in the second-level cache, and a panel in the first.
-  int64_t mostRows = 256, mostColumns = 256, mostDepth = 256;
-  while ((mostRows + width) * (mostRows + 2 * width) * 3 * bytes >
-             e.target.scratchBytes &&
-         mostRows > panelWidth)
-    mostDepth = mostColumns = mostRows /= 2;
+  // The sums and the right factor stay in the second-level cache. The more
+  // rows, the less that factor is packed.
+  int64_t mostRows = 512, mostColumns = 256, mostDepth = 256;
+  auto countElements = [&] {
+    return (mostRows + strip.size + mostDepth) * (mostColumns + width) +
+           (strip.size + width) * (mostDepth + width);
+  };
+  while (countElements() * kernel::getByteSize(type) > e.target.scratchBytes &&
+         mostColumns > panelWidth) {
+    mostRows /= 2;
+    mostDepth = mostColumns /= 2;
+  }
   // Smaller tiles pack more, but give more threads a share of a large product.
   constexpr double kSmallestTask = 1 << 21;
   double batch = estimate(e.algebra.countPoints(product.batch));
   for (;;) {
-    rows.size = cutEvenly(m, mostRows, panelHeight);
+    rows.size = cutEvenly(m, mostRows, strip.size);
     columns.size = cutEvenly(n, mostColumns, panelWidth);
     double tasks =
         batch * estimate(ceilDiv(m, rows.size) * ceilDiv(n, columns.size));
     if (tasks * 2 >= double(e.target.processors) ||
-        std::max(rows.size, columns.size) <= 64 ||
+        std::max(mostRows, mostColumns) <= 64 ||
         double(rows.size * columns.size) * estimate(k) <= kSmallestTask)
       break;
-    (rows.size > columns.size ? mostRows : mostColumns) /= 2;
+    bool cutsRows =
+        mostColumns <= 64 || (mostRows > 64 && rows.size > 2 * columns.size);
+    (cutsRows ? mostRows : mostColumns) /= 2;
   }
   depth.size = cutEvenly(k, mostDepth, width);
+  keepsAllSums = k.getInterval().high > depth.size;
 }
 
-void CpuProduct::pack() {
+void CpuProduct::packLeft() {
   if (product.lhs.alongDepth)
-    packTile(evaluator, product.lhs.node, origin, rows, depth, false, lhs,
+    packTile(evaluator, product.lhs.node, origin, strip, depth, false, lhs,
              [&](IndexExpr row, IndexExpr k) { return getLhsAddress(row, k); });
   else
-    packTile(evaluator, product.lhs.node, origin, depth, rows, false, lhs,
+    packTile(evaluator, product.lhs.node, origin, depth, strip, false, lhs,
              [&](IndexExpr k, IndexExpr row) { return getLhsAddress(row, k); });
-  rhs->pack(evaluator, product.rhs.node, origin, depth, columns,
-            product.rhs.alongDepth);
+}
+
+/// Each register tile asks for its share of the next strip's left factor, and
+/// for what its own epilogue will touch.
+void CpuProduct::askAhead(IndexExpr row, IndexExpr panel) {
+  int64_t panels = columns.size / panelWidth;
+  TileSide next = strip.getPart(e.algebra.getConstant(strip.size), strip.size);
+  if (product.lhs.alongDepth) {
+    auto share =
+        int64_t(llvm::alignTo(llvm::divideCeil(depth.size, panels), width));
+    askForTile(evaluator, product.lhs.node, {}, origin, next,
+               depth.getPart(panel * share, share));
+  } else {
+    auto share = int64_t(llvm::divideCeil(depth.size, panels * width));
+    askForTile(
+        evaluator, product.lhs.node, {}, origin,
+        depth.getPart((row / panelHeight * panels + panel) * share, share),
+        next);
+  }
+  ArrayRef<Store> stores = evaluator.formula.stores;
+  e.when({getSpareDepth()}, [&] {
+    askForTile(evaluator, getValues(stores), stores, origin,
+               strip.getPart(row, panelHeight),
+               columns.getPart(panel * panelWidth, panelWidth));
+  });
 }
 
 /// Adds one slab's products to the register tile at these offsets.
@@ -119,11 +191,11 @@ void CpuProduct::multiply(IndexExpr row, IndexExpr column) {
 }
 
 void CpuProduct::finish() {
-  e.loop(rows.countValid(), [&](IndexExpr row) {
-    auto inside = e.assume(rows.countAll() - 1 - rows.first - row);
+  e.loop(strip.countValid(), [&](IndexExpr row) {
+    auto inside = e.assume(strip.countAll() - 1 - strip.first - row);
     e.loop(ceilDiv(columns.countValid(), width), [&](IndexExpr j) {
       IndexExpr column = j * width + e.getLane(width);
-      Point point = columns.place(rows.place(origin, row), column);
+      Point point = columns.place(strip.place(origin, row), column);
       evaluator.define(product.node, point,
                        e.convert(e.read({sums, getSumAddress(row, column)}),
                                  product.node->type));
@@ -132,11 +204,23 @@ void CpuProduct::finish() {
   });
 }
 
+void CpuProduct::runStrip() {
+  packLeft();
+  e.loop(ceilDiv(strip.countValid(), panelHeight), [&](IndexExpr i) {
+    e.loop(ceilDiv(columns.countValid(), panelWidth), [&](IndexExpr j) {
+      askAhead(i * panelHeight, j);
+      multiply(i * panelHeight, j * panelWidth);
+    });
+  });
+  e.when({getSpareDepth()}, [&] { finish(); });
+}
+
 void CpuProduct::schedule() {
   chooseTiles();
-  lhs = e.allocate(type, (rows.size + width) * (depth.size + width));
+  lhs = e.allocate(type, (strip.size + width) * (depth.size + width));
   rhs.emplace(e, type, depth.size, columns.size, panelWidth);
-  sums = e.allocate(type, rows.size * (columns.size + width));
+  sums = e.allocate(type, (keepsAllSums ? rows.size : strip.size) *
+                              (columns.size + width));
   IndexExpr k = depth.countAll();
   Shape tiles = {e.algebra.countPoints(product.batch),
                  ceilDiv(columns.countAll(), columns.size),
@@ -151,13 +235,13 @@ void CpuProduct::schedule() {
     // With no depth, one slab still has to write the zeros.
     e.loop(max(ceilDiv(k, depth.size), 1), [&](IndexExpr slab) {
       depth.first = slab * depth.size;
-      pack();
-      e.loop(ceilDiv(columns.countValid(), panelWidth), [&](IndexExpr j) {
-        e.loop(ceilDiv(rows.countValid(), panelHeight),
-               [&](IndexExpr i) { multiply(i * panelHeight, j * panelWidth); });
+      rhs->pack(evaluator, product.rhs.node, origin, depth, columns,
+                product.rhs.alongDepth);
+      e.loop(ceilDiv(rows.countValid(), strip.size), [&](IndexExpr i) {
+        strip = rows.getPart(i * strip.size, strip.size);
+        runStrip();
       });
     });
-    finish();
   });
 }
 

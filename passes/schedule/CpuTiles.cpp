@@ -2,6 +2,8 @@
 
 #include "passes/schedule/CpuTiles.h"
 
+#include "passes/schedule/Accesses.h"
+
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 
 using namespace mlir;
@@ -22,6 +24,36 @@ void transposeInRegisters(Emitter &e, Values &vectors) {
     }
     vectors = std::move(next);
   }
+}
+
+void askForTile(Evaluator &evaluator, ArrayRef<const Node *> roots,
+                ArrayRef<Store> stores, const Point &point,
+                const TileSide &rows, const TileSide &columns) {
+  constexpr int64_t kLine = 16;
+  Emitter &e = evaluator.emitter;
+  auto place = [&](IndexExpr row, IndexExpr column) {
+    return columns.place(rows.place(point, row), column);
+  };
+  Point corner = place(e.algebra.getConstant(0), e.algebra.getConstant(0));
+  SmallVector<std::pair<Value, IndexExpr>> wanted;
+  auto consider = [&](Value buffer, IndexExpr address) {
+    if (corner.places(address) && address.dependsOn(rows.ranges.back()) &&
+        isContiguous(address, columns.ranges.back()))
+      wanted.emplace_back(buffer, address);
+  };
+  for (const Node *node : Formula::collect(roots))
+    if (node->kind == Node::Load)
+      consider(node->source, node->exprs[0]);
+  for (const Store &store : stores)
+    consider(store.target, store.address);
+  if (wanted.empty())
+    return;
+  e.loop(rows.size, [&](IndexExpr row) {
+    e.loop(llvm::divideCeilSigned(columns.size, kLine), [&](IndexExpr line) {
+      for (auto [buffer, address] : wanted)
+        evaluator.askFor(buffer, address, place(row, line * kLine));
+    });
+  });
 }
 
 void packTile(Evaluator &evaluator, const Node *node, const Point &point,

@@ -10,6 +10,13 @@ namespace frit {
 /// Turns a square of vectors, whose side is a power of two.
 void transposeInRegisters(Emitter &emitter, Values &vectors);
 
+/// Has the cache fetch what `roots` load and `stores` write over a tile, which
+/// may lie outside. It leaves out all that does not run along the columns, or
+/// is the same in every row.
+void askForTile(Evaluator &evaluator, llvm::ArrayRef<const Node *> roots,
+                llvm::ArrayRef<Store> stores, const Point &point,
+                const TileSide &rows, const TileSide &columns);
+
 /// Where scratch holds the element of a tile at two offsets.
 using TileAddress = llvm::function_ref<IndexExpr(IndexExpr, IndexExpr)>;
 

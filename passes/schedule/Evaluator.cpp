@@ -25,6 +25,12 @@ Point Point::with(ArrayRef<IndexExpr> ranges, IndexExpr position) const {
   return point;
 }
 
+bool Point::places(IndexExpr expr) const {
+  return llvm::all_of(expr.getRanges(), [&](const Atom *range) {
+    return values.contains(range->expr);
+  });
+}
+
 IndexExpr Point::resolve(IndexExpr expr) const {
   return expr.substitute([&](IndexExpr range) { return values.lookup(range); });
 }

@@ -21,6 +21,8 @@ public:
   /// Sets `ranges` to their values at the row-major `position`.
   Point with(llvm::ArrayRef<IndexExpr> ranges, IndexExpr position) const;
   IndexExpr operator[](IndexExpr range) const { return values.at(range); }
+  /// Whether the point has a value for each range in `expr`.
+  bool places(IndexExpr expr) const;
 
   /// `expr`, with the point's values for its ranges.
   IndexExpr resolve(IndexExpr expr) const;

@@ -51,6 +51,10 @@ struct TileSide {
   /// The least size, a multiple of `unit`, of a tile that has all positions.
   int64_t cover(int64_t unit) const;
   Point place(Point point, IndexExpr offset) const;
+  /// `count` positions from `offset` on, which may lie beyond this tile.
+  TileSide getPart(IndexExpr offset, int64_t count) const {
+    return {ranges, first + offset, count, multiple};
+  }
 
 private:
   Shape getShape() const;
