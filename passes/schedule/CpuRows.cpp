@@ -48,26 +48,44 @@ void RowScheduler::findValuesToKeep() {
 }
 
 /// Asks for what the last pass will write here, and what the next row will
-/// read.
-void RowScheduler::prefetch(const Point &point) {
+/// read, unless rows are so long that the cache would not keep that.
+void RowScheduler::askForNextRow(const Point &point) {
+  constexpr double kLongest = 1 << 16;
+  IndexExpr range = idle->ranges[0];
+  Point first = point.with(range, point[range] - e.getLane(width));
   auto ask = [&](Value buffer, IndexExpr address, const Point &at) {
-    auto isPlaced = [&](const Atom *range) {
-      return llvm::is_contained(rows, range->expr) ||
-             range->expr == idle->ranges[0];
-    };
-    if (!isContiguous(address, idle->ranges[0]) ||
-        !address.dependsOn(rows.back()) ||
-        !llvm::all_of(address.getRanges(), isPlaced))
-      return;
-    IndexExpr first = at[idle->ranges[0]] - e.getLane(width);
-    evaluator.askFor(buffer, address, at.with(idle->ranges[0], first));
+    if (isContiguous(address, range) && address.dependsOn(rows.back()) &&
+        at.places(address))
+      evaluator.askFor(buffer, address, at);
   };
   for (const Node *node : Formula::collect(passes.front().getRoots()))
-    if (node->kind == Node::Load)
+    if (node->kind == Node::Load && estimate(getExtent(range)) <= kLongest)
       ask(node->source, node->exprs[0],
-          point.with(rows.back(), point[rows.back()] + 1));
+          first.with(rows.back(), point[rows.back()] + 1));
   for (const Store &store : passes.back().stores)
-    ask(store.target, store.address, point);
+    ask(store.target, store.address, first);
+}
+
+/// The processor's own prefetcher stops at the end of each page. So a large
+/// load whose rows follow each other asks for what lies a few pages on.
+void RowScheduler::askAlongStreams(const Point &point) {
+  constexpr int64_t kBytesAhead = 8192;
+  constexpr double kLarge = 1 << 20;
+  IndexExpr range = streaming->ranges[0];
+  Point first = point.with(range, point[range] - e.getLane(width));
+  for (const Node *node : Formula::collect(streaming->getRoots())) {
+    if (node->kind != Node::Load)
+      continue;
+    IndexExpr address = node->exprs[0];
+    std::optional<IndexExpr> along = address.getStride(range),
+                             down = address.getStride(rows.back());
+    if (along && *along == 1 && down && *down == getExtent(range) &&
+        first.places(address) &&
+        estimate(e.algebra.countPoints(node->ranges)) > kLarge)
+      evaluator.askFor(node->source,
+                       address + kBytesAhead / kernel::getByteSize(node->type),
+                       first);
+  }
 }
 
 /// Where rows read far more than they write, the order of the largest load
@@ -222,9 +240,12 @@ void RowScheduler::scheduleOnCpu() {
   slots = layout.unroll =
       fitPowerOfTwo(longest / (4 * width), 1, std::min<int64_t>(registers, 4));
   findValuesToKeep();
-  if (passes.size() > 2 && !rows.empty() && passes[1].ranges.size() == 1 &&
-      width > 1)
-    idle = &passes[1];
+  if (!rows.empty() && width > 1) {
+    if (passes.size() > 2 && passes[1].ranges.size() == 1)
+      idle = &passes[1];
+    else if (passes[0].ranges.size() == 1)
+      streaming = &passes[0];
+  }
   int64_t bytes = 0;
   for (const Node *node : keptIn.keys())
     bytes += kernel::getByteSize(node->type);

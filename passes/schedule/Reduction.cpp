@@ -189,7 +189,9 @@ Values RowScheduler::visit(const RowPass &pass, ArrayRef<Point> points,
         const Point &at =
             elements.emplace_back(row.with(outer, run).with(swept, position));
         if (&pass == idle && &row == points.begin())
-          prefetch(at);
+          askForNextRow(at);
+        if (&pass == streaming && &row == points.begin())
+          askAlongStreams(at);
         if (keeping)
           keep(pass, at, position);
       }

@@ -84,7 +84,8 @@ private:
   void runRowsOnCpu(llvm::ArrayRef<Point> points);
   bool writesAcrossLanes(const RowPass &pass) const;
   void storeTurned(const RowPass &pass, llvm::ArrayRef<Point> points);
-  void prefetch(const Point &point);
+  void askForNextRow(const Point &point);
+  void askAlongStreams(const Point &point);
   void reduce(const RowPass &pass, llvm::ArrayRef<Point> points);
   void reduceWithExponentials(const RowPass &pass, const Point &row);
   llvm::ArrayRef<IndexExpr> getSwept(const RowPass &pass) const;
@@ -101,6 +102,8 @@ private:
   bool alternates = false;
   /// On a CPU, a pass that finds all in the cache, and so leaves memory idle.
   const RowPass *idle = nullptr;
+  /// Where there is none, the pass that waits for memory.
+  const RowPass *streaming = nullptr;
 };
 
 } // namespace frit
