@@ -37,9 +37,18 @@ private:
   void multiply(IndexExpr row, IndexExpr column);
   void finish();
   void runStrip();
+  /// Then packing the right factor is most of the work.
+  bool hasFewRows() const { return estimate(rows.countAll()) <= 16; }
   /// Not negative in the last slab.
   IndexExpr getSpareDepth() const {
     return depth.first + depth.size - depth.countAll();
+  }
+  int64_t countLhs() const {
+    return product.lhs.alongDepth ? strip.size * (depth.size + width)
+                                  : depth.size * (strip.size + width);
+  }
+  int64_t countSums() const {
+    return (keepsAllSums ? rows.size : strip.size) * (columns.size + width);
   }
   /// Rows count from the strip's first.
   IndexExpr getLhsAddress(IndexExpr row, IndexExpr k) const {
@@ -70,16 +79,16 @@ private:
 
 /// Takes the fewest instructions for the whole product, padding included.
 void CpuProduct::chooseRegisterTile() {
-  constexpr int64_t kMostVectors = 4, kMostRows = 8;
+  constexpr int64_t kMostRows = 8;
+  int64_t mostVectors = hasFewRows() ? 2 : 4;
   IndexExpr m = rows.countAll(), n = columns.countAll();
   int64_t registers = e.target.vectorRegisters * 4 / kernel::getByteSize(type);
   double least = std::numeric_limits<double>::infinity();
-  for (int64_t vectors : llvm::seq_inclusive<int64_t>(1, kMostVectors)) {
+  for (int64_t vectors : llvm::seq_inclusive<int64_t>(1, mostVectors)) {
     // Besides the sums: a row of the right factor, an element of the left one,
     // and a product.
-    int64_t most = std::min((registers - vectors - 2) / vectors, kMostRows);
-    if (most < 1)
-      break;
+    int64_t most =
+        std::clamp<int64_t>((registers - vectors - 2) / vectors, 1, kMostRows);
     int64_t height = cutEvenly(m, most, 1);
     double instructions = estimate(ceilDiv(m, height)) *
                           estimate(ceilDiv(n, vectors * width)) *
@@ -92,51 +101,48 @@ void CpuProduct::chooseRegisterTile() {
   }
 }
 
+/// The sums and the right factor stay in the second-level cache. The more rows
+/// a tile has, the less that factor is packed.
 void CpuProduct::chooseTiles() {
-  // A few idle lanes at the end of each run cost less than gathering all lanes.
-  for (TileSide *side : {&rows, &columns})
-    if (side->ranges.size() > 1 &&
-        (side == &columns || !product.lhs.alongDepth) &&
-        3 * estimate(getExtent(side->ranges.back())) > double(width))
-      side->multiple = width;
-
-  IndexExpr m = rows.countAll();
-  IndexExpr n = columns.countAll();
-  IndexExpr k = depth.countAll();
-  chooseRegisterTile();
-  // A left factor that runs along its rows is packed in whole vectors of them.
-  strip.size = panelHeight * (product.lhs.alongDepth ? 1 : width);
-
-  // The sums and the right factor stay in the second-level cache. The more
-  // rows, the less that factor is packed.
-  int64_t mostRows = 512, mostColumns = 256, mostDepth = 256;
-  auto countElements = [&] {
-    return (mostRows + strip.size + mostDepth) * (mostColumns + width) +
-           (strip.size + width) * (mostDepth + width);
-  };
-  while (countElements() * kernel::getByteSize(type) > e.target.scratchBytes &&
-         mostColumns > panelWidth) {
-    mostRows /= 2;
-    mostDepth = mostColumns /= 2;
-  }
-  // Smaller tiles pack more, but give more threads a share of a large product.
+  constexpr int64_t kShortest = 64, kPadding = 256;
   constexpr double kSmallestTask = 1 << 21;
-  double batch = estimate(e.algebra.countPoints(product.batch));
-  for (;;) {
+  IndexExpr m = rows.countAll(), n = columns.countAll(), k = depth.countAll();
+  int64_t mostRows = 512, mostColumns = 256;
+  // Across its rows, each step of the left factor takes a line of the cache.
+  int64_t mostDepth = product.lhs.alongDepth ? 256 : 128;
+  // Memory is read fastest in long runs.
+  if (hasFewRows() && product.rhs.alongDepth) {
+    mostColumns = kShortest;
+    mostDepth = 1024;
+  }
+  auto cut = [&] {
     rows.size = cutEvenly(m, mostRows, strip.size);
     columns.size = cutEvenly(n, mostColumns, panelWidth);
-    double tasks =
-        batch * estimate(ceilDiv(m, rows.size) * ceilDiv(n, columns.size));
-    if (tasks * 2 >= double(e.target.processors) ||
-        std::max(mostRows, mostColumns) <= 64 ||
-        double(rows.size * columns.size) * estimate(k) <= kSmallestTask)
-      break;
-    bool cutsRows =
-        mostColumns <= 64 || (mostRows > 64 && rows.size > 2 * columns.size);
+    depth.size = cutEvenly(k, mostDepth, width);
+    keepsAllSums = k.getInterval().high > depth.size;
+  };
+  auto fits = [&] {
+    return (countLhs() + depth.size * columns.size + countSums()) *
+               kernel::getByteSize(type) <=
+           e.target.scratchBytes - kPadding;
+  };
+  // Smaller tiles pack more, but give more threads a share of a large product.
+  auto isShared = [&] {
+    IndexExpr tasks = e.algebra.countPoints(product.batch) *
+                      ceilDiv(m, rows.size) * ceilDiv(n, columns.size);
+    return estimate(tasks) * 2 >= double(e.target.processors) ||
+           double(rows.size * columns.size) * estimate(k) <= kSmallestTask;
+  };
+  for (cut();
+       std::max(mostRows, mostColumns) > kShortest && !(fits() && isShared());
+       cut()) {
+    bool cutsRows = mostColumns <= kShortest ||
+                    (mostRows > kShortest && rows.size > 2 * columns.size);
     (cutsRows ? mostRows : mostColumns) /= 2;
   }
-  depth.size = cutEvenly(k, mostDepth, width);
-  keepsAllSums = k.getInterval().high > depth.size;
+  for (; !fits() && mostDepth > width; cut())
+    for (int64_t *most : {&mostRows, &mostColumns, &mostDepth})
+      *most = std::max(*most / 2, width);
 }
 
 void CpuProduct::packLeft() {
@@ -216,11 +222,20 @@ void CpuProduct::runStrip() {
 }
 
 void CpuProduct::schedule() {
+  // A few idle lanes at the end of each run cost less than gathering all lanes.
+  for (TileSide *side : {&rows, &columns})
+    if (side->ranges.size() > 1 &&
+        (side == &columns || !product.lhs.alongDepth) &&
+        3 * estimate(getExtent(side->ranges.back())) > double(width))
+      side->multiple = width;
+  chooseRegisterTile();
+  // A left factor that runs along its rows is packed in whole vectors of them.
+  strip.size = panelHeight * (product.lhs.alongDepth ? 1 : width);
   chooseTiles();
-  lhs = e.allocate(type, (strip.size + width) * (depth.size + width));
+
+  lhs = e.allocate(type, countLhs());
   rhs.emplace(e, type, depth.size, columns.size, panelWidth);
-  sums = e.allocate(type, (keepsAllSums ? rows.size : strip.size) *
-                              (columns.size + width));
+  sums = e.allocate(type, countSums());
   IndexExpr k = depth.countAll();
   Shape tiles = {e.algebra.countPoints(product.batch),
                  ceilDiv(columns.countAll(), columns.size),

@@ -140,6 +140,25 @@ def test_past_every_cache_block(target, dtype):
     assert torch.equal(c, a.float() @ b.float())
 
 
+@pytest.mark.parametrize("keys", [",processors=1", ":x86-64", ",scratch_bytes=131072"])
+@pytest.mark.parametrize("known", [True, False])
+def test_a_cpu_finishes_each_strip_after_its_last_slab(keys, known):
+    """Tiles, strips and slabs all end ragged, or there is one slab, or none."""
+    generator = torch.Generator().manual_seed(0)
+    sizes = [(601, 531, 299), (601, 40, 299), (13, 2100, 150), (32, 257, 96), (9, 0, 9)]
+    layouts = itertools.product([False, True], repeat=2)
+    for (turn_a, turn_b), (m, k, n) in itertools.product(layouts, sizes):
+        shapes = (k, m) if turn_a else (m, k), (n, k) if turn_b else (k, n), (m, n)
+        given = [torch.randint(-3, 4, shape, generator=generator).float() for shape in shapes]
+
+        def residual(a, b, c, turn_a=turn_a, turn_b=turn_b):
+            return (a.T if turn_a else a) @ (b.T if turn_b else b) + c
+
+        types = [f"{rows}x{columns}xf32" if known else "?x?xf32" for rows, columns in shapes]
+        (result,) = run(trace(residual, *types), f"cpu{keys}", *given)
+        assert torch.equal(result, residual(*given)), (turn_a, turn_b, m, k, n)
+
+
 def test_a_long_sum_with_few_results_is_split(target):
     def biased(a, b, bias):
         return (a @ b + bias).tanh()
