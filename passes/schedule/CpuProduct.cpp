@@ -34,11 +34,13 @@ private:
   void chooseTiles();
   void packLeft();
   void askAhead(IndexExpr row, IndexExpr panel);
+  void askForNextSlab(IndexExpr row, IndexExpr column, IndexExpr k);
   void multiply(IndexExpr row, IndexExpr column);
   void finish();
   void runStrip();
-  /// Then packing the right factor is most of the work.
-  bool hasFewRows() const { return estimate(rows.countAll()) <= 16; }
+  /// Then waiting for the right factor would take much of the time. So its
+  /// slabs are small, and the next is fetched while one is multiplied.
+  bool hasFewRows() const { return estimate(rows.countAll()) <= 128; }
   /// Not negative in the last slab.
   IndexExpr getSpareDepth() const {
     return depth.first + depth.size - depth.countAll();
@@ -48,7 +50,7 @@ private:
                                   : depth.size * (strip.size + width);
   }
   int64_t countSums() const {
-    return (keepsAllSums ? rows.size : strip.size) * (columns.size + width);
+    return (hasSlabs ? rows.size : strip.size) * (columns.size + width);
   }
   /// Rows count from the strip's first.
   IndexExpr getLhsAddress(IndexExpr row, IndexExpr k) const {
@@ -56,7 +58,7 @@ private:
                                   : k * (strip.size + width) + row;
   }
   IndexExpr getSumAddress(IndexExpr row, IndexExpr column) const {
-    if (keepsAllSums)
+    if (hasSlabs)
       row = row + strip.first - rows.first;
     return row * (columns.size + width) + column;
   }
@@ -67,8 +69,9 @@ private:
   Type type;
   int64_t width;
   TileSide rows, columns, depth, strip;
-  /// With one slab, a strip's sums are done before the next begins.
-  bool keepsAllSums = true;
+  /// Whether there may be several. With one, a strip's sums are done before the
+  /// next begins.
+  bool hasSlabs = true;
   /// The register tile.
   int64_t panelHeight = 0, panelWidth = 0;
   Value lhs, sums;
@@ -79,12 +82,11 @@ private:
 
 /// Takes the fewest instructions for the whole product, padding included.
 void CpuProduct::chooseRegisterTile() {
-  constexpr int64_t kMostRows = 8;
-  int64_t mostVectors = hasFewRows() ? 2 : 4;
+  constexpr int64_t kMostRows = 8, kMostVectors = 4;
   IndexExpr m = rows.countAll(), n = columns.countAll();
   int64_t registers = e.target.vectorRegisters * 4 / kernel::getByteSize(type);
   double least = std::numeric_limits<double>::infinity();
-  for (int64_t vectors : llvm::seq_inclusive<int64_t>(1, mostVectors)) {
+  for (int64_t vectors : llvm::seq_inclusive<int64_t>(1, kMostVectors)) {
     // Besides the sums: a row of the right factor, an element of the left one,
     // and a product.
     int64_t most =
@@ -110,16 +112,17 @@ void CpuProduct::chooseTiles() {
   int64_t mostRows = 512, mostColumns = 256;
   // Across its rows, each step of the left factor takes a line of the cache.
   int64_t mostDepth = product.lhs.alongDepth ? 256 : 128;
-  // Memory is read fastest in long runs.
-  if (hasFewRows() && product.rhs.alongDepth) {
-    mostColumns = kShortest;
-    mostDepth = 1024;
+  if (hasFewRows()) {
+    // With hardly any, memory sets the pace, and is read fastest in long runs.
+    bool streams = product.rhs.alongDepth && estimate(m) <= 16;
+    mostColumns = streams ? 48 : 96;
+    mostDepth = streams ? 256 : 64;
   }
   auto cut = [&] {
     rows.size = cutEvenly(m, mostRows, strip.size);
     columns.size = cutEvenly(n, mostColumns, panelWidth);
     depth.size = cutEvenly(k, mostDepth, width);
-    keepsAllSums = k.getInterval().high > depth.size;
+    hasSlabs = k.getInterval().high > depth.size;
   };
   auto fits = [&] {
     return (countLhs() + depth.size * columns.size + countSums()) *
@@ -179,6 +182,24 @@ void CpuProduct::askAhead(IndexExpr row, IndexExpr panel) {
   });
 }
 
+/// Spreads the runs of the right factor's next slab over the steps of this one.
+void CpuProduct::askForNextSlab(IndexExpr row, IndexExpr column, IndexExpr k) {
+  TileSide runs = depth.getPart(e.algebra.getConstant(depth.size), depth.size),
+           along = columns;
+  if (product.rhs.alongDepth)
+    std::swap(runs, along);
+  int64_t panels = columns.size / panelWidth;
+  int64_t share =
+      llvm::divideCeilSigned(runs.size, rows.size / panelHeight * panels);
+  IndexExpr tile = (strip.first - rows.first + row) / panelHeight * panels +
+                   column / panelWidth;
+  askForTile(evaluator, product.rhs.node, {}, origin,
+             runs.getPart(tile * share + k * share / depth.size,
+                          llvm::divideCeilSigned(share * CpuPanels::kInterval,
+                                                 depth.size)),
+             along);
+}
+
 /// Adds one slab's products to the register tile at these offsets.
 void CpuProduct::multiply(IndexExpr row, IndexExpr column) {
   auto left = [&](int64_t i, IndexExpr k) {
@@ -193,7 +214,10 @@ void CpuProduct::multiply(IndexExpr row, IndexExpr column) {
     }
     e.write(value, sum);
   };
-  rhs->multiply(panelHeight, column, depth.countValid(), left, add);
+  auto ask = [&](IndexExpr k) { askForNextSlab(row, column, k); };
+  rhs->multiply(panelHeight, column, depth.countValid(), left, add,
+                hasFewRows() && hasSlabs ? function_ref<void(IndexExpr)>(ask)
+                                         : nullptr);
 }
 
 void CpuProduct::finish() {

@@ -29,7 +29,7 @@ void transposeInRegisters(Emitter &e, Values &vectors) {
 void askForTile(Evaluator &evaluator, ArrayRef<const Node *> roots,
                 ArrayRef<Store> stores, const Point &point,
                 const TileSide &rows, const TileSide &columns) {
-  constexpr int64_t kLine = 16;
+  constexpr int64_t kLine = 16, kMostAccesses = 8;
   Emitter &e = evaluator.emitter;
   auto place = [&](IndexExpr row, IndexExpr column) {
     return columns.place(rows.place(point, row), column);
@@ -46,13 +46,13 @@ void askForTile(Evaluator &evaluator, ArrayRef<const Node *> roots,
       consider(node->source, node->exprs[0]);
   for (const Store &store : stores)
     consider(store.target, store.address);
-  if (wanted.empty())
+  if (wanted.empty() || std::ssize(wanted) > kMostAccesses)
     return;
   e.loop(rows.size, [&](IndexExpr row) {
-    e.loop(llvm::divideCeilSigned(columns.size, kLine), [&](IndexExpr line) {
+    for (int64_t column = 0; column < columns.size; column += kLine)
       for (auto [buffer, address] : wanted)
-        evaluator.askFor(buffer, address, place(row, line * kLine));
-    });
+        evaluator.askFor(buffer, address,
+                         place(row, e.algebra.getConstant(column)));
   });
 }
 
@@ -107,12 +107,15 @@ void CpuPanels::pack(Evaluator &evaluator, const Node *node, const Point &point,
 }
 
 void CpuPanels::multiply(int64_t height, IndexExpr column, IndexExpr count,
-                         LeftFactor left, Consumer consume) {
+                         LeftFactor left, Consumer consume,
+                         function_ref<void(IndexExpr)> meanwhile) {
   int64_t width = getCpuLanes(e.target), vectors = panelWidth / width;
   auto getColumn = [&](int64_t j) {
     return column + j * width + e.getLane(width);
   };
   auto step = [&](ArrayRef<IndexExpr> positions, Values tile) {
+    if (meanwhile)
+      meanwhile(positions.front());
     for (IndexExpr k : positions) {
       Values right;
       for (int64_t j : llvm::seq(vectors))
@@ -126,8 +129,9 @@ void CpuPanels::multiply(int64_t height, IndexExpr column, IndexExpr count,
     }
     return tile;
   };
-  Values tile = sweep(e, {.unroll = 2}, e.algebra.getConstant(0), count, count,
-                      Values(height * vectors, e.zero(type, width)), step);
+  Values tile =
+      sweep(e, {.unroll = meanwhile ? kInterval : 2}, e.algebra.getConstant(0),
+            count, count, Values(height * vectors, e.zero(type, width)), step);
   for (auto [at, sums] : llvm::enumerate(tile))
     consume(int64_t(at) / vectors, getColumn(int64_t(at) % vectors), sums);
 }

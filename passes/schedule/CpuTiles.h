@@ -12,7 +12,7 @@ void transposeInRegisters(Emitter &emitter, Values &vectors);
 
 /// Has the cache fetch what `roots` load and `stores` write over a tile, which
 /// may lie outside. It leaves out all that does not run along the columns, or
-/// is the same in every row.
+/// is the same in every row, and gives up on more than a few accesses.
 void askForTile(Evaluator &evaluator, llvm::ArrayRef<const Node *> roots,
                 llvm::ArrayRef<Store> stores, const Point &point,
                 const TileSide &rows, const TileSide &columns);
@@ -46,8 +46,11 @@ public:
       llvm::function_ref<void(int64_t row, IndexExpr column, mlir::Value sums)>;
   /// Multiplies `height` rows by the first `count` of the panel at `column`.
   /// What lies beyond the tile's edges is computed from stale scratch.
+  /// `meanwhile` is told the depth every `kInterval` steps.
   void multiply(int64_t height, IndexExpr column, IndexExpr count,
-                LeftFactor left, Consumer consume);
+                LeftFactor left, Consumer consume,
+                llvm::function_ref<void(IndexExpr)> meanwhile = nullptr);
+  static constexpr int64_t kInterval = 4;
 
 private:
   IndexExpr getAddress(IndexExpr k, IndexExpr column) const {

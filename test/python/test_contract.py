@@ -145,7 +145,14 @@ def test_past_every_cache_block(target, dtype):
 def test_a_cpu_finishes_each_strip_after_its_last_slab(keys, known):
     """Tiles, strips and slabs all end ragged, or there is one slab, or none."""
     generator = torch.Generator().manual_seed(0)
-    sizes = [(601, 531, 299), (601, 40, 299), (13, 2100, 150), (32, 257, 96), (9, 0, 9)]
+    sizes = [
+        (601, 531, 299),
+        (601, 40, 299),
+        (13, 2100, 150),
+        (32, 257, 96),
+        (101, 300, 203),
+        (9, 0, 9),
+    ]
     layouts = itertools.product([False, True], repeat=2)
     for (turn_a, turn_b), (m, k, n) in itertools.product(layouts, sizes):
         shapes = (k, m) if turn_a else (m, k), (n, k) if turn_b else (k, n), (m, n)
