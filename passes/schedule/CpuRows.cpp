@@ -88,6 +88,30 @@ void RowScheduler::askAlongStreams(const Point &point) {
   }
 }
 
+/// How many rows to reduce side by side. The processor fetches several streams
+/// faster than one, which counts where little is done with much data.
+int64_t RowScheduler::countRowsAtOnce(int64_t most) const {
+  constexpr int64_t kStreams = 8;
+  constexpr size_t kMostNodes = 12;
+  constexpr double kLarge = 1 << 18, kShortest = 256;
+  if (rows.empty() || passes.size() != 1 || !passes[0].stores.empty() ||
+      estimate(e.algebra.countPoints(getSwept(passes[0]))) < kShortest)
+    return 1;
+  auto nodes = Formula::collect(passes[0].getRoots());
+  int64_t loads = llvm::count_if(nodes, [&](const Node *node) {
+    return node->kind == Node::Load &&
+           estimate(e.algebra.countPoints(node->ranges)) > kLarge;
+  });
+  if (loads == 0 || nodes.size() > kMostNodes)
+    return 1;
+  IndexExpr count = e.algebra.countPoints(rows);
+  for (int64_t taken = std::min(kStreams / loads, most); taken > 1; --taken)
+    if (count.isMultipleOf(taken) &&
+        estimate(count) >= double(taken * e.target.processors))
+      return taken;
+  return 1;
+}
+
 /// Where rows read far more than they write, the order of the largest load
 /// counts, and not that of the stores.
 void RowScheduler::orderRowsByLoads() {
@@ -127,7 +151,8 @@ void RowScheduler::runRowsOnCpu(ArrayRef<Point> points) {
           !(byColumns && least.dependsOn(rows.back())) &&
           (condition - least).getInterval().high >= kShortest) {
         dropped.push_back(condition);
-        whole.push_back(points.front().resolve(least));
+        for (const Point &point : byColumns ? points.take_front() : points)
+          whole.push_back(point.resolve(least));
       }
     }
   }
@@ -239,6 +264,15 @@ void RowScheduler::scheduleOnCpu() {
   width = layout.width = fitPowerOfTwo(longest, 2, getCpuLanes(e.target));
   slots = layout.unroll =
       fitPowerOfTwo(longest / (4 * width), 1, std::min<int64_t>(registers, 4));
+  if (int64_t taken = countRowsAtOnce(registers / 2); taken > 1) {
+    slots = layout.unroll = std::min<int64_t>(slots, 2);
+    IndexExpr apart = e.algebra.countPoints(rows) / taken;
+    return e.forEachTask(apart, work * taken, [&](IndexExpr task) {
+      runRowsOnCpu(llvm::map_to_vector(llvm::seq(taken), [&](int64_t k) {
+        return Point().with(rows, task + k * apart);
+      }));
+    });
+  }
   findValuesToKeep();
   if (!rows.empty() && width > 1) {
     if (passes.size() > 2 && passes[1].ranges.size() == 1)

@@ -81,6 +81,7 @@ private:
   int64_t countSharers(IndexExpr steps, IndexExpr units, int64_t inFlight,
                        int64_t most);
   void orderRowsByLoads();
+  int64_t countRowsAtOnce(int64_t most) const;
   void runRowsOnCpu(llvm::ArrayRef<Point> points);
   bool writesAcrossLanes(const RowPass &pass) const;
   void storeTurned(const RowPass &pass, llvm::ArrayRef<Point> points);

@@ -34,6 +34,22 @@ def test_sum_and_max_by_size(target, dtype, axis, shapes):
     check(module(programs), target)
 
 
+@pytest.mark.parametrize("level", ["", ":x86-64"])
+def test_a_cpu_takes_several_rows_of_a_large_input_at_once(level):
+    x = "1029x301xf32"
+    programs = {
+        "two_states": (reducing(["sum", "max"], 1), x),
+        "positions": (reducing(["argmax"], 1), "1024x300xi8"),
+        "outer_axes": (lambda x: x.sum(2), "3x86x1031xbf16"),
+        "vector": (lambda x, v: (x * v).sum(1).tanh(), x, "301xf32"),
+        "padded_rows": (lambda x: x.pad([100, 0], [151, 0], 2).sum(1), x),
+        "padded_columns": (lambda x: x.pad([0, 3], [0, 80], 2).sum(1), x),
+        "ragged_chunks": (lambda x: x.sum(), "4194301xi32"),
+        "any_length": (lambda x: x.sum(1), "1024x?xf32 {seed.shape = [1024, 37]}"),
+    }
+    check(module(programs), f"cpu{level}")
+
+
 @pytest.mark.parametrize("dtype", ["f32", "f16", "i64"])
 def test_full_sums(target, dtype):
     shapes = ["1", "37", "5003", "131072", "300007", "131x37"]
