@@ -38,9 +38,20 @@ static FunctionPassManager buildPipeline() {
   return passes;
 }
 
+/// A vector of whole floats' bits, as a value that the code generator cannot
+/// see through. That emits nothing.
+static Value *fence(IRBuilder<> &builder, Value *vector) {
+  unsigned bits = vector->getType()->getPrimitiveSizeInBits();
+  Type *floats = FixedVectorType::get(builder.getFloatTy(), bits / 32);
+  return builder.CreateBitCast(
+      builder.CreateArithmeticFence(builder.CreateBitCast(vector, floats),
+                                    floats),
+      vector->getType());
+}
+
 /// On AVX-512, LLVM 22 merges the bits of two vectors with vpternlog. If it
 /// then folds both a select and a load into that instruction, it writes the
-/// wrong truth table (llvm/llvm-project#157929). A fence, which emits nothing,
+/// wrong truth table (llvm/llvm-project#157929). A fence
 /// keeps each merge apart from its users.
 static void fenceBitMerges(Function &function) {
   using namespace PatternMatch;
@@ -55,12 +66,26 @@ static void fenceBitMerges(Function &function) {
       continue;
     SmallVector<Use *> uses(make_pointer_range(merge.uses()));
     IRBuilder<> builder(merge.getNextNode());
-    Type *floats = FixedVectorType::get(builder.getFloatTy(), bits / 32);
-    Value *fence = builder.CreateArithmeticFence(
-        builder.CreateBitCast(&merge, floats), floats);
-    Value *fenced = builder.CreateBitCast(fence, type);
+    Value *fenced = fence(builder, &merge);
     for (Use *use : uses)
       use->set(fenced);
+  }
+}
+
+/// On AVX2, LLVM 22 can read all lanes of a masked load, or of one half of it,
+/// if it finds that mask to be constant. A fence keeps it from finding out.
+static void fenceLoadMasks(Function &function) {
+  using namespace PatternMatch;
+  for (Instruction &load : instructions(function)) {
+    Value *mask = nullptr;
+    if (!match(&load,
+               m_Intrinsic<Intrinsic::masked_load>(m_Value(), m_Value(mask))) ||
+        load.getType()->getScalarSizeInBits() < 32)
+      continue;
+    IRBuilder<> builder(&load);
+    Value *wide = builder.CreateSExt(
+        mask, VectorType::getInteger(cast<VectorType>(load.getType())));
+    load.setOperand(1, builder.CreateIsNeg(fence(builder, wide)));
   }
 }
 
@@ -133,6 +158,8 @@ void frit::optimize(Module &module, TargetMachine &machine) {
     passes.run(function, functions);
     if (machine.getTargetTriple().isNVPTX())
       fenceWideQuotients(function);
+    if (machine.getTargetCPU() == "x86-64-v3")
+      fenceLoadMasks(function);
     if (machine.getTargetCPU() == "x86-64-v4") {
       fenceBitMerges(function);
       scalarizeOneLaneStores(function);

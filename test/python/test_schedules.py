@@ -37,8 +37,22 @@ def test_forced(target, options):
     check(PROGRAMS, target, options=options)
 
 
-@pytest.mark.parametrize("level", LEVELS)
+@pytest.fixture(params=LEVELS)
+def level(request):
+    if LEVELS[request.param] not in Path("/proc/cpuinfo").read_text().split():
+        pytest.skip(f"this processor is below {request.param}")
+    return f"cpu:{request.param}"
+
+
 def test_levels_of_x86(level):
-    if LEVELS[level] not in Path("/proc/cpuinfo").read_text().split():
-        pytest.skip(f"this processor is below {level}")
-    check(PROGRAMS, f"cpu:{level}")
+    check(PROGRAMS, level)
+
+
+def test_a_register_that_is_wholly_masked_is_not_read(level):
+    """Rows fill half a vector, or less, and the last square of them is ragged."""
+    programs = {
+        f"{dtype}_{k}": (lambda a, b: a @ b.T, f"2x{k}x{dtype}", f"{n}x{k}x{dtype}")
+        for dtype in ("i64", "f64", "f32")
+        for n, k in ((9, 2), (9, 4), (17, 8))
+    }
+    check(module(programs), level)
