@@ -40,7 +40,11 @@ private:
   void runStrip();
   /// Then waiting for the right factor would take much of the time. So its
   /// slabs are small, and the next is fetched while one is multiplied.
-  bool hasFewRows() const { return estimate(rows.countAll()) <= 128; }
+  bool mayHaveFewRows() const { return countRows() <= 256; }
+  /// The rows to plan for. A plan for few costs little if there are many.
+  int64_t countRows() const {
+    return rows.countAll().getConstant().value_or(32);
+  }
   /// Not negative in the last slab.
   IndexExpr getSpareDepth() const {
     return depth.first + depth.size - depth.countAll();
@@ -83,7 +87,7 @@ private:
 /// Takes the fewest instructions for the whole product, padding included.
 void CpuProduct::chooseRegisterTile() {
   constexpr int64_t kMostRows = 8, kMostVectors = 4;
-  IndexExpr m = rows.countAll(), n = columns.countAll();
+  IndexExpr m = e.algebra.getConstant(countRows()), n = columns.countAll();
   int64_t registers = e.target.vectorRegisters * 4 / kernel::getByteSize(type);
   double least = std::numeric_limits<double>::infinity();
   for (int64_t vectors : llvm::seq_inclusive<int64_t>(1, kMostVectors)) {
@@ -112,9 +116,9 @@ void CpuProduct::chooseTiles() {
   int64_t mostRows = 512, mostColumns = 256;
   // Across its rows, each step of the left factor takes a line of the cache.
   int64_t mostDepth = product.lhs.alongDepth ? 256 : 128;
-  if (hasFewRows()) {
+  if (mayHaveFewRows()) {
     // With hardly any, memory sets the pace, and is read fastest in long runs.
-    bool streams = product.rhs.alongDepth && estimate(m) <= 16;
+    bool streams = product.rhs.alongDepth && countRows() <= 16;
     mostColumns = streams ? 48 : 96;
     mostDepth = streams ? 256 : 64;
   }
@@ -189,10 +193,13 @@ void CpuProduct::askForNextSlab(IndexExpr row, IndexExpr column, IndexExpr k) {
   if (product.rhs.alongDepth)
     std::swap(runs, along);
   int64_t panels = columns.size / panelWidth;
-  int64_t share =
-      llvm::divideCeilSigned(runs.size, rows.size / panelHeight * panels);
-  IndexExpr tile = (strip.first - rows.first + row) / panelHeight * panels +
-                   column / panelWidth;
+  int64_t tiles =
+      llvm::divideCeilSigned(std::min(countRows(), rows.size), panelHeight) *
+      panels;
+  int64_t share = llvm::divideCeilSigned(runs.size, tiles);
+  IndexExpr tile = min((strip.first - rows.first + row) / panelHeight * panels +
+                           column / panelWidth,
+                       tiles - 1);
   askForTile(evaluator, product.rhs.node, {}, origin,
              runs.getPart(tile * share + k * share / depth.size,
                           llvm::divideCeilSigned(share * CpuPanels::kInterval,
@@ -216,8 +223,9 @@ void CpuProduct::multiply(IndexExpr row, IndexExpr column) {
   };
   auto ask = [&](IndexExpr k) { askForNextSlab(row, column, k); };
   rhs->multiply(panelHeight, column, depth.countValid(), left, add,
-                hasFewRows() && hasSlabs ? function_ref<void(IndexExpr)>(ask)
-                                         : nullptr);
+                mayHaveFewRows() && hasSlabs
+                    ? function_ref<void(IndexExpr)>(ask)
+                    : nullptr);
 }
 
 void CpuProduct::finish() {
