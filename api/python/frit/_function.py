@@ -84,8 +84,8 @@ class Function:
             stream = self._take_option("stream", None, arguments, named)
             results = self._perform(lib.fritRun, arguments, named, out, stream)
         elif self._launches and len(arguments) == len(self.arguments):
-            results = self._launches.repeat(arguments)
-            self._repeats |= results is not None
+            if (results := self._launches.repeat(arguments)) is not None:
+                self._repeats = True
         if results is None:
             results = self._perform(lib.fritRun, arguments, named, None, None)
             self._novel_calls += 1

@@ -7,7 +7,6 @@ call differs only in its addresses and its stream, so it writes just those.
 import collections
 import ctypes
 import functools
-import operator
 import struct
 from array import array
 from collections.abc import Callable, Sequence
@@ -28,6 +27,8 @@ _TENSOR = struct.Struct("Q3i2BH3Q")
 _WORDS = _TENSOR.size // 8
 _DTYPES = {getattr(torch, name): pair for name, pair in DTYPES.items()}
 _get_address = torch.Tensor.data_ptr
+#: Has no prototype, which would have ctypes convert each argument on each call.
+_run = lib["fritRun"]
 
 #: Takes a shape, strides and a dtype.
 Allocator = Callable[..., torch.Tensor]
@@ -76,16 +77,15 @@ class Launch:
     def __init__(
         self, function: Compiled, device: Device, first: Sequence[Any], masks: Sequence[int] = ()
     ) -> None:
-        self._instance, index = function._locate(device)
+        instance, index = function._locate(device)
+        self._instance = ctypes.c_void_p(instance)
         self._cuda = torch.device("cuda", device.index) if device.backend == "cuda" else None
         arguments = function.arguments
         self._tensor_positions = [i for i, x in enumerate(arguments) if x.shape is not None]
         self._scalar_types = {i: x.dtype for i, x in enumerate(arguments) if x.shape is None}
         self._scalars = self._encode_scalars(first)
         tensors = [first[i] for i in self._tensor_positions]
-        #: Those of the last call's tensors: arguments, and results.
-        self._inputs, self._outputs = [*map(_get_address, tensors)], [-1]
-        self._masks, self._offsets = masks, [*map(operator.and_, self._inputs, masks)]
+        self._masks = masks or [0] * len(tensors)
         self._are_alike = guards.TensorGuards(
             *tensors, dynamic_dims_sizes=None, dynamic_dims_strides=None
         ).check
@@ -100,6 +100,8 @@ class Launch:
             [(x.dtype, (CUDA, x.get_device()) if x.is_cuda else HOST, x.ndim) for x in tensors]
             + [(dtype, device.location, rank) for dtype, rank in zip(dtypes, ranks, strict=True)]
         )
+        for i, tensor in enumerate(tensors):
+            self._tensors[i * _WORDS] = _get_address(tensor)
         self._values = self._list_values(arguments, first)
         start, count = _locate(self._values), len(first)
         self._head = (index, start, count, start + 16 * count, len(ranks))
@@ -145,27 +147,34 @@ class Launch:
         except (BufferError, OverflowError):
             return None
 
-    def __call__(self, values: Sequence[Any]) -> list[torch.Tensor] | None:
-        """The results, or None if the call is of another kind."""
-        tensors = [values[i] for i in self._tensor_positions] if self._scalars else values
+    def run(self, values: Sequence[Any]) -> list[torch.Tensor] | None:
+        """The results, or None if the call is of another kind.
+
+        For a few tensors, plain loops are quicker than comprehensions and `map`.
+        """
+        tensors = values
+        if self._scalars:
+            if self._encode_scalars(values) != self._scalars:
+                return None
+            tensors = [values[i] for i in self._tensor_positions]
         if not self._are_alike(*tensors):
             return None
-        if self._scalars and self._encode_scalars(values) != self._scalars:
-            return None
-        inputs = [*map(_get_address, tensors)]
-        moved = inputs != self._inputs
-        if moved and [*map(operator.and_, inputs, self._masks)] != self._offsets:
-            return None
+        words, word = self._tensors, 0
+        for tensor in tensors:
+            address = _get_address(tensor)
+            if address != words[word]:
+                if (address ^ words[word]) & self._masks[word // _WORDS]:
+                    return None
+                words[word] = address
+            word += _WORDS
 
         allocate = _choose_allocator(self._cuda) if self._cuda else _ON_CPU
-        results = [
-            allocate(shape, strides, dtype) if reuses is None else values[reuses]
-            for reuses, shape, strides, dtype in self._results
-        ]
-        outputs = [*map(_get_address, results)]
-        if moved or outputs != self._outputs:
-            self._tensors[::_WORDS] = array("Q", inputs + outputs)
-            self._inputs, self._outputs = inputs, outputs
+        results = []
+        for reuses, shape, strides, dtype in self._results:
+            result = allocate(shape, strides, dtype) if reuses is None else values[reuses]
+            results.append(result)
+            words[word] = _get_address(result)
+            word += _WORDS
         call = self._call
         if self._cuda:
             stream, address = torch._C._cuda_getCurrentRawStream(self._cuda.index), 0
@@ -174,7 +183,8 @@ class Launch:
                 workspace = allocate((self._workspace_bytes,), (1,), torch.uint8)
                 address = workspace.data_ptr()
             call = CALL.pack(*self._head, stream, address, self._workspace_bytes)
-        check(lib.fritRun(self._instance, call))
+        if status := _run(self._instance, call):
+            check(status)
         return results
 
 
@@ -200,7 +210,7 @@ class Launches:
                     launch = idle.popleft()
                 except IndexError:
                     return None
-                if (results := launch(values)) is None:
+                if (results := launch.run(values)) is None:
                     unfit.append(launch)
         finally:
             if unfit:

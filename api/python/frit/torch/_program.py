@@ -102,7 +102,7 @@ class Program:
             returned = function(*(x.detach() if torch.is_tensor(x) else x for x in values))
             return list(returned) if len(self._results) > 1 else [returned]
         launch = Launch(function, self._device, values, self._masks)
-        results = launch(values)
+        results = launch.run(values)
         assert results is not None
         self._launches.add(launch)
         return results
