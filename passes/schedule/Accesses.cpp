@@ -28,6 +28,18 @@ bool isContiguous(IndexExpr address, IndexExpr range) {
   });
 }
 
+bool onlyStreams(const Formula &formula) {
+  constexpr int64_t kMostCost = 2;
+  int64_t cost = 0;
+  for (const Node *node : formula.getNodes()) {
+    if (node->kind != Node::Mask && (!node->type.isIntOrFloat() ||
+                                     node->type.getIntOrFloatBitWidth() != 32))
+      return false;
+    cost += node->name ? getArithmeticCost(*node->name) : 0;
+  }
+  return cost <= kMostCost;
+}
+
 double countContiguousBytes(ArrayRef<const Node *> roots, IndexExpr range) {
   double bytes = 0;
   for (const Node *node : Formula::collect(roots))

@@ -19,6 +19,9 @@ double countContiguousBytes(llvm::ArrayRef<const Node *> roots,
 bool isAlong(const Node *node, llvm::ArrayRef<IndexExpr> ranges,
              llvm::ArrayRef<IndexExpr> others);
 
+/// Whether `formula` moves words, and does next to nothing with them.
+bool onlyStreams(const Formula &formula);
+
 /// Puts the ranges of each loop in the order of memory, and makes one range of
 /// neighbours that every expression treats as one.
 void normalizeLoops(Formula &formula);

@@ -112,6 +112,21 @@ int64_t RowScheduler::countRowsAtOnce(int64_t most) const {
   return 1;
 }
 
+/// Whether all the work is to load long rows, some of which start in the middle
+/// of a vector. A load of a whole cache line's width is slow across two lines.
+bool RowScheduler::streamsAcrossLines() const {
+  constexpr double kShortest = 256;
+  if (passes.size() != 1 || passes[0].ranges.size() != 1 ||
+      !onlyStreams(formula))
+    return false;
+  IndexExpr range = passes[0].ranges[0];
+  return estimate(getExtent(range)) >= kShortest &&
+         llvm::any_of(formula.getNodes(), [&](const Node *node) {
+           return node->kind == Node::Load && node->dependsOn(range) &&
+                  !(node->exprs[0] - range).isMultipleOf(width);
+         });
+}
+
 /// Where rows read far more than they write, the order of the largest load
 /// counts, and not that of the stores.
 void RowScheduler::orderRowsByLoads() {
@@ -261,7 +276,10 @@ void RowScheduler::scheduleOnCpu() {
   }
 
   orderRowsByLoads();
-  width = layout.width = fitPowerOfTwo(longest, 2, getCpuLanes(e.target));
+  width = fitPowerOfTwo(longest, 2, getCpuLanes(e.target));
+  if (width > 8 && streamsAcrossLines())
+    width = 8;
+  layout.width = width;
   slots = layout.unroll =
       fitPowerOfTwo(longest / (4 * width), 1, std::min<int64_t>(registers, 4));
   if (int64_t taken = countRowsAtOnce(registers / 2); taken > 1) {

@@ -48,18 +48,6 @@ static SmallVector<Point> placeInParts(const Point &point, IndexExpr range,
   return points;
 }
 
-/// Whether the map moves words, and does next to nothing with them.
-static bool onlyStreams(const Formula &formula) {
-  constexpr int64_t kMostCost = 2;
-  int64_t cost = 0;
-  for (const Node *node : formula.getNodes()) {
-    if (!node->type.isIntOrFloat() || node->type.getIntOrFloatBitWidth() != 32)
-      return false;
-    cost += node->name ? getArithmeticCost(*node->name) : 0;
-  }
-  return cost <= kMostCost;
-}
-
 /// Whether a load takes the last two ranges before the innermost in the other
 /// order than the stores do.
 static bool crossesRuns(const Formula &formula) {
@@ -73,6 +61,20 @@ static bool crossesRuns(const Formula &formula) {
              return stride ? std::abs(estimate(*stride)) : 0;
            };
            return getStride(3) > 0 && getStride(3) < getStride(2);
+         });
+}
+
+/// Whether a load takes the same cache lines in one run after another.
+static bool sharesLinesBetweenRuns(const Formula &formula) {
+  constexpr int64_t kLine = 16;
+  ArrayRef<IndexExpr> rows = formula.rows;
+  return rows.size() >= 2 &&
+         llvm::any_of(formula.getNodes(), [&](const Node *node) {
+           if (node->kind != Node::Load || !node->dependsOn(rows.back()))
+             return false;
+           std::optional<IndexExpr> stride =
+               node->exprs[0].getStride(rows.drop_back().back());
+           return stride && std::abs(estimate(*stride)) < kLine;
          });
 }
 
@@ -120,9 +122,21 @@ static void scheduleTinyRuns(Evaluator &evaluator, int64_t width) {
                 e.algebra.getConstant(width * length), runTask);
 }
 
+/// The most elements of a run that one task on a CPU takes.
+constexpr int64_t kPiece = 1 << 14;
+
+/// The size of the pieces of a kernel's only run. If they are few, their number
+/// is a power of two, so that threads get equal shares.
+static int64_t cutEvenly(IndexExpr length) {
+  int64_t known = length.getConstant().value_or(0);
+  if (known <= kPiece || known >= 32 * kPiece)
+    return kPiece;
+  int64_t pieces = llvm::PowerOf2Ceil(llvm::divideCeil(known, kPiece));
+  return llvm::alignTo(llvm::divideCeil(known, pieces), 64);
+}
+
 /// A task is a piece of one run of the innermost range.
 static void scheduleOnCpu(Evaluator &evaluator) {
-  constexpr int64_t kPiece = 1 << 14;
   Emitter &e = evaluator.emitter;
   const Formula &formula = evaluator.formula;
   if (int64_t width = getCpuLanes(e.target); hasTinyRuns(formula, width))
@@ -133,7 +147,9 @@ static void scheduleOnCpu(Evaluator &evaluator) {
     std::swap(outer.back(), outer[outer.size() - 2]);
   IndexExpr inner = formula.rows.back();
   int64_t parts = countParts(formula);
-  IndexExpr length = getExtent(inner) / parts, pieces = ceilDiv(length, kPiece);
+  IndexExpr length = getExtent(inner) / parts;
+  int64_t piece = outer.empty() ? cutEvenly(length) : kPiece;
+  IndexExpr pieces = ceilDiv(length, piece);
   RunLayout layout = {fitPowerOfTwo(length, 2, getCpuLanes(e.target))};
   while (parts > 1 && !length.isMultipleOf(layout.width))
     layout.width /= 2;
@@ -141,12 +157,18 @@ static void scheduleOnCpu(Evaluator &evaluator) {
   if (layout.width >= 8 && estimate(length) >= 64 && onlyStreams(formula))
     layout = {.width = 8, .unroll = 2};
 
+  // Runs that share lines take turns, piece by piece, while those are cached.
+  IndexExpr turns = e.algebra.getConstant(1);
+  if (pieces.getConstant().value_or(1) > 1 && sharesLinesBetweenRuns(formula))
+    turns = getExtent(outer.back());
+
   auto runTask = [&](IndexExpr task) {
-    Point run = Point().with(outer, task / pieces);
+    Point run =
+        Point().with(outer, task / turns / pieces * turns + task % turns);
     auto inside = e.assume(outer.empty() ? length : run.getBounds(outer[0])[0]);
     evaluator.hoist(getValues(formula.stores), inner, run);
-    IndexExpr first = task % pieces * kPiece;
-    sweep(e, layout, first, min(length - first, kPiece), length, {},
+    IndexExpr first = task / turns % pieces * piece;
+    sweep(e, layout, first, min(length - first, piece), length, {},
           [&](ArrayRef<IndexExpr> positions, const Values &) {
             SmallVector<Point> points;
             for (IndexExpr position : positions)

@@ -80,6 +80,7 @@ private:
   void keep(const RowPass &pass, const Point &point, IndexExpr position);
   int64_t countSharers(IndexExpr steps, IndexExpr units, int64_t inFlight,
                        int64_t most);
+  bool streamsAcrossLines() const;
   void orderRowsByLoads();
   int64_t countRowsAtOnce(int64_t most) const;
   void runRowsOnCpu(llvm::ArrayRef<Point> points);

@@ -56,3 +56,14 @@ def test_a_register_that_is_wholly_masked_is_not_read(level):
         for n, k in ((9, 2), (9, 4), (17, 8))
     }
     check(module(programs), level)
+
+
+def test_long_runs_that_are_cut_into_pieces(target):
+    """None is a whole number of pieces, or of vectors."""
+    programs = {
+        "lone": (lambda x, y: x * y, "32x4099xf32", "32x4099xf32"),
+        "sharing_a_row": (lambda x, row: x + row, "2x3x40003xf32", "40003xf32"),
+        "sharing_lines": (lambda x: x.T, "40003x3xf32"),
+        "sums": (lambda x: x.sum(1), "5x65537xf32"),
+    }
+    check(module(programs), target)
