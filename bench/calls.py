@@ -63,12 +63,12 @@ def through_c(name: str, device: str) -> None:
     x, y, result = torch.randn(3, side, side, device=device, dtype=dtype)
     module = frit.compile(trace(KERNELS[name], *map(programs.describe, (x, y))), device)
     function = module["main"]
-    instance, index = function._locate(next(d for d in frit.devices() if d.backend == device))
+    instance = function._instances.on(next(d for d in frit.devices() if d.backend == device))
     stream = torch.cuda.current_stream().cuda_stream if device == "cuda" else 0
     call = Call(name, stream, None)
     call.add_arguments(function.arguments, (x, y))
     call.add_result(function.results[0], result, defined=False)
-    run = functools.partial(lib.fritRun, instance, call.pack(index))
+    run = functools.partial(lib.fritRun, instance, call.pack(function._index))
     check(run())
     if len(function.kernels) != 1 or not relative_error(result, KERNELS[name](x, y)) <= 1e-2:
         sys.exit(f"{name}: expected the right result from one kernel")

@@ -299,6 +299,35 @@ def test_a_donated_argument_becomes_the_result(target):
     assert x.tolist() == [0, 0, 5, 0]
 
 
+def test_autograd_learns_what_a_call_has_written(target):
+    double = frit.compile(
+        """func.func @f(%x: tensor<4xf32> {frit.donated}) -> tensor<4xf32> {
+             %y = pw.map (%a = %x) : (tensor<4xf32>) -> tensor<4xf32> {
+               %b = arith.addf %a, %a : f32
+               pw.yield %b : f32
+             }
+             return %y : tensor<4xf32>
+           }""",
+        target,
+    )
+    device = "cuda" if target.startswith("cuda") else "cpu"
+    w, x = torch.ones(4, device=device, requires_grad=True), torch.ones(4, device=device)
+    y = torch.ones(1, 4, device=device)
+    for write in [lambda: double(x)] * 4 + [lambda: flip(target)(y, out=x[None])]:
+        loss = (w * x).sum()
+        write()
+        with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+            loss.backward()
+
+    loss = (w * x).sum()
+    double["f"].workspace_bytes(x)
+    flip(target)(x[None])
+    loss.backward()
+    assert w.grad.tolist() == [1] * 4
+    with torch.inference_mode():
+        assert double(torch.ones(4, device=device)).tolist() == [2] * 4
+
+
 def test_a_call_that_repeats_sees_each_change(target):
     f = frit.compile(
         """func.func @f(%x: tensor<?xf32>, %i: tensor<1xi32>, %s: f32) -> tensor<1xf32> {

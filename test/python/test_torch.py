@@ -3,7 +3,7 @@
 import subprocess
 import sys
 import warnings
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import pytest
 import torch
@@ -56,6 +56,26 @@ def test_repeated_calls_from_several_threads(target):
     work(0)
     with ThreadPoolExecutor(3) as pool:
         list(pool.map(work, range(3)))
+
+
+def test_threads_that_arrive_during_a_compile_share_it(target):
+    x, sources, arrived = torch.randn(8, 64, device=home(target)), [], []
+
+    def on_compile(source, module):
+        sources.append(source)
+        if len(sources) == 1:
+            arrived.extend(pool.submit(compiled, x) for _ in range(3))
+            wait(arrived, timeout=0.5)
+
+    options = dict(on_compile=on_compile)
+    if target.startswith("vulkan"):
+        options["target"] = "vulkan"
+    compiled = torch.compile(lambda x: (x * 2).softmax(-1), backend="frit", options=options)
+    with ThreadPoolExecutor(3) as pool:
+        results = [compiled(x), *(each.result() for each in arrived)]
+    assert len(sources) == 1
+    for result in [*results, compiled(x)]:
+        torch.testing.assert_close(result, (x * 2).softmax(-1))
 
 
 def test_a_custom_op_that_lies_about_its_shape_is_caught():

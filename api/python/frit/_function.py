@@ -1,7 +1,7 @@
 """A compiled function, callable on the tensors of any library."""
 
 import ctypes
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -40,6 +40,12 @@ def _get_static_layout(result: Parameter) -> Layout | None:
     return Layout(result.dtype, shape, _dlpack.row_major(shape), result.alignment)
 
 
+def _mark_written(tensors: Iterable[Any]) -> None:
+    for tensor in tensors:
+        if kind := KINDS[type(tensor)]:
+            kind.mark_written(tensor)
+
+
 class Function:
     """One function of a module. Any number of threads may call it at once."""
 
@@ -56,6 +62,7 @@ class Function:
         self._backend = backend
         self._device = device
         self._tensors = [i for i, each in enumerate(self.arguments) if each.shape is not None]
+        self._donated = [i for i, each in enumerate(self.arguments) if each.donated]
         layouts = [layout for each in self.results if (layout := _get_static_layout(each))]
         self._static_layouts = layouts if len(layouts) == len(self.results) else None
         self._total_rank = sum(len(each.shape or ()) for each in self.results)
@@ -84,8 +91,11 @@ class Function:
             stream = self._take_option("stream", None, arguments, named)
             results = self._perform(lib.fritRun, arguments, named, out, stream)
         elif self._launches and len(arguments) == len(self.arguments):
-            if (results := self._launches.repeat(arguments)) is not None:
+            results = self._launches.repeat(arguments)
+            if results is not None:
                 self._repeats = True
+                if self._donated:
+                    _mark_written(arguments[i] for i in self._donated)
         if results is None:
             results = self._perform(lib.fritRun, arguments, named, None, None)
             self._novel_calls += 1
@@ -114,12 +124,8 @@ class Function:
         def query(instance: int, call: bytes) -> int:
             return int(lib.fritQuery(instance, call, None, None, ctypes.byref(size)))
 
-        self._perform(query, arguments, named, None, None)
+        self._perform(query, arguments, named, None, None, writes=False)
         return size.value
-
-    def _locate(self, device: Device) -> tuple[int, int]:
-        """For a caller of the C API: the FritInstance on `device`, and this function's index."""
-        return self._instances.on(device), self._index
 
     def _remember(self, arguments: tuple[Any, ...]) -> None:
         """Makes ready to repeat a call, if it is on PyTorch's tensors and copies none."""
@@ -154,11 +160,13 @@ class Function:
         named: dict[str, Any],
         out: Any,
         stream: int | None,
+        writes: bool = True,
     ) -> list[Any]:
         if named or len(arguments) != len(self.arguments):
             arguments = self._order(arguments, named)
         results = [None] * len(self.results) if out is None else self._spread(out)
-        tensors = [arguments[i] for i in self._tensors] or [r for r in results if r is not None]
+        given = [] if out is None else [each for each in results if each is not None]
+        tensors = [arguments[i] for i in self._tensors] or given
         like = tensors[0] if tensors else None
         kind = KINDS[type(like)] or NUMPY
         device, home, stream, staging = self._place(kind, tensors, stream)
@@ -176,7 +184,10 @@ class Function:
             call.add_result(parameter, results[i], defined)
 
         status = action(instance, call.pack(self._index))
-        if staging and status in (OK, INDEX_OUT_OF_RANGE):
+        has_run = writes and status in (OK, INDEX_OUT_OF_RANGE)
+        if has_run and (given or self._donated):
+            _mark_written(given + [arguments[i] for i in self._donated])
+        if has_run and staging:
             staging.finish()
             status = status or lib.fritSynchronize(instance, stream)
         check(status)

@@ -43,6 +43,9 @@ class Kind(ABC):
     def current_stream(self, location: Location) -> int:
         return 0
 
+    def mark_written(self, tensor: Any) -> None:  # noqa: B027
+        """Tells the tensor's library that a call has changed it."""
+
     def adopt(self, results: list[Any], like: Any) -> list[Any]:
         """Turns what `allocate` made, now filled, into what the caller gets."""
         return results
@@ -156,6 +159,10 @@ class TorchKind(Kind):
 
     def current_stream(self, location: Location) -> int:
         return int(self._get_stream(location[1]))
+
+    def mark_written(self, tensor: Any) -> None:
+        # Autograd then refuses a backward pass that saved the old values.
+        self._torch.autograd.graph.increment_version(tensor)
 
 
 class _Kinds(dict[type, Kind | None]):

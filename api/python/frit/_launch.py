@@ -19,6 +19,7 @@ from frit._call import CALL, encode_scalar
 from frit._device import Device
 from frit._dlpack import CUDA, DTYPES, HOST, Location
 from frit._errors import ArgumentError
+from frit._instances import Instances
 from frit._library import VALUE_TENSOR, check, lib
 from frit._signature import Parameter
 
@@ -42,8 +43,8 @@ class Compiled(Protocol):
 
     arguments: tuple[Parameter, ...]
     results: tuple[Parameter, ...]
-
-    def _locate(self, device: Device) -> tuple[int, int]: ...
+    _instances: Instances
+    _index: int
 
 
 def _locate(words: "array[int]") -> int:
@@ -77,8 +78,8 @@ class Launch:
     def __init__(
         self, function: Compiled, device: Device, first: Sequence[Any], masks: Sequence[int] = ()
     ) -> None:
-        instance, index = function._locate(device)
-        self._instance = ctypes.c_void_p(instance)
+        self._owner = function._instances  # A launch may outlive its function.
+        self._instance = ctypes.c_void_p(self._owner.on(device))
         self._cuda = torch.device("cuda", device.index) if device.backend == "cuda" else None
         arguments = function.arguments
         self._tensor_positions = [i for i, x in enumerate(arguments) if x.shape is not None]
@@ -104,7 +105,7 @@ class Launch:
             self._tensors[i * _WORDS] = _get_address(tensor)
         self._values = self._list_values(arguments, first)
         start, count = _locate(self._values), len(first)
-        self._head = (index, start, count, start + 16 * count, len(ranks))
+        self._head = (function._index, start, count, start + 16 * count, len(ranks))
 
         position = len(self._shapes) - len(unknown)
         outputs = (_locate(each) + 8 * position for each in (self._shapes, self._strides))

@@ -4,6 +4,7 @@ PyTorch's guards do not cover where a tensor starts, and nothing checks the
 strides of what an eager op returns. So a call looks at the tensors themselves.
 """
 
+import threading
 from collections.abc import Sequence
 from typing import Any
 
@@ -87,6 +88,7 @@ class Program:
             for each in self._tensors.values()
         ]
         self._functions: dict[tuple[Layout, ...], Function] = {}
+        self._compiling = threading.Lock()
         self._launches = Launches()
 
     def __call__(self, *values: Any) -> Sequence[torch.Tensor]:
@@ -118,7 +120,9 @@ class Program:
             )
         )
         if layouts not in self._functions:
-            self._functions[layouts] = self._compile(layouts)
+            with self._compiling:
+                if layouts not in self._functions:
+                    self._functions[layouts] = self._compile(layouts)
         return self._functions[layouts]
 
     def _compile(self, key: tuple[Layout, ...]) -> Function:
