@@ -48,6 +48,7 @@ CASES = [
     same(lambda u, **_: u.sum(1, dtype=np.uint64) * np.array(2**64 - 3, np.uint64)),
     same(lambda u, **_: (u > 127).any(1)),
     same(lambda u, **_: u.sum(1, dtype=np.uint32)),
+    same(lambda x, **_: x.max(axis=1).sum(axis=(0,))),
     same(lambda x, **_: x.argmin(0)),
     same(lambda x, **_: x.mean(0) / x.shape[0]),
     same(lambda x, w, **_: x @ w),

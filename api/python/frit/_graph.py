@@ -160,10 +160,14 @@ def _both_ways(op: str) -> tuple[Callable[[Node, Operand], Node], Callable[[Node
 
 
 def _reduction(op: str) -> Callable[..., Node]:
-    def reduce(self: Node, *axes: int, keep: bool = False, dtype: Any = None) -> Node:
-        """With no axes, reduces all. With `keep` they stay, with extent 1."""
-        return self.apply(op, axes=_flatten(axes), keep=keep, dtype=dtype)
+    def reduce(
+        self: Node, *axes: int, axis: Any = None, keep: bool = False, dtype: Any = None
+    ) -> Node:
+        """`axis` names axes too. With none, reduces all. With `keep` they stay, with extent 1."""
+        named = () if axis is None else _flatten([axis])
+        return self.apply(op, axes=[*_flatten(axes), *named], keep=keep, dtype=dtype)
 
+    reduce.__name__ = reduce.__qualname__ = op
     return reduce
 
 

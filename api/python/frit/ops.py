@@ -56,7 +56,7 @@ def stack(parts: Sequence[Operand], axis: int = 0) -> Node:
 def scan(
     step: Callable[..., Sequence[Node]],
     inputs: Sequence[Operand],
-    initial: Sequence[Operand],
+    init: Sequence[Operand],
     axis: int = 0,
     reverse: bool = False,
 ) -> list[Node]:
@@ -65,6 +65,6 @@ def scan(
     `step` takes the slices and then the states. It gives slices of the outputs, and then the
     next states.
     """
-    graph = _find_graph([*inputs, *initial])
-    arguments = graph.apply("scan", *inputs, init=initial, axis=axis, reverse=reverse)
+    graph = _find_graph([*inputs, *init])
+    arguments = graph.apply("scan", *inputs, init=init, axis=axis, reverse=reverse)
     return graph.apply("yield", *step(*arguments))
