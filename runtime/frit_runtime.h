@@ -30,7 +30,7 @@ extern "C" {
 
 #define FRIT_API __attribute__((visibility("default")))
 
-/// Changes whenever a declaration here changes in a way that breaks callers.
+/// Names this interface. Releases only add to it, and keep the number.
 #define FRIT_API_VERSION 1
 
 /// The FRIT_API_VERSION that the library was built with.
