@@ -80,6 +80,7 @@ IndexExpr IndexAlgebra::Tables::collect(ArrayRef<Term> unsorted) {
     sort(sorted, precedes);
 
   SmallVector<Term, 2> terms;
+  terms.reserve(sorted.size());
   for (Term &term : sorted) {
     if (terms.empty() || terms.back().factors != term.factors)
       terms.push_back(std::move(term));
@@ -225,8 +226,10 @@ Index IndexAlgebra::unflatten(IndexExpr position, ArrayRef<IndexExpr> shape) {
 IndexExpr operator+(IndexExpr a, IndexExpr b) {
   if (a == 0 || b == 0)
     return a == 0 ? b : a;
-  SmallVector<Term, 8> terms(a.getTerms());
-  append_range(terms, b.getTerms());
+  SmallVector<Term, 8> terms;
+  terms.reserve(a.getTerms().size() + b.getTerms().size());
+  std::ranges::merge(a.getTerms(), b.getTerms(), std::back_inserter(terms),
+                     precedes);
   return a.getAlgebra().getSum(terms);
 }
 
@@ -332,13 +335,16 @@ static IndexExpr getBound(IndexExpr expr, bool upper) {
   IndexAlgebra &algebra = expr.getAlgebra();
   SmallVector<Term, 8> terms;
   for (const Term &term : expr.getTerms()) {
+    if (all_of(term.factors, [](const Atom *atom) {
+          return atom->expr.getRanges().empty();
+        })) {
+      terms.push_back(term);
+      continue;
+    }
     IndexExpr product = algebra.getConstant(term.coefficient);
-    bool varies = any_of(term.factors, [](const Atom *atom) {
-      return !atom->expr.getRanges().empty();
-    });
     for (const Atom *atom : term.factors) {
       // A product grows with each factor only if none is negative.
-      if (varies && term.factors.size() > 1 && atom->interval.low < 0)
+      if (term.factors.size() > 1 && atom->interval.low < 0)
         return {};
       IndexExpr bound = getBound(atom, upper == (term.coefficient > 0));
       if (!bound)
@@ -350,17 +356,23 @@ static IndexExpr getBound(IndexExpr expr, bool upper) {
   return algebra.getSum(terms);
 }
 
+/// Writing bounds out costs as much as the expression is long. A longer one is
+/// judged by its interval.
+constexpr int64_t kMaxBoundedSize = 256;
+
 bool IndexExpr::isNonNegative() const {
-  // Writing bounds out costs as much as the expression is long.
-  constexpr int64_t kMaxSize = 256;
   Interval interval = getInterval();
-  if (interval.low != -kInfinity || getRanges().empty() || getSize() > kMaxSize)
+  if (interval.low != -kInfinity || getRanges().empty() ||
+      getSize() > kMaxBoundedSize)
     return interval.low >= 0;
   IndexExpr bound = getBound(*this, /*upper=*/false);
   return bound && bound.getInterval().low >= 0;
 }
 
-bool IndexExpr::isNegative() const { return (-1 - *this).isNonNegative(); }
+bool IndexExpr::isNegative() const {
+  return getSize() > kMaxBoundedSize ? getInterval().high < 0
+                                     : (-1 - *this).isNonNegative();
+}
 
 bool IndexExpr::isMultipleOf(IndexExpr divisor) const {
   return divisor.getInterval().high > 0 && *this % divisor == 0;

@@ -163,8 +163,16 @@ void SizeAnalysis::setShape(Value tensor, Shape shape) {
   shapes[tensor] = std::move(shape);
 }
 
+/// Whether `op` is an addition that only the next in a chain reads. Such a one
+/// gets no size: the algebra would keep each, and the chain's square in all.
+static bool isPartialSum(Operation *op) {
+  return isa_and_present<arith::AddIOp>(op) && op->hasOneUse() &&
+         isa<arith::AddIOp>(*op->user_begin()) &&
+         op->user_begin()->getBlock() == op->getBlock();
+}
+
 void SizeAnalysis::visit(Operation *op) {
-  if (failed)
+  if (failed || isPartialSum(op))
     return;
   current = op;
   if (op->getNumResults() == 1 && op->getResult(0).getType().isIndex()) {
@@ -236,6 +244,21 @@ IndexExpr SizeAnalysis::divide(Operation *op, IndexExpr a, IndexExpr b) {
                                  : above % b - below % b;
 }
 
+IndexExpr SizeAnalysis::addUp(Operation *op) {
+  SmallVector<Term> terms;
+  SmallVector<Value> pending(op->getOperands());
+  while (!pending.empty()) {
+    Value addend = pending.pop_back_val();
+    if (Operation *partial = addend.getDefiningOp(); isPartialSum(partial))
+      llvm::append_range(pending, partial->getOperands());
+    else if (IndexExpr size = lookUpSize(addend))
+      llvm::append_range(terms, size.getTerms());
+    else
+      return {};
+  }
+  return algebra.getSum(terms);
+}
+
 IndexExpr SizeAnalysis::evaluate(Operation *op) {
   if (std::optional<int64_t> value = getConstantIntValue(op->getResult(0)))
     return algebra.getConstant(*value);
@@ -258,6 +281,8 @@ IndexExpr SizeAnalysis::evaluate(Operation *op) {
     return lookUpSize(integer);
   }
 
+  if (isa<arith::AddIOp>(op))
+    return addUp(op);
   if (op->getNumOperands() != 2)
     return {};
   IndexExpr a = lookUpSize(op->getOperand(0));
@@ -265,8 +290,6 @@ IndexExpr SizeAnalysis::evaluate(Operation *op) {
   if (!a || !b)
     return {};
   bool areSizes = a.isNonNegative() && b.isNonNegative();
-  if (isa<arith::AddIOp>(op))
-    return a + b;
   if (isa<arith::SubIOp>(op))
     return a - b;
   if (isa<arith::MulIOp>(op))

@@ -70,6 +70,7 @@ private:
   void visitTensorOp(mlir::Operation *op);
   void visitCheck(kernel::CheckOp check);
   IndexExpr evaluate(mlir::Operation *op);
+  IndexExpr addUp(mlir::Operation *op);
   IndexExpr divide(mlir::Operation *op, IndexExpr a, IndexExpr b);
   void setShape(mlir::Value tensor, Shape shape);
   Shape makeShape(mlir::Value tensor);

@@ -98,3 +98,12 @@ def test_one_map_takes_a_transposed_misaligned_input(target):
     views = [store, store.T, store[1:, 3:].T, store[::3, 1::2], store[2:3].expand(9, 50)]
     for x in views:
         assert torch.equal(scale(x), x * 2 + 1)
+
+
+def test_a_partial_sum_of_sizes_may_be_a_size_too(target):
+    def counts(x, a, b):
+        partial = a + b + a
+        return iota(x, [partial], 0), iota(x, [partial + b + a + 1], 0)
+
+    short, long = load(trace(counts, "1xf32", "index", "index"), target)(randn(1), 2, 3)
+    assert (short.tolist(), long.tolist()) == ([*range(7)], [*range(13)])
