@@ -154,6 +154,18 @@ Value Emitter::read(Access access) {
   return backwards ? reverse(value) : value;
 }
 
+/// Takes a condition that only keeps a known number of the first lanes out of
+/// `conditions`. Returns how many lanes are to be written.
+static int64_t takeLaneCount(Conditions &conditions, IndexExpr lane) {
+  int64_t count = *getExtent(lane).getConstant();
+  llvm::erase_if(conditions, [&](IndexExpr condition) {
+    std::optional<int64_t> last = (condition + lane).getConstant();
+    count = last ? std::min(count, *last + 1) : count;
+    return last.has_value();
+  });
+  return count;
+}
+
 void Emitter::write(Value value, Access access) {
   IndexExpr lane = findLane(access.address);
   lane = lane ? lane : findLane(access.conditions);
@@ -162,8 +174,13 @@ void Emitter::write(Value value, Access access) {
   value = broadcast(value, countLanes(lane));
   if (reverseIfBackwards(access, lane))
     value = reverse(value);
-  int64_t width = getPieceWidth(access, lane);
-  for (int64_t first = 0; first < countLanes(lane); first += width) {
+  int64_t width = getPieceWidth(access, lane), total = countLanes(lane);
+  // Before AVX-512, one masked store can take as long as ten plain ones.
+  if (width > 1 && !target.isGpu() && target.vectorBytes < 64)
+    total = takeLaneCount(access.conditions, lane);
+  for (int64_t first = 0; first < total; first += width) {
+    while (first + width > total)
+      width /= 2;
     auto [buffer, address, conditions] = getPiece(access, lane, first, width);
     if (simplify(conditions))
       create<kernel::WriteOp>(slice(value, first, width), buffer,

@@ -158,11 +158,13 @@ Point Transposer::place(IndexExpr row, IndexExpr column) const {
 void Transposer::runOnCpu() {
   constexpr int64_t kRowsAhead = 6, kFewRows = 16;
   int64_t width = getCpuLanes(e.target);
+  bool hasFewColumns = estimate(columns.countAll()) <= kSide;
   for (auto [load, buffer] : llvm::zip_equal(loads, scratch)) {
     auto askAhead = [&](IndexExpr row, IndexExpr column) {
       for (int64_t k : llvm::seq(isLarge() ? width : 0))
         evaluator.askFor(load->source, load->exprs[0],
-                         place(row, column + width + k));
+                         hasFewColumns ? place(row + rows.size, column + k)
+                                       : place(row, column + width + k));
     };
     packTile(
         evaluator, load, origin, rows, columns, /*transpose=*/true, buffer,
@@ -170,16 +172,19 @@ void Transposer::runOnCpu() {
         askAhead);
   }
   e.loop(rows.countValid(), [&](IndexExpr row) {
-    e.loop(ceilDiv(columns.countValid(), width), [&](IndexExpr k) {
-      IndexExpr last = k * width + width - 1;
+    auto inside = e.assume(rows.countAll() - 1 - rows.first - row);
+    auto storeVector = [&](ArrayRef<IndexExpr> column, const Values &) {
+      IndexExpr last = column[0] - e.getLane(width) + width - 1;
       Point ahead = rows.size > kFewRows ? place(row + kRowsAhead, last)
                                          : place(row, last + columns.size);
       if (isLarge())
         for (const Store &store : formula.stores)
           evaluator.askFor(store.target, store.address, ahead);
-      evaluator.store(formula.stores,
-                      restore(row, k * width + e.getLane(width)));
-    });
+      evaluator.store(formula.stores, restore(row, column[0]));
+      return Values();
+    };
+    sweep(e, {width}, e.algebra.getConstant(0), columns.countValid(),
+          columns.countAll() - columns.first, {}, storeVector);
   });
 }
 
