@@ -59,7 +59,7 @@ void askForTile(Evaluator &evaluator, ArrayRef<const Node *> roots,
 void packTile(Evaluator &evaluator, const Node *node, const Point &point,
               const TileSide &rows, const TileSide &columns, bool transpose,
               Value scratch, TileAddress address,
-              function_ref<void(IndexExpr, IndexExpr)> atSquare) {
+              function_ref<void(IndexExpr, IndexExpr)> before) {
   Emitter &e = evaluator.emitter;
   Type type = cast<kernel::BufferType>(scratch.getType()).getElementType();
   int64_t width = getCpuLanes(e.target);
@@ -72,6 +72,8 @@ void packTile(Evaluator &evaluator, const Node *node, const Point &point,
   if (!transpose) {
     e.loop(rows.countValid(), [&](IndexExpr row) {
       auto inside = e.assume(rows.countAll() - 1 - rows.first - row);
+      if (before)
+        before(row, e.algebra.getConstant(0));
       e.loop(vectors, [&](IndexExpr k) {
         IndexExpr column = k * width + lane;
         e.write(compute(row, column), {scratch, address(row, column)});
@@ -81,8 +83,8 @@ void packTile(Evaluator &evaluator, const Node *node, const Point &point,
   }
   e.loop(vectors, [&](IndexExpr j) {
     e.loop(ceilDiv(rows.countValid(), width), [&](IndexExpr i) {
-      if (atSquare)
-        atSquare(i * width, j * width);
+      if (before)
+        before(i * width, j * width);
       Values square;
       for (int64_t k : llvm::seq(width))
         square.push_back(compute(i * width + lane, j * width + k));
@@ -101,9 +103,21 @@ CpuPanels::CpuPanels(Emitter &emitter, Type type, int64_t depth,
 void CpuPanels::pack(Evaluator &evaluator, const Node *node, const Point &point,
                      const TileSide &depth, const TileSide &columns,
                      bool alongDepth) {
+  // The runs are too short for the processor's own prefetcher.
+  constexpr int64_t kRunsAhead = 8;
+  int64_t width = getCpuLanes(e.target);
+  auto askAhead = [&](IndexExpr k, IndexExpr column) {
+    if (alongDepth)
+      askForTile(evaluator, node, {}, point,
+                 columns.getPart(column + width, width), depth.getPart(k, 1));
+    else
+      askForTile(evaluator, node, {}, point, depth.getPart(k + kRunsAhead, 1),
+                 columns);
+  };
   packTile(
       evaluator, node, point, depth, columns, alongDepth, scratch,
-      [&](IndexExpr k, IndexExpr column) { return getAddress(k, column); });
+      [&](IndexExpr k, IndexExpr column) { return getAddress(k, column); },
+      askAhead);
 }
 
 void CpuPanels::multiply(int64_t height, IndexExpr column, IndexExpr count,
