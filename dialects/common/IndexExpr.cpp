@@ -173,6 +173,11 @@ IndexExpr IndexAlgebra::makeDistinctRange(IndexExpr extent) {
                           {}, extent);
 }
 
+IndexExpr IndexAlgebra::getRangeAfter(IndexExpr previous, IndexExpr extent) {
+  IndexExpr &range = tables->compoundAtoms[{Atom::Range, previous, extent}];
+  return range ? range : range = makeRange(extent);
+}
+
 IndexExpr IndexAlgebra::getSum(ArrayRef<Term> terms) {
   return recombine(tables->collect(terms));
 }

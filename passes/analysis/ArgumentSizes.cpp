@@ -14,19 +14,26 @@ ArgumentSizes::ArgumentSizes(func::FuncOp function, SizeAnalysis &sizes)
       write(builder, function.getLoc(),
             [this](IndexExpr symbol) { return writeSymbol(symbol); }) {}
 
-Value ArgumentSizes::operator()(IndexExpr size) {
-  if (!size)
-    return {};
+static bool isOfArguments(IndexExpr size, const SizeAnalysis &sizes) {
   bool known = true;
   size.walk([&](const Atom *atom) {
-    known &= !atom->isVariable() ||
-             isa<BlockArgument>(sizes.getSource(atom->expr).value);
+    if (!atom->isVariable())
+      return;
+    const SizeAnalysis::Source &source = sizes.getSource(atom->expr);
+    known &= source.sum ? isOfArguments(source.sum, sizes)
+                        : isa<BlockArgument>(source.value);
   });
-  return known ? write(size) : Value();
+  return known;
+}
+
+Value ArgumentSizes::operator()(IndexExpr size) {
+  return size && isOfArguments(size, sizes) ? write(size) : Value();
 }
 
 Value ArgumentSizes::writeSymbol(IndexExpr symbol) {
-  auto [kind, value, axis] = sizes.getSource(symbol);
+  auto [kind, value, axis, sum] = sizes.getSource(symbol);
+  if (sum)
+    return write(sum);
   if (kind == SizeAnalysis::Source::Extent)
     return tensor::DimOp::create(builder, value.getLoc(), value, axis);
   if (value.getType().isIndex())

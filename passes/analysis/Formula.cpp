@@ -73,7 +73,7 @@ void Formula::link(Node &node) {
   node.ranges.assign(ranges.begin(), ranges.end());
 
   if (node.kind == Node::Clamp) {
-    node.variable = algebra.makeDistinctRange(node.exprs[0]);
+    lastRange = node.variable = algebra.makeDistinctRange(node.exprs[0]);
     clamps[node.variable] = &node;
   }
 }
@@ -131,13 +131,21 @@ Formula::replace(const Node *root,
   return replacements.at(root);
 }
 
+IndexExpr Formula::makeRange(IndexExpr extent) {
+  IndexExpr range = lastRange ? algebra.getRangeAfter(lastRange, extent)
+                              : algebra.makeRange(extent);
+  if (range != 0)
+    lastRange = range;
+  return range;
+}
+
 Index Formula::getInnerRanges(ArrayRef<IndexExpr> extents, Level level) {
   Index index;
   unsigned position = 0;
   for (IndexExpr extent : extents) {
     IndexExpr &range = innerRanges[{level, position, extent}];
     if (!range)
-      levels[range = algebra.makeRange(extent)] = level;
+      levels[range = makeRange(extent)] = level;
     index.push_back(range);
     position += range != 0;
   }

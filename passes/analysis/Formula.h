@@ -145,6 +145,12 @@ public:
   const Node *replace(const Node *root,
                       llvm::DenseMap<const Node *, const Node *> &replacements);
 
+  /// A range that is younger than this formula's others; 0 for an extent of 1.
+  IndexExpr makeRange(IndexExpr extent);
+  /// Formulas that say this before they have a range get the same ones for as
+  /// long as they ask alike, and so find their index arithmetic done.
+  void shareRanges() { lastRange = algebra.getConstant(0); }
+
   /// Where a loop stands. Only nested reductions have the last two kinds.
   enum class Level : uint8_t {
     InRow,
@@ -188,6 +194,7 @@ private:
 
   IndexAlgebra &algebra;
   mlir::Builder builder;
+  IndexExpr lastRange;
   std::deque<Node> nodes;
   std::unordered_multimap<size_t, const Node *> byHash;
   llvm::DenseMap<IndexExpr, const Node *> clamps;

@@ -139,8 +139,8 @@ bool NestBuilder::splitRanges() {
       refined.push_back(range);
       continue;
     }
-    IndexExpr outer = algebra.makeRange(getExtent(range) / period);
-    IndexExpr inner = algebra.makeRange(period);
+    IndexExpr outer = formula->makeRange(getExtent(range) / period);
+    IndexExpr inner = formula->makeRange(period);
     refined.append({outer, inner});
     replacements[range] = outer * period + inner;
   }
@@ -298,8 +298,10 @@ GroupFormula NestBuilder::build() {
                    return estimate(sizes.countElements(a)) <
                           estimate(sizes.countElements(b));
                  }));
+  if (!formula->time)
+    formula->shareRanges();
   for (IndexExpr extent : sizes.getShape(sinks.front()))
-    index.push_back(algebra.makeRange(extent));
+    index.push_back(formula->makeRange(extent));
   domain = keepRanges(index);
 
   constexpr int kMaxSplits = 4;

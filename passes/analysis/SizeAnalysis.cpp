@@ -50,6 +50,20 @@ IndexExpr SizeAnalysis::makeSymbol(Source source, bool isSigned) {
   return symbol;
 }
 
+/// Each use of an extent costs as much as it is long, and a concatenation's has
+/// a term for each piece.
+IndexExpr SizeAnalysis::shorten(IndexExpr extent) {
+  constexpr size_t kMaxTerms = 64;
+  if (extent.getTerms().size() <= kMaxTerms)
+    return extent;
+  IndexExpr &symbol = sums[extent];
+  if (!symbol) {
+    symbol = algebra.makeSymbol(extent.getInterval());
+    sources[symbol] = {Source::Sum, {}, 0, extent};
+  }
+  return symbol;
+}
+
 Shape SizeAnalysis::makeShape(Value tensor) {
   Shape shape;
   for (auto [axis, extent] :
@@ -151,8 +165,10 @@ void SizeAnalysis::visitArguments(func::FuncOp function) {
 void SizeAnalysis::setShape(Value tensor, Shape shape) {
   for (auto [axis, extent] :
        llvm::enumerate(cast<RankedTensorType>(tensor.getType()).getShape())) {
-    if (ShapedType::isDynamic(extent))
+    if (ShapedType::isDynamic(extent)) {
+      shape[axis] = shorten(shape[axis]);
       continue;
+    }
     requireEqual(shape[axis], algebra.getConstant(extent),
                  "extent " + Twine(axis) + " of its result and of its type");
     shape[axis] = algebra.getConstant(extent);
@@ -363,6 +379,8 @@ IndexExpr SizeAnalysis::getAddress(Value tensor, ArrayRef<IndexExpr> index) {
 std::string SizeAnalysis::describe(IndexExpr expr) const {
   return expr.str([&](IndexExpr symbol) -> std::string {
     Source source = sources.lookup(symbol);
+    if (source.kind == Source::Sum)
+      return "(" + describe(source.sum.getAlgebra().getSum(source.sum.getTerms()[0])) + " + ...)";
     auto argument = dyn_cast_if_present<BlockArgument>(source.value);
     if (!argument)
       return "?";

@@ -20,10 +20,12 @@ public:
   /// Where the host finds the value of a symbol.
   struct Source {
     /// The `value` of a step is the first argument of a scan's body.
-    enum Kind : uint8_t { Scalar, Extent, Stride, Step };
+    enum Kind : uint8_t { Scalar, Extent, Stride, Step, Sum };
     Kind kind = Scalar;
     mlir::Value value;
     int64_t axis = 0;
+    /// An extent of so many terms that a symbol stands for it.
+    IndexExpr sum = {};
   };
 
   struct Requirement {
@@ -73,6 +75,7 @@ private:
   IndexExpr addUp(mlir::Operation *op);
   IndexExpr divide(mlir::Operation *op, IndexExpr a, IndexExpr b);
   void setShape(mlir::Value tensor, Shape shape);
+  IndexExpr shorten(IndexExpr extent);
   Shape makeShape(mlir::Value tensor);
   Shape makeStrides(mlir::Value tensor, llvm::ArrayRef<int64_t> layout);
   bool tryToBind(IndexExpr symbol, IndexExpr value);
@@ -84,6 +87,8 @@ private:
   llvm::DenseMap<mlir::Value, Shape> shapes, strides;
   llvm::DenseMap<mlir::Value, IndexExpr> sizes, offsets;
   llvm::DenseMap<IndexExpr, Source> sources;
+  /// The symbol for each long sum.
+  llvm::DenseMap<IndexExpr, IndexExpr> sums;
   /// The symbols that are known to equal something else.
   llvm::DenseMap<IndexExpr, IndexExpr> bindings;
   std::vector<Requirement> requirements;

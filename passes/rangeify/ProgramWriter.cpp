@@ -94,6 +94,8 @@ void ProgramWriter::createProgram() {
 
 Value ProgramWriter::writeSymbol(IndexExpr symbol) {
   const SizeAnalysis::Source &source = sizes.getSource(symbol);
+  if (source.sum)
+    return writeSize(source.sum);
   Value argument = buffers.at(source.value);
   Location loc = argument.getLoc();
   Type index = prologue.getIndexType();
