@@ -231,8 +231,7 @@ void CpuProduct::multiply(IndexExpr row, IndexExpr column) {
 void CpuProduct::finish() {
   e.loop(strip.countValid(), [&](IndexExpr row) {
     auto inside = e.assume(strip.countAll() - 1 - strip.first - row);
-    e.loop(ceilDiv(columns.countValid(), width), [&](IndexExpr j) {
-      IndexExpr column = j * width + e.getLane(width);
+    columns.forEachVector(e, width, [&](IndexExpr column) {
       Point point = columns.place(strip.place(origin, row), column);
       evaluator.define(product.node, point,
                        e.convert(e.read({sums, getSumAddress(row, column)}),

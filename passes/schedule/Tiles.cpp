@@ -72,6 +72,15 @@ Point TileSide::place(Point point, IndexExpr offset) const {
   return point;
 }
 
+void TileSide::forEachVector(Emitter &e, int64_t width,
+                             function_ref<void(IndexExpr)> body) const {
+  sweep(e, {width}, e.algebra.getConstant(0), countValid(), countAll() - first,
+        {}, [&](ArrayRef<IndexExpr> offsets, const Values &) {
+          body(offsets.front());
+          return Values();
+        });
+}
+
 SmallVector<Point> Patch::place(const Point &batch, const TileSide &down,
                                 const TileSide &across) const {
   SmallVector<Point> points;

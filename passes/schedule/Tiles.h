@@ -51,6 +51,9 @@ struct TileSide {
   /// The least size, a multiple of `unit`, of a tile that has all positions.
   int64_t cover(int64_t unit) const;
   Point place(Point point, IndexExpr offset) const;
+  /// Visits the offsets that exist. Only the last vector may need a mask.
+  void forEachVector(Emitter &emitter, int64_t width,
+                     llvm::function_ref<void(IndexExpr)> body) const;
   /// `count` positions from `offset` on, which may lie beyond this tile.
   TileSide getPart(IndexExpr offset, int64_t count) const {
     return {ranges, first + offset, count, multiple};

@@ -173,18 +173,15 @@ void Transposer::runOnCpu() {
   }
   e.loop(rows.countValid(), [&](IndexExpr row) {
     auto inside = e.assume(rows.countAll() - 1 - rows.first - row);
-    auto storeVector = [&](ArrayRef<IndexExpr> column, const Values &) {
-      IndexExpr last = column[0] - e.getLane(width) + width - 1;
+    columns.forEachVector(e, width, [&](IndexExpr column) {
+      IndexExpr last = column - e.getLane(width) + width - 1;
       Point ahead = rows.size > kFewRows ? place(row + kRowsAhead, last)
                                          : place(row, last + columns.size);
       if (isLarge())
         for (const Store &store : formula.stores)
           evaluator.askFor(store.target, store.address, ahead);
-      evaluator.store(formula.stores, restore(row, column[0]));
-      return Values();
-    };
-    sweep(e, {width}, e.algebra.getConstant(0), columns.countValid(),
-          columns.countAll() - columns.first, {}, storeVector);
+      evaluator.store(formula.stores, restore(row, column));
+    });
   });
 }
 
