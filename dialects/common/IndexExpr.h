@@ -141,8 +141,8 @@ public:
   /// The same, but a variable whatever the extent, so that what depends on it
   /// can be told from what does not.
   IndexExpr makeDistinctRange(IndexExpr extent);
-  /// Like `makeRange`, but the same one whenever `extent` and the older range
-  /// `previous`, which may be null, are the same.
+  /// Like `makeRange`, but the same one whenever the arguments are the same.
+  /// It is younger than `previous`.
   IndexExpr getRangeAfter(IndexExpr previous, IndexExpr extent);
   /// The normal form of a sum of terms.
   IndexExpr getSum(llvm::ArrayRef<Term> terms);

@@ -380,7 +380,10 @@ std::string SizeAnalysis::describe(IndexExpr expr) const {
   return expr.str([&](IndexExpr symbol) -> std::string {
     Source source = sources.lookup(symbol);
     if (source.kind == Source::Sum)
-      return "(" + describe(source.sum.getAlgebra().getSum(source.sum.getTerms()[0])) + " + ...)";
+      return "(" +
+             describe(
+                 source.sum.getAlgebra().getSum(source.sum.getTerms()[0])) +
+             " + ...)";
     auto argument = dyn_cast_if_present<BlockArgument>(source.value);
     if (!argument)
       return "?";

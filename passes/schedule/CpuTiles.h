@@ -24,11 +24,10 @@ using TileAddress = llvm::function_ref<IndexExpr(IndexExpr, IndexExpr)>;
 /// elements are contiguous along the columns. If `transpose`, they are computed
 /// with lanes along the rows and turned in registers; the sides must then hold
 /// whole vectors. `before` is told where each row, or each square, starts.
-void packTile(
-    Evaluator &evaluator, const Node *node, const Point &point,
-    const TileSide &rows, const TileSide &columns, bool transpose,
-    mlir::Value scratch, TileAddress address,
-    llvm::function_ref<void(IndexExpr, IndexExpr)> before = nullptr);
+void packTile(Evaluator &evaluator, const Node *node, const Point &point,
+              const TileSide &rows, const TileSide &columns, bool transpose,
+              mlir::Value scratch, TileAddress address,
+              llvm::function_ref<void(IndexExpr, IndexExpr)> before = nullptr);
 
 /// A tile of a right factor in scratch, in panels that are each as
 /// wide as a register tile.

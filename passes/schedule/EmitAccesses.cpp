@@ -166,6 +166,26 @@ static int64_t takeLaneCount(Conditions &conditions, IndexExpr lane) {
   return count;
 }
 
+/// Before AVX-512, one masked store can take as long as ten plain ones.
+static bool hasSlowMasks(const Target &target) {
+  return !target.isGpu() && target.vectorBytes < 64;
+}
+
+void Emitter::writePiece(Value value, const Access &piece) {
+  Value address = indices.emit(piece.address);
+  auto store = [&] {
+    create<kernel::WriteOp>(value, piece.buffer, address,
+                            test(piece.conditions),
+                            getAlignment(piece.buffer, piece.address));
+  };
+  // A bound that holds in the last lane needs no mask.
+  if (IndexExpr lane = findLane(piece.conditions); lane && hasSlowMasks(target))
+    for (IndexExpr condition : piece.conditions)
+      if (condition.getStride(lane) == -1)
+        return branch(condition + lane - (getExtent(lane) - 1), store, store);
+  store();
+}
+
 void Emitter::write(Value value, Access access) {
   IndexExpr lane = findLane(access.address);
   lane = lane ? lane : findLane(access.conditions);
@@ -175,17 +195,14 @@ void Emitter::write(Value value, Access access) {
   if (reverseIfBackwards(access, lane))
     value = reverse(value);
   int64_t width = getPieceWidth(access, lane), total = countLanes(lane);
-  // Before AVX-512, one masked store can take as long as ten plain ones.
-  if (width > 1 && !target.isGpu() && target.vectorBytes < 64)
+  if (width > 1 && hasSlowMasks(target))
     total = takeLaneCount(access.conditions, lane);
   for (int64_t first = 0; first < total; first += width) {
     while (first + width > total)
       width /= 2;
-    auto [buffer, address, conditions] = getPiece(access, lane, first, width);
-    if (simplify(conditions))
-      create<kernel::WriteOp>(slice(value, first, width), buffer,
-                              indices.emit(address), test(conditions),
-                              getAlignment(buffer, address));
+    if (Access piece = getPiece(access, lane, first, width);
+        simplify(piece.conditions))
+      writePiece(slice(value, first, width), piece);
   }
 }
 

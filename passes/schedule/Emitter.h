@@ -199,6 +199,7 @@ private:
   mlir::Value reverse(mlir::Value value);
   mlir::Value readShared(const Access &access);
   mlir::Value readSpaced(const Access &access, IndexExpr lane, int64_t stride);
+  void writePiece(mlir::Value value, const Access &piece);
   Access getPiece(const Access &access, IndexExpr lane, int64_t first,
                   int64_t width);
 

@@ -185,6 +185,22 @@ def test_many_pieces_of_run_time_length(target):
     assert torch.equal(joined, torch.cat(pieces))
 
 
+def test_the_length_of_many_pieces_is_a_size_like_any_other(target):
+    def body(other, *pieces):
+        joined = concat(pieces, 0)
+        rest = joined.narrow(0, pieces[0].shape[0], joined.shape[0] - pieces[0].shape[0])
+        return joined.flip(0) + other, rest.reshape(rest.shape[0] * 2)
+
+    pieces = [torch.randn(k * k % 5 + 1, 2) for k in range(70)]
+    joined = torch.cat(pieces)
+    text = trace(body, *["?x2xf32"] * 71)
+    added, rest = run(text, target, joined, *pieces)
+    assert torch.equal(added, joined.flip(0) + joined)
+    assert torch.equal(rest, joined[1:].flatten())
+    with pytest.raises(frit.Error, match=r"\(arg1.shape\[0\] \+ \.\.\.\)"):
+        run(text, target, joined[1:], *pieces)
+
+
 def test_the_offsets_of_pieces_share_their_sums():
     assert emit(scaling.pieces(3000), "cpu", "rangeify").count("arith.addi") < 40 * 300
 

@@ -48,6 +48,19 @@ def test_levels_of_x86(level):
     check(PROGRAMS, level)
 
 
+def test_tails_of_every_length(level):
+    programs = {}
+    for n in range(9, 17):
+        programs |= {
+            f"map{n}": (lambda x, row: (x + row, (x * row).to("i8")), f"5x{n}xf32", f"{n}xf32"),
+            f"flip{n}": (lambda x: x.flip(1), f"5x{n}xf64"),
+            f"turn{n}": (lambda x: x.T, f"{n}x70xf32"),
+            f"columns{n}": (lambda x: x.sum(0), f"3x{n + 64}xf32"),
+            f"product{n}": (lambda a, b: a @ b, "20x9xf32", f"9x{n + 100}xf32"),
+        }
+    check(module(programs), level)
+
+
 def test_a_register_that_is_wholly_masked_is_not_read(level):
     """Rows fill half a vector, or less, and the last square of them is ragged."""
     programs = {

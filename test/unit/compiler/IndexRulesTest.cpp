@@ -179,5 +179,15 @@ TEST_F(IndexRules, TextNamesItsVariables) {
             "2*n*x - 3*((n + x) / 4) + 1");
 }
 
+TEST_F(IndexRules, ARangeIsSharedOnlyAfterTheSameRange) {
+  IndexExpr start = constant(0), n = algebra.makeSymbol();
+  IndexExpr first = algebra.getRangeAfter(start, n);
+  IndexExpr second = algebra.getRangeAfter(first, n);
+  EXPECT_EQ(algebra.getRangeAfter(start, n), first);
+  EXPECT_EQ(algebra.getRangeAfter(first, n), second);
+  EXPECT_LT(first.getAge(), second.getAge());
+  EXPECT_NE(algebra.getRangeAfter(below(n), n), second);
+}
+
 } // namespace
 } // namespace frit
