@@ -319,6 +319,10 @@ std::optional<IndexExpr> IndexExpr::getStride(IndexExpr range) const {
   return getAlgebra().getSum(stride);
 }
 
+/// Writing bounds out costs as much as the expression is long. A longer one is
+/// judged by its interval.
+constexpr int64_t kMaxBoundedSize = 256;
+
 static IndexExpr getBound(IndexExpr expr, bool upper);
 
 /// A bound on `atom` in terms of symbols alone, or null.
@@ -326,8 +330,11 @@ static IndexExpr getBound(const Atom *atom, bool upper) {
   IndexAlgebra &algebra = atom->expr.getAlgebra();
   if (atom->expr.getRanges().empty())
     return atom->expr;
-  if (atom->kind == Atom::Range || atom->kind == Atom::Remainder)
-    return upper ? atom->rhs - 1 : algebra.getConstant(0);
+  if (atom->kind == Atom::Range || atom->kind == Atom::Remainder) {
+    if (!upper)
+      return algebra.getConstant(0);
+    return atom->rhs.getSize() > kMaxBoundedSize ? IndexExpr() : atom->rhs - 1;
+  }
   IndexExpr lhs = getBound(atom->lhs, upper), rhs = getBound(atom->rhs, upper);
   if (!lhs || !rhs)
     return {};
@@ -360,10 +367,6 @@ static IndexExpr getBound(IndexExpr expr, bool upper) {
   }
   return algebra.getSum(terms);
 }
-
-/// Writing bounds out costs as much as the expression is long. A longer one is
-/// judged by its interval.
-constexpr int64_t kMaxBoundedSize = 256;
 
 bool IndexExpr::isNonNegative() const {
   Interval interval = getInterval();

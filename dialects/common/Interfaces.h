@@ -40,6 +40,8 @@ public:
   virtual IndexExpr readIndex(mlir::Value indices,
                               llvm::ArrayRef<IndexExpr> index,
                               IndexExpr limit) = 0;
+  /// An expression with the value of `extent` that is cheap to add to an index.
+  virtual IndexExpr abbreviate(IndexExpr extent) { return extent; }
 };
 
 /// One place from which a view may take an element.

@@ -248,7 +248,7 @@ SmallVector<ViewRead> ConcatOp::mapIndex(ArrayRef<IndexExpr> index,
   for (auto [k, input] : llvm::enumerate(getInputs())) {
     ViewRead &read =
         reads.emplace_back(readShifted(input, index, axis, offset));
-    offset = offset + context.getShape(input)[axis];
+    offset = offset + context.abbreviate(context.getShape(input)[axis]);
     if (k > 0)
       read.conditions.push_back(read.index[axis]);
     if (k + 1 < getNumOperands())

@@ -14,26 +14,19 @@ ArgumentSizes::ArgumentSizes(func::FuncOp function, SizeAnalysis &sizes)
       write(builder, function.getLoc(),
             [this](IndexExpr symbol) { return writeSymbol(symbol); }) {}
 
-static bool isOfArguments(IndexExpr size, const SizeAnalysis &sizes) {
+Value ArgumentSizes::operator()(IndexExpr size) {
+  if (!size)
+    return {};
   bool known = true;
   size.walk([&](const Atom *atom) {
-    if (!atom->isVariable())
-      return;
-    const SizeAnalysis::Source &source = sizes.getSource(atom->expr);
-    known &= source.sum ? isOfArguments(source.sum, sizes)
-                        : isa<BlockArgument>(source.value);
+    known &= !atom->isVariable() ||
+             isa<BlockArgument>(sizes.getSource(atom->expr).value);
   });
-  return known;
-}
-
-Value ArgumentSizes::operator()(IndexExpr size) {
-  return size && isOfArguments(size, sizes) ? write(size) : Value();
+  return known ? write(size) : Value();
 }
 
 Value ArgumentSizes::writeSymbol(IndexExpr symbol) {
   auto [kind, value, axis, sum] = sizes.getSource(symbol);
-  if (sum)
-    return write(sum);
   if (kind == SizeAnalysis::Source::Extent)
     return tensor::DimOp::create(builder, value.getLoc(), value, axis);
   if (value.getType().isIndex())

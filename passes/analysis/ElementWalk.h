@@ -120,6 +120,9 @@ private:
   }
   IndexExpr readIndex(mlir::Value indices, llvm::ArrayRef<IndexExpr> index,
                       IndexExpr limit) override;
+  IndexExpr abbreviate(IndexExpr extent) override {
+    return sizes.abbreviate(extent);
+  }
 
   Formula &formula;
   SizeAnalysis &sizes;

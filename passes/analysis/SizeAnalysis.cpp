@@ -50,9 +50,7 @@ IndexExpr SizeAnalysis::makeSymbol(Source source, bool isSigned) {
   return symbol;
 }
 
-/// Each use of an extent costs as much as it is long, and a concatenation's has
-/// a term for each piece.
-IndexExpr SizeAnalysis::shorten(IndexExpr extent) {
+IndexExpr SizeAnalysis::abbreviate(IndexExpr extent) {
   constexpr size_t kMaxTerms = 64;
   if (extent.getTerms().size() <= kMaxTerms)
     return extent;
@@ -165,10 +163,8 @@ void SizeAnalysis::visitArguments(func::FuncOp function) {
 void SizeAnalysis::setShape(Value tensor, Shape shape) {
   for (auto [axis, extent] :
        llvm::enumerate(cast<RankedTensorType>(tensor.getType()).getShape())) {
-    if (ShapedType::isDynamic(extent)) {
-      shape[axis] = shorten(shape[axis]);
+    if (ShapedType::isDynamic(extent))
       continue;
-    }
     requireEqual(shape[axis], algebra.getConstant(extent),
                  "extent " + Twine(axis) + " of its result and of its type");
     shape[axis] = algebra.getConstant(extent);
@@ -380,10 +376,7 @@ std::string SizeAnalysis::describe(IndexExpr expr) const {
   return expr.str([&](IndexExpr symbol) -> std::string {
     Source source = sources.lookup(symbol);
     if (source.kind == Source::Sum)
-      return "(" +
-             describe(
-                 source.sum.getAlgebra().getSum(source.sum.getTerms()[0])) +
-             " + ...)";
+      return "(...)";
     auto argument = dyn_cast_if_present<BlockArgument>(source.value);
     if (!argument)
       return "?";

@@ -24,7 +24,7 @@ public:
     Kind kind = Scalar;
     mlir::Value value;
     int64_t axis = 0;
-    /// An extent of so many terms that a symbol stands for it.
+    /// What `abbreviate` has made a symbol for.
     IndexExpr sum = {};
   };
 
@@ -55,6 +55,9 @@ public:
   /// strides.
   void setLayout(mlir::Value tensor, Shape tensorStrides, IndexExpr offset);
   IndexExpr makeSymbol(Source source, bool isSigned = false);
+  /// `extent`, or a symbol for it if it has many terms. The algebra cannot
+  /// relate the two, so the result is for indices, and never for shapes.
+  IndexExpr abbreviate(IndexExpr extent);
 
   const Signature &getSignature() const { return signature; }
   const Source &getSource(IndexExpr symbol) const { return sources.at(symbol); }
@@ -75,7 +78,6 @@ private:
   IndexExpr addUp(mlir::Operation *op);
   IndexExpr divide(mlir::Operation *op, IndexExpr a, IndexExpr b);
   void setShape(mlir::Value tensor, Shape shape);
-  IndexExpr shorten(IndexExpr extent);
   Shape makeShape(mlir::Value tensor);
   Shape makeStrides(mlir::Value tensor, llvm::ArrayRef<int64_t> layout);
   bool tryToBind(IndexExpr symbol, IndexExpr value);

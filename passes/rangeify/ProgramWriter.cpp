@@ -94,7 +94,7 @@ void ProgramWriter::createProgram() {
 
 Value ProgramWriter::writeSymbol(IndexExpr symbol) {
   const SizeAnalysis::Source &source = sizes.getSource(symbol);
-  if (source.sum)
+  if (source.kind == SizeAnalysis::Source::Sum)
     return writeSize(source.sum);
   Value argument = buffers.at(source.value);
   Location loc = argument.getLoc();

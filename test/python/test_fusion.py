@@ -12,7 +12,7 @@ import torch
 import frit
 from bench import programs as workloads
 from bench import scaling
-from bench.builder import concat, stack, trace, where
+from bench.builder import concat, scan, stack, trace, where
 from harness import check, emit, kernels, module, outputs, run
 
 # These need no device.
@@ -185,20 +185,27 @@ def test_many_pieces_of_run_time_length(target):
     assert torch.equal(joined, torch.cat(pieces))
 
 
-def test_the_length_of_many_pieces_is_a_size_like_any_other(target):
+def test_views_of_pieces_whose_lengths_are_long_sums(target):
     def body(other, *pieces):
-        joined = concat(pieces, 0)
+        joined = concat([concat(pieces[:70], 0), concat(pieces[70:], 0), pieces[1]], 0)
         rest = joined.narrow(0, pieces[0].shape[0], joined.shape[0] - pieces[0].shape[0])
         return joined.flip(0) + other, rest.reshape(rest.shape[0] * 2)
 
-    pieces = [torch.randn(k * k % 5 + 1, 2) for k in range(70)]
-    joined = torch.cat(pieces)
-    text = trace(body, *["?x2xf32"] * 71)
-    added, rest = run(text, target, joined, *pieces)
+    pieces = [torch.randn(k * k % 5 + 1, 2) for k in range(140)]
+    joined = torch.cat([*pieces, pieces[1]])
+    added, rest = run(trace(body, *["?x2xf32"] * 141), target, joined, *pieces)
     assert torch.equal(added, joined.flip(0) + joined)
     assert torch.equal(rest, joined[1:].flatten())
-    with pytest.raises(frit.Error, match=r"\(arg1.shape\[0\] \+ \.\.\.\)"):
-        run(text, target, joined[1:], *pieces)
+
+
+def test_a_state_of_many_pieces_stays_in_one_kernel():
+    def body(x, *pieces):
+        first = concat(pieces, 0)
+        return scan(lambda a, h: (h.reshape(first.shape[0] * 2), h + a), [x], [first], 0)
+
+    text = trace(body, "?xf32", *["?x2xf32"] * 70)
+    assert "host_loop" not in emit(text, "cpu", "fuse-by-class")
+    assert "kernel.program" in emit(frit.vjp(text), "cpu", "rangeify")
 
 
 def test_the_offsets_of_pieces_share_their_sums():
