@@ -11,8 +11,13 @@ using namespace mlir;
 
 namespace frit::numerics {
 
-/// SSE2 is the one target with no instructions that round to an integer.
-static bool canRound(Val x) { return x.getTarget().arch != "x86-64"; }
+/// SSE2 has no instructions that round to an integer. Lavapipe, on a host
+/// without AVX-512, takes every f64 above 2^24 for an integer, and loses -0.
+static bool canRound(Val x) {
+  const Target &target = x.getTarget();
+  return target.kind == Target::Vulkan ? x.getWidth() != 64
+                                       : target.arch != "x86-64";
+}
 
 Val roundEven(Val x) {
   if (canRound(x))

@@ -109,6 +109,7 @@ def edges(type_):
         1 - 2.0**-bits,
         1 + 2.0 ** (1 - bits),
         0.5 - 2.0 ** -(bits + 1),
+        2 ** (bits - 1) - 0.5,
     ]
     some += [2**bits - 1, 2.0**lowest, 2.0 ** (lowest + 1 - bits), largest(type_), np.inf, np.nan]
     return rounded([*some, *(-LONG(x) for x in some)], type_)

@@ -1,8 +1,8 @@
 // RUN: frit-opt %s --set-target=spec=cpu:x86-64-v3 --expand-math \
-// RUN:   | FileCheck %s --check-prefixes=CHECK,CPU --implicit-check-not=fastmath
-// RUN: frit-opt %s --set-target=spec=cuda --expand-math | FileCheck %s --check-prefixes=CHECK,GPU
+// RUN:   | FileCheck %s --check-prefixes=CHECK,CPU,ROUNDS --implicit-check-not=fastmath
+// RUN: frit-opt %s --set-target=spec=cuda --expand-math | FileCheck %s --check-prefixes=CHECK,GPU,ROUNDS
 // RUN: frit-opt %s --set-target=spec=vulkan --expand-math \
-// RUN:   | FileCheck %s --check-prefixes=CHECK,GPU --implicit-check-not=xi64
+// RUN:   | FileCheck %s --check-prefixes=CHECK,GPU,VULKAN --implicit-check-not=xi64
 
 // CHECK-LABEL: @accurate
 // CHECK-NOT: {{math.exp|math.tanh|math.erf|scf.if|fastmath}}
@@ -26,6 +26,17 @@ kernel.entry @cheap(%x: f32) attributes {threads = 1} {
 // CHECK-NOT: math.exp
 kernel.entry @f64_is_never_cheap(%x: f64) attributes {threads = 1} {
   %0 = math.exp %x fastmath<afn> : f64
+}
+
+// CHECK-LABEL: @vulkan_rounds_f64_by_adding
+// CHECK: math.roundeven {{.*}} : f32
+// ROUNDS: math.roundeven {{.*}} : f64
+// VULKAN-NOT: {{math.roundeven|math.floor|math.ceil}}
+kernel.entry @vulkan_rounds_f64_by_adding(%x: f32, %y: f64) attributes {threads = 1} {
+  %0 = math.roundeven %x : f32
+  %1 = math.roundeven %y : f64
+  %2 = math.floor %y : f64
+  %3 = math.ceil %y : f64
 }
 
 // CHECK-LABEL: @large_angles_are_a_branch
