@@ -5,6 +5,8 @@
 #include "passes/schedule/Schedules.h"
 #include "passes/schedule/Tiles.h"
 
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+
 #include <numeric>
 
 using namespace mlir;
@@ -78,13 +80,20 @@ static bool sharesLinesBetweenRuns(const Formula &formula) {
          });
 }
 
-/// Whether the innermost range is far shorter than a vector, while all that
-/// varies with the others runs on from one of its runs into the next.
+/// Whether `node` is a plain load whose runs lie along `range`.
+static bool loadsAlong(const Node *node, IndexExpr range) {
+  return node->kind == Node::Load && node->inputs.empty() &&
+         isContiguous(node->exprs[0], range);
+}
+
+/// Whether the innermost range is at most half a vector, while all that
+/// varies with the other runs on from one of its runs into the next, or is
+/// loaded along that other.
 static bool hasTinyRuns(const Formula &formula, int64_t width) {
   IndexExpr inner = formula.rows.back();
   ArrayRef<IndexExpr> outer = ArrayRef(formula.rows).drop_back();
   if (outer.size() != 1 ||
-      getExtent(inner).getConstant().value_or(width) >= width / 2 ||
+      getExtent(inner).getConstant().value_or(width) > width / 2 ||
       estimate(getExtent(outer[0])) < double(4 * width))
     return false;
   IndexExpr flat = formula.getAlgebra().flatten(formula.rows);
@@ -96,9 +105,25 @@ static bool hasTinyRuns(const Formula &formula, int64_t width) {
              [&](const Store &store) { return runsOn(store.address); }) &&
          llvm::all_of(formula.getNodes(), [&](const Node *node) {
            return node->kind == Node::Scalar || !node->dependsOn(outer[0]) ||
+                  loadsAlong(node, outer[0]) ||
                   (node->kind == Node::Load && !node->mask &&
                    runsOn(node->exprs[0]));
          });
+}
+
+/// Vector number `k` of the elements that `vectors` give in turn, lane by lane.
+static Value zipLanes(Emitter &e, ArrayRef<Value> vectors, int64_t k) {
+  Value result = vectors.front();
+  int64_t count = std::ssize(vectors), width = Emitter::getWidth(result);
+  for (int64_t turn : llvm::seq(count)) {
+    SmallVector<int64_t> mask;
+    for (int64_t lane : llvm::seq(width)) {
+      int64_t offset = k * width + lane;
+      mask.push_back(offset % count == turn ? width + offset / count : lane);
+    }
+    result = e.create<vector::ShuffleOp>(result, vectors[turn], mask);
+  }
+  return result;
 }
 
 /// A task is as many runs as a vector has lanes, and so whole vectors.
@@ -115,7 +140,20 @@ static void scheduleTinyRuns(Evaluator &evaluator, int64_t width) {
                            .with(outer, task * width + offset / length)
                            .with(inner, offset % length));
     }
-    auto store = [&] { evaluator.store(formula.stores, points); };
+    Point across = Point().with(outer, task * width + e.getLane(width));
+    auto store = [&] {
+      for (const Node *node : formula.getNodes()) {
+        if (!loadsAlong(node, outer))
+          continue;
+        Values vectors;
+        for (int64_t k : llvm::seq(length))
+          vectors.push_back(evaluator.evaluate(
+              node, across.with(inner, e.algebra.getConstant(k))));
+        for (int64_t k : llvm::seq(length))
+          evaluator.define(node, points[k], zipLanes(e, vectors, k));
+      }
+      evaluator.store(formula.stores, points);
+    };
     e.branch(getExtent(outer) - (task + 1) * width, store, store);
   };
   e.forEachTask(ceilDiv(getExtent(outer), width),
@@ -143,7 +181,8 @@ static void scheduleOnCpu(Evaluator &evaluator) {
     return scheduleTinyRuns(evaluator, width);
   Ranges outer(ArrayRef(formula.rows).drop_back());
   // Scattered writes cost a CPU less than scattered reads.
-  if (crossesRuns(formula))
+  bool scatters = crossesRuns(formula);
+  if (scatters)
     std::swap(outer.back(), outer[outer.size() - 2]);
   IndexExpr inner = formula.rows.back();
   int64_t parts = countParts(formula);
@@ -162,6 +201,20 @@ static void scheduleOnCpu(Evaluator &evaluator) {
   if (pieces.getConstant().value_or(1) > 1 && sharesLinesBetweenRuns(formula))
     turns = getExtent(outer.back());
 
+  // The processor's own prefetcher cannot foresee short, scattered runs.
+  constexpr int64_t kRunsAhead = 2, kLongRun = 1024, kCached = 1 << 18;
+  bool asksAhead = scatters && pieces.getConstant() == 1 &&
+                   estimate(length) < kLongRun &&
+                   estimate(e.algebra.countPoints(formula.rows)) > kCached;
+  auto askForStores = [&](IndexExpr task, IndexExpr position) {
+    for (const Point &point :
+         placeInParts(Point().with(outer, task + kRunsAhead), inner, parts,
+                      position - e.getLane(layout.width)))
+      for (const Store &store : formula.stores)
+        if (point.places(store.address))
+          evaluator.askFor(store.target, store.address, point);
+  };
+
   auto runTask = [&](IndexExpr task) {
     Point run =
         Point().with(outer, task / turns / pieces * turns + task % turns);
@@ -171,8 +224,11 @@ static void scheduleOnCpu(Evaluator &evaluator) {
     sweep(e, layout, first, min(length - first, piece), length, {},
           [&](ArrayRef<IndexExpr> positions, const Values &) {
             SmallVector<Point> points;
-            for (IndexExpr position : positions)
+            for (IndexExpr position : positions) {
               points.append(placeInParts(run, inner, parts, position));
+              if (asksAhead)
+                askForStores(task, position);
+            }
             evaluator.store(formula.stores, points);
             return Values();
           });

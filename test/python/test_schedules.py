@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from bench import programs as workloads
+from bench.builder import where
 from harness import check, module
 
 PROGRAMS = module(
@@ -59,6 +60,25 @@ def test_tails_of_every_length(level):
             f"product{n}": (lambda a, b: a @ b, "20x9xf32", f"9x{n + 100}xf32"),
         }
     check(module(programs), level)
+
+
+@pytest.mark.parametrize("dtype", ["f32", "f64", "bf16", "i8", "i1"])
+def test_few_planes_are_zipped(level, dtype):
+    programs = {f"turn{n}": (lambda x: x.T, f"{n}x131x{dtype}") for n in range(2, 8)}
+    programs["any_length"] = (lambda x: x.T, f"3x?x{dtype}")
+    programs["mixed"] = (
+        lambda planes, runs, one, row: where(one.reshape(131, 1), planes.T, runs.maximum(row)),
+        *(f"2x131x{dtype}", f"131x2x{dtype}", "131xi1", f"2x{dtype}"),
+    )
+    check(module(programs), level)
+
+
+def test_short_runs_that_are_scattered(level):
+    def swap(x):
+        return x.permute(1, 0, 2)
+
+    sizes = ["3000x3x37", "700x9x64", "?x7x100", "70001x2x2"]
+    check(module({f"n{k}": (swap, f"{each}xf32") for k, each in enumerate(sizes)}), level)
 
 
 def test_a_register_that_is_wholly_masked_is_not_read(level):
