@@ -30,6 +30,9 @@ namespace {
 constexpr size_t kCacheLine = 64;
 constexpr unsigned kMaxThreads = 1024;
 constexpr std::chrono::microseconds kSpinTime{200};
+/// Spans the end of one job and a Python caller's way to the next. Waking a
+/// worker is slow, most of all on a virtual machine.
+constexpr std::chrono::milliseconds kAwakeTime{3};
 
 /// Round to nearest, keep subnormals, mask traps: whatever the host program has
 /// set, results must not depend on which thread ran a block.
@@ -65,18 +68,23 @@ private:
   uint64_t capacity = 0;
 };
 
-/// Spins until `done()` or for kSpinTime, and tells which.
+/// Waits until `done()` or for kAwakeTime, and tells which. After kSpinTime it
+/// gives way to any thread that wants the core.
 template <typename Predicate>
-bool spinUntil(Predicate done) {
-  auto deadline = std::chrono::steady_clock::now() + kSpinTime;
-  do {
+bool pollUntil(Predicate done) {
+  auto start = std::chrono::steady_clock::now();
+  while (true) {
     for (int i = 0; i < 64; ++i) {
       if (done())
         return true;
       _mm_pause();
     }
-  } while (std::chrono::steady_clock::now() < deadline);
-  return false;
+    auto waited = std::chrono::steady_clock::now() - start;
+    if (waited >= kAwakeTime)
+      return false;
+    if (waited >= kSpinTime)
+      sched_yield();
+  }
 }
 
 class ThreadPool {
@@ -155,7 +163,7 @@ Status ThreadPool::run(const Job &newJob, void *callerScratch) {
   gate.fetch_and(~kOpen);
 
   auto allLeft = [&] { return gate.load() == 0; };
-  if (!spinUntil(allLeft))
+  if (!pollUntil(allLeft))
     while (!allLeft())
       sched_yield();
   return {};
@@ -175,7 +183,7 @@ void ThreadPool::serve(unsigned thread) {
 
 void ThreadPool::awaitJob(uint32_t seen) {
   auto offered = [&] { return epoch.load() != seen; };
-  if (spinUntil(offered))
+  if (pollUntil(offered))
     return;
   sleepers.fetch_add(1);
   while (!offered())
