@@ -39,7 +39,7 @@ def through_torch(name: str, device: str) -> None:
         for _ in range(20):
             call()
         problem.check(call())
-    times = timing.race({who: timing.per_call(call, device) for who, call in calls.items()})
+    times = timing.race({who: timing.per_call(call, device) for who, call in calls.items()}, device)
     for who, seconds in times.items():
         print(f"{name:<22}{who:<18}{seconds * 1e6:10.1f}{seconds / times['frit']:8.2f}", flush=True)
 
@@ -77,7 +77,7 @@ def through_c(name: str, device: str) -> None:
         "fritRun": run,
         "frit.Function": functools.partial(function, x, y),
     }
-    times = timing.race({who: on_host(way, device) for who, way in ways.items()})
+    times = timing.race({who: on_host(way, device) for who, way in ways.items()}, device)
     # A caller in C has neither Python's loop nor its way into the library.
     times["fritRun"] -= times.pop("nothing")
     for who, seconds in times.items():

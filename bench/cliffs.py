@@ -92,7 +92,9 @@ def measure(point: Point, device: str, dtype: torch.dtype, inductor: bool) -> fl
     calls = {who: functools.partial(fn, *args) for who, fn in contenders.items()}
     for call in calls.values():
         call()
-    times = timing.race({who: timing.on_device(call, device) for who, call in calls.items()})
+    times = timing.race(
+        {who: timing.on_device(call, device) for who, call in calls.items()}, device
+    )
     ratio = times["frit"] / min(time for who, time in times.items() if who != "frit")
     columns = "".join(f"{time * 1e6:10.1f}" for time in times.values())
     schedules = " ".join(each.schedule for each in module.kernels)

@@ -74,7 +74,7 @@ def compare(name: str, device: str) -> None:
     error = max(relative_error(a, b.float()) for a, b in zip(call()[1:], expected, strict=True))
     if not error <= (3e-2 if cotangent.element_size() == 2 else 1e-3):
         sys.exit(f"{name}: the gradients differ by {error:.3g}")
-    times = timing.race({"frit": timing.on_device(call, device), "peer": peer})
+    times = timing.race({"frit": timing.on_device(call, device), "peer": peer}, device)
     print(
         f"{name:<22}{times['frit'] * 1e6:10.1f}{times['peer'] * 1e6:10.1f}"
         f"{times['peer'] / times['frit']:8.2f}  {'JAX' if is_scan else 'Inductor'}",

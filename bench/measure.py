@@ -113,8 +113,9 @@ class Problem:
 def prepare(problem: Problem, row: Row, options: str, by_kernel: bool) -> dict[str, timing.Sampler]:
     """Compiles and checks Frit's program, and returns the ways to time it."""
     start = time.perf_counter()
-    function = frit.compile(problem.source, row.target, pipeline_options=options)[problem.name]
-    row.compile, row.kernels = time.perf_counter() - start, len(function.kernels)
+    module = frit.compile(problem.source, row.target, pipeline_options=options)
+    row.compile, row.kernels = time.perf_counter() - start, len(module.kernels)
+    function = module[problem.name]
 
     device, on_vulkan = problem.setting.device, row.target.startswith("vulkan")
     args: Sequence[Any] = problem.fresh_args()
@@ -135,27 +136,20 @@ def prepare(problem: Problem, row: Row, options: str, by_kernel: bool) -> dict[s
     return {"frit": timing.per_call(call, device)}
 
 
-def _time_first_call(fn: Callable[..., Any], problem: Problem, **backend: Any) -> tuple[Any, float]:
-    call = functools.partial(
-        torch.compile(fn, fullgraph=True, dynamic=False, **backend), *problem.args
-    )
-    return call, timing.wall_seconds(call, problem.setting.device)
-
-
 def prepare_in_torch(problem: Problem, row: Row) -> dict[str, timing.Sampler]:
     """As `prepare`, but the workload itself goes through `torch.compile`."""
     fn = getattr(frit.torch, problem.name) if row.family == "scan" else problem.fn
-    modules: list[frit.Module] = []
-    options = {"strict": True, "on_compile": lambda _, module: modules.append(module)}
-    # The first trace of an op sets up what later ones reuse.
-    for _ in range(2):
-        torch.compiler.reset()
-        tracing = _time_first_call(fn, problem, backend="aot_eager")[1]
-    call, first = _time_first_call(fn, problem, backend="frit", options=options)
-    row.compile, row.kernels = first - tracing, sum(len(module.kernels) for module in modules)
+    sources: list[str] = []
+    options: dict[str, Any] = {"strict": True, "on_compile": lambda text, _: sources.append(text)}
+    compiled = torch.compile(fn, backend="frit", fullgraph=True, dynamic=False, options=options)
+    call, device = functools.partial(compiled, *problem.args), problem.setting.device
     row.error = problem.check(call())
 
-    device = problem.setting.device
+    # PyTorch's tracing would swamp the compile in the first call, so it is repeated alone.
+    start = time.perf_counter()
+    row.kernels = sum(len(frit.compile(source, device).kernels) for source in sources)
+    row.compile = time.perf_counter() - start
+
     if device == "cuda":
         return {"frit": timing.graph_replay(call), "frit_call": timing.per_call(call, device)}
     return {"frit": timing.per_call(call, device)}
@@ -207,7 +201,7 @@ def measure(
             row.failure = str(failure)
     if samplers:
         samplers |= {("", name): sampler for name, sampler in peers(problem, inductor).items()}
-        times = timing.race(samplers)
+        times = timing.race(samplers, problem.setting.device)
         for row in rows:
             row.floor = problem.bytes / timing.copy_bandwidth(problem.setting.device)
             row.times = {name: t for (owner, name), t in times.items() if owner in ("", row.target)}

@@ -52,7 +52,8 @@ def compare(bert: Any, target: str, dtype: str, shapes: list[tuple[int, int]]) -
             cosine = F.cosine_similarity(function(*args).torch(), expected).min()
             if not cosine >= LEAST_COSINE:
                 sys.exit(f"{name} size, {batch}x{length}: the cosine to PyTorch is {cosine:.4f}")
-        times = timing.race({k: sampler(f, args, backend == "cpu") for k, f in functions.items()})
+        samplers = {k: sampler(f, args, backend == "cpu") for k, f in functions.items()}
+        times = timing.race(samplers, "cpu" if backend == "cpu" else "cuda")
         print(
             f"{backend:<8}{dtype:<5}{f'{batch}x{length}':>8}{times['fixed'] * 1e6:12.1f}"
             f"{times['any'] * 1e6:12.1f}{times['any'] / times['fixed']:8.2f}"

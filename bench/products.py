@@ -45,7 +45,9 @@ def compare(name: str, device: str, dtype: torch.dtype, shrink: int) -> float:
     }
     if not relative_error(calls["frit"](), calls["torch"]().float()) <= 1e-2:
         sys.exit(f"{name}: the result is wrong")
-    times = timing.race({who: timing.on_device(call, device) for who, call in calls.items()})
+    times = timing.race(
+        {who: timing.on_device(call, device) for who, call in calls.items()}, device
+    )
     share = times["torch"] / times["frit"]
     print(
         f"{name:<22}{f'{m}x{k}x{n}':>18}{times['frit'] * 1e6:10.1f}{times['torch'] * 1e6:10.1f}"

@@ -51,7 +51,7 @@ def main() -> None:
         print(f"{'threads (µs)':<22}{1:10}{options.threads:10}{'speedup':>8}")
         for name in options.names or NAMES:
             samplers = {each: functools.partial(sample_in, each, name) for each in (one, many)}
-            alone, shared = timing.race(samplers).values()
+            alone, shared = timing.race(samplers, "cpu").values()
             print(f"{name:<22}{alone * 1e6:10.0f}{shared * 1e6:10.0f}{alone / shared:8.2f}")
 
 

@@ -13,7 +13,8 @@ Call = Callable[[], object]
 Sampler = Callable[[], float]
 Name = TypeVar("Name")
 
-ROUNDS = 7
+#: A CPU is often shared, and then one sample may take half as long again as the next.
+ROUNDS = {"cpu": 21, "cuda": 7}
 SAMPLE_SECONDS = {"cpu": 0.04, "cuda": 0.004}
 #: A call this long needs no other before it to warm the caches.
 SLOW_SECONDS = 0.1
@@ -85,8 +86,8 @@ def on_device(call: Call, device: str) -> Sampler:
     return graph_replay(call) if device == "cuda" else per_call(call, device)
 
 
-def race(samplers: Mapping[Name, Sampler]) -> dict[Name, float]:
-    rounds = [{name: sample() for name, sample in samplers.items()} for _ in range(ROUNDS)]
+def race(samplers: Mapping[Name, Sampler], device: str) -> dict[Name, float]:
+    rounds = [{name: sample() for name, sample in samplers.items()} for _ in range(ROUNDS[device])]
     return {name: statistics.median(times[name] for times in rounds) for name in samplers}
 
 
@@ -102,4 +103,4 @@ def copy_bandwidth(device: str) -> float:
         "memcpy": per_call(lambda: copy.copy_(source), device),
         "kernel": on_device(lambda: torch.neg(source, out=copy), device),
     }
-    return 2 * source.nbytes / min(race(ways).values())
+    return 2 * source.nbytes / min(race(ways, device).values())
