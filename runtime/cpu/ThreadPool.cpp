@@ -163,9 +163,8 @@ Status ThreadPool::run(const Job &newJob, void *callerScratch) {
   gate.fetch_and(~kOpen);
 
   auto allLeft = [&] { return gate.load() == 0; };
-  if (!pollUntil(allLeft))
-    while (!allLeft())
-      sched_yield();
+  while (!pollUntil(allLeft))
+    continue;
   return {};
 }
 
