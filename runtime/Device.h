@@ -90,6 +90,8 @@ struct KernelCode {
   std::vector<Access> arguments;
   /// Whether it waits by itself for the launch before it.
   bool early = false;
+  /// On a CPU, one call may do successive blocks of a group of this many.
+  uint32_t span = 1;
 };
 
 /// The device code of a module. It outlives the Executable made from it.

@@ -44,7 +44,7 @@ void Module::describeCode() {
       arguments.push_back(getAccess(use));
     code.kernels.push_back({kernel->name.c_str(), kernel->binary,
                             kernel->threads, kernel->scratch_bytes, arguments,
-                            kernel->early});
+                            kernel->early, kernel->span});
   }
 }
 

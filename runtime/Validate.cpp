@@ -29,7 +29,7 @@ static bool isValid(const format::ParameterT &parameter) {
 }
 
 static bool isValid(const format::KernelT &kernel) {
-  return kernel.threads > 0 &&
+  return kernel.threads > 0 && kernel.span > 0 &&
          std::ranges::all_of(kernel.arguments,
                              [](Use use) { return use <= Use::MAX; });
 }

@@ -30,6 +30,7 @@ ModuleBuilder::ModuleBuilder(ModuleOp lowered) {
     kernel.name = entry.getSymName().str();
     kernel.threads = entry.getThreads();
     kernel.early = entry.getEarly();
+    kernel.span = entry.getSpan().value_or(1);
     kernel.scratch_bytes = entry.getScratchBytes().value_or(0);
     for (auto [position, type] : llvm::enumerate(entry.getArgumentTypes()))
       kernel.arguments.push_back(

@@ -235,11 +235,13 @@ static void branchOnMask(Op op) {
 }
 
 /// Removes what a block of one thread does not need, and scalar masks.
-static void simplifyBody(kernel::EntryOp entry, Value block) {
+static void simplifyBody(kernel::EntryOp entry, Value block, Value count) {
   entry.walk([&](Operation *op) {
     IRRewriter rewriter(op);
     if (isa<kernel::BlockIdOp>(op))
       rewriter.replaceOp(op, block);
+    else if (isa<kernel::BlockCountOp>(op))
+      rewriter.replaceOp(op, count);
     else if (isa<kernel::ThreadIdOp>(op))
       rewriter.replaceOpWithNewOp<arith::ConstantIntOp>(op, 0, 32);
     else if (isa<kernel::BarrierOp>(op))
@@ -267,8 +269,8 @@ SmallVector<Value> CpuLowering::createFunction(OpBuilder &builder,
   Location loc = entry.getLoc();
   Type pointer = builder.getType<LLVM::LLVMPointerType>();
   Type slot = builder.getI64Type();
-  LLVM::LLVMFuncOp outer =
-      startFunction(builder, loc, entry.getName(), {pointer, slot, pointer});
+  LLVM::LLVMFuncOp outer = startFunction(builder, loc, entry.getName(),
+                                         {pointer, slot, pointer, slot});
   auto offsetBy = [&](Value base, int64_t bytes) -> Value {
     return LLVM::GEPOp::create(builder, loc, pointer, builder.getI8Type(), base,
                                LLVM::GEPArg(static_cast<int32_t>(bytes)));
@@ -281,8 +283,9 @@ SmallVector<Value> CpuLowering::createFunction(OpBuilder &builder,
         offsetBy(outer.getArgument(0), 8 * static_cast<int64_t>(index))));
   for (auto [buffer, offset] : scratch.buffers)
     operands.push_back(offsetBy(outer.getArgument(2), offset));
-  operands.push_back(LLVM::TruncOp::create(builder, loc, builder.getI32Type(),
-                                           outer.getArgument(1)));
+  for (Value number : {outer.getArgument(1), outer.getArgument(3)})
+    operands.push_back(
+        LLVM::TruncOp::create(builder, loc, builder.getI32Type(), number));
 
   OpBuilder caller = builder;
   builder.setInsertionPointAfter(outer);
@@ -300,7 +303,8 @@ SmallVector<Value> CpuLowering::createFunction(OpBuilder &builder,
   LLVM::ReturnOp::create(caller, loc, ValueRange{});
 
   SmallVector<Value> parameters(body.getArguments());
-  simplifyBody(entry, parameters.pop_back_val());
+  Value count = parameters.pop_back_val();
+  simplifyBody(entry, parameters.pop_back_val(), count);
   return parameters;
 }
 

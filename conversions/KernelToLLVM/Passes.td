@@ -10,9 +10,9 @@ def ConvertKernelToLLVMPass
   let summary = "Converts entries to the LLVM dialect, for a CPU";
   let description = [{
     Moves the body of each `kernel.entry` to the nested module `@device`, as
-    `void name(const uint64_t *arguments, int64_t block, void *scratch)`. Each
-    argument is a pointer, or a scalar in the low bytes of its slot. Runs after
-    `--expand-casts`.
+    `void name(const uint64_t *arguments, int64_t block, void *scratch, int64_t count)`.
+    Each argument is a pointer, or a scalar in the low bytes of its slot. Runs
+    after `--expand-casts`.
   }];
   let dependentDialects = ["::mlir::LLVM::LLVMDialect",
                            "::mlir::arith::ArithDialect",

@@ -14,7 +14,8 @@ def Kernel_LaneMask : AnyTypeOf<[I1, FixedVectorOfRankAndType<[1], [I1]>],
 def Kernel_EntryOp : Kernel_FunctionOp<"entry",
     (ins I64Attr:$threads, OptionalAttr<I64Attr>:$scratch_bytes,
          OptionalAttr<Kernel_Report>:$report,
-         OptionalAttr<I64Attr>:$cluster, UnitAttr:$early)> {
+         OptionalAttr<I64Attr>:$cluster, UnitAttr:$early,
+         OptionalAttr<I32Attr>:$span)> {
   let summary = "A scheduled kernel";
   let description = [{
     The body is run by each of `threads` threads in each block of a launch. On a
@@ -23,6 +24,9 @@ def Kernel_EntryOp : Kernel_FunctionOp<"entry",
     type of arguments, which the body casts. On a target with warpgroups, each
     `cluster` blocks in a row run at the same time, and can work together; and an
     `early` entry is made ready while the launch before it still runs.
+
+    On a CPU, an entry with a `span` cuts its blocks into groups of that many.
+    One run of its body does `kernel.block_count` successive blocks of a group.
 
     Conversion to a target moves the body to the nested module `@device`. It
     leaves a declaration, with the `scratch_bytes` that a block needs.
@@ -48,6 +52,16 @@ def Kernel_EntryOp : Kernel_FunctionOp<"entry",
 def Kernel_BlockIdOp : Kernel_Op<"block_id", [Pure]> {
   let summary = "The number of this block in its launch";
   let description = "Blocks are numbered from 0, and fewer than 2^31.";
+  let results = (outs I32:$result);
+  let assemblyFormat = "attr-dict";
+}
+
+def Kernel_BlockCountOp : Kernel_Op<"block_count", [Pure]> {
+  let summary = "How many blocks this run does, on a CPU";
+  let description = [{
+    They start at `kernel.block_id`. The runtime picks the count, from 1 to the
+    entry's `span`, and the results must not depend on it.
+  }];
   let results = (outs I32:$result);
   let assemblyFormat = "attr-dict";
 }

@@ -141,6 +141,9 @@ LogicalResult EntryOp::verify() {
   if (getThreadsAttr().getInt() < 1)
     return emitOpError("needs at least one thread, found ")
            << getThreadsAttr().getInt();
+  if (getSpan() && getSpanAttr().getInt() < 1)
+    return emitOpError("needs a span of at least one block, found ")
+           << getSpanAttr().getInt();
   return verifyArguments(*this);
 }
 

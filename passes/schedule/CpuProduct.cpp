@@ -5,6 +5,8 @@
 // it packs the strip's left factor, and multiplies a register tile at a time,
 // while the cache fetches for the next strip. After the last slab, the epilogue
 // runs over each strip's sums while they are near.
+//
+// Threads may share a large tile by its strips, which changes no sum's order.
 
 #include "passes/analysis/SizeAnalysis.h"
 #include "passes/schedule/Accesses.h"
@@ -18,6 +20,9 @@ using namespace mlir;
 namespace frit {
 
 namespace {
+/// In multiply-adds.
+constexpr double kSmallestTask = 1 << 21;
+
 class CpuProduct {
 public:
   CpuProduct(Evaluator &evaluator, const MatrixProduct &product)
@@ -32,12 +37,14 @@ public:
 private:
   void chooseRegisterTile();
   void chooseTiles();
+  int64_t countStripsInPart() const;
   void packLeft();
   void askAhead(IndexExpr row, IndexExpr panel);
   void askForNextSlab(IndexExpr row, IndexExpr column, IndexExpr k);
   void multiply(IndexExpr row, IndexExpr column);
   void finish();
   void runStrip();
+  void runStrips(IndexExpr count, function_ref<IndexExpr(IndexExpr)> pick);
   /// Then waiting for the right factor would take much of the time. So its
   /// slabs are small, and the next is fetched while one is multiplied.
   bool mayHaveFewRows() const { return countRows() <= 256; }
@@ -111,7 +118,6 @@ void CpuProduct::chooseRegisterTile() {
 /// a tile has, the less that factor is packed.
 void CpuProduct::chooseTiles() {
   constexpr int64_t kShortest = 64, kPadding = 256;
-  constexpr double kSmallestTask = 1 << 21;
   IndexExpr m = rows.countAll(), n = columns.countAll(), k = depth.countAll();
   int64_t mostRows = 512, mostColumns = 256;
   // Across its rows, each step of the left factor takes a line of the cache.
@@ -150,6 +156,15 @@ void CpuProduct::chooseTiles() {
   for (; !fits() && mostDepth > width; cut())
     for (int64_t *most : {&mostRows, &mostColumns, &mostDepth})
       *most = std::max(*most / 2, width);
+}
+
+/// A part of a tile packs the right factor anew, and so is not made too small.
+int64_t CpuProduct::countStripsInPart() const {
+  constexpr int64_t kFewestRows = 64;
+  double rowWork = double(columns.size) * estimate(depth.countAll());
+  auto least = int64_t(kSmallestTask / std::max(rowWork, 1.0));
+  return llvm::divideCeilSigned(
+      mayHaveFewRows() ? rows.size : std::max(least, kFewestRows), strip.size);
 }
 
 void CpuProduct::packLeft() {
@@ -252,6 +267,21 @@ void CpuProduct::runStrip() {
   e.when({getSpareDepth()}, [&] { finish(); });
 }
 
+/// Runs `count` of the tile's strips, whose numbers `pick` gives.
+void CpuProduct::runStrips(IndexExpr count,
+                           function_ref<IndexExpr(IndexExpr)> pick) {
+  // With no depth, one slab still has to write the zeros.
+  e.loop(max(ceilDiv(depth.countAll(), depth.size), 1), [&](IndexExpr slab) {
+    depth.first = slab * depth.size;
+    rhs->pack(evaluator, product.rhs.node, origin, depth, columns,
+              product.rhs.alongDepth);
+    e.loop(count, [&](IndexExpr i) {
+      strip = rows.getPart(pick(i) * strip.size, strip.size);
+      runStrip();
+    });
+  });
+}
+
 void CpuProduct::schedule() {
   // A few idle lanes at the end of each run cost less than gathering all lanes.
   for (TileSide *side : {&rows, &columns})
@@ -267,27 +297,33 @@ void CpuProduct::schedule() {
   lhs = e.allocate(type, countLhs());
   rhs.emplace(e, type, depth.size, columns.size, panelWidth);
   sums = e.allocate(type, countSums());
-  IndexExpr k = depth.countAll();
   Shape tiles = {e.algebra.countPoints(product.batch),
                  ceilDiv(columns.countAll(), columns.size),
                  ceilDiv(rows.countAll(), rows.size)};
-  // A multiply-add counts for a fraction of an element of a map.
-  IndexExpr work = k * (rows.size * columns.size / 16 + 1);
-  e.forEachTask(e.algebra.getProduct(tiles), work, [&](IndexExpr task) {
+  IndexExpr tasks = e.algebra.getProduct(tiles);
+  auto moveTo = [&](IndexExpr task) {
     Index at = e.algebra.unflatten(task, tiles);
     origin = Point().with(product.batch, at[0]);
     columns.first = at[1] * columns.size;
     rows.first = at[2] * rows.size;
-    // With no depth, one slab still has to write the zeros.
-    e.loop(max(ceilDiv(k, depth.size), 1), [&](IndexExpr slab) {
-      depth.first = slab * depth.size;
-      rhs->pack(evaluator, product.rhs.node, origin, depth, columns,
-                product.rhs.alongDepth);
-      e.loop(ceilDiv(rows.countValid(), strip.size), [&](IndexExpr i) {
-        strip = rows.getPart(i * strip.size, strip.size);
-        runStrip();
-      });
-    });
+    return ceilDiv(rows.countValid(), strip.size);
+  };
+  int64_t each = countStripsInPart();
+  if (int64_t parts = llvm::divideCeilSigned(rows.size, each * strip.size);
+      parts > 1)
+    return e.forEachTaskInParts(
+        tasks, parts, [&](IndexExpr task, IndexExpr first, IndexExpr count) {
+          IndexExpr strips = moveTo(task), left = strips - first * each;
+          e.when({left - 1}, [&] {
+            runStrips(min(count * each, left), [&](IndexExpr i) {
+              return e.name(first * each + i, strips);
+            });
+          });
+        });
+  // A multiply-add counts for a fraction of an element of a map.
+  IndexExpr work = depth.countAll() * (rows.size * columns.size / 16 + 1);
+  e.forEachTask(tasks, work, [&](IndexExpr task) {
+    runStrips(moveTo(task), [](IndexExpr i) { return i; });
   });
 }
 

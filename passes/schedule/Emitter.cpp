@@ -88,6 +88,15 @@ void Emitter::forEachTask(IndexExpr count, IndexExpr work,
   });
 }
 
+void Emitter::forEachTaskInParts(IndexExpr tasks, int64_t parts,
+                                 PartsBody body) {
+  IndexExpr block = launch(tasks * parts, 1).first;
+  entry.setSpan(parts);
+  IndexExpr count = name(create<kernel::BlockCountOp>(builder.getI32Type()),
+                         algebra.getConstant(parts + 1));
+  body(block / parts, block % parts, count);
+}
+
 IndexExpr Emitter::getLane(int64_t width) {
   IndexExpr &lane = lanes[width];
   return lane ? lane : lane = algebra.makeRange(algebra.getConstant(width));

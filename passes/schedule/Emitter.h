@@ -93,6 +93,11 @@ public:
   /// `work` elements each, to be worth handing to a thread.
   void forEachTask(IndexExpr count, IndexExpr work,
                    llvm::function_ref<void(IndexExpr)> body);
+  /// The same for large tasks, which threads may share by their `parts`. The
+  /// body does `count` of those, from `first` on.
+  using PartsBody = llvm::function_ref<void(IndexExpr task, IndexExpr first,
+                                            IndexExpr count)>;
+  void forEachTaskInParts(IndexExpr tasks, int64_t parts, PartsBody body);
 
   /// The lane of a vector of `width` elements; the constant 0 for a scalar.
   IndexExpr getLane(int64_t width);

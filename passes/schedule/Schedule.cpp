@@ -108,7 +108,7 @@ kernel::EntryOp Scheduler::createEntry(kernel::FuncOp kernel) {
       /*res_attrs=*/nullptr,
       /*threads=*/1, /*scratch_bytes=*/nullptr, kernel.getReportAttr(),
       /*cluster=*/nullptr,
-      /*early=*/false);
+      /*early=*/false, /*span=*/nullptr);
   entry.setEarly(followers.contains(kernel.getName()));
   entry.addEntryBlock();
   for (BlockArgument buffer : kernel.getArguments())

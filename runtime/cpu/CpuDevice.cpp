@@ -1,6 +1,7 @@
 // The CPU back end.
 //
-// Kernels are the functions of a shared object, called once a block.
+// Kernels are the functions of a shared object, which are called for their
+// blocks.
 
 #include "runtime/Device.h"
 #include "runtime/cpu/CpuInfo.h"
@@ -27,8 +28,8 @@ public:
       if (!address)
         return error(FRIT_INVALID_MODULE, "the module has no code for kernel '",
                      kernel.name, "'");
-      kernels.push_back(
-          {reinterpret_cast<BlockFunction>(address), kernel.scratchBytes});
+      kernels.push_back({reinterpret_cast<BlockFunction>(address),
+                         kernel.scratchBytes, kernel.span});
     }
     return {};
   }
@@ -43,8 +44,8 @@ public:
       for (const Argument &argument : launch.arguments)
         slots.push_back(argument.getSlot());
       const Kernel &kernel = kernels[launch.kernel];
-      Job job{kernel.function, slots.data(), launch.blocks,
-              kernel.scratchBytes};
+      Job job{kernel.function, slots.data(), launch.blocks, kernel.scratchBytes,
+              kernel.span};
       FRIT_TRY(threads.run ? runBlocks(job, threads) : runBlocks(job));
     }
     spare = std::move(slots);
@@ -67,6 +68,7 @@ private:
   struct Kernel {
     BlockFunction function;
     uint64_t scratchBytes;
+    int64_t span;
   };
 
   SharedObject library;

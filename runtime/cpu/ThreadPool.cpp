@@ -87,6 +87,27 @@ bool pollUntil(Predicate done) {
   }
 }
 
+/// The blocks from `next` to `end`, which nobody has begun.
+struct Queue {
+  std::atomic<int64_t> next = 0;
+  int64_t end = 0;
+
+  /// Runs blocks until none is left, as one of at most `threads` threads.
+  void work(const Job &job, int64_t threads, void *scratch) {
+    int64_t block = next.load(std::memory_order_relaxed);
+    while (block < end) {
+      int64_t count = job.span == 1 ? 1
+                                    : std::min(job.span - block % job.span,
+                                               (end - block - 1) / threads + 1);
+      if (next.compare_exchange_weak(block, block + count,
+                                     std::memory_order_relaxed)) {
+        job.function(job.arguments, block, scratch, count);
+        block = next.load(std::memory_order_relaxed);
+      }
+    }
+  }
+};
+
 class ThreadPool {
 public:
   /// Starts as many of the `threads - 1` workers as the system allows.
@@ -98,8 +119,7 @@ public:
 private:
   /// The state of one thread. Number 0 is the caller.
   struct alignas(kCacheLine) Share {
-    std::atomic<int64_t> next = 0;
-    int64_t end = 0;
+    Queue queue;
     Scratch scratch;
   };
 
@@ -147,11 +167,12 @@ Status ThreadPool::run(const Job &newJob, void *callerScratch) {
     scratchBytes = newJob.scratchBytes;
   }
   job = newJob;
-  int64_t begin = 0;
+  int64_t begin = 0, queues = job.span > 1 ? 1 : numThreads;
   for (unsigned thread = 0; thread < numThreads; ++thread) {
-    shares[thread].next.store(begin, std::memory_order_relaxed);
-    begin += job.blocks / numThreads + (thread < job.blocks % numThreads);
-    shares[thread].end = begin;
+    shares[thread].queue.next.store(begin, std::memory_order_relaxed);
+    if (thread < queues)
+      begin += job.blocks / queues + (thread < job.blocks % queues);
+    shares[thread].queue.end = begin;
   }
 
   gate.fetch_or(kOpen);
@@ -191,14 +212,8 @@ void ThreadPool::awaitJob(uint32_t seen) {
 }
 
 void ThreadPool::work(unsigned thread, void *scratch) {
-  for (unsigned i = 0; i < numThreads; ++i) {
-    Share &share = shares[(thread + i) % numThreads];
-    while (share.next.load(std::memory_order_relaxed) < share.end) {
-      int64_t block = share.next.fetch_add(1, std::memory_order_relaxed);
-      if (block < share.end)
-        job.function(job.arguments, block, scratch);
-    }
-  }
+  for (unsigned i = 0; i < numThreads; ++i)
+    shares[(thread + i) % numThreads].queue.work(job, numThreads, scratch);
 }
 
 /// The cores in the affinity mask, capped by the container's CPU quota.
@@ -267,28 +282,28 @@ Status frit::runtime::runBlocks(const Job &job) {
   DefaultFloatEnvironment environment;
   if (job.blocks > 1 && !poolTaken.exchange(true, std::memory_order_acquire))
     return runOnPool(job, scratch.get());
-  for (int64_t block = 0; block < job.blocks; ++block)
-    job.function(job.arguments, block, scratch.get());
+  Queue{0, job.blocks}.work(job, 1, scratch.get());
   return {};
 }
 
 namespace {
 struct SharedJob {
   const Job &job;
-  std::atomic<int64_t> next = 0;
+  size_t threads;
+  Queue queue = {0, job.blocks};
 
   Status work() {
     FRIT_TRY(ownScratch.reserve(job.scratchBytes));
     DefaultFloatEnvironment environment;
-    for (int64_t block; (block = next.fetch_add(1)) < job.blocks;)
-      job.function(job.arguments, block, ownScratch.get());
+    queue.work(job, int64_t(threads), ownScratch.get());
     return {};
   }
 };
 } // namespace
 
 Status frit::runtime::runBlocks(const Job &job, const FritThreadPool &threads) {
-  SharedJob shared{job};
+  SharedJob shared{
+      job, std::max<size_t>(std::min<size_t>(job.blocks, threads.threads), 1)};
   // A thread that gets no scratch leaves the blocks to the others, and in the
   // end to this one.
   auto task = [](void *data) noexcept {
@@ -297,7 +312,7 @@ Status frit::runtime::runBlocks(const Job &job, const FritThreadPool &threads) {
     } catch (const std::bad_alloc &) {
     }
   };
-  if (size_t count = std::min<size_t>(job.blocks, threads.threads); count > 1)
-    threads.run(threads.context, task, &shared, count);
+  if (shared.threads > 1)
+    threads.run(threads.context, task, &shared, shared.threads);
   return shared.work();
 }

@@ -6,6 +6,10 @@
 // Each thread starts on its own contiguous share of the blocks, and then helps
 // with the shares of others. Successive kernels thus tend to meet the same rows
 // on the same core, and a slow or sleeping thread holds nobody up.
+//
+// A kernel with a span is quicker on a whole group of blocks than on its parts.
+// All threads take such groups from one queue, whose last are handed out in
+// ever smaller parts, so that the threads end together.
 
 #ifndef FRIT_RUNTIME_CPU_THREADPOOL_H
 #define FRIT_RUNTIME_CPU_THREADPOOL_H
@@ -16,9 +20,9 @@
 
 namespace frit::runtime {
 
-/// A CPU kernel. It computes one block.
+/// A CPU kernel. It computes `count` blocks from `block` on.
 using BlockFunction = void (*)(const uint64_t *arguments, int64_t block,
-                               void *scratch);
+                               void *scratch, int64_t count);
 
 struct Job {
   BlockFunction function;
@@ -26,6 +30,8 @@ struct Job {
   int64_t blocks;
   /// Each thread gets this much memory of its own, aligned to 64 bytes.
   uint64_t scratchBytes;
+  /// No call goes across a multiple of this many blocks.
+  int64_t span = 1;
 };
 
 /// The threads that share a job, the caller included: FRIT_NUM_THREADS, or else
@@ -37,7 +43,7 @@ Status countThreads(unsigned &threads);
 /// with the job of another thread.
 Status runBlocks(const Job &job);
 
-/// The same on the caller's threads, each of which takes the next free block.
+/// The same on the caller's threads, each of which takes the next free blocks.
 Status runBlocks(const Job &job, const FritThreadPool &threads);
 
 } // namespace frit::runtime

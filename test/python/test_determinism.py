@@ -1,7 +1,8 @@
 """A module gives the same bits on every run, with any number of threads."""
 
 from bench import programs as workloads
-from harness import module, outputs
+from bench.builder import contract
+from harness import check, emit, module, outputs
 
 PROGRAMS = module(
     {
@@ -28,3 +29,24 @@ def test_any_number_of_threads():
     one, *others = (outputs(PROGRAMS, "cpu", env={"FRIT_NUM_THREADS": n}) for n in "1237")
     for other in others:
         assert differing(one, other) == []
+
+
+def test_threads_share_large_tiles_at_any_strip():
+    text = module(
+        {
+            "whole": (lambda a, b: a @ b, "512x256xf32", "256x64xf32"),
+            "ragged_with_slabs": (lambda a, b, c: a @ b + c, "601x300xf32", "300x67xf32", "67xf32"),
+            "batched": (lambda a, b: a @ b, "3x263x200xbf16", "3x200x70xbf16"),
+            "across_rows": (lambda a, b: contract(a, b, ([0], [0])), "150x700xf32", "150x90xf32"),
+            "run_time_columns": (
+                lambda a, b: a @ b,
+                "300x130xf32",
+                "130x?xf32 {seed.shape = [130, 41]}",
+            ),
+        }
+    )
+    target = "cpu,processors=1"
+    assert emit(text, target, "schedule").count("kernel.block_count") == 5
+    check(text, target)
+    one, *others = (outputs(text, target, env={"FRIT_NUM_THREADS": n}) for n in ("1", "3", "64"))
+    assert others == [one, one]

@@ -6,6 +6,11 @@ kernel.entry private @f() attributes {threads = 0}
 
 // -----
 
+// expected-error @below {{needs a span of at least one block, found 0}}
+kernel.entry private @f() attributes {threads = 1, span = 0 : i32}
+
+// -----
+
 kernel.entry @f(%on: i1) attributes {threads = 1} {
   scf.if %on {
     // expected-error @below {{must stand directly in a 'kernel.entry'}}

@@ -4,7 +4,7 @@ module attributes {kernel.target = "cpu:x86-64-v3"} {
 // CHECK: kernel.entry private @convention({{.*}}) attributes {scratch_bytes = 192 : i64, threads = 1 : i64}
 // CHECK: module @device
 // CHECK-LABEL: llvm.func @convention
-// CHECK-SAME: (%[[SLOTS:.*]]: !llvm.ptr, %{{.*}}: i64, %[[SCRATCH:.*]]: !llvm.ptr)
+// CHECK-SAME: (%[[SLOTS:.*]]: !llvm.ptr, %{{.*}}: i64, %[[SCRATCH:.*]]: !llvm.ptr, %{{.*}}: i64)
 // CHECK: llvm.getelementptr %[[SLOTS]][16]
 // CHECK: llvm.getelementptr %[[SCRATCH]][128]
 // CHECK: llvm.call @convention.body

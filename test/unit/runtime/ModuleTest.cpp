@@ -128,6 +128,12 @@ TEST(Module, RefusesIndicesThatLeadNowhere) {
   }
 }
 
+TEST(Module, RefusesAKernelWithAnEmptySpan) {
+  Sample sample;
+  sample.tables.kernels[0]->span = 0;
+  EXPECT_EQ(sample.load(), "the module is malformed at kernel 0");
+}
+
 TEST(Module, RefusesAConstantOutsideTheFile) {
   Sample sample;
   sample.constants = "1234";

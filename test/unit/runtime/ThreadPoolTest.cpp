@@ -14,15 +14,25 @@
 
 using namespace frit::runtime;
 
+/// Runs `body(block, scratch, count)` as a kernel.
+template <typename Body>
+static bool launch(int64_t blocks, uint64_t scratchBytes, int64_t span,
+                   Body body) {
+  auto slot = reinterpret_cast<uint64_t>(&body);
+  auto function = [](const uint64_t *arguments, int64_t block, void *scratch,
+                     int64_t count) {
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): how a kernel takes a pointer.
+    (*reinterpret_cast<Body *>(*arguments))(block, scratch, count);
+  };
+  return runBlocks({function, &slot, blocks, scratchBytes, span}).ok();
+}
+
 /// Runs `body(block, scratch)` for each block.
 template <typename Body>
 static bool forEachBlock(int64_t blocks, uint64_t scratchBytes, Body body) {
-  auto slot = reinterpret_cast<uint64_t>(&body);
-  auto function = [](const uint64_t *arguments, int64_t block, void *scratch) {
-    // NOLINTNEXTLINE(performance-no-int-to-ptr): how a kernel takes a pointer.
-    (*reinterpret_cast<Body *>(*arguments))(block, scratch);
-  };
-  return runBlocks({function, &slot, blocks, scratchBytes}).ok();
+  return launch(
+      blocks, scratchBytes, 1,
+      [&](int64_t block, void *scratch, int64_t) { body(block, scratch); });
 }
 
 static bool runsEachBlockOnce(int64_t blocks) {
@@ -55,6 +65,47 @@ TEST(ThreadPool, RunsEachBlockOnceWithAnyNumberOfThreads) {
           return false;
       return runsEachBlockOnce(100003);
     })) << threads;
+}
+
+TEST(ThreadPool, SpansCoverEachBlockOnceAndStayInTheirGroups) {
+  for (const char *threads : {"1", "2", "7"})
+    EXPECT_TRUE(passesInChild(threads, [] {
+      std::atomic<bool> right = true;
+      for (int64_t span : {2, 3, 8})
+        for (int64_t blocks = 1; blocks < 70; ++blocks) {
+          std::vector<std::atomic<int>> runs(blocks);
+          launch(blocks, 0, span, [&](int64_t block, void *, int64_t count) {
+            if (count < 1 || block % span + count > span)
+              right = false;
+            for (int64_t i = 0; i < count; ++i)
+              ++runs.at(block + i);
+          });
+          if (!std::ranges::all_of(runs,
+                                   [](auto &count) { return count == 1; }))
+            right = false;
+        }
+      return right.load();
+    })) << threads;
+}
+
+TEST(ThreadPool, OneThreadTakesWholeGroups) {
+  EXPECT_TRUE(passesInChild("1", [] {
+    std::vector<int64_t> counts;
+    launch(24, 0, 8,
+           [&](int64_t, void *, int64_t count) { counts.push_back(count); });
+    return counts == std::vector<int64_t>(3, 8);
+  }));
+}
+
+TEST(ThreadPool, MoreThreadsThanGroupsAllGetWork) {
+  EXPECT_TRUE(passesInChild("6", [] {
+    std::atomic<int> arrived = 0;
+    // No call ends before six have begun.
+    return launch(16, 0, 8, [&](int64_t, void *, int64_t) {
+      for (++arrived; arrived < 6;)
+        std::this_thread::yield();
+    });
+  }));
 }
 
 TEST(ThreadPool, SleepingWorkersJoinInWithTheirOwnScratch) {
