@@ -140,6 +140,16 @@ def test_seeded_data_follows_the_layout(target, attributes):
     assert said == "@f: ok (identical)\n"
 
 
+def test_a_seeded_scalar_start_is_in_range():
+    source = """
+    !cache = tensor<?xf32>
+    func.func @f(%cache: !cache, %new: tensor<2xf32>, %at: index) -> !cache {
+      %y = view.update %cache with %new axis 0 start %at : (!cache, tensor<2xf32>) -> !cache
+      return %y : !cache
+    }"""
+    assert run_tool("frit-run", "-", "--check", source=source).stdout == "@f: ok (identical)\n"
+
+
 def test_bench_counts_the_bytes_of_arguments_and_results(target):
     source = times("3.0").replace("2x300", "2000x300")
     said = run_tool("frit-run", "-", "--bench", f"--target={target}", source=source).stdout

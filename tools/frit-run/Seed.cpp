@@ -231,9 +231,12 @@ Expected<Distribution> getDistribution(const Function &function,
       if (std::optional<Distribution> suited =
               suit(user, argument, shapes[position]))
         return *suited;
-    if (!type.isFloat() && !port.isScalar)
-      if (std::optional<int64_t> last = findLastIndex(argument, shapes))
-        return getIntegers(0, std::min(*last, llvm::maxIntN(type.width)));
+    if (!type.isFloat())
+      if (std::optional<int64_t> last = findLastIndex(argument, shapes)) {
+        if (!port.isScalar)
+          return getIntegers(0, std::min(*last, llvm::maxIntN(type.width)));
+        size = std::min(size, *last);
+      }
   }
   if (type.isFloat())
     return Distribution();
