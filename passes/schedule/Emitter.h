@@ -93,8 +93,8 @@ public:
   /// `work` elements each, to be worth handing to a thread.
   void forEachTask(IndexExpr count, IndexExpr work,
                    llvm::function_ref<void(IndexExpr)> body);
-  /// The same for large tasks, which threads may share by their `parts`. The
-  /// body does `count` of those, from `first` on.
+  /// The same for large tasks, which threads may share by their `parts`. Each
+  /// part is a block. The body does `count` of them, from `first` on.
   using PartsBody = llvm::function_ref<void(IndexExpr task, IndexExpr first,
                                             IndexExpr count)>;
   void forEachTaskInParts(IndexExpr tasks, int64_t parts, PartsBody body);

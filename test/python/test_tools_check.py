@@ -150,6 +150,25 @@ def test_a_seeded_scalar_start_is_in_range():
     assert run_tool("frit-run", "-", "--check", source=source).stdout == "@f: ok (identical)\n"
 
 
+def test_a_seeded_scalar_start_keeps_its_size_where_no_bound_is_known():
+    source = """
+    func.func @f(%x: tensor<100xf32>, %n: index) -> tensor<?xf32> {
+      %y = view.narrow %x axis 0 start %n size %n : tensor<100xf32> -> tensor<?xf32>
+      return %y : tensor<?xf32>
+    }"""
+    assert "tensor<7xf32>" in run_tool("frit-run", "-", source=source).stdout
+
+
+def test_a_scalar_beyond_its_type_is_refused():
+    def run(value, status):
+        source = "func.func @f(%s: tensor<f16>) -> tensor<f16> { return %s : tensor<f16> }"
+        arguments = "-", "--target=interpreter", f"--input=arg0={value}"
+        return run_tool("frit-run", *arguments, source=source, status=status)
+
+    assert "expected a value of type f16, found '70000'" in run("70000", 1).stderr
+    assert "-inf" in run("-inf", 0).stdout
+
+
 def test_bench_counts_the_bytes_of_arguments_and_results(target):
     source = times("3.0").replace("2x300", "2000x300")
     said = run_tool("frit-run", "-", "--bench", f"--target={target}", source=source).stdout

@@ -27,7 +27,8 @@ namespace frit::tools {
 
 Expected<Scalar> parseScalar(StringRef text, ElementType type) {
   if (double real = 0;
-      type.isFloat() && llvm::to_float(text, real) && !text.empty())
+      type.isFloat() && llvm::to_float(text, real) && !text.empty() &&
+      std::isinf(type.round(real)) == text.contains_insensitive("inf"))
     return Scalar::real(type.round(real));
   if (type.width == 1 && llvm::is_contained({"0", "1", "false", "true"}, text))
     return Scalar::boolean(text == "1" || text == "true");
@@ -129,14 +130,15 @@ static std::optional<int64_t> getExtent(Value tensor, int64_t axis,
   return ShapedType::isStatic(extent) ? std::optional(extent) : std::nullopt;
 }
 
-/// If `use` is an index from data, the largest that is sure to be in range.
-static std::optional<int64_t> getLastIndex(OpOperand &use,
-                                           ArrayRef<Shape> shapes) {
+/// If `use` is an index from data, the largest that is in range; or `guess`,
+/// if that is not known before the function runs.
+static std::optional<int64_t>
+getLastIndex(OpOperand &use, ArrayRef<Shape> shapes, int64_t guess) {
   Operation *op = use.getOwner();
   unsigned number = use.getOperandNumber();
   auto last = [&](int64_t axis, std::optional<int64_t> span) {
     std::optional<int64_t> extent = getExtent(op->getOperand(0), axis, shapes);
-    return extent && span ? std::max<int64_t>(*extent - *span, 0) : 0;
+    return extent && span ? std::max<int64_t>(*extent - *span, 0) : guess;
   };
   if (auto gather = dyn_cast<view::GatherOp>(op); gather && number > 0)
     return last(gather.getAxes()[number - 1], 1);
@@ -149,20 +151,20 @@ static std::optional<int64_t> getLastIndex(OpOperand &use,
   if (auto narrow = dyn_cast<view::NarrowOp>(op); narrow && number == 1) {
     std::optional<int64_t> size = narrow.getStaticSize();
     return size ? last(narrow.getAxis(), (*size - 1) * narrow.getStep() + 1)
-                : 0;
+                : guess;
   }
   return std::nullopt;
 }
 
 /// The same, over all uses of `argument` and of views of it.
-static std::optional<int64_t> findLastIndex(Value argument,
-                                            ArrayRef<Shape> shapes) {
+static std::optional<int64_t>
+findLastIndex(Value argument, ArrayRef<Shape> shapes, int64_t guess) {
   std::optional<int64_t> lowest;
   llvm::SetVector<Value> views;
   views.insert(argument);
   for (size_t i = 0; i < views.size(); ++i)
     for (OpOperand &use : views[i].getUses()) {
-      if (std::optional<int64_t> last = getLastIndex(use, shapes))
+      if (std::optional<int64_t> last = getLastIndex(use, shapes, guess))
         lowest = std::min(*last, lowest.value_or(*last));
       else if (isa<view::ViewDialect>(use.getOwner()->getDialect()))
         views.insert(use.getOwner()->getResult(0));
@@ -231,12 +233,13 @@ Expected<Distribution> getDistribution(const Function &function,
       if (std::optional<Distribution> suited =
               suit(user, argument, shapes[position]))
         return *suited;
-    if (!type.isFloat())
-      if (std::optional<int64_t> last = findLastIndex(argument, shapes)) {
-        if (!port.isScalar)
-          return getIntegers(0, std::min(*last, llvm::maxIntN(type.width)));
-        size = std::min(size, *last);
-      }
+    if (!type.isFloat() && !port.isScalar)
+      if (std::optional<int64_t> last = findLastIndex(argument, shapes, 0))
+        return getIntegers(0, std::min(*last, llvm::maxIntN(type.width)));
+    // A scalar may be a size too, and 0 would leave nothing to check.
+    if (port.isScalar)
+      size =
+          std::min(size, findLastIndex(argument, shapes, size).value_or(size));
   }
   if (type.isFloat())
     return Distribution();
