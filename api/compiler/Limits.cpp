@@ -1,6 +1,7 @@
 // The largest program that Frit takes.
 //
-// Text is only skimmed, for its brackets, its shapes and the names of its ops.
+// Text is only skimmed, for its brackets, its shapes, the names of its ops,
+// and what MLIR's parser would crash on.
 
 #include "api/compiler/Limits.h"
 
@@ -54,6 +55,38 @@ static size_t measureToken(StringRef text) {
   return last + 1;
 }
 
+/// The next token that is no comment. It is empty at the end of the text.
+static StringRef takeToken(StringRef &rest) {
+  StringRef token;
+  do {
+    rest = rest.ltrim();
+    token = rest.take_front(rest.empty() ? 0 : measureToken(rest));
+    rest = rest.drop_front(token.size());
+  } while (token.starts_with("//"));
+  return token;
+}
+
+/// linalg's parsers crash unless their `permutation =` or `dimensions =` leads
+/// to a list of integers. Gives the token at which such a list goes wrong.
+static std::optional<StringRef> findBadAxes(StringRef previous, StringRef token,
+                                            StringRef rest) {
+  if ((token != "permutation" && token != "dimensions") ||
+      llvm::is_contained({"{", "<", ","}, previous) || takeToken(rest) != "=")
+    return std::nullopt;
+  if (token = takeToken(rest); token != "[")
+    return token;
+  if (StringRef ahead = rest; takeToken(ahead) == "]")
+    return std::nullopt;
+  do {
+    StringRef digits = token = takeToken(rest);
+    unsigned radix = digits.consume_front("0x") ? 16 : 10;
+    if (int64_t axis = 0; digits.getAsInteger(radix, axis))
+      return token;
+    token = takeToken(rest);
+  } while (token == ",");
+  return token == "]" ? std::nullopt : std::optional(token);
+}
+
 /// `dialect.op` or `"dialect.op"(`, but no attribute's name before its value.
 static bool namesOp(StringRef token, StringRef rest) {
   if (token.front() == '"')
@@ -92,9 +125,8 @@ LogicalResult frit::checkTextLimits(const llvm::SourceMgr &sources,
   };
   std::string open;
   size_t ops = 0;
-  for (StringRef rest = file.getBuffer(); !(rest = rest.ltrim()).empty();) {
-    StringRef token = rest.take_front(measureToken(rest));
-    rest = rest.drop_front(token.size());
+  StringRef rest = file.getBuffer(), previous, token;
+  for (; !(token = takeToken(rest)).empty(); previous = token) {
     trackBrackets(token.front(), open);
     if (open.size() > kMaxNesting)
       return refuseNesting(locate(token));
@@ -102,6 +134,10 @@ LogicalResult frit::checkTextLimits(const llvm::SourceMgr &sources,
       return refuseRank(locate(token), "more");
     if (namesOp(token, rest) && ++ops > kMaxOps)
       return refuseOps(locate(token));
+    if (std::optional<StringRef> bad = findBadAxes(previous, token, rest))
+      return emitError(locate(*bad))
+             << "expected a list of axes such as [1, 0] for '" << token
+             << "', found '" << *bad << "'";
   }
   return success();
 }

@@ -233,3 +233,34 @@ _cache.compile_cached(Path(sys.argv[1]).read_text(), frit.devices()[0])
     for _ in "written", "read":
         module = compile_cached(EXAMPLE.read_text(), frit.devices()[0])
         assert bytes(module) == bytes(frit.compile(EXAMPLE.read_text()))
+
+
+def transpose(axes):
+    return f"""func.func @f(%x: tensor<2x2xf32>) -> tensor<2x2xf32> {{
+      %y = linalg.transpose ins(%x : tensor<2x2xf32>) outs(%x : tensor<2x2xf32>)
+      permutation = {axes}
+      return %y : tensor<2x2xf32>
+    }}"""
+
+
+@pytest.mark.parametrize("keyword", ["permutation", "dimensions"])
+@pytest.mark.parametrize(
+    ("axes", "column", "found"),
+    [("[1 0]", 24, "0"), ("1, 0", 21, "1"), ("[1,]", 24, "]"), (f"[{2**63}]", 22, 2**63)],
+)
+def test_a_typo_in_a_list_of_linalg_is_an_error(keyword, axes, column, found):
+    source = transpose(axes).replace("permutation", f"{keyword:11}")
+    if keyword == "dimensions":
+        source = source.replace("transpose", "broadcast")
+    assert (
+        f":3:{column}: error: expected a list of axes such as [1, 0] for '{keyword}', "
+        f"found '{found}'"
+    ) in refusal("frit-run", "-", source=source)
+
+
+def test_a_list_of_linalg_may_have_any_form_that_mlir_reads():
+    source = transpose("[0x1, // A comment.\n 00] {dimensions = unit}")
+    generic = run_tool("frit-opt", "--mlir-print-op-generic", source=source).stdout
+    x = np.arange(4, dtype=np.float32).reshape(2, 2)
+    for text in (source, generic):
+        assert (frit.compile(text)(x) == x.T).all()
