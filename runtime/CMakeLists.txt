@@ -42,6 +42,8 @@ add_library(FritRuntime STATIC
 add_dependencies(FritRuntime FritModuleTables)
 set_target_properties(FritRuntime PROPERTIES CXX_VISIBILITY_PRESET hidden)
 target_compile_options(FritRuntime PRIVATE -O2)
+set_source_files_properties(RuntimeApi.cpp PROPERTIES
+  COMPILE_DEFINITIONS FRIT_VERSION="${PROJECT_VERSION}")
 target_include_directories(FritRuntime
   PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>)
 target_include_directories(FritRuntime SYSTEM

@@ -5,6 +5,8 @@
 
 #include "runtime/Instance.h"
 
+#include <algorithm>
+
 using namespace frit;
 using namespace frit::runtime;
 
@@ -119,8 +121,9 @@ Status Instance::reportFault(size_t function, Buffer word, void *stream) {
   if (code > tables.faults.size())
     return error(FRIT_INVALID_MODULE, tables.name,
                  ": a kernel reported the unknown fault ", code);
-  return error(FRIT_INDEX_OUT_OF_RANGE, tables.name, ": ",
-               tables.faults[code - 1]);
+  bool isCheck = std::ranges::count(tables.checked_faults, code - 1) > 0;
+  return error(isCheck ? FRIT_CHECK_FAILED : FRIT_INDEX_OUT_OF_RANGE,
+               tables.name, ": ", tables.faults[code - 1]);
 }
 
 Status Instance::synchronize(void *stream) {

@@ -49,6 +49,8 @@ FritStatus frit::runtime::refuseNull(const char *function, const char *name) {
 
 uint32_t fritApiVersion() { return FRIT_API_VERSION; }
 
+const char *fritVersion() { return FRIT_VERSION; }
+
 const char *fritLastError() { return lastError.c_str(); }
 
 const char *fritBackendName(FritBackend backend) {

@@ -170,6 +170,9 @@ Status FunctionValidator::validate() const {
   FRIT_TRY(validateEach("check", function.checks, [&](auto &check) {
     return areRegisters(check->values);
   }));
+  FRIT_TRY(validateEach(
+      "checked fault", function.checked_faults,
+      [&](uint32_t fault) { return fault < function.faults.size(); }));
   FRIT_TRY(validateEach("tensor map", function.tensor_maps,
                         [&](auto &map) { return isValidMap(*map); }));
   FRIT_TRY(validateEach("launch", function.launches,

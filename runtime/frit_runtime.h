@@ -15,6 +15,11 @@
 //             came from. Frit keeps no pointer that the caller passes in, but
 //             for those in a FritInstanceOptions.
 // Threads.    Any function may be called from any thread, concurrently.
+// Forks.      A GPU that a process has used is FRIT_UNAVAILABLE in its forked
+//             child. Releasing what the child inherited is harmless.
+// Faults.     A fault is an index out of range, or a failed check on data. A
+//             call on CUDA does not wait, so by default its fault is reported,
+//             once, by the next function that waits for its stream.
 
 #ifndef FRIT_RUNTIME_FRIT_RUNTIME_H
 #define FRIT_RUNTIME_FRIT_RUNTIME_H
@@ -36,6 +41,9 @@ extern "C" {
 /// The FRIT_API_VERSION that the library was built with.
 FRIT_API uint32_t fritApiVersion(void);
 
+/// The release that the library belongs to: "0.1.0".
+FRIT_API const char *fritVersion(void);
+
 //===----------------------------------------------------------------------===//
 // Errors
 //===----------------------------------------------------------------------===//
@@ -51,10 +59,16 @@ typedef enum {
   FRIT_OUT_OF_MEMORY = 4,
   /// The driver or the operating system reported a failure.
   FRIT_DEVICE_ERROR = 5,
-  /// An index from data was out of range. It was clamped, and the call ran on.
+  /// An index from data was out of range. Nothing was written for it, and the
+  /// call ran on.
   FRIT_INDEX_OUT_OF_RANGE = 6,
   /// The compiler rejected the program (see frit.h).
   FRIT_COMPILE_ERROR = 7,
+  /// A check on data failed, such as that for a divisor of zero. The call ran
+  /// on.
+  FRIT_CHECK_FAILED = 8,
+  /// FritRunOptions::interrupted stopped the call. What it writes is undefined.
+  FRIT_INTERRUPTED = 9,
 } FritStatus;
 
 /// The message of this thread's latest failure, valid until its next one.
@@ -105,13 +119,42 @@ FRIT_API FritStatus fritMemoryAllocate(FritDevice *device, size_t bytes,
 FRIT_API void fritMemoryFree(FritDevice *device, void *memory);
 
 /// Copies to or from device memory, `offset` bytes in. The copy follows earlier
-/// work on `stream`, and is complete on return.
+/// work on `stream`, and is complete on return, even if it reports a fault of
+/// that work.
 FRIT_API FritStatus fritMemoryWrite(FritDevice *device, void *memory,
                                     size_t offset, const void *source,
                                     size_t bytes, void *stream);
 FRIT_API FritStatus fritMemoryRead(FritDevice *device, void *memory,
                                    size_t offset, void *destination,
                                    size_t bytes, void *stream);
+
+//===----------------------------------------------------------------------===//
+// Streams
+//===----------------------------------------------------------------------===//
+
+// Only CUDA has streams. On other devices all work is done when its call ends.
+
+/// Makes later work on `stream` follow the work that `earlier` has so far. They
+/// may be the same. The host waits for `earlier` only to report a fault that a
+/// call there may have, or if `stream` alone is being captured in a graph.
+FRIT_API FritStatus fritStreamFollow(FritDevice *device, void *stream,
+                                     void *earlier);
+
+/// Sets `*captured` to whether work on `stream` goes into a graph.
+FRIT_API FritStatus fritStreamIsCaptured(FritDevice *device, void *stream,
+                                         int *captured);
+
+/// Tells when the memory that some work uses may be freed.
+typedef struct FritFence FritFence;
+
+/// Marks the work that `stream` has so far.
+FRIT_API FritStatus fritFenceCreate(FritDevice *device, void *stream,
+                                    FritFence **fence);
+/// Whether that work has ended or, if it was captured, its graph is gone. It
+/// does not wait.
+FRIT_API int fritFenceIsPassed(const FritFence *fence);
+/// Accepts NULL.
+FRIT_API void fritFenceRelease(FritFence *fence);
 
 //===----------------------------------------------------------------------===//
 // Modules
@@ -215,7 +258,7 @@ FRIT_API FritStatus fritInstanceCreate(const FritModule *module,
                                        FritInstance **instance);
 
 /// The caller's source of an instance's device memory: its workspaces, its
-/// status words and, on a GPU, its constants.
+/// status words and, on a GPU, its constants. All is freed with the instance.
 typedef struct {
   void *context;
   /// Gives what fritMemoryAllocate would, or NULL if there is no room.
@@ -247,8 +290,9 @@ FRIT_API FritStatus fritInstanceCreateWith(const FritModule *module,
                                            FritDevice *device,
                                            const FritInstanceOptions *options,
                                            FritInstance **instance);
-/// No call may be in progress, and no CUDA graph that captured one may be
-/// launched afterwards. Accepts NULL.
+/// No call may be in progress, though its work may be. A CUDA graph that
+/// captured one keeps what it needs, unless that came from a FritAllocator.
+/// Accepts NULL.
 FRIT_API void fritInstanceRelease(FritInstance *instance);
 
 typedef enum {
@@ -281,7 +325,7 @@ typedef struct {
   /// A CUstream or cudaStream_t; NULL is the default stream. CUDA only.
   void *stream;
   /// Device memory for intermediates, aligned to 256 bytes. If NULL, the
-  /// instance lends some from its pool.
+  /// device lends some from its pool.
   void *workspace;
   size_t workspaceBytes;
 } FritCall;
@@ -297,8 +341,37 @@ FRIT_API FritStatus fritQuery(FritInstance *instance, const FritCall *call,
 /// may be captured in a graph. Once warm it allocates nothing.
 FRIT_API FritStatus fritRun(FritInstance *instance, const FritCall *call);
 
-/// Waits for `stream`, and reports what earlier calls that did not wait could
-/// not: a device fault or FRIT_INDEX_OUT_OF_RANGE.
+/// How a call on CUDA reports a fault. Elsewhere the call itself returns it.
+typedef enum {
+  /// By the next function of Frit's that waits for the stream.
+  FRIT_REPORT_AT_WAIT = 0,
+  /// By an assertion on the device, which prints the message and ends the CUDA
+  /// context. Any library's next wait then fails.
+  FRIT_REPORT_BY_ASSERTION = 1,
+  /// By the call itself, which waits if its function can have a fault.
+  FRIT_REPORT_AT_ONCE = 2,
+} FritReport;
+
+/// Zero-initialise it, then set what you need.
+typedef struct {
+  int64_t report; ///< A FritReport.
+  /// The most threads that Frit's own pool gives a call on a CPU, or 0 for the
+  /// default. FRIT_NUM_THREADS overrides it.
+  size_t threads;
+  /// Is called on the calling thread, some 30 times a second, while a call on
+  /// a CPU or on Vulkan lasts. A result other than 0 ends the call: on a CPU
+  /// once the blocks that have begun are done; on Vulkan at once, and the
+  /// device's next use waits for the kernels.
+  int (*interrupted)(void *context);
+  void *context;
+} FritRunOptions;
+
+/// As fritRun, with options.
+FRIT_API FritStatus fritRunWith(FritInstance *instance, const FritCall *call,
+                                const FritRunOptions *options);
+
+/// Waits for `stream`, and reports a failure of the device, or a fault of any
+/// instance's call on that stream or in a graph.
 FRIT_API FritStatus fritSynchronize(FritInstance *instance, void *stream);
 
 /// Runs the call `repeats` times back to back and gives the device's seconds
@@ -308,6 +381,11 @@ FRIT_API FritStatus fritSynchronize(FritInstance *instance, void *stream);
 FRIT_API FritStatus fritTime(FritInstance *instance, const FritCall *call,
                              uint32_t repeats, double *seconds,
                              double *kernelSeconds);
+/// As fritTime, with options. It waits, so it returns any fault itself.
+FRIT_API FritStatus fritTimeWith(FritInstance *instance, const FritCall *call,
+                                 const FritRunOptions *options,
+                                 uint32_t repeats, double *seconds,
+                                 double *kernelSeconds);
 
 //===----------------------------------------------------------------------===//
 // Weights

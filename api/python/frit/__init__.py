@@ -9,6 +9,7 @@ from frit._derivatives import jvp, vjp
 from frit._device import Device, devices
 from frit._errors import (
     ArgumentError,
+    CheckError,
     CompileError,
     CompileWarning,
     DeviceError,
@@ -25,6 +26,7 @@ from frit._tensor import Tensor
 
 __all__ = [
     "ArgumentError",
+    "CheckError",
     "CompileError",
     "CompileWarning",
     "Device",

@@ -25,5 +25,9 @@ class IndexRangeError(Error, IndexError):
     """An index from data was out of range."""
 
 
+class CheckError(Error, RuntimeError):
+    """A check on data failed, such as that for a divisor of zero."""
+
+
 class CompileWarning(UserWarning):
     """The compiler accepted the program, but warns about it."""

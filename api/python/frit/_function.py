@@ -12,7 +12,7 @@ from frit._dlpack import CUDA, HOST, Location
 from frit._errors import ArgumentError
 from frit._instances import Instances
 from frit._kinds import KINDS, NUMPY, Kind, Layout, TorchKind
-from frit._library import INDEX_OUT_OF_RANGE, OK, FunctionInfo, check, decode, lib
+from frit._library import CHECK_FAILED, INDEX_OUT_OF_RANGE, OK, FunctionInfo, check, decode, lib
 from frit._signature import Parameter, read_kernel, read_parameter
 from frit._staging import Staging
 from frit._tensor import TENSOR
@@ -184,7 +184,7 @@ class Function:
             call.add_result(parameter, results[i], defined)
 
         status = action(instance, call.pack(self._index))
-        has_run = writes and status in (OK, INDEX_OUT_OF_RANGE)
+        has_run = writes and status in (OK, INDEX_OUT_OF_RANGE, CHECK_FAILED)
         if has_run and (given or self._donated):
             _mark_written(given + [arguments[i] for i in self._donated])
         if has_run and staging:

@@ -19,12 +19,14 @@ DYNAMIC = -(2**63)
 VALUE_TENSOR, VALUE_INTEGER, VALUE_REAL = range(3)
 OPERAND_NODE, OPERAND_INTEGER, OPERAND_REAL, OPERAND_STRING, OPERAND_TENSOR = range(5)
 OK, INVALID_ARGUMENT, INVALID_MODULE, INDEX_OUT_OF_RANGE, COMPILE_ERROR = 0, 1, 2, 6, 7
+CHECK_FAILED = 8
 
 _ERRORS: dict[int, type[_errors.Error]] = {
     INVALID_ARGUMENT: _errors.ArgumentError,
     INVALID_MODULE: _errors.ModuleError,
     INDEX_OUT_OF_RANGE: _errors.IndexRangeError,
     COMPILE_ERROR: _errors.CompileError,
+    CHECK_FAILED: _errors.CheckError,
 }
 
 
