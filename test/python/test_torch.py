@@ -176,6 +176,28 @@ def test_mutated_inputs_that_share_memory():
         assert_same([compiled(*pick(found)), found], [function(*pick(expected)), expected])
 
 
+HALVES = {
+    "columns": lambda x: (x[:, :3], x[:, 3:]),
+    "every_other_column": lambda x: (x[:, ::2], x[:, 1::2]),
+    "every_other_row": lambda x: (x[::2], x[1::2]),
+}
+
+
+@pytest.mark.parametrize("halve", HALVES)
+def test_halves_of_one_tensor_after_separate_tensors(halve, target):
+    def update(a, b):
+        a.add_(b)
+        b.mul_(2)
+
+    compiled = Compiled(update, target)
+    first, second, found = torch.randn(3, 4, 6, device=home(target))
+    compiled(HALVES[halve](first.clone())[0], HALVES[halve](second.clone())[1])
+    expected = found.clone()
+    compiled(*HALVES[halve](found))
+    update(*HALVES[halve](expected))
+    assert_same(found, expected, 0)
+
+
 def test_an_optimizer_updates_parameters():
     @torch.no_grad()
     def step(parameter):
@@ -281,6 +303,16 @@ def test_complex_numbers_run_in_eager():
         check(lambda x: (torch.fft.fft(x + 1) * 2j).imag.abs(), torch.randn(8), strict=False)
 
 
+def test_an_eager_op_may_return_a_list_in_a_tuple():
+    def unscale(a, b, found, inverse):
+        torch._amp_foreach_non_finite_check_and_unscale_([a, b], found, inverse)
+        return found * 2 + b
+
+    inputs = torch.tensor([1, torch.inf]), torch.randn(3), torch.zeros(1), torch.tensor([0.5])
+    with pytest.warns(frit.torch.EagerWarning, match="unscale"):
+        check(unscale, *inputs, strict=False)
+
+
 def test_strict_mode_names_the_op_and_its_place():
     with pytest.raises(
         Exception, match=r"(?s)aten\.sort\.default.*strict.*in with_sorts"
@@ -298,12 +330,17 @@ def test_strict_mode_names_the_op_and_its_place():
         (dict(options={"stric": True}), "expected options among .* found 'stric'"),
         (dict(options={"strict": "no"}), "expected True or False for 'strict'"),
         (dict(options={"target": "metal"}), "expected a device like .* found 'metal'"),
-        (dict(mode="max-autotune"), "Frit has no modes"),
+        (dict(mode="fastest"), "expected a mode among .* found 'fastest'"),
     ],
 )
 def test_bad_options(settings, message):
     with pytest.raises(Exception, match=message):
         torch.compile(lambda x: x + 1, backend="frit", **settings)(torch.ones(2))
+
+
+@pytest.mark.parametrize("mode", torch._inductor.list_mode_options())
+def test_every_mode_is_taken(mode):
+    assert torch.compile(lambda x: x * 2, backend="frit", mode=mode)(torch.ones(1)).item() == 2
 
 
 def test_frit_alone_does_not_import_pytorch():

@@ -1,4 +1,4 @@
-"""DistributedDataParallel on two gloo ranks over loopback. Run as a script, this is one rank."""
+"""DDP, DTensor and collectives on two gloo ranks over loopback. As a script, this is one rank."""
 
 import copy
 import datetime
@@ -8,9 +8,12 @@ import sys
 
 import torch
 import torch.distributed as dist
+import torch.nn.functional as F
 from torch import nn
+from torch.distributed.tensor import Replicate, Shard, distribute_tensor, init_device_mesh
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from harness.backend import Compiled, assert_same
+from harness.backend import Compiled, assert_same, check, get_gradients
 
 RANKS = 2
 
@@ -26,10 +29,7 @@ class Model(nn.Module):
         return x
 
 
-def train(rank, rendezvous):
-    timeout = datetime.timedelta(minutes=10)
-    dist.init_process_group("gloo", f"file://{rendezvous}", timeout, RANKS, rank)
-    torch.manual_seed(0)
+def train(rank):
     model = Model()
     twin = copy.deepcopy(model)
     # With buckets this small, Dynamo splits the graph so that reductions overlap the backward pass.
@@ -41,10 +41,53 @@ def train(rank, rendezvous):
         model(batches).square().mean().backward()
         assert_same([p.grad for p in twin.parameters()], [p.grad for p in model.parameters()])
     assert len(compiled.modules) >= 4
+
+
+# On the CPU, DTensor has rules for no other kernel.
+@sdpa_kernel(SDPBackend.MATH)
+def attend_in_shards():
+    def function(*operands):
+        return F.scaled_dot_product_attention(*operands)
+
+    mesh = init_device_mesh("cpu", (RANKS,))
+    for placement, batch, has_bias in ((Shard(1), 1, False), (Shard(0), 2, True)):
+        whole = [torch.randn(batch, 4, 6, 8, requires_grad=True) for _ in range(3)]
+        shards = [distribute_tensor(each, mesh, [placement]) for each in whole]
+        if has_bias:
+            whole.append(torch.randn(4, 6, 6, requires_grad=True))
+            shards.append(distribute_tensor(whole[-1], mesh, [Replicate()]))
+        compiled = Compiled(function)
+        y = compiled(*shards)
+        assert y.placements == (placement,) and "fused.attention" in compiled.sources[0]
+        expected = function(*whole)
+        gradients = [each.full_tensor() for each in get_gradients(y.full_tensor(), shards)]
+        assert_same([y.full_tensor(), gradients], [expected, get_gradients(expected, whole)], 1e-4)
+
+    x = distribute_tensor(whole[0].detach(), mesh, [Shard(2)])
+    assert_same(Compiled(function)(x, x, x).full_tensor(), function(*[whole[0]] * 3), 1e-4)
+
+
+def reduce_twice(rank):
+    def function(x):
+        y = x * 2
+        dist.all_reduce(y)
+        dist.all_reduce(x)
+        return x + y
+
+    check(function, torch.arange(3.0) + rank)
+
+
+def run_rank(rank, rendezvous):
+    timeout = datetime.timedelta(minutes=10)
+    dist.init_process_group("gloo", f"file://{rendezvous}", timeout, RANKS, rank)
+    torch.manual_seed(0)
+    train(rank)
+    attend_in_shards()
+    reduce_twice(rank)
     dist.destroy_process_group()
 
 
-def test_gradients_are_those_of_eager_on_the_whole_batch(tmp_path):
+def test_two_ranks_agree_with_eager(tmp_path):
     env = os.environ | dict(GLOO_SOCKET_IFNAME="lo", FRIT_CACHE_DIR=str(tmp_path / "cache"))
     env["PYTHONPATH"] = os.pathsep.join(sys.path)
     ranks = [
@@ -55,4 +98,4 @@ def test_gradients_are_those_of_eager_on_the_whole_batch(tmp_path):
 
 
 if __name__ == "__main__":
-    train(int(sys.argv[1]), sys.argv[2])
+    run_rank(int(sys.argv[1]), sys.argv[2])

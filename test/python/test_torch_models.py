@@ -1,12 +1,15 @@
 """Small models of each family, in strict mode: their outputs and gradients against eager's."""
 
 import copy
+import re
 
 import pytest
 import torch
 import transformers as hf
 from torch import nn
 
+import frit.torch
+from harness import ROOT
 from harness.backend import Compiled, assert_same, fresh_backend, get_gradients, home  # noqa: F401
 
 WORDS = 50
@@ -163,3 +166,49 @@ def test_pretrained_distilgpt2_generates_the_same_tokens(device):
     model.forward = compiled.function
     assert model.generate(prompt, **settings).tolist() == expected.tolist()
     assert 1 <= len(compiled.modules) <= 3
+
+
+# The recipes of docs/pytorch.md
+
+
+@pytest.fixture
+def run_recipe(monkeypatch, tmp_path):
+    """Runs the example that holds the given text. Returns its variables and Frit's programs."""
+    monkeypatch.chdir(tmp_path)
+    compile, programs = frit.torch._program.compile_cached, []
+    monkeypatch.setattr(
+        frit.torch._program, "compile_cached", lambda *a: programs.append(a[0]) or compile(*a)
+    )
+    page = (ROOT / "docs/pytorch.md").read_text(encoding="utf-8")
+
+    def run(text, **variables):
+        (example,) = [x for x in re.findall(r"```python\n(.*?)```", page, re.S) if text in x]
+        exec(example, variables)
+        return variables, programs
+
+    return run
+
+
+@pytest.mark.filterwarnings("error::frit.torch.EagerWarning")
+@pytest.mark.parametrize(("text", "count"), [("CompileConfig", 1), ('"static")', 2)])
+def test_the_recipes_for_generate(text, count, device, run_recipe, monkeypatch):
+    monkeypatch.setattr(hf.CompileConfig, "_compile_all_devices", True)
+    (model, _), ids = build(llama, device), tokens(1, 5).to(device)
+    model.generation_config.eos_token_id = None
+    expected = model.generate(ids, max_new_tokens=8)
+    variables, programs = run_recipe(text, model=model, ids=ids)
+    assert variables["output"].tolist() == expected.tolist()
+    assert len(programs) == count
+
+
+@pytest.mark.filterwarnings("error::frit.torch.EagerWarning")
+def test_the_recipe_for_trainer(run_recipe):
+    (model, _), dataset = llama(), [dict(input_ids=x, labels=x) for x in tokens(6, 7)]
+    start, twin = copy.deepcopy(model), copy.deepcopy(model)
+    variables, programs = run_recipe("Trainer", model=model, dataset=dataset)
+    hf.Trainer(twin, variables["arguments"], train_dataset=dataset).train()
+    found, expected = (
+        (each.lm_head.weight.cpu() - start.lm_head.weight).detach() for each in (model, twin)
+    )
+    assert programs and expected.any()
+    assert_same(found, expected, 1e-2)

@@ -6,67 +6,89 @@ a pair gives wrong gradients. So Frit steps in before the choice is made.
 """
 
 import contextlib
-from collections.abc import Iterator
+import sys
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, fx
+from torch.autograd import forward_ad
+from torch.fx.experimental.symbolic_shapes import guard_or_false
+from torch.utils._python_dispatch import is_traceable_wrapper_subclass
 
-from frit.torch._ir.types import ELEMENTS, same
+from frit.torch._attention_ops import attend_plainly
+from frit.torch._graphs import bind, walk
+from frit.torch._ir.ops import invert
+from frit.torch._ir.types import ELEMENTS, known
+from frit.torch._layouts import order_axes
 
 _SDPA = torch.ops.aten.scaled_dot_product_attention.default
+_SPELLINGS = (torch.nn.functional.scaled_dot_product_attention, _SDPA, _SDPA.overloadpacket)
 _COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
-
-# These ops exist only in graphs that are about to be lowered, and so have no kernels.
-_OPERANDS = "Tensor query, Tensor key, Tensor value, Tensor? mask, bool causal, float? scale"
-torch.library.define("frit::attention", f"({_OPERANDS}) -> Tensor")
-torch.library.define(
-    "frit::attention_backward", f"(Tensor grad, {_OPERANDS}, int count) -> Tensor[]"
-)
-
-
-def _infer_forward(query: Tensor, key: Tensor, value: Tensor, *_: Any) -> Tensor:
-    # PyTorch's kernels lay the result out like the query, and callers' views rely on that.
-    if same(query.stride(-1), 1) and same(query.shape[-1], value.shape[-1]):
-        return torch.empty_like(query)
-    return query.new_empty(*query.shape[:-1], value.shape[-1])
-
-
-def _infer_backward(grad: Tensor, *operands: Any) -> list[Tensor]:
-    """The gradients of the first `count` operands."""
-    return [torch.empty_like(each) for each in operands[: operands[-1]]]
-
-
-def _save(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-    ctx.save_for_backward(*inputs[:4])
-    ctx.settings = inputs[4:]
-
-
-def _differentiate(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-    count = 4 if ctx.needs_input_grad[3] else 3
-    grads = torch.ops.frit.attention_backward(grad, *ctx.saved_tensors, *ctx.settings, count)
-    return (*grads, None, None, None)[:6]
-
-
-torch.library.register_fake("frit::attention", _infer_forward)
-torch.library.register_fake("frit::attention_backward", _infer_backward)
-torch.library.register_autograd("frit::attention", _differentiate, setup_context=_save)
 
 
 def _fits(query: Tensor, key: Tensor, value: Tensor, grouped: bool) -> bool:
     """Whether these are operands of `fused.attention`, as they are or with a batch of one."""
-    return bool(
+    if not (
         query.dtype == key.dtype == value.dtype
         and query.dtype.is_floating_point
         and query.dtype in ELEMENTS
         and query.device.type in ("cpu", "cuda")
         and query.ndim == key.ndim == value.ndim
         and query.ndim in (3, 4)
-        and query.shape[:-3] == key.shape[:-3]
-        and key.shape[:-1] == value.shape[:-1]
-        and 0 not in (*query.shape, *value.shape)
-        and (query.shape[-3] == key.shape[-3] or (grouped and query.shape[-3] % key.shape[-3] == 0))
+    ) or any(known(size == 0) for size in (*query.shape, *value.shape)):
+        return False
+    pairs = zip(
+        (*query.shape[:-3], *key.shape[:-1]), (*key.shape[:-3], *value.shape[:-1]), strict=True
     )
+    heads, groups = query.shape[-3], key.shape[-3]
+    return all(guard_or_false(a == b) for a, b in pairs) and (
+        guard_or_false(heads == groups) or (grouped and guard_or_false(heads % groups == 0))
+    )
+
+
+def _attend_fused(query: Tensor, key: Tensor, value: Tensor, *rest: Any) -> Any:
+    if query.ndim == 4:
+        return torch.ops.frit.attention(query, key, value, *rest)
+    return torch.ops.frit.attention(query[None], key[None], value[None], *rest)[0]
+
+
+def _is_distributed(tensor: Any) -> bool:
+    package = sys.modules.get("torch.distributed.tensor")
+    return package is not None and isinstance(tensor, package.DTensor)
+
+
+def _has_whole_heads(query: Any, key: Any, value: Any, mask: Any) -> bool:
+    """Whether these are DTensors of which each rank holds the same sequences and heads."""
+    if not all(_is_distributed(each) for each in (query, key, value, mask) if each is not None):
+        return False
+    ranks = [1] * (query.ndim - 2)
+    for placement, count in zip(query.placements, query.device_mesh.shape, strict=True):
+        if not placement.is_replicate():
+            if not placement.is_shard() or placement.dim >= len(ranks):
+                return False
+            ranks[placement.dim] *= count
+    return query.placements == key.placements == value.placements and all(
+        guard_or_false(size % count == 0) for size, count in zip(key.shape, ranks, strict=False)
+    )
+
+
+def _take_mask_shard(mask: Any, query: Any) -> Any:
+    """A mask that broadcasts along a sharded axis stays whole, and its gradient is a sum."""
+    from torch.distributed.tensor import Partial, Replicate
+
+    mask = mask[(None,) * (query.ndim - mask.ndim)]
+    shared = [each.is_shard() and known(mask.shape[each.dim] == 1) for each in query.placements]
+    pairs = list(zip(shared, query.placements, strict=True))
+    mask = mask.redistribute(placements=[Replicate() if whole else each for whole, each in pairs])
+    return mask.to_local(grad_placements=[Partial() if whole else each for whole, each in pairs])
+
+
+def _attend_in_shards(query: Any, key: Any, value: Any, mask: Any, *settings: Any) -> Any:
+    shards = [each.to_local() for each in (query, key, value)]
+    shards.append(None if mask is None else _take_mask_shard(mask, query))
+    result = _attend_fused(*shards, *settings)
+    return query.from_local(result, query.device_mesh, query.placements, run_check=False)
 
 
 def _attend(
@@ -80,21 +102,44 @@ def _attend(
     scale: float | None = None,
     enable_gqa: bool = False,
 ) -> Any:
-    if (
-        dropout_p == 0
-        and _fits(query, key, value, enable_gqa)
-        and not torch._C._are_functorch_transforms_active()
-    ):
-        if query.ndim == 4:
-            return torch.ops.frit.attention(query, key, value, attn_mask, is_causal, scale)
-        batched = (query[None], key[None], value[None])
-        return torch.ops.frit.attention(*batched, attn_mask, is_causal, scale)[0]
-    # The rest is written in plain ops, which autograd differentiates one by one.
-    if attn_mask is not None and attn_mask.dtype == torch.bool:
-        attn_mask = torch.where(attn_mask, query.new_zeros(()), -torch.inf)
-    return torch.ops.aten._scaled_dot_product_attention_math(
-        query, key, value, attn_mask, dropout_p, is_causal, scale=scale, enable_gqa=enable_gqa
-    )[0]
+    tensors, settings = (query, key, value, attn_mask), (is_causal, scale)
+    # `frit::attention` has no rules for forward mode or for `torch.func`.
+    is_transformed = forward_ad._current_level >= 0 or torch._C._are_functorch_transforms_active()
+    fits = dropout_p == 0 and not is_transformed and _fits(query, key, value, enable_gqa)
+    if not any(map(is_traceable_wrapper_subclass, tensors)):
+        if fits:
+            return _attend_fused(*tensors, *settings)
+        return attend_plainly(*tensors, *settings, dropout_p, enable_gqa)[0]
+
+    if fits and _has_whole_heads(*tensors):
+        return _attend_in_shards(*tensors, *settings)
+    if fits and not any(map(_is_distributed, tensors)):
+        # A subclass that knows only PyTorch's ops refuses any other in one of these ways.
+        with contextlib.suppress(NotImplementedError, TypeError, KeyError, AssertionError):
+            return _attend_fused(*tensors, *settings)
+    return _SDPA._op_dk(
+        _COMPOSITE, *tensors, dropout_p, is_causal, scale=scale, enable_gqa=enable_gqa
+    )
+
+
+def _attend_in_order(attend: Callable[..., Tensor], order: list[int], /, *a: Any, **k: Any) -> Any:
+    """The result of `attend`, with its axes in memory in this order."""
+    result = attend(*a, **k)
+    if order_axes(result) == order:
+        return result
+    return result.permute(order).contiguous().permute(invert(order))
+
+
+def keep_attention_strides(module: fx.GraphModule) -> None:
+    """Dynamo traced the views of attention's result for the strides of the kernel eager picks."""
+    changed = set()
+    for node in walk(module):
+        example = node.meta.get("example_value") if node.target in _SPELLINGS else None
+        if example is not None and not example.is_nested:
+            node.target = bind(_attend_in_order, node.target, order_axes(example))
+            changed.add(node.graph.owning_module)
+    for each in changed:
+        each.recompile()
 
 
 @contextlib.contextmanager

@@ -7,27 +7,72 @@ from typing import Any
 import torch
 from torch import fx
 from torch._dynamo.backends.common import aot_autograd
-from torch._functorch.partitioners import min_cut_rematerialization_partition
+from torch._guards import TracingContext
 
 from frit._errors import ArgumentError
-from frit.torch._attention import capturing_attention
+from frit.torch._attention import capturing_attention, keep_attention_strides
+from frit.torch._checks import checking_composites
 from frit.torch._decompositions import get_decompositions
+from frit.torch._effects import compile_between_effects
+from frit.torch._higher_derivatives import (
+    refusing_double_backward,
+    serve_tangents,
+    tracing_tangents,
+)
 from frit.torch._options import Options
-from frit.torch._partition import partition
+from frit.torch._partition import compile_programs, partition
+from frit.torch._storage import keep_storage
+from frit.torch._training import split_passes
 
 
-def _compile_graph(module: fx.GraphModule, _: Sequence[Any], options: Options) -> Any:
-    forward = partition(module, options).forward
-
+def _box(host: Callable[..., Any]) -> Any:
     def run(arguments: list[Any]) -> Any:
         # AOTAutograd does autograd's bookkeeping, so the host's views and copies must do none.
         with torch._C._AutoDispatchBelowADInplaceOrView():
             values = arguments.copy()
             arguments.clear()
-            return forward(*values)
+            return host(*values)
 
     run._boxed_call = True  # type: ignore[attr-defined]
     return run
+
+
+def _compile_forward(module: fx.GraphModule, _: Sequence[Any], options: Options) -> Any:
+    # Frit overwrites no saved tensor. Told otherwise, PyTorch refuses `retain_graph=True`.
+    context = TracingContext.try_get()
+    if context and context.fw_metadata and context.fw_metadata.bw_donated_idxs:
+        context.fw_metadata.bw_donated_idxs.clear()
+    host = partition(module, options)
+    compile_programs(host)
+    return _box(host.forward)
+
+
+def _compile_backward(module: fx.GraphModule, _: Sequence[Any], options: Options) -> Any:
+    host = partition(module, options)
+    # Otherwise the programs wait for a backward pass, which may never come.
+    if torch._functorch.config.force_non_lazy_backward_lowering:
+        compile_programs(host)
+    return refusing_double_backward(module, _box(host.forward))
+
+
+def _compile_stretch(module: fx.GraphModule, inputs: Sequence[Any], options: Options) -> Any:
+    trace = aot_autograd(
+        fw_compiler=functools.partial(_compile_forward, options=options),
+        bw_compiler=functools.partial(_compile_backward, options=options),
+        decompositions=get_decompositions(),
+        partition_fn=split_passes,
+        keep_inference_input_mutations=True,
+    )
+    # Dynamo can suppress only the errors that this call raises, so the backward pass cannot wait.
+    config = torch._functorch.config
+    is_early = torch._dynamo.config.suppress_errors or config.force_non_lazy_backward_lowering
+    with (
+        config.patch(force_non_lazy_backward_lowering=is_early),
+        capturing_attention(),
+        checking_composites(),
+        tracing_tangents(module),
+    ):
+        return keep_storage(module, trace(module, inputs), options)
 
 
 def backend(
@@ -37,15 +82,14 @@ def backend(
     options: Mapping[str, Any] | None = None,
     mode: str | None = None,
 ) -> Callable[..., Any]:
-    """Compiles a graph from Dynamo, and its backward graph if it needs one."""
-    if mode not in (None, "default"):
-        raise ArgumentError(f"Frit has no modes, found {mode!r}")
-    compiler = functools.partial(_compile_graph, options=Options.read(options or {}))
-    trace = aot_autograd(
-        fw_compiler=compiler,
-        decompositions=get_decompositions(),
-        partition_fn=min_cut_rematerialization_partition,
-        keep_inference_input_mutations=True,
-    )
-    with capturing_attention():
-        return trace(module, example_inputs)
+    """Compiles a graph from Dynamo, and its backward graph if it needs one.
+
+    The modes tune Inductor. Frit takes each, and compiles the same programs.
+    """
+    modes = list(torch._inductor.list_mode_options())
+    if mode not in (None, *modes):
+        raise ArgumentError(f"expected a mode among {modes}, found {mode!r}")
+    chosen = Options.read(options or {})
+    keep_attention_strides(module)
+    compile = functools.partial(_compile_stretch, options=chosen)
+    return serve_tangents(module, compile_between_effects(module, example_inputs, compile), chosen)

@@ -27,9 +27,17 @@ def get_example(node: fx.Node) -> Any:
 
 
 def get_tensors(node: fx.Node) -> list[torch.Tensor]:
-    example = get_example(node)
-    found = example if isinstance(example, list | tuple) else [example]
-    return [each for each in found if isinstance(each, torch.Tensor)]
+    return _list_tensors(get_example(node))
+
+
+def _list_tensors(example: Any) -> list[torch.Tensor]:
+    if isinstance(example, list | tuple):
+        return [tensor for each in example for tensor in _list_tensors(each)]
+    return [example] if isinstance(example, torch.Tensor) else []
+
+
+def is_view(node: fx.Node) -> bool:
+    return isinstance(node.target, torch._ops.OpOverload) and node.target.is_view
 
 
 def is_number(tensor: torch.Tensor) -> bool:
@@ -93,7 +101,7 @@ class Importer:
             return
 
         self._builder.location = f"{node.target} %{node.name}"
-        out = Result(self._builder, get_example(node))
+        out = Result(self._builder, get_example(node), node)
         if out.is_tensor and any(known(size == 0) for size in out.shape):
             self._values[node] = out.full(0)
         else:
@@ -136,8 +144,9 @@ class Importer:
                 continue
             try:
                 inner.lower(node)
-            except UnsupportedError:
-                raise UnsupportedError(f"its body holds {node.target}") from None
+            except UnsupportedError as refusal:
+                why = f", and {refusal}" if str(refusal) else ", which Frit lacks"
+                raise UnsupportedError(f"its body holds {node.target}{why}") from None
         self._builder.location = location
         outputs = pytree.tree_leaves(graph.output_node().args[0])
         return [None if each is None else inner.read(each) for each in outputs]

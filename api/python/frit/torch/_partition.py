@@ -1,7 +1,8 @@
 """Splits an ATen graph into compiled programs, and a host graph that calls them.
 
 The nodes are taken in order. Each that Frit can compute joins the open part of
-its device. Any other runs on the host, which first closes the parts it reads.
+its device. Any other runs on the host, which first closes the parts it reads,
+or all of them if it has a side effect.
 
 A view belongs to no part. A program that reads one translates it, and where the
 host needs one it takes it of the real tensor. So outputs alias just as in eager.
@@ -9,7 +10,6 @@ host needs one it takes it of the real tensor. So outputs alias just as in eager
 
 import contextlib
 import operator
-import warnings
 from typing import Any
 
 import sympy
@@ -17,8 +17,11 @@ import torch
 from torch import fx
 from torch._ops import HigherOrderOperator, OpOverload
 
-from frit.torch._errors import EagerWarning, UnsupportedError
-from frit.torch._importer import Importer, get_example, get_tensors, is_number
+from frit.torch._effects import has_effect, is_collective, returns_nothing
+from frit.torch._errors import UnsupportedError
+from frit.torch._fallbacks import name_op, report
+from frit.torch._graphs import walk
+from frit.torch._importer import Importer, get_example, get_tensors, is_number, is_view
 from frit.torch._ir.builder import Builder, Parameter
 from frit.torch._ir.value import Value
 from frit.torch._lowerings import LOWERINGS
@@ -44,12 +47,8 @@ _HOST_OPS = {
     aten.sym_stride,
 }
 
-#: The ops that this process has warned of.
-warned: set[str] = set()
-
-
-def _is_view(node: fx.Node) -> bool:
-    return isinstance(node.target, OpOverload) and node.target.is_view
+#: Higher-order ops that the host runs, on bodies that are compiled.
+_CONTROL_FLOW = {"cond", "invoke_subgraph", "map_impl", "while_loop", "while_loop_stack_output"}
 
 
 def _is_transfer(node: fx.Node) -> bool:
@@ -60,16 +59,35 @@ def _is_transfer(node: fx.Node) -> bool:
     return any(each.device != get_example(node).device for each in sources)
 
 
+def _is_control_flow(node: fx.Node) -> bool:
+    return isinstance(node.target, HigherOrderOperator) and node.target.name() in _CONTROL_FLOW
+
+
 def _belongs_on_host(node: fx.Node) -> bool:
-    if isinstance(node.target, OpOverload):
-        return node.target.overloadpacket in _HOST_OPS or _is_transfer(node)
-    return not isinstance(node.target, HigherOrderOperator)
+    op: Any = node.args[1] if node.target is torch.ops.higher_order.with_effects else node.target
+    if isinstance(op, OpOverload):
+        computes_nothing = op.overloadpacket in _HOST_OPS or returns_nothing(op)
+        return computes_nothing or is_collective(op) or _is_transfer(node)
+    if isinstance(op, HigherOrderOperator):
+        return op.name() == "print" or _is_control_flow(node)
+    return True
 
 
-def _name_op(node: fx.Node) -> str:
-    """A higher-order op that only wraps another goes by the name of that."""
-    wrapped = [each for each in node.args if isinstance(each, OpOverload)]
-    return str(wrapped[0] if wrapped else node.target)
+def _must_follow_all(node: fx.Node) -> bool:
+    """Whether it may write what earlier nodes read, or its place among them can be observed.
+
+    An assert need not wait: what precedes it writes no input, and what follows it stays behind it.
+    """
+    if not isinstance(node.target, OpOverload):
+        return has_effect(node)
+    is_assert = node.target.overloadpacket in _HOST_OPS
+    return node.target._schema.is_mutable or (has_effect(node) and not is_assert)
+
+
+def _list_items(node: fx.Node) -> list[fx.Node]:
+    """The nodes that take the results of `node` out of their tuples and lists."""
+    items = [user for user in node.users if user.target is operator.getitem]
+    return [each for item in items for each in (item, *_list_items(item))]
 
 
 class _Partitioner:
@@ -104,15 +122,15 @@ class _Partitioner:
             return
         if _belongs_on_host(node):
             return self._run_on_host(node)
-        with_items = [node, *(user for user in node.users if user.target is operator.getitem)]
+        with_items = [node, *_list_items(node)]
         try:
             device = self._try_to_lower(node)
         except UnsupportedError as refusal:
             # A view that is taken on the host is still free: programs read any strides.
-            if not _is_view(node):
-                self._report(node, str(refusal))
+            if not is_view(node):
+                report(node, name_op(node), str(refusal), self._options)
             return self._run_on_host(node)
-        if _is_view(node):
+        if is_view(node):
             source = node.all_input_nodes[0]
             self._bases.update(dict.fromkeys(with_items, self._bases.get(source, source)))
         else:
@@ -125,22 +143,15 @@ class _Partitioner:
         if device.type not in ("cpu", "cuda"):
             raise UnsupportedError(f"Frit has no device {device}")
         if not (self._trusting and node.target in LOWERINGS):
-            Importer(Builder(), device, lambda _: False).lower(node)
+            Importer(self._make_builder(device), device, lambda _: False).lower(node)
         return device
 
-    def _report(self, node: fx.Node, reason: str) -> None:
-        name = _name_op(node)
-        message = f"Frit cannot compile {name}" + (f" here, as {reason}" if reason else "")
-        if self._options.strict:
-            place = (node.stack_trace or "").rstrip()
-            raise UnsupportedError(f"{message}, and the backend is strict\n{place}".rstrip())
-        if name not in warned:
-            warned.add(name)
-            warnings.warn(f"{message}; PyTorch runs it", EagerWarning, stacklevel=1)
+    def _make_builder(self, device: torch.device) -> Builder:
+        return Builder(has_f64="float64=false" not in self._options.choose_device(device).target)
 
     def _find_parts(self, node: fx.Node) -> list[torch.device]:
-        """The open parts that must run before `node`: all, if it may write what they read."""
-        if isinstance(node.target, OpOverload) and node.target._schema.is_mutable:
+        """The open parts that must run before `node`."""
+        if _must_follow_all(node):
             return list(self._parts)
         read = [self._bases.get(each, each) for each in node.all_input_nodes]
         return [device for device, part in self._parts.items() if any(n in part for n in read)]
@@ -162,9 +173,8 @@ class _Partitioner:
         self._close(*self._find_parts(node))
         self._define(node, self._copy(node))
         if get_tensors(node):
-            for user in node.users:
-                if user.target is operator.getitem:
-                    self._define(user, self._copy(user))
+            for item in _list_items(node):
+                self._define(item, self._copy(item))
 
     def _fetch(self, node: fx.Node) -> Any:
         if node not in self._on_host:
@@ -194,7 +204,7 @@ class _Partitioner:
         def is_inline(node: fx.Node) -> bool:
             return node in self._bases and get_tensors(node)[0].device == device
 
-        builder = Builder()
+        builder = self._make_builder(device)
         importer = Importer(builder, device, is_inline)
         for node in part:
             importer.lower(node)
@@ -209,6 +219,9 @@ class _Partitioner:
         plans = [export(node, importer.read(node), self._symbols) for node in exported]
         results = [plan.result for plan in plans]
         program = Program(builder.arguments, builder.get_body(), results, device, self._options)
+        program.expect(
+            [get_example(x) if isinstance(x, fx.Node) else None for x in builder.sources]
+        )
 
         pairs = zip(builder.sources, builder.arguments, strict=True)
         arguments = [self._pass(source, parameter, device) for source, parameter in pairs]
@@ -234,8 +247,28 @@ class _Partitioner:
         return self._graph.call_method("to", (value, device))
 
 
-def partition(module: fx.GraphModule, options: Options) -> fx.GraphModule:
+def _partition_graph(module: fx.GraphModule, options: Options) -> fx.GraphModule:
     # Few lowerings ever refuse, and trying each beforehand doubles the work.
     with contextlib.suppress(UnsupportedError):
         return _Partitioner(module, options, trusting=True).run()
     return _Partitioner(module, options, trusting=False).run()
+
+
+def partition(module: fx.GraphModule, options: Options) -> fx.GraphModule:
+    host = _partition_graph(module, options)
+    bodies = {
+        str(node.target): body
+        for node in host.graph.find_nodes(op="get_attr")
+        if isinstance(body := get_example(node), fx.GraphModule)
+        and all(map(_is_control_flow, node.users))
+    }
+    for name, body in bodies.items():
+        host.add_submodule(name, partition(body, options))
+    return host
+
+
+def compile_programs(host: fx.GraphModule) -> None:
+    """Compiles the host's programs before their first call."""
+    for node in walk(host):
+        if isinstance(program := getattr(node.target, "__self__", None), Program):
+            program.prepare()

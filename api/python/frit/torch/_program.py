@@ -14,7 +14,10 @@ from torch._subclasses.fake_tensor import unset_fake_temporarily
 from frit._cache import compile_cached
 from frit._function import Function
 from frit._launch import Launch, Launches
+from frit._module import Module
 from frit.torch._ir.builder import Parameter
+from frit.torch._ir.types import same
+from frit.torch._layouts import is_dense
 from frit.torch._options import Options
 
 #: The alignment, in bytes, that lets a GPU read whole vectors.
@@ -42,11 +45,21 @@ def _spell(parameter: Parameter, layout: Layout, donated: bool = False) -> str:
 
 def _get_strides(parameter: Parameter, tensor: torch.Tensor) -> Strides:
     """The strides to compile for. Those that vary with run-time sizes stay open."""
-    found = tensor.stride()
-    if "?" not in parameter.type:
-        return found
-    pairs = zip(found, parameter.strides or (), strict=True)
-    return tuple(stride if stride == traced else None for stride, traced in pairs)
+    is_static = "?" not in parameter.type
+    return tuple(
+        stride if stride == traced or (is_static and traced is not None) else None
+        for stride, traced in zip(tensor.stride(), parameter.strides or (), strict=True)
+    )
+
+
+def _get_traced_layout(parameter: Parameter, example: torch.Tensor | None, mask: int) -> Layout:
+    if example is None:
+        return None, False
+    is_empty = any(same(size, 0) for size in example.shape)
+    is_row_major = is_empty or is_dense(example, list(range(example.ndim)))
+    offset: Any = example.storage_offset()
+    offset = offset if isinstance(offset, int) else offset.node.hint or 0
+    return None if is_row_major else parameter.strides, offset * example.itemsize & mask != 0
 
 
 def _align(value: Any) -> Any:
@@ -88,8 +101,21 @@ class Program:
             for each in self._tensors.values()
         ]
         self._functions: dict[tuple[Layout, ...], Function] = {}
+        self._expected: tuple[Layout, ...] = ()
+        #: The text and the module that `prepare` made, until a call has those layouts.
+        self._prepared: dict[tuple[Layout, ...], tuple[str, Module]] = {}
         self._compiling = threading.Lock()
         self._launches = Launches()
+
+    def expect(self, examples: Sequence[torch.Tensor | None]) -> None:
+        """Notes the layouts of the arguments as they were traced."""
+        examples = [*examples, None]
+        pairs = zip(self._tensors.items(), self._masks, strict=True)
+        self._expected = tuple(_get_traced_layout(x, examples[i], mask) for (i, x), mask in pairs)
+
+    def prepare(self) -> None:
+        """Compiles for those layouts."""
+        self._prepared[self._expected] = self._compile(self._expected)
 
     def __call__(self, *values: Any) -> Sequence[torch.Tensor]:
         values += self._extra
@@ -122,10 +148,14 @@ class Program:
         if layouts not in self._functions:
             with self._compiling:
                 if layouts not in self._functions:
-                    self._functions[layouts] = self._compile(layouts)
+                    prepared = self._prepared.pop(layouts, None)
+                    source, module = prepared or self._compile(layouts)
+                    if self._options.on_compile:
+                        self._options.on_compile(source, module)
+                    self._functions[layouts] = module["main"]
         return self._functions[layouts]
 
-    def _compile(self, key: tuple[Layout, ...]) -> Function:
+    def _compile(self, key: tuple[Layout, ...]) -> tuple[str, Module]:
         layouts = dict(zip(self._tensors, key, strict=True))
         donated = {each.replaces for each in self._results if each.replaces is not None}
         while True:
@@ -138,11 +168,8 @@ class Program:
                 if found.reuses not in (None, wanted.replaces)
             }
             if not strays:
-                break
+                return source, module
             donated -= strays
-        if self._options.on_compile:
-            self._options.on_compile(source, module)
-        return module["main"]
 
     def _write(self, layouts: dict[int, Layout], donated: set[int]) -> str:
         arguments = ",\n    ".join(
@@ -152,10 +179,11 @@ class Program:
         results = []
         for each in self._results:
             layout: Layout = (each.strides, False)
-            if each.replaces in donated and (
-                layouts[each.replaces][0] is None or "?" not in each.type
-            ):
-                layout = layouts[each.replaces]
+            if each.replaces in donated:
+                strides = layouts[each.replaces][0]
+                # A result can declare only strides that are static, as its shape must then be.
+                if strides is None or ("?" not in each.type and None not in strides):
+                    layout = layouts[each.replaces]
             results.append(_spell(each, layout))
         names = ", ".join(each.name for each in self._results)
         types = ", ".join(each.type for each in self._results)

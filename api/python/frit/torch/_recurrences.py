@@ -1,20 +1,23 @@
 """The selective scan and the gated delta rule, as functions of PyTorch's tensors.
 
-Each is an op that lowers to its namesake in the `fused` dialect. Its gradient is
-a second op, which lowers to what `frit.vjp` makes of the first. That needs only
-the inputs, so autograd saves nothing else.
+Each is an op that lowers to its namesake in the `fused` dialect. Given steps of
+differentiation, the same op lowers to what `frit.vjp` and `frit.jvp` make of that.
+A derivative needs only the inputs, so autograd saves nothing else.
 """
 
 import functools
+import json
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from frit._autograd import Derivative, apply
 from frit._errors import ArgumentError
 from frit.torch._ir.builder import Parameter
-from frit.torch._ir.gradients import spell_gradients
+from frit.torch._ir.gradients import spell_derivative
 from frit.torch._ir.types import spell_type
 from frit.torch._options import Options
 from frit.torch._program import Program
@@ -26,18 +29,18 @@ _AXES = {
         q="BSHN", k="BSHN", v="BSHV", g="BSH", beta="BSH", state="BHNV", y="BSHV"
     ),
 }
+#: A tensor's element type, and the letters of its axes.
+_Kind = tuple[torch.dtype, str]
 
 
-def _measure(name: str, operands: Sequence[Tensor | None]) -> dict[str, Any]:
+def _measure(name: str, operands: Sequence[Any]) -> dict[str, Any]:
     """The extent of each axis, on which the operands must agree."""
     sizes: dict[str, Any] = {}
     for (label, axes), tensor in zip(_AXES[name].items(), operands, strict=False):
-        if tensor is None:
-            continue
-        if not tensor.is_floating_point():
+        if not tensor.dtype.is_floating_point:
             raise ArgumentError(f"{name}: expected floats in '{label}', found {tensor.dtype}")
         expected = [sizes.get(axis, axis) for axis in axes]
-        if tensor.ndim != len(axes) or any(
+        if len(tensor.shape) != len(axes) or any(
             sizes.setdefault(axis, size) != size
             for axis, size in zip(axes, tensor.shape, strict=False)
         ):
@@ -48,19 +51,40 @@ def _measure(name: str, operands: Sequence[Tensor | None]) -> dict[str, Any]:
     return sizes
 
 
-def _get_state_type(dtypes: Sequence[torch.dtype]) -> torch.dtype:
-    return torch.float64 if torch.float64 in dtypes else torch.float32
+def _spell_steps(steps: Sequence[Derivative]) -> str:
+    return json.dumps(steps) if steps else ""
 
 
-def _infer(name: str, *operands: Any) -> tuple[Tensor, Tensor]:
-    sizes, first = _measure(name, operands), operands[0]
-    wide = _get_state_type([each.dtype for each in operands if each is not None])
-    y, state = ([sizes[axis] for axis in _AXES[name][label]] for label in ("y", "state"))
-    return first.new_empty(y), first.new_empty(state, dtype=wide)
+def parse_steps(text: str) -> list[Derivative]:
+    return [Derivative(is_reverse, tuple(wrt)) for is_reverse, wrt in json.loads(text or "[]")]
 
 
-def _infer_gradients(*operands: Any) -> list[Tensor]:
-    return [each.new_empty(each.shape) for each in operands[:-2] if each is not None]
+def _get_signature(
+    name: str, dtypes: Sequence[torch.dtype], steps: Sequence[Derivative]
+) -> tuple[list[_Kind], list[_Kind]]:
+    """The arguments and the results of a derivative, for operands of these types."""
+    axes, wide = _AXES[name], torch.float64 if torch.float64 in dtypes else torch.float32
+    arguments = list(zip(dtypes, axes.values(), strict=False))
+    results = [(dtypes[0], axes["y"]), (wide, axes["state"])]
+    for is_reverse, wrt in steps:
+        chosen = [arguments[i] for i in wrt]
+        arguments += results if is_reverse else chosen
+        results = chosen if is_reverse else results * 2
+    return arguments, results
+
+
+def infer_results(
+    name: str, operands: Sequence[Any], steps: Sequence[Derivative]
+) -> list[tuple[torch.dtype, list[Any]]]:
+    """The element type and the shape of each."""
+    sizes = _measure(name, operands)
+    _, results = _get_signature(name, [each.dtype for each in operands], steps)
+    return [(dtype, [sizes[axis] for axis in axes]) for dtype, axes in results]
+
+
+def _infer(name: str, operands: list[Tensor], seeds: list[Tensor], steps: str) -> list[Tensor]:
+    results = infer_results(name, operands, parse_steps(steps))
+    return [operands[0].new_empty(shape, dtype=dtype) for dtype, shape in results]
 
 
 def spell_op(name: str, operands: Sequence[Parameter], results: Sequence[str]) -> str:
@@ -77,67 +101,69 @@ def _get_program(
     dtypes: tuple[torch.dtype, ...],
     fixed: tuple[tuple[str, int], ...],
     device: torch.device,
-    is_backward: bool,
+    steps: str,
 ) -> Program:
-    def describe(value: str, label: str, dtype: torch.dtype, is_argument: bool) -> Parameter:
-        shape = [dict(fixed).get(axis) for axis in _AXES[name][label]]
+    def describe(value: str, kind: _Kind, is_argument: bool = False) -> Parameter:
+        dtype, axes = kind
+        shape = [dict(fixed).get(axis) for axis in axes]
         strides = (*[None] * (len(shape) - 1), 1) if is_argument else None
         return Parameter(value, spell_type(dtype, shape), dtype, strides)
 
-    pairs = list(zip(_AXES[name], dtypes, strict=False))
-    arguments = [describe(f"%{label}", label, dtype, True) for label, dtype in pairs]
-    results = [
-        describe("%y", "y", dtypes[0], is_backward),
-        describe("%final", "state", _get_state_type(dtypes), is_backward),
-    ]
-    if not is_backward:
-        body = f"  %y, %final = {spell_op(name, arguments, [each.type for each in results])}"
-        return Program(arguments, body, results, device, Options())
-    lines, names = spell_gradients(functools.partial(spell_op, name), arguments, results, "%d_")
-    gradients = [describe(value, *pair, False) for value, pair in zip(names, pairs, strict=True)]
-    return Program(arguments + results, "\n".join(lines), gradients, device, Options())
+    taken, given = _get_signature(name, dtypes, parse_steps(steps))
+    arguments = [describe(f"%arg{i}", kind, is_argument=True) for i, kind in enumerate(taken)]
+    operands, seeds = arguments[: len(dtypes)], arguments[len(dtypes) :]
+    types = [describe("", kind).type for kind in _get_signature(name, dtypes, [])[1]]
+    spell = functools.partial(spell_op, name)
+    if steps:
+        lines, names = spell_derivative(spell, operands, types, parse_steps(steps), seeds, "%d_")
+    else:
+        lines, names = [f"  %y, %final = {spell(operands, types)}"], ["%y", "%final"]
+    return Program(arguments, "\n".join(lines), [*map(describe, names, given)], device, Options())
 
 
-def _run(name: str, *given: Any) -> Sequence[Tensor]:
-    """Serves a call from outside `torch.compile`: of the gradient, if it has cotangents."""
-    operands, cotangents = given[:6], given[6:]
-    tensors = [each for each in operands if each is not None]
+def _run(name: str, operands: list[Tensor], seeds: list[Tensor], steps: str) -> list[Tensor]:
+    """Serves a call from outside `torch.compile`."""
     fixed = tuple(item for item in _measure(name, operands).items() if item[0] not in "BS")
-    dtypes = tuple(each.dtype for each in tensors)
-    program = _get_program(name, dtypes, fixed, tensors[0].device, bool(cotangents))
-    results = program(*tensors, *cotangents)
-    return list(results) if cotangents else tuple(results)
+    dtypes = tuple(each.dtype for each in operands)
+    return list(_get_program(name, dtypes, fixed, operands[0].device, steps)(*operands, *seeds))
 
 
-def _save(ctx: Any, inputs: Sequence[Tensor | None], output: object) -> None:
-    ctx.save_for_backward(*inputs)
+@dataclass(frozen=True)
+class _Recurrence:
+    """A recurrence of `count` operands, or a derivative of it, as autograd calls it."""
+
+    name: str
+    count: int
+    steps: tuple[Derivative, ...] = ()
+
+    def run(self, *arguments: Tensor) -> Any:
+        operands, seeds = arguments[: self.count], arguments[self.count :]
+        with torch._C._AutoDispatchBelowAutograd():
+            return getattr(torch.ops.frit, self.name)(operands, seeds, _spell_steps(self.steps))
+
+    def derive(self, derivative: Derivative) -> "_Recurrence":
+        return _Recurrence(self.name, self.count, (*self.steps, derivative))
 
 
-def _pull_back(name: str, ctx: Any, *cotangents: Tensor) -> tuple[Tensor | None, ...]:
-    gradients = getattr(torch.ops.frit, f"{name}_backward")(*ctx.saved_tensors, *cotangents)
-    return (*gradients, None)[:6]
-
-
-def _refuse_again(name: str, *_: object) -> None:
-    raise NotImplementedError(f"frit.torch.{name} has no second derivative")
-
-
-def _define(name: str) -> None:
-    operands = ", ".join(f"Tensor {label}" for label in list(_AXES[name])[:5]) + ", Tensor? state"
-    forward, backward = f"frit::{name}", f"frit::{name}_backward"
-    torch.library.define(forward, f"({operands}) -> (Tensor, Tensor)")
-    torch.library.define(backward, f"({operands}, Tensor grad_y, Tensor grad_state) -> Tensor[]")
-    for op in (forward, backward):
-        torch.library.impl(op, ("cpu", "cuda"), functools.partial(_run, name))
-    torch.library.register_fake(forward, functools.partial(_infer, name))
-    torch.library.register_fake(backward, _infer_gradients)
-    pull_back = functools.partial(_pull_back, name)
-    torch.library.register_autograd(forward, pull_back, setup_context=_save)
-    torch.library.register_autograd(backward, functools.partial(_refuse_again, name))
+def _record(name: str, operands: list[Tensor], seeds: list[Tensor], steps: str) -> list[Tensor]:
+    """Serves autograd where the op itself is called, as in an exported program."""
+    function = _Recurrence(name, len(operands), tuple(parse_steps(steps)))
+    return list(apply(function, *operands, *seeds))
 
 
 for _name in _AXES:
-    _define(_name)
+    _op = f"frit::{_name}"
+    torch.library.define(_op, "(Tensor[] operands, Tensor[] seeds, str steps) -> Tensor[]")
+    torch.library.impl(_op, ("cpu", "cuda"), functools.partial(_run, _name))
+    torch.library.impl(_op, "Autograd", functools.partial(_record, _name))
+    torch.library.register_fake(_op, functools.partial(_infer, _name))
+
+
+# Dynamo would break the graph at an autograd function that has a rule for forward mode.
+@torch.compiler.allow_in_graph  # type: ignore[untyped-decorator]
+def _recur(name: str, *operands: Tensor | None) -> Sequence[Tensor]:
+    tensors = operands[:-1] if operands[-1] is None else operands
+    return apply(_Recurrence(name, len(tensors)), *tensors)
 
 
 def selective_scan(
@@ -156,7 +182,7 @@ def selective_scan(
     h is [B, C, N], and starts from `state` or from zero. Returns y, or (y, h) if
     `state` is given or `return_state` is set.
     """
-    results = torch.ops.frit.selective_scan(x, delta, a, b, c, state)
+    results = _recur("selective_scan", x, delta, a, b, c, state)
     return results if return_state or state is not None else results[0]
 
 
@@ -176,5 +202,5 @@ def gated_delta_net(
     M is [B, H, N, V], and starts from `state` or from zero. Returns y, or (y, M) if
     `state` is given or `return_state` is set.
     """
-    results = torch.ops.frit.gated_delta_net(q, k, v, g, beta, state)
+    results = _recur("gated_delta_net", q, k, v, g, beta, state)
     return results if return_state or state is not None else results[0]

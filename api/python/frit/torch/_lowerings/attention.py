@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 import torch
 
-import frit.torch._attention  # noqa: F401
+import frit.torch._attention_ops  # noqa: F401
+from frit._autograd import Derivative
 from frit.torch._ir import gradients, ops
 from frit.torch._ir.builder import Parameter
 from frit.torch._ir.types import same
@@ -62,4 +63,10 @@ def _attention_backward(
         types = ", ".join(x.type for x in given)
         return f"{head.format(*(x.name for x in given))} : ({types}) -> {results[0]}"
 
-    return gradients.pull_back(spell, operands, [grad], count)
+    names = gradients.differentiate(
+        spell, operands, [grad.type], [Derivative(True, tuple(range(count)))], [grad]
+    )
+    return [
+        Value(grad.builder, name, x.dtype, x.shape)
+        for name, x in zip(names, operands, strict=False)
+    ]

@@ -10,16 +10,19 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+from torch._prims.rng_prims import run_with_rng_state
 
 from frit.torch._errors import UnsupportedError
 from frit.torch._ir import ops
-from frit.torch._ir.builder import Parameter
+from frit.torch._ir.builder import Builder, Parameter
 from frit.torch._ir.types import known, widen
 from frit.torch._ir.value import Operand, Value, apply, call, scalar
-from frit.torch._lowerings.registry import Result, lowers
+from frit.torch._lowerings.registry import LOWERINGS, Result, lowers
 
 #: The source of an argument that is to be a new key at each call.
 KEY = object()
+#: Takes a key, a random op and its arguments. It gives the same numbers for the same key.
+KEYED = run_with_rng_state
 _ROTATIONS = ((13, 15, 26, 6), (17, 29, 16, 24))
 _PARITY = 0x1BD11BDA
 _PRECISIONS = {torch.bfloat16: 8, torch.float16: 11, torch.float32: 24, torch.float64: 53}
@@ -42,14 +45,28 @@ def _threefry(key0: Value, key1: Value, a: Value, b: Value) -> tuple[Value, Valu
     return a, b
 
 
+class _KeyedResult(Result):
+    """The result of a draw that has a key of its own."""
+
+    def __init__(self, out: Result, key: Value) -> None:
+        super().__init__(out.builder, out.example)
+        self.key = key
+
+
+def _take_key(builder: Builder) -> tuple[Value, int]:
+    """The program's key, and the number of the next draw under it."""
+    key, number = Value(builder, "%key", torch.int32, [2]), next(builder.draws)
+    if number == 0:
+        builder.add_argument(KEY, Parameter(key.name, key.type, key.dtype, (1,)))
+    return key, number
+
+
 def _generate(out: Result, shape_words: Callable[..., Value], *operands: Operand) -> Value:
     """Each element is `shape_words` of two random words, and of `operands`."""
     builder, count = out.builder, math.prod(out.shape)
     if builder.is_in_region:
         raise UnsupportedError("each step of the loop would get the same numbers")
-    key, number = Value(builder, "%key", torch.int32, [2]), next(builder.draws)
-    if number == 0:
-        builder.add_argument(KEY, Parameter(key.name, key.type, key.dtype, (1,)))
+    key, number = (out.key, 0) if isinstance(out, _KeyedResult) else _take_key(builder)
     counter = torch.uint32 if known(count <= 2**31) else torch.uint64
     positions = ops.reshape(ops.iota(builder, [count], 0, counter), out.shape)
 
@@ -116,3 +133,14 @@ def _randint(out: Result, low: Operand, high: Operand, *_: Any) -> Value:
 lowers("randint.default")(lambda out, high, *_: _randint(out, 0, high))
 lowers("randint_like.default")(lambda out, like, high, *_: _randint(out, 0, high))
 lowers("randint_like.low_dtype")(lambda out, like, low, high, *_: _randint(out, low, high))
+
+
+def _draw_with_key(out: Result, key: Value, op: Any, *arguments: Any) -> Any:
+    if key.dtype != torch.int32:
+        # PyTorch passes its generator's state, for a draw that Frit lacks.
+        raise UnsupportedError("")
+    defaults = [each.default_value for each in op._schema.arguments[len(arguments) :]]
+    return LOWERINGS[op](_KeyedResult(out, key), *arguments, *defaults)
+
+
+LOWERINGS[KEYED] = _draw_with_key

@@ -8,8 +8,9 @@ from typing import Any
 
 import torch
 
+from frit.torch._errors import UnsupportedError
 from frit.torch._ir import gradients, ops
-from frit.torch._ir.types import spell_type, widen
+from frit.torch._ir.types import known, spell_type, widen
 from frit.torch._ir.value import (
     Value,
     apply,
@@ -20,7 +21,10 @@ from frit.torch._ir.value import (
     where,
 )
 from frit.torch._lowerings.registry import LOWERINGS, Result, lowers, wrap
-from frit.torch._recurrences import spell_op
+from frit.torch._recurrences import infer_results, parse_steps, spell_op
+
+#: Up to this many steps, the rounding errors of f32 add up to at most 2 parts in 100,000.
+_SHORT = 256
 
 
 def _accumulate(
@@ -29,6 +33,12 @@ def _accumulate(
     axis, x = wrap(axis, x), x.to(out.dtype).to(widen(out.dtype))
     if x.rank == 0:
         return x
+    # The compiler keeps a sum from drifting. Any other long total is carried in f64, as in eager.
+    is_long = not known(x.shape[axis] <= _SHORT)
+    if is_long and x.dtype.is_floating_point and combine is not operator.add:
+        if not x.builder.has_f64:
+            raise UnsupportedError("a long running total needs f64, which the device lacks")
+        x = x.to(torch.float64)
 
     def step(now: list[Value], states: list[Value]) -> tuple[list[Value], list[Value]]:
         total = [apply(combine, states[0], now[0])]
@@ -87,19 +97,15 @@ def _scan(
 LOWERINGS[torch.ops.higher_order.scan] = _scan
 
 
-def _recur(name: str, out: Result, *operands: Value | None) -> list[Value]:
-    types = [(out[i].dtype, out[i].shape) for i in (0, 1)]
-    given = gradients.describe([each for each in operands if each is not None])
-    op = spell_op(name, given, [spell_type(*each) for each in types])
-    names = out.builder.emit_located(op, count=2)
-    return [Value(out.builder, name, *type) for name, type in zip(names, types, strict=True)]
-
-
-def _recur_backward(name: str, out: Result, *given: Value | None) -> list[Value]:
-    values = [each for each in given if each is not None]
-    return gradients.pull_back(functools.partial(spell_op, name), values[:-2], values[-2:])
+def _recur(name: str, out: Result, operands: list[Value], seeds: list[Value], steps: str) -> Any:
+    spell, given = functools.partial(spell_op, name), gradients.describe(operands)
+    types = [spell_type(*each) for each in infer_results(name, operands, [])]
+    if steps:
+        names = gradients.differentiate(spell, operands, types, parse_steps(steps), seeds)
+    else:
+        names = out.builder.emit_located(spell(given, types), count=2)
+    return [Value(out.builder, each, out[i].dtype, out[i].shape) for i, each in enumerate(names)]
 
 
 for _name in ("selective_scan", "gated_delta_net"):
     lowers(f"frit::{_name}.default")(functools.partial(_recur, _name))
-    lowers(f"frit::{_name}_backward.default")(functools.partial(_recur_backward, _name))

@@ -1,0 +1,247 @@
+"""Splits a training graph into its forward and its backward pass.
+
+PyTorch's min-cut partitioner chooses what the forward pass saves, and what the
+backward pass computes again. It takes every op to be a pure function of tensors
+that never change. This module mends its input and its output where that is untrue.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import fx
+from torch._functorch import config, partitioners
+from torch._functorch._aot_autograd import descriptors
+from torch._functorch.compile_utils import fx_graph_cse
+from torch._ops import OpOverload
+from torch.fx.experimental.proxy_tensor import py_sym_types
+from torch.utils import _pytree as pytree
+from torch.utils.checkpoint import CheckpointPolicy
+
+from frit.torch._effects import has_effect
+from frit.torch._errors import UnsupportedError
+from frit.torch._importer import Importer, get_example, get_tensors, is_view
+from frit.torch._ir.builder import Builder
+from frit.torch._lowerings.random import KEYED, draw_key
+
+aten = torch.ops.aten
+_DISTINCT = "frit_distinct"
+
+
+def _is_random(node: fx.Node) -> bool:
+    """Whether it draws from a generator, itself or in the body of a higher-order op."""
+    if node.op == "get_attr" and isinstance(body := get_example(node), fx.GraphModule):
+        return any(map(_is_random, body.graph.nodes))
+    if isinstance(node.target, OpOverload):
+        return torch.Tag.nondeterministic_seeded in node.target.tags
+    bodies = [each for each in node.all_input_nodes if each.op == "get_attr"]
+    return node.target is draw_key or any(map(_is_random, bodies))
+
+
+def _is_of_backward(node: fx.Node) -> bool:
+    return node.meta.get("partitioner_tag") in ("is_backward", "must_be_in_backward")
+
+
+def _insert(graph: fx.Graph, like: fx.Node, target: Callable[..., Any], *operands: Any) -> fx.Node:
+    """Adds a call, on the model's line of `like`."""
+    node = graph.call_function(target, operands)
+    node.stack_trace = like.stack_trace
+    with get_example(like).fake_mode:
+        node.meta["val"] = target(*fx.map_arg(operands, get_example))
+    return node
+
+
+# Before the split
+
+
+def _merge_duplicates(joint: fx.GraphModule) -> None:
+    """PyTorch's pass would also merge equal calls of most random ops, and of ops with effects.
+
+    So each of those gets a keyword of its own while the pass runs.
+    """
+    for node in joint.graph.nodes:
+        is_custom = getattr(node.target, "namespace", "aten") not in ("aten", "prims", "frit")
+        if node.op == "call_function" and (is_custom or _is_random(node) or has_effect(node)):
+            node.update_kwarg(_DISTINCT, node.name)
+    joint.graph = fx_graph_cse(joint.graph)
+    for node in joint.graph.nodes:
+        if _DISTINCT in node.kwargs:
+            node.kwargs = {name: each for name, each in node.kwargs.items() if name != _DISTINCT}
+
+
+def _can_lower(node: fx.Node) -> bool:
+    try:
+        Importer(Builder(), get_tensors(node)[0].device, lambda _: False).lower(node)
+    except UnsupportedError:
+        return False
+    return True
+
+
+def _prepare_draws(graph: fx.Graph) -> None:
+    """Makes each draw that may be recomputed a pure function of a key, which is saved instead."""
+    for node in [each for each in graph.nodes if each.op == "call_function" and _is_random(each)]:
+        may_repeat = partitioners.must_recompute(node) or config.activation_memory_budget < 1
+        if _is_of_backward(node):
+            # Otherwise the forward pass would draw it, once for all backward passes.
+            node.meta["partitioner_tag"] = "must_be_in_backward"
+        elif may_repeat and isinstance(node.target, OpOverload) and _can_lower(node):
+            with graph.inserting_before(node):
+                key = _insert(graph, node, draw_key, get_tensors(node)[0].device)
+            key.meta["recompute"] = CheckpointPolicy.MUST_SAVE
+            node.target, node.args = KEYED, (key, node.target, *node.args)
+
+
+def _find_mutated_inputs(joint: fx.Graph) -> set[str]:
+    """Their names. The graph itself writes some, and returns the new values of the others."""
+
+    def unwrap(description: Any) -> Any:
+        parts = descriptors.SubclassGetAttrAOTInput | descriptors.SubclassGetAttrAOTOutput
+        return unwrap(description.base) if isinstance(description, parts) else description
+
+    outputs = map(unwrap, pytree.tree_leaves(joint.output_node().meta.get("desc")))
+    returned = [
+        x.mutated_input for x in outputs if isinstance(x, descriptors.InputMutationAOTOutput)
+    ]
+    return {
+        node.name
+        for node in joint.find_nodes(op="placeholder")
+        if unwrap(node.meta.get("desc")) in returned
+        or any(_writes(user, node) and not _is_of_backward(user) for user in node.users)
+    }
+
+
+def _writes(user: fx.Node, node: fx.Node) -> bool:
+    return user.target in (aten.copy_.default, aten.set_.source_Tensor) and user.args[0] is node
+
+
+# After the split
+
+
+def _find_base(node: fx.Node) -> fx.Node:
+    """The node whose memory holds the elements of `node`."""
+    source = node.all_input_nodes[0] if node.target is operator.getitem else node
+    return _find_base(source.all_input_nodes[0]) if is_view(source) else node
+
+
+def _is_number(node: fx.Node) -> bool:
+    return isinstance(get_example(node), py_sym_types)
+
+
+class _Passes:
+    """The two graphs, and what the first saves for the second.
+
+    The forward pass returns its results, the saved tensors and then the saved numbers.
+    The backward pass takes the saved numbers, the saved tensors and then the cotangents.
+    """
+
+    def __init__(self, forward: fx.Graph, backward: fx.Graph, num_results: int) -> None:
+        self._forward, self._backward = forward, backward
+        outputs: Any = forward.output_node().args[0]
+        self._results = outputs[:num_results]
+        saved = sorted(outputs[num_results:], key=_is_number, reverse=True)
+        arguments = backward.find_nodes(op="placeholder")
+        #: The backward pass's argument for each saved node.
+        self._saved: dict[fx.Node, fx.Node] = dict(zip(saved, arguments, strict=False))
+
+    def keep_draws(self) -> None:
+        """Saves the random numbers that the backward pass would draw anew."""
+        drawn = {node.name: node for node in self._forward.nodes}
+        for node in list(self._backward.nodes):
+            if node.op == "call_function" and node.name in drawn and _is_random(node):
+                self._reuse(node, drawn)
+
+    def _reuse(self, node: fx.Node, originals: dict[str, fx.Node]) -> None:
+        for user in [each for each in node.users if each.target is operator.getitem]:
+            if user.name not in originals:
+                with self._forward.inserting_after(originals[node.name]):
+                    originals[user.name] = self._forward.node_copy(
+                        user, lambda x: originals[x.name]
+                    )
+            self._reuse(user, originals)
+        if node.users:
+            node.replace_all_uses_with(self._save(originals[node.name]))
+        self._backward.erase_node(node)
+
+    def protect_saved_tensors(self, mutated: set[str]) -> None:
+        """Keeps the backward pass from reading a saved tensor that has since been written."""
+        for node, argument in list(self._saved.items()):
+            base = _find_base(node)
+            if base.name in mutated:
+                readers = [user for user in argument.users if not _writes(user, argument)]
+                snapshot = self._save(self._take_snapshot(node)) if readers else argument
+                for user in readers:
+                    user.replace_input_with(argument, snapshot)
+            elif base is not node and (base.op == "placeholder" or base in self._results):
+                # The host's views do not share the version counter by which autograd sees a write.
+                del self._saved[node]
+                with self._backward.inserting_before(self._find_first_op()):
+                    argument.replace_all_uses_with(self._view_again(node))
+                self._backward.erase_node(argument)
+
+    def _take_snapshot(self, node: fx.Node) -> fx.Node:
+        inputs = self._forward.find_nodes(op="placeholder")
+        with self._forward.inserting_after(inputs[-1] if node in inputs else node):
+            return _insert(self._forward, node, aten.clone.default, node)
+
+    def _view_again(self, node: fx.Node) -> fx.Node:
+        if _find_base(node) is node:
+            return self._save(node)
+        operands = {each: self._view_again(each) for each in node.all_input_nodes}
+        return self._backward.node_copy(node, operands.__getitem__)
+
+    def _find_first_op(self) -> fx.Node:
+        first: fx.Node = next(node for node in self._backward.nodes if node.op != "placeholder")
+        return first
+
+    def _save(self, node: fx.Node) -> fx.Node:
+        if node not in self._saved:
+            with self._backward.inserting_before():
+                argument = self._backward.placeholder(f"saved_{node.name}")
+            argument.meta["val"] = get_example(node)
+            self._saved = {node: argument} | self._saved
+        return self._saved[node]
+
+    def finish(self) -> None:
+        for node, argument in list(self._saved.items()):
+            if not argument.users and not _is_number(node):
+                self._backward.erase_node(self._saved.pop(node))
+        numbers = [argument for node, argument in self._saved.items() if _is_number(node)]
+        for argument in reversed(numbers):
+            if (first := next(iter(self._backward.nodes))) is not argument:
+                first.prepend(argument)
+        self._forward.output_node().args = ((*self._results, *sorted(self._saved, key=_is_number)),)
+
+
+def split_passes(
+    joint: fx.GraphModule,
+    inputs: Any,
+    *,
+    num_fwd_outputs: int,
+    static_lifetime_input_indices: list[int] | None = None,
+    **settings: Any,
+) -> tuple[fx.GraphModule, fx.GraphModule]:
+    """AOTAutograd's `partition_fn`."""
+    joint.graph.eliminate_dead_code()
+    if config.cse:
+        _merge_duplicates(joint)
+    _prepare_draws(joint.graph)
+    mutated = _find_mutated_inputs(joint.graph)
+    # Saving a parameter or a buffer is free, unless it needs a snapshot.
+    names = [node.name for node in joint.graph.find_nodes(op="placeholder")]
+    free = [i for i in static_lifetime_input_indices or () if names[i] not in mutated]
+    with config.patch(cse=False):
+        forward, backward = partitioners.min_cut_rematerialization_partition(
+            joint,
+            inputs,
+            num_fwd_outputs=num_fwd_outputs,
+            static_lifetime_input_indices=free,
+            **settings,
+        )
+    passes = _Passes(forward.graph, backward.graph, num_fwd_outputs)
+    passes.keep_draws()
+    passes.protect_saved_tensors(mutated)
+    passes.finish()
+    forward.recompile()
+    backward.recompile()
+    return forward, backward
