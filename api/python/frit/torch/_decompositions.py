@@ -8,8 +8,12 @@ import torch
 from torch import Tensor, _decomp, _refs
 from torch.utils import _pytree as pytree
 
+from frit.torch._checks import check_probabilities
 from frit.torch._fast_paths import FAST_PATHS
+from frit.torch._ir.types import guarded, widen
+from frit.torch._losses import LOSSES
 from frit.torch._lowerings import LOWERINGS
+from frit.torch._sampling import sample_grid
 
 aten = torch.ops.aten
 
@@ -19,11 +23,13 @@ _BEYOND_CORE = """
     _batch_norm_with_update_functional _native_batch_norm_legit _native_batch_norm_legit_functional
     _native_batch_norm_legit_no_training _upsample_nearest_exact1d _upsample_nearest_exact2d
     _upsample_nearest_exact3d addmv batch_norm_backward cauchy dist exponential geometric
-    grid_sampler_2d linalg_vector_norm log_normal native_batch_norm native_group_norm special_ndtr
+    linalg_vector_norm log_normal native_batch_norm native_group_norm special_ndtr
     tril_indices triu_indices upsample_bicubic2d upsample_nearest1d upsample_nearest2d
     upsample_nearest3d
 """
 
+#: Of a float32.
+_EXPONENT_BITS = 0x7F800000
 
 #: Each has a twin that copies, named with `_copy`.
 _VIEWS = """
@@ -48,6 +54,10 @@ def _native_dropout(x: Tensor, p: float, train: bool | None) -> tuple[Tensor, Te
 def _bernoulli(x: Tensor, p: float | Tensor, *, generator: torch.Generator | None = None) -> Any:
     if generator is not None:
         return NotImplemented
+    if isinstance(p, Tensor):
+        p = check_probabilities(p, "probabilities")
+    elif not 0 <= p <= 1:
+        raise RuntimeError(f"bernoulli expects a probability from 0 to 1, found {p}")
     return (torch.rand_like(x, dtype=torch.float32) < p).to(x.dtype)
 
 
@@ -76,6 +86,20 @@ def _bucketize(x: Tensor, boundaries: Tensor, **settings: Any) -> Any:
     return _refs.bucketize(x.reshape(-1), boundaries, **settings).view(x.shape)
 
 
+def _std_mean(x: Tensor, dim: Any = None, *, correction: Any = None, keepdim: bool = False) -> Any:
+    """Eager's CPU kernel squares in float64, so a variance out of range must do no harm there."""
+    wide = x.to(widen(x.dtype))
+    unit = wide.new_ones(())
+    if x.is_cpu and wide.dtype == torch.float32 and guarded(x.numel() > 0):
+        # The unit is the power of 2 in the largest element, so that dividing by it is exact.
+        largest = wide.abs().amax(dim or [], keepdim=True).clamp(2.0**-126, 2.0**126)
+        unit = (largest.view(torch.int32) & _EXPONENT_BITS).view(torch.float32)
+    variance, mean = torch.var_mean(wide / unit, dim, correction=correction, keepdim=True)
+    axes = [] if keepdim else dim or list(range(x.ndim))
+    std = (variance.sqrt() * unit).squeeze(axes).to(x.real.dtype)
+    return std, (mean * unit).squeeze(axes).to(x.dtype)
+
+
 def _addbmm(x: Tensor, a: Tensor, b: Tensor, *, beta: float = 1, alpha: float = 1) -> Tensor:
     return torch.addmm(x, a.transpose(0, 1).flatten(1), b.flatten(0, 1), beta=beta, alpha=alpha)
 
@@ -84,14 +108,20 @@ def _addbmm(x: Tensor, a: Tensor, b: Tensor, *, beta: float = 1, alpha: float = 
 def get_decompositions() -> dict[Any, Callable[..., Any]]:
     table = _decomp._core_aten_decompositions_post_autograd()
     table |= _decomp.get_decompositions([getattr(aten, name) for name in _BEYOND_CORE.split()])
-    table |= FAST_PATHS | {
+    table |= FAST_PATHS | LOSSES
+    table |= {
         aten._cdist_forward.default: _cdist,
         aten.masked_scatter.default: _masked_scatter,
         aten.addbmm.default: _addbmm,
         aten.bernoulli.Tensor: _bernoulli,
+        aten.bernoulli.default: lambda x, **named: _bernoulli(x, x, **named),
         aten.bernoulli.p: _bernoulli,
         aten.bucketize.Tensor: _bucketize,
+        aten.grid_sampler_2d.default: sample_grid,
+        aten.grid_sampler_3d.default: sample_grid,
         aten.native_dropout.default: _native_dropout,
+        aten.std.correction: lambda *given, **named: _std_mean(*given, **named)[0],
+        aten.std_mean.correction: _std_mean,
         aten.take.default: _take,
     }
     for name in _VIEWS.split():

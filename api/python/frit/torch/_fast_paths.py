@@ -82,7 +82,7 @@ _ON_LISTS: dict[str, Callable[..., Tensor]] = {
     "copy": aten.copy.default,
     "maximum": torch.clamp_min,
     "minimum": torch.clamp_max,
-    "norm": torch.linalg.vector_norm,
+    "norm": lambda x, order=2, dtype=None: torch.linalg.vector_norm(x, order, dtype=dtype),
     "zero": torch.zeros_like,
 }
 

@@ -156,7 +156,8 @@ def window(x: Value, axis: int, size: Size, stride: Size = 1, dilation: Size = 1
 def gather(x: Value, indices: dict[int, Value]) -> Value:
     """Reads `x` at the indices given for some axes. They have the result's shape."""
     values = list(indices.values())
-    head = f"view.gather {x.name}[{join_names(values)}] axes {list(indices)}"
+    # As in eager, a bad index is a failure even if a `where` discards what it reads.
+    head = f"view.gather {x.name}[{join_names(values)}] axes {list(indices)} {{view.strict}}"
     return create(head, [x, *values], x.dtype, values[0].shape)
 
 
@@ -200,7 +201,10 @@ def contract(
     dtype: torch.dtype | None = None,
 ) -> Value:
     """Sums products over pairs of axes. The result has the batch axes, then a's, then b's."""
-    over, batch = list(over), list(batch)
+    over, batch, dtype = list(over), list(batch), dtype or a.dtype
+    # The op takes its operands as signed when it widens them.
+    if not (a.dtype.is_signed and b.dtype.is_signed):
+        a, b = a.to(dtype), b.to(dtype)
 
     def spell(pairs: list[tuple[int, int]]) -> str:
         return f"{[i for i, _ in pairs]} x {[j for _, j in pairs]}"
@@ -210,7 +214,7 @@ def contract(
         paired = [pair[side] for pair in over + batch]
         shape += [size for axis, size in enumerate(x.shape) if axis not in paired]
     head = f"axis.contract {a.name}, {b.name}{f' batch {spell(batch)}' if batch else ''}"
-    return create(f"{head} over {spell(over)}", [a, b], dtype or a.dtype, shape)
+    return create(f"{head} over {spell(over)}", [a, b], dtype, shape)
 
 
 def scatter(x: Value, indices: dict[int, Value], updates: Value, combiner: str = "") -> Value:

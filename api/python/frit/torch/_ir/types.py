@@ -5,12 +5,12 @@ from typing import Any, TypeAlias
 
 import numpy as np
 import torch
-from torch.fx.experimental.symbolic_shapes import statically_known_true
+from torch.fx.experimental.symbolic_shapes import guard_or_false, statically_known_true
 
 from frit.torch._errors import UnsupportedError
 
-#: An int or a torch.SymInt. Taking the truth of a comparison of SymInts would add a guard to
-#: the graph, so conditions on sizes go through `known`, `same` and `traced`.
+#: An int or a torch.SymInt. Taking the truth of a comparison of SymInts adds a guard to the
+#: graph, or fails on a size from data. So conditions go through `known`, `same` and `guarded`.
 Size: TypeAlias = Any
 Shape: TypeAlias = Sequence[Size]
 
@@ -38,15 +38,12 @@ def same(a: Size, b: Size) -> bool:
     return known(a == b)
 
 
-def traced(condition: Any) -> bool:
-    """A condition that PyTorch has already guarded on, when it traced the op at hand."""
-    if isinstance(condition, bool):
-        return condition
-    if condition.node.hint is not None:
-        return bool(condition.node.hint)
-    if known(condition) or known(torch.sym_not(condition)):
-        return known(condition)
-    raise UnsupportedError(f"whether {condition} depends on data")
+def guarded(condition: Any) -> bool:
+    """The answer for the traced sizes. A call that would get the other answer is traced anew.
+
+    A condition that depends on data is false unless it is proved.
+    """
+    return known(condition) or guard_or_false(condition)
 
 
 def settle(size: Size) -> Size:

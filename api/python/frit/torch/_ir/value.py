@@ -19,11 +19,11 @@ from frit.torch._ir.types import (
     Shape,
     Size,
     get_bits,
+    guarded,
     same,
     settle,
     spell_number,
     spell_type,
-    traced,
 )
 
 #: A Value, a Python number or a size.
@@ -158,6 +158,13 @@ def call(function: str, *operands: Operand) -> Value:
     return x.derive(f"math.{function} {join_names(values)}{flags} : {x.type}")
 
 
+@elementwise
+def check(x: Value, holds: Value, message: str, is_index: bool = False) -> Value:
+    """`x`. Wherever it is computed and `holds` is false, the call fails with `message`."""
+    failure = f'out_of_range "{message}"' if is_index else f'"{message}"'
+    return x.derive(f"pw.check {x.name} if {holds.name} else {failure} : {x.type}")
+
+
 def _cast(op: str, x: Value, dtype: torch.dtype) -> Value:
     return x.derive(f"arith.{op} {x.name} : {x.type} to {spell_type(dtype)}", dtype)
 
@@ -220,15 +227,11 @@ def resize(op: str, x: Value, shape: Shape) -> Value:
     return result
 
 
-def _is_one(size: Size) -> bool:
-    """Broadcasting has guarded on whether a traced size is 1. One from data never is."""
-    return size == 1 if isinstance(size, int) else size.node.hint == 1
-
-
 def expand(x: Value, shape: Shape) -> Value:
+    # Only the constant 1 is stretched, so a run-time extent that is to be must become that.
     targets = shape[len(shape) - x.rank :]
     source = [
-        1 if _is_one(size) and not traced(size == target) else size
+        1 if not guarded(size == target) and guarded(size == 1) else size
         for size, target in zip(x.shape, targets, strict=True)
     ]
     return resize("expand", resize("reshape", x, source), shape)
@@ -238,7 +241,7 @@ def broadcast_shapes(*shapes: Shape) -> list[Size]:
     result: list[Size] = [1] * max(map(len, shapes), default=0)
     for shape in shapes:
         for axis, size in enumerate(shape, len(result) - len(shape)):
-            if same(result[axis], 1) or (_is_one(result[axis]) and not _is_one(size)):
+            if not (same(size, 1) or same(size, result[axis])) and guarded(result[axis] == 1):
                 result[axis] = size
     return result
 

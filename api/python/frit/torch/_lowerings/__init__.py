@@ -12,6 +12,7 @@ from frit.torch._lowerings import (  # noqa: F401
     random,
     reductions,
     scans,
+    strided,
     views,
 )
 from frit.torch._lowerings.registry import LOWERINGS

@@ -16,10 +16,11 @@ from frit.torch._ir.value import (
     expand,
     is_tensor,
     maximum,
+    scalar,
     where,
 )
 from frit.torch._lowerings.pointwise import floor_divide
-from frit.torch._lowerings.registry import Result, lowers, wrap
+from frit.torch._lowerings.registry import Result, is_number, lowers, require_shape, wrap
 
 _COMBINERS = {
     None: "",
@@ -100,6 +101,7 @@ def _index_put(
     given = [(axis, each) for axis, each in enumerate(indices) if each is not None]
     axis, mask = given[0]
     if len(given) == 1 and mask.dtype == torch.bool and same(math.prod(values.shape), 1):
+        require_shape(out, mask, x.shape[axis:][: mask.rank], "a mask")
         value = ops.reshape(values, []).to(x.dtype)
         return where(ops.align(mask, axis, x.rank), x + value if accumulate else value, x)
     if x.rank == 0:
@@ -112,6 +114,46 @@ def _index_put(
 @lowers("index_select.default")
 def _index_select(out: Result, x: Value, axis: int, index: Value) -> Value:
     return take(_with_rank(x), wrap(axis, x), [index])
+
+
+def _put_slices(x: Value, axis: int, index: Value, values: Value, combiner: str = "") -> Value:
+    """Unlike `index_put`, the ops that use this refuse a negative index."""
+    return put(_with_rank(x), wrap(axis, x), [_with_rank(index)], values, combiner)
+
+
+def _require_slices(out: Result, x: Value, axis: int, index: Value, source: Value) -> None:
+    shape = ops.replace(_with_rank(x).shape, wrap(axis, x), math.prod(index.shape))
+    require_shape(out, _with_rank(source), shape, "a source")
+
+
+@lowers("index_copy.default")
+def _index_copy(out: Result, x: Value, axis: int, index: Value, source: Value) -> Value:
+    _require_slices(out, x, axis, index, source)
+    return _put_slices(x, axis, index, source)
+
+
+@lowers("index_add.default")
+def _index_add(
+    out: Result, x: Value, axis: int, index: Value, source: Value, alpha: Operand
+) -> Value:
+    _require_slices(out, x, axis, index, source)
+    if not is_number(alpha, 1):
+        x, source = x.to(widen(x.dtype)), source.to(widen(x.dtype))
+        source = source * scalar(x.builder, alpha, x.dtype)
+    return _put_slices(x, axis, index, source, "sum")
+
+
+@lowers("index_fill.int_Scalar index_fill.int_Tensor")
+def _index_fill(out: Result, x: Value, axis: int, index: Value, fill: Operand) -> Value:
+    index = _from_start(index, _with_rank(x).shape[wrap(axis, x)])
+    return _put_slices(x, axis, index, ops.full(x.builder, [], fill, x.dtype))
+
+
+@lowers("max_unpool2d.default max_unpool3d.default")
+def _max_unpool(out: Result, x: Value, index: Value, extents: Shape, *_: Any) -> Value:
+    first = x.rank - len(extents)
+    zeros, index, x = (ops.flatten(each, first) for each in (out.full(0), index, x))
+    return ops.scatter(zeros, {first: index}, x)
 
 
 @lowers("embedding")
@@ -158,13 +200,13 @@ def _scatter_reduce(
         # Any of the updates is as good as the identity of a maximum or a minimum.
         identity = {"amax": source, "amin": source, "prod": 1}.get(reduce, 0)
         x = _scatter(out, x, axis, index, identity)
-    total = _scatter(out, x, axis, index, source, reduce)
     if reduce != "mean":
-        return total
+        return _scatter(out, x, axis, index, source, reduce)
     wide = widen(x.dtype)
+    total = _scatter(out, x.to(wide), axis, index, source.to(wide), "sum")
     counts = ops.full(x.builder, x.shape, int(include_self), wide)
     counts = maximum(_scatter(out, counts, axis, index, 1, "sum"), 1)
-    return total.to(wide) / counts if wide.is_floating_point else apply(floor_divide, total, counts)
+    return total / counts if wide.is_floating_point else apply(floor_divide, total, counts)
 
 
 @lowers("index_reduce.default")

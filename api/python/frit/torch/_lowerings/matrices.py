@@ -4,7 +4,7 @@ from typing import Any
 
 from frit.torch._ir import ops
 from frit.torch._ir.types import widen
-from frit.torch._ir.value import Operand, Value, apply, scalar
+from frit.torch._ir.value import Operand, Value, apply, scalar, where
 from frit.torch._lowerings.registry import Result, is_number, lowers
 
 
@@ -28,10 +28,12 @@ def _add_product(
     def scale(x: Value, factor: Operand) -> Value:
         return x if is_number(factor, 1) else x * scalar(x.builder, factor, wide)
 
+    def add(product: Value, addend: Value) -> Value:
+        addend = scale(addend.to(wide), beta)
+        if not isinstance(beta, int | float):
+            addend = where(scalar(out.builder, beta, wide).eq(0), 0, addend)
+        return (scale(product, alpha) + addend).to(out.dtype)
+
+    # Where beta is 0, PyTorch ignores the addend, NaN and all.
     product = _multiply(out, a, b)
-    # PyTorch then ignores the addend, NaN and all.
-    if is_number(beta, 0):
-        return scale(product, alpha)
-    return apply(
-        lambda x, y: (scale(x, alpha) + scale(y.to(wide), beta)).to(out.dtype), product, addend
-    )
+    return scale(product, alpha) if is_number(beta, 0) else apply(add, product, addend)

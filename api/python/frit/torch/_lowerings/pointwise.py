@@ -7,15 +7,19 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+from torch._inductor import inductor_prims  # noqa: F401 (defines prims::fma)
 
+from frit.torch import _checks  # noqa: F401 (defines frit::check)
 from frit.torch._ir import ops
-from frit.torch._ir.types import HALVES, get_bits, widen
+from frit.torch._ir.types import HALVES, get_bits, known, widen
 from frit.torch._ir.value import (
     Operand,
     Value,
+    apply,
     apply_all,
     bitcast,
     call,
+    check,
     expand,
     fmax,
     fmin,
@@ -110,6 +114,7 @@ def _define_sum(names: str, formula: Formula) -> None:
 _define_sum("add.Tensor add.Scalar", operator.add)
 _define_sum("sub.Tensor sub.Scalar", operator.sub)
 lowers("mul.Tensor mul.Scalar")(lambda out, a, b: _compute_once(out, operator.mul, a, b))
+define("prims::fma", functools.partial(call, "fma"))
 
 
 def _needs_fixup(remainder: Value, b: Value) -> Value:
@@ -138,13 +143,25 @@ def _round_with(function: str) -> Formula:
     return lambda x: call(function, x) if x.dtype.is_floating_point else x
 
 
+def _check_divisor(out: Result, formula: Formula, divisor: Operand) -> Formula:
+    """Eager raises if an integer is divided by zero, but only on the CPU."""
+    is_safe = isinstance(divisor, int | torch.SymInt) and known(divisor != 0)
+    if is_safe or out.dtype.is_floating_point or not out.example.is_cpu:
+        return formula
+    return lambda a, b: formula(a, check(b, b.ne(0), "ZeroDivisionError: an integer divisor is 0"))
+
+
+lowers("fmod")(lambda out, a, b: compute(out, _check_divisor(out, operator.mod, b), a, b))
+lowers("remainder")(lambda out, a, b: compute(out, _check_divisor(out, _remainder, b), a, b))
+
+
 @lowers("div.Tensor div.Scalar div.Tensor_mode div.Scalar_mode true_divide.Tensor")
 def _divide(out: Result, a: Operand, b: Operand, mode: str | None = None) -> Value:
     if mode is None:
         return compute(out, operator.truediv, a, b)
     # A quotient that is about to be cut to an integer must not be approximate.
     exact = floor_divide if mode == "floor" else lambda a, b: _round_with("trunc")(a / b)
-    return compute_in(widen(out.dtype), out, exact, a, b)
+    return compute_in(widen(out.dtype), out, _check_divisor(out, exact, b), a, b)
 
 
 def _power(a: Value, b: Value) -> Value:
@@ -194,6 +211,26 @@ def _nextafter(a: Value, b: Value) -> Value:
     return where(a.ne(a) | b.ne(b), a + b, where(a.eq(b), b, where(a.eq(0), tiniest, stepped)))
 
 
+def _ldexp(x: Value, power: Value) -> Value:
+    """x·2^power, by three exact factors, since 2^power itself may be out of range."""
+    info, whole = torch.finfo(x.dtype), _as_integer(x).dtype
+    bias, fraction_bits = 1 - int(math.log2(info.tiny)), -int(math.log2(info.eps))
+    rest, factors = maximum(minimum(power, 3 * bias), -3 * bias).to(whole), []
+    for _ in range(3):
+        part = maximum(minimum(rest, bias), 1 - bias)
+        factors.append(bitcast((part + bias) << fraction_bits, x.dtype))
+        rest = rest - part
+    # The mildest factor comes first, so that only the last product can be rounded.
+    return functools.reduce(operator.mul, reversed(factors), x)
+
+
+@lowers("ldexp.Tensor")
+def _scale_by_power(out: Result, x: Value, power: Value) -> Value:
+    if power.dtype.is_floating_point or not x.dtype.is_floating_point:
+        return compute(out, lambda x, power: x * call("exp2", power), x, power)
+    return apply(lambda x, power: _ldexp(x.to(widen(out.dtype)), power.to(torch.int64)), x, power)
+
+
 def _sign(x: Value) -> Value:
     return x if x.dtype == torch.bool else (x > 0).to(x.dtype) - (x < 0).to(x.dtype)
 
@@ -209,11 +246,8 @@ for _name in ("ceil", "floor", "trunc"):
     define(_name, _round_with(_name))
 define("round.default", _round_with("roundeven"))
 define("copysign", functools.partial(call, "copysign"))
-define("fmod", operator.mod)
-define("remainder", _remainder)
 define("reciprocal", lambda x: 1 / x)
 define("hypot", _hypot)
-define("ldexp.Tensor", lambda x, power: x * call("exp2", power))
 define("angle", lambda x: where(x.ne(x), x, (x < 0).to(x.dtype) * math.pi))
 
 define_exact("abs", abs)
@@ -269,6 +303,9 @@ def _clamp(out: Result, x: Value, low: Operand, high: Operand) -> Value:
     if low is not None:
         x = compute_in(out.dtype, out, maximum, x, low)
     return x if high is None else compute_in(out.dtype, out, minimum, x, high)
+
+
+lowers("frit::check.default")(lambda out, *operands: check(*operands))
 
 
 # Activations

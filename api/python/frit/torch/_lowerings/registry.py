@@ -9,11 +9,13 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import torch
+from torch import fx
 
+from frit._errors import ArgumentError
 from frit.torch._errors import UnsupportedError
 from frit.torch._ir import ops
 from frit.torch._ir.builder import Builder
-from frit.torch._ir.types import Size, settle, spell_number
+from frit.torch._ir.types import Shape, Size, guarded, settle, spell_number
 from frit.torch._ir.value import Operand, Value
 
 Lowering = TypeVar("Lowering", bound=Callable[..., Any])
@@ -23,9 +25,11 @@ LOWERINGS: dict[Any, Callable[..., Any]] = {}
 class Result:
     """What tracing says an op gives: a tensor's shape and type, or several such."""
 
-    def __init__(self, builder: Builder, example: Any) -> None:
+    def __init__(self, builder: Builder, example: Any, node: fx.Node | None = None) -> None:
         self.builder = builder
         self.example = example
+        #: The op in its graph, for the few lowerings that depend on where operands lie in memory.
+        self.node = node
         self.is_tensor = isinstance(example, torch.Tensor)
 
     def __getitem__(self, position: int) -> "Result":
@@ -84,6 +88,13 @@ def wrap_all(axes: int | Sequence[int] | None, x: Value) -> list[int]:
     if isinstance(axes, int):
         axes = [axes]
     return sorted(wrap(axis, x) for axis in axes) if axes and x.rank else list(range(x.rank))
+
+
+def require_shape(out: Result, x: Value, shape: Shape, role: str) -> None:
+    """Refuses what eager refuses, for ops whose shapes PyTorch does not check as it traces."""
+    if x.rank != len(shape) or any(guarded(a != b) for a, b in zip(x.shape, shape, strict=True)):
+        found = f"expected {role} of shape {list(shape)}, found {x.shape}"
+        raise ArgumentError(f"{out.builder.location}: {found}")
 
 
 def is_number(operand: Operand, number: float) -> bool:

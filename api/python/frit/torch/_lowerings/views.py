@@ -1,15 +1,17 @@
 """Ops that move elements by rules that do not depend on data."""
 
 import itertools
+import sys
 from typing import Any
 
 import torch
+from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
 
 from frit.torch._errors import UnsupportedError
 from frit.torch._ir import ops
-from frit.torch._ir.types import Shape, Size, get_bits, known, same, traced
+from frit.torch._ir.types import Shape, Size, get_bits, known, same
 from frit.torch._ir.value import Operand, Value, bitcast, expand, where
-from frit.torch._lowerings.registry import Result, lowers, wrap
+from frit.torch._lowerings.registry import Result, lowers, require_shape, wrap
 
 
 @lowers("view.default _unsafe_view alias detach squeeze.default squeeze.dim squeeze.dims unsqueeze")
@@ -46,18 +48,37 @@ def _flip(out: Result, x: Value, axes: list[int]) -> Value:
 
 
 def _from_start(index: Size, extent: Size) -> Size:
-    return index + extent if traced(index < 0) else index
+    """A position that may be counted from the end. Its sign may change from call to call."""
+    if known(index >= 0):
+        return index
+    is_negative = 1 if known(index < 0) else torch.sym_min(torch.sym_max(-index, 0), 1)
+    return index + extent * is_negative
+
+
+def _clamp(size: Size, low: Size, high: Size) -> Size:
+    if known(size >= high):
+        return high
+    size = size if known(size >= low) else torch.sym_max(size, low)
+    return size if known(size <= high) else torch.sym_min(size, high)
 
 
 def _get_slice_start(start: Size | None, extent: Size) -> Size:
-    start = _from_start(0 if start is None else start, extent)
-    start = start if known(start >= 0) else torch.sym_max(start, 0)
-    return start if known(start <= extent) else torch.sym_min(start, extent)
+    return 0 if start is None else _clamp(_from_start(start, extent), 0, extent)
+
+
+def _get_slice_length(start: Size, end: Size | None, step: Size, extent: Size) -> Size:
+    """`start` is counted from the front, and `end` is as the op gives it."""
+    is_open = end is None or same(end, sys.maxsize)
+    end = extent if is_open else _clamp(_from_start(end, extent), start, extent)
+    return (end - start + step - 1) // step
 
 
 @lowers("slice.Tensor")
 def _slice(out: Result, x: Value, axis: int, start: Size, end: Size, step: Size) -> Value:
     axis = wrap(axis, x)
+    given = [each for each in (x.shape[axis], start, end, step) if each is not None]
+    if not free_unbacked_symbols(out.shape[axis]) <= free_unbacked_symbols(given):
+        raise UnsupportedError("its length is a new size that depends on data")
     return ops.narrow(x, axis, _get_slice_start(start, x.shape[axis]), out.shape[axis], step)
 
 
@@ -79,6 +100,8 @@ def _slice_scatter(
 ) -> Value:
     axis, part = wrap(axis, x), part.to(x.dtype)
     start, extent = _get_slice_start(start, x.shape[axis]), x.shape[axis]
+    length = _get_slice_length(start, end, step, extent)
+    require_shape(out, part, ops.replace(x.shape, axis, length), "a source")
     if same(step, 1):
         return ops.update(x, part, axis, start)
 
@@ -92,6 +115,7 @@ def _slice_scatter(
 @lowers("select_scatter")
 def _select_scatter(out: Result, x: Value, part: Value, axis: int, index: Size) -> Value:
     axis = wrap(axis, x)
+    require_shape(out, part, ops.replace(x.shape, axis), "a source")
     part = ops.unsqueeze(part.to(x.dtype), axis)
     return ops.update(x, part, axis, _from_start(index, x.shape[axis]))
 
@@ -99,6 +123,7 @@ def _select_scatter(out: Result, x: Value, part: Value, axis: int, index: Size) 
 @lowers("cat.default")
 def _cat(out: Result, parts: list[Value], axis: int) -> Value:
     # PyTorch skips a tensor of shape [0], whatever the rank of the others.
+    parts = [x for x in parts if x.rank == len(out.shape)]
     kept = [x.to(out.dtype) for x in parts if not any(same(size, 0) for size in x.shape)]
     return ops.concat(kept, wrap(axis, kept[0]))
 

@@ -1,0 +1,103 @@
+"""`grid_sample` and linear interpolation, which spread NaN and infinities only as eager does."""
+
+import functools
+import itertools
+import math
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+from torch._decomp import decompositions
+from torch._prims_common import suggest_memory_format
+
+from frit.torch._ir.types import Shape, Size, guarded, same, widen
+
+_LINEAR, _NEAREST, _CUBIC = range(3)
+_ZEROS, _BORDER, _REFLECTION = range(3)
+#: The parameter of Keys's cubic kernel, as PyTorch chooses it.
+_KEYS = -0.75
+#: With fewer channels than this, eager's CUDA kernels interpolate in row-major order.
+_MANY_CHANNELS = 16
+_pytorchs_interpolate = decompositions._upsample_linear
+
+
+class _Tap(NamedTuple):
+    """For each sample, one of the positions that it reads along one axis."""
+
+    position: Tensor
+    weight: Tensor | float
+
+
+def _bound(x: Tensor, size: Size, padding: int, aligned: bool) -> Tensor:
+    if padding == _REFLECTION:
+        edge, period = (0, torch.sym_max(2 * size - 2, 1)) if aligned else (-0.5, 2 * size)
+        phase = (x - edge).abs().fmod(period)
+        x = torch.minimum(phase, period - phase) + edge
+    return x if padding == _ZEROS else x.clamp(0, size - 1)
+
+
+def _weigh_cubic(distance: Tensor, is_near: bool) -> Tensor:
+    if is_near:
+        return ((_KEYS + 2) * distance - (_KEYS + 3)) * distance * distance + 1
+    return ((_KEYS * distance - 5 * _KEYS) * distance + 8 * _KEYS) * distance - 4 * _KEYS
+
+
+def _find_taps(x: Tensor, size: Size, mode: int, padding: int, aligned: bool) -> list[_Tap]:
+    x = (x + 1) / 2 * (size - 1) if aligned else ((x + 1) * size - 1) / 2
+    if mode == _CUBIC:
+        low = x.floor()
+        return [
+            _Tap(
+                _bound(low + i, size, padding, aligned),
+                _weigh_cubic((x - low - i).abs(), is_near=i in (0, 1)),
+            )
+            for i in range(-1, 3)
+        ]
+    x = _bound(x, size, padding, aligned)
+    if mode == _NEAREST:
+        return [_Tap(x.round(), 1)]
+    low = x.floor()
+    return [_Tap(low, low + 1 - x), _Tap(low + 1, x - low)]
+
+
+def sample_grid(image: Tensor, grid: Tensor, mode: int, padding: int, aligned: bool) -> Tensor:
+    """The image is [N, C, *extents]. The grid's last axis lists coordinates, innermost first."""
+    wide, extents = widen(image.dtype), image.shape[2:]
+    pixels, points = image.to(wide).flatten(2), grid.to(wide).flatten(1, -2).unsqueeze(1)
+    axes = [
+        _find_taps(points[..., -1 - axis], size, mode, padding, aligned)
+        for axis, size in enumerate(extents)
+    ]
+
+    def read(taps: tuple[_Tap, ...]) -> Tensor:
+        index, inside = torch.zeros_like(points[..., 0], dtype=torch.int64), True
+        for (position, _), size in zip(taps, extents, strict=True):
+            inside = (position >= 0) & (position < size) & inside
+            index = index * size + position.long()
+        values = pixels.gather(2, index.where(inside, 0).expand(-1, image.shape[1], -1))
+        # A pixel outside the image is left out, since 0 times whatever was read may be NaN.
+        return torch.where(inside, values * math.prod(tap.weight for tap in taps), 0)
+
+    total = functools.reduce(torch.add, map(read, itertools.product(*axes)))
+    return total.unflatten(2, grid.shape[1:-1]).to(image.dtype)
+
+
+def interpolate(image: Tensor, sizes: Shape, aligned: bool, factors: list[float | None]) -> Any:
+    """Weighs both neighbours. PyTorch's rule takes their difference, which is NaN at infinity."""
+    if not image.is_floating_point():
+        return _pytorchs_interpolate(image, sizes, aligned, factors)
+    y = image.to(widen(image.dtype))
+    for axis in reversed(range(2, image.ndim)):
+        extent, size, factor = image.shape[axis], sizes[axis - 2], factors[axis - 2]
+        if same(extent, size) and factor in (None, 1):
+            continue
+        scale = decompositions._compute_scale(extent, size, aligned, factor)
+        x = torch.arange(size, device=y.device).to(y.dtype)
+        x = decompositions._compute_source_index(scale, x, aligned).clamp(min=0)
+        low = x.long().clamp(max=extent - 1)
+        share = (x - low).clamp(0, 1).view(-1, *[1] * (image.ndim - 1 - axis))
+        below, above = (y.index_select(axis, i) for i in (low, (low + 1).clamp(max=extent - 1)))
+        y = (1 - share) * below + share * above
+    is_row_major = image.is_cuda and guarded(image.shape[1] < _MANY_CHANNELS)
+    layout = torch.contiguous_format if is_row_major else suggest_memory_format(image)
+    return y.to(image.dtype).clone(memory_format=layout)
