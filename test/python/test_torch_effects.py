@@ -82,6 +82,18 @@ def test_a_size_from_data_reaches_across_an_effect():
     check(function, torch.randn(20), strict=False)
 
 
+def test_the_block_of_a_stream_is_a_program_of_its_own():
+    stream = torch.Stream(device="cpu")
+
+    def function(x):
+        y = x * 2
+        with stream:
+            z = y @ y
+        return z + y
+
+    assert len(check(function, torch.randn(3, 3)).modules) == 3
+
+
 def test_an_effect_inside_a_transform_leaves_it_whole():
     def row(x):
         look()

@@ -60,6 +60,15 @@ def test_a_gradient_reads_a_buffer_as_it_was(read, dynamic):
     check(step, leaf(3, 3), torch.randn(3, 3), dynamic=dynamic)
 
 
+def test_a_gradient_reads_a_buffer_whose_data_is_replaced():
+    def step(x, state):
+        y = x * state.tril()
+        state.data = x.detach() * 2
+        return y
+
+    check(step, leaf(3, 3), torch.randn(3, 3))
+
+
 def test_a_gradient_reads_an_activation_as_it_was():
     def step(h):
         y = (h + 1).sin()

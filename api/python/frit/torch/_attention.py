@@ -122,9 +122,11 @@ def _attend(
     )
 
 
-def _attend_in_order(attend: Callable[..., Tensor], order: list[int], /, *a: Any, **k: Any) -> Any:
+def _attend_in_order(
+    attend: Callable[..., Tensor], order: list[int], /, *arguments: Any, **named: Any
+) -> Tensor:
     """The result of `attend`, with its axes in memory in this order."""
-    result = attend(*a, **k)
+    result = attend(*arguments, **named)
     if order_axes(result) == order:
         return result
     return result.permute(order).contiguous().permute(invert(order))

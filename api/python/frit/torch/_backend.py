@@ -11,7 +11,7 @@ from torch._guards import TracingContext
 
 from frit._errors import ArgumentError
 from frit.torch._attention import capturing_attention, keep_attention_strides
-from frit.torch._checks import checking_composites
+from frit.torch._corrections import correcting_rules
 from frit.torch._decompositions import get_decompositions
 from frit.torch._effects import compile_between_effects
 from frit.torch._higher_derivatives import (
@@ -69,7 +69,7 @@ def _compile_stretch(module: fx.GraphModule, inputs: Sequence[Any], options: Opt
     with (
         config.patch(force_non_lazy_backward_lowering=is_early),
         capturing_attention(),
-        checking_composites(),
+        correcting_rules(),
         tracing_tangents(module),
     ):
         return keep_storage(module, trace(module, inputs), options)

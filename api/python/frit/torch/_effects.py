@@ -87,9 +87,12 @@ def _get_stream(node: fx.Node) -> int | None:
     return stream
 
 
-def _call_on_stream(stream: int, function: Callable[..., Any], /, *a: Any, **k: Any) -> Any:
-    with torch.cuda.stream(get_external_object_by_index(stream)):
-        return function(*a, **k)
+def _call_on_stream(
+    number: int, function: Callable[..., Any], /, *arguments: Any, **named: Any
+) -> Any:
+    stream = get_external_object_by_index(number)
+    with torch.cuda.stream(stream if stream.device.type == "cuda" else None):
+        return function(*arguments, **named)
 
 
 def _keep_alive(*values: Any) -> None:

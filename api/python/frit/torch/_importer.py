@@ -59,8 +59,10 @@ def _bind(node: fx.Node) -> list[Any]:
 
 def _check(tensor: torch.Tensor) -> None:
     spell_type(tensor.dtype)
-    if tensor.layout != torch.strided or tensor.is_neg():
-        raise UnsupportedError("Frit takes only plain strided tensors")
+    if tensor.layout != torch.strided:
+        raise UnsupportedError(f"Frit takes no tensors of layout {tensor.layout}")
+    if tensor.is_neg():
+        raise UnsupportedError("an operand is a lazy negation")
 
 
 class Importer:

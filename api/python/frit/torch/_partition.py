@@ -67,7 +67,8 @@ def _belongs_on_host(node: fx.Node) -> bool:
     op: Any = node.args[1] if node.target is torch.ops.higher_order.with_effects else node.target
     if isinstance(op, OpOverload):
         computes_nothing = op.overloadpacket in _HOST_OPS or returns_nothing(op)
-        return computes_nothing or is_collective(op) or _is_transfer(node)
+        swaps_storage = op._opname in ("set_", "shallow_copy_data_")
+        return computes_nothing or swaps_storage or is_collective(op) or _is_transfer(node)
     if isinstance(op, HigherOrderOperator):
         return op.name() == "print" or _is_control_flow(node)
     return True

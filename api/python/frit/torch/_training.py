@@ -112,7 +112,10 @@ def _find_mutated_inputs(joint: fx.Graph) -> set[str]:
 
 
 def _writes(user: fx.Node, node: fx.Node) -> bool:
-    return user.target in (aten.copy_.default, aten.set_.source_Tensor) and user.args[0] is node
+    """Whether `user` gives the input `node` new values or a new storage."""
+    op = user.target
+    is_in_place = isinstance(op, OpOverload) and op.namespace == "aten" and op._schema.is_mutable
+    return is_in_place and user.args[0] is node
 
 
 # After the split
