@@ -19,11 +19,13 @@ add_dependencies(FritGenerated FritModuleTables)
 add_library(FritRuntime STATIC
   ChooseTarget.cpp
   Devices.cpp
+  Faults.cpp
   Frame.cpp
   HostProgram.cpp
   Instance.cpp
   Module.cpp
   ModuleFile.cpp
+  Overlap.cpp
   RuntimeApi.cpp
   Safetensors.cpp
   Tensors.cpp
@@ -31,14 +33,17 @@ add_library(FritRuntime STATIC
   Validate.cpp
   Weights.cpp
   WorkspacePool.cpp
+  cpu/Cores.cpp
   cpu/CpuDevice.cpp
   cpu/CpuInfo.cpp
   cpu/SharedObject.cpp
   cpu/ThreadPool.cpp
   cuda/CudaDevice.cpp
   cuda/CudaExecutable.cpp
+  cuda/CudaStreams.cpp
   cuda/Driver.cpp
-  cuda/Graphs.cpp)
+  cuda/Graphs.cpp
+  cuda/Guard.cpp)
 add_dependencies(FritRuntime FritModuleTables)
 set_target_properties(FritRuntime PROPERTIES CXX_VISIBILITY_PRESET hidden)
 target_compile_options(FritRuntime PRIVATE -O2)

@@ -30,7 +30,8 @@ static bool canRun(FritDevice *device, const Module &module) {
              : !findDevice(backend, 0, device).ok())
     return false;
   std::unique_ptr<Executable> executable;
-  return device->device->load(module.getCode(), executable).ok();
+  return device->claim().ok() &&
+         device->device->load(module.getCode(), executable).ok();
 }
 
 Status runtime::loadBestTarget(std::span<const uint8_t> file,

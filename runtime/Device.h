@@ -9,7 +9,7 @@
 #ifndef FRIT_RUNTIME_DEVICE_H
 #define FRIT_RUNTIME_DEVICE_H
 
-#include "runtime/Status.h"
+#include "runtime/Streams.h"
 
 #include <cstdint>
 #include <memory>
@@ -19,6 +19,8 @@
 #include <vector>
 
 namespace frit::runtime {
+
+class Interruption;
 
 /// The alignment of every allocation, and of the constants and intermediates
 /// that are placed in one.
@@ -71,7 +73,7 @@ struct Argument {
 };
 
 struct Launch {
-  /// An index into Code::kernels.
+  /// An index into Code::kernels. The one after the last is the guard.
   uint32_t kernel;
   /// The size of the one-dimensional grid; at least 1.
   int64_t blocks;
@@ -102,34 +104,39 @@ struct Code {
   /// Code that holds every kernel (a shared object, PTX); else empty.
   std::span<const uint8_t> binary;
   std::vector<KernelCode> kernels;
+  /// Whether a function can have a fault. A device with streams then needs the
+  /// guard kernel that Faults.h describes.
+  bool hasFaults = false;
 };
 
-/// The kernels of a module, loaded on a device.
+/// How the launches of one call are to run.
+struct Submission {
+  void *stream = nullptr;
+  /// Whether the stream is being captured.
+  bool captured = false;
+  /// The most threads that a CPU may use; 0 for the default.
+  size_t threads = 0;
+  /// Null if nothing can end the call.
+  Interruption *interruption = nullptr;
+};
+
+/// The kernels of a module, loaded on a device. Destroying it waits for them.
 class Executable {
 public:
   virtual ~Executable() = default;
 
   /// Runs one call: the launches take effect in order. A warm call repeats the
   /// same sequence, so a back end may record it once and replay it.
-  virtual Status run(std::span<const Launch> launches, void *stream) = 0;
+  virtual Status run(std::span<const Launch> launches,
+                     const Submission &how) = 0;
 
   /// Runs the sequence `repeats` times, one after the other, waits, and gives
   /// the device's total time.
-  virtual Status time(std::span<const Launch> launches, uint32_t repeats,
-                      double &seconds) = 0;
+  virtual Status time(std::span<const Launch> launches, const Submission &how,
+                      uint32_t repeats, double &seconds) = 0;
 
   /// Called before any run. Only a CPU has a use for threads.
   virtual void useThreads(const FritThreadPool & /*pool*/) {}
-};
-
-/// Work that a device runs in order. Calls on one queue can share a workspace.
-struct Queue {
-  uint64_t id = 0;
-  /// Non-zero while the work goes into a graph, which may be replayed at any
-  /// later time.
-  uint64_t capture = 0;
-
-  bool operator==(const Queue &) const = default;
 };
 
 class Device {
@@ -140,8 +147,6 @@ public:
     std::string name;
     /// The target spec that compiles for this device.
     std::string target;
-    /// Whether Executable::run may return before the work is done.
-    bool asynchronous = false;
   };
 
   explicit Device(Description description)
@@ -150,7 +155,7 @@ public:
 
   /// `bytes` is at least 1.
   virtual Status allocate(uint64_t bytes, void *&handle) = 0;
-  /// Waits first for any work that still uses the memory.
+  /// Work that still uses the memory ends first.
   virtual void free(void *handle) = 0;
 
   /// Copies follow earlier work on `stream`, and are complete on return.
@@ -168,9 +173,8 @@ public:
   virtual Status load(const Code &code,
                       std::unique_ptr<Executable> &executable) = 0;
 
-  /// Only an asynchronous device needs these two.
-  virtual Status synchronize(void * /*stream*/) { return {}; }
-  virtual Status identify(void * /*stream*/, Queue & /*queue*/) { return {}; }
+  /// Null unless Executable::run may return before the work is done.
+  virtual Streams *getStreams() { return nullptr; }
 
   const Description description;
 };

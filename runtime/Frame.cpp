@@ -4,6 +4,7 @@
 
 #include "runtime/Frame.h"
 
+#include "runtime/Overlap.h"
 #include "runtime/Tensors.h"
 #include "runtime/Types.h"
 
@@ -147,6 +148,22 @@ Status Frame::bindWorkspace(DLDevice device) {
   return {};
 }
 
+/// Takes two indices into `values`.
+bool Frame::shareMemory(size_t a, size_t b, DLDevice device) const {
+  if (!overlap(values[a], values[b], device))
+    return false;
+  size_t numArguments = function->arguments.size();
+  auto getTensor = [&](size_t value) {
+    return value < numArguments ? call->arguments[value].tensor
+                                : call->results[value - numArguments];
+  };
+  bool isWorkspace = std::max(a, b) == values.size() - 1;
+  return isWorkspace ||
+         !areDisjoint(*getTensor(a), *getTensor(b),
+                      int64_t(getPosition(values[b].buffer, device) -
+                              getPosition(values[a].buffer, device)));
+}
+
 Status Frame::checkOverlap(DLDevice device) const {
   size_t numArguments = function->arguments.size();
   auto isInPlace = [&](size_t value) {
@@ -159,8 +176,8 @@ Status Frame::checkOverlap(DLDevice device) const {
     if (values[written].access != Access::Write || isInPlace(written))
       continue;
     for (size_t other = 0; other < values.size(); ++other)
-      if (other != written && overlap(values[written], values[other], device) &&
-          !isInPlace(other))
+      if (other != written && !isInPlace(other) &&
+          shareMemory(written, other, device))
         return blame(written,
                      error(FRIT_INVALID_ARGUMENT,
                            "it is written, and overlaps ", name(other)));

@@ -38,6 +38,10 @@ public:
   Status bind(DLDevice device);
 
   Status plan(const Resources &newResources);
+  /// Adds the guard kernel to the plan. `arguments` must outlast the call.
+  void addGuard(std::span<const Argument> arguments) {
+    launches.push_back({uint32_t(module->kernels.size()), 1, arguments});
+  }
   std::span<const Launch> getLaunches() const { return launches; }
 
 private:
@@ -45,6 +49,7 @@ private:
   Status checkSize(const format::ParameterT &result) const;
   Status bindResult(size_t index, DLDevice device);
   Status bindWorkspace(DLDevice device);
+  bool shareMemory(size_t a, size_t b, DLDevice device) const;
   Status checkOverlap(DLDevice device) const;
 
   Status execute(std::span<const format::Instruction> code);

@@ -1,16 +1,13 @@
 // A module on a device.
 //
-// A call that waits for its kernels reads its own status word at once. On an
-// asynchronous device the calls of a function share one, for synchronize().
+// Faults.h says where the status word of a call lies, and who reads it.
 
 #include "runtime/Instance.h"
 
-#include <algorithm>
+#include "runtime/Interruption.h"
 
 using namespace frit;
 using namespace frit::runtime;
-
-constexpr uint32_t kNoFault = 0;
 
 namespace {
 /// Each thread keeps its frames, so that a warm call allocates nothing. It has
@@ -33,25 +30,150 @@ private:
 };
 } // namespace
 
-Status Instance::load(const FritThreadPool &threads) {
-  const FritModuleInfo &info = module->getInfo();
-  const Device::Description &about = device.description;
-  if (info.backend != about.backend)
-    return error(FRIT_INVALID_ARGUMENT, "the module was compiled for '",
-                 info.target, "' and cannot run on a ",
-                 fritBackendName(about.backend), " device");
-  FRIT_TRY(device.load(module->getCode(), executable));
-  if (threads.run)
-    executable->useThreads(threads);
-
-  if (about.backend != FRIT_BACKEND_CPU) {
-    const Memory &source = module->getConstants();
-    FRIT_TRY(constants.upload(heap, source.at(0).handle, source.getSize()));
+/// What the work of a call uses, even after the call has returned.
+struct Instance::Loaded {
+  Loaded(std::shared_ptr<const Module> module, FaultLog *faults)
+      : module(std::move(module)), faults(faults) {}
+  ~Loaded() {
+    executable.reset();
+    if (faults)
+      faults->forget(this);
+    workspaces->trim();
   }
-  if (about.asynchronous)
-    for (const auto &function : module->getTables().functions)
-      FRIT_TRY(statusWords.emplace_back().upload(
-          heap, &kNoFault, function->faults.empty() ? 0 : sizeof(kNoFault)));
+
+  std::shared_ptr<const Module> module;
+  FaultLog *faults;
+  std::shared_ptr<WorkspacePool> workspaces;
+  std::unique_ptr<Executable> executable;
+  /// The device's copy; a CPU reads the module's.
+  Memory constants;
+  /// On a device with streams, one for each function.
+  std::vector<GuardTable> guards;
+};
+
+/// The workspace and the status word that one call borrows.
+class Instance::Loan {
+public:
+  Loan(Instance &instance, const FritCall &call, Queue queue, int64_t report)
+      : instance(instance), loaded(*instance.loaded), call(call), queue(queue),
+        function(*loaded.module->getTables().functions[call.function]),
+        workspace(*loaded.workspaces) {
+    if (!function.faults.empty())
+      way = instance.device.streams ? FritReport(report) : FRIT_REPORT_AT_ONCE;
+  }
+
+  /// Borrows, and lists the launches of the call.
+  Status plan(Frame &frame) {
+    bool onHost = instance.device.info.backend == FRIT_BACKEND_CPU;
+    resources.constants =
+        (onHost ? loaded.module->getConstants() : loaded.constants).at(0);
+    resources.workspace = {call.workspace, 0};
+    uint64_t bytes = call.workspace ? 0 : frame.getWorkspaceBytes();
+    if (bytes > 0 || way == FRIT_REPORT_AT_ONCE)
+      FRIT_TRY(workspace.acquire(call.stream, queue, bytes, instance.identity));
+    if (bytes > 0)
+      resources.workspace = workspace->memory.at(0);
+    if (way)
+      FRIT_TRY(findStatusWord());
+
+    FRIT_TRY(frame.plan(resources));
+    if (way == FRIT_REPORT_BY_ASSERTION && !frame.getLaunches().empty())
+      frame.addGuard(guardArguments);
+    return {};
+  }
+
+  /// The status of the call, given that of its launches.
+  Status conclude(Status issued) {
+    if (way != FRIT_REPORT_AT_ONCE)
+      return issued;
+    uint32_t code = kNoFault;
+    if (issued.ok())
+      issued = instance.heap.device->read(resources.status, &code, sizeof(code),
+                                          call.stream);
+    // The next call needs a word that is clear.
+    if (!issued.ok() || code != kNoFault)
+      workspace->status = Memory();
+    return issued.ok() ? explainFault(function, code) : issued;
+  }
+
+private:
+  Status findStatusWord() {
+    if (way == FRIT_REPORT_AT_ONCE) {
+      Memory &word = workspace->status;
+      if (word.getSize() == 0)
+        FRIT_TRY(word.upload(instance.heap, &kNoFault, sizeof(kNoFault)));
+      resources.status = word.at(0);
+      return {};
+    }
+    // A graph runs on any stream, and a failed assertion ends them all.
+    bool isShared = queue.capture || way == FRIT_REPORT_BY_ASSERTION;
+    FRIT_TRY(hostWord.acquire(*loaded.faults,
+                              isShared ? FaultLog::kAnyStream : queue.id,
+                              &loaded, function));
+    resources.status = hostWord.get();
+    if (way == FRIT_REPORT_BY_ASSERTION) {
+      const GuardTable &guard = loaded.guards[call.function];
+      resources.status = guard.getStatusWord();
+      guardArguments = guard.getArguments(hostWord.get());
+    }
+    return {};
+  }
+
+  Instance &instance;
+  Loaded &loaded;
+  const FritCall &call;
+  Queue queue;
+  const format::FunctionT &function;
+  /// How a fault is reported, if the function can have one.
+  std::optional<FritReport> way;
+  Resources resources;
+  WorkspacePool::Lease workspace;
+  FaultLog::Lease hostWord;
+  std::array<Argument, 4> guardArguments;
+};
+
+Instance::Instance(std::shared_ptr<const Module> module, FritDevice &device,
+                   const FritAllocator &allocator)
+    : device(device), heap(*device.device, allocator) {
+  auto workspaces = allocator.allocate ? std::make_shared<WorkspacePool>(heap)
+                                       : device.workspaces;
+  loaded = std::make_shared<Loaded>(std::move(module), device.faults.get());
+  loaded->workspaces = std::move(workspaces);
+  identity = loaded;
+}
+
+Instance::~Instance() {
+  // The caller's allocator need not outlive the instance, though a graph may.
+  if (heap.custom.allocate) {
+    loaded->workspaces->clear();
+    loaded->constants = Memory();
+    loaded->guards.clear();
+  }
+  if (device.streams)
+    device.streams->collect();
+}
+
+Status Instance::load(const FritThreadPool &threads) {
+  const Module &module = *loaded->module;
+  FritBackend backend = device.info.backend;
+  if (module.getInfo().backend != backend)
+    return error(FRIT_INVALID_ARGUMENT, "the module was compiled for '",
+                 module.getInfo().target, "' and cannot run on a ",
+                 fritBackendName(backend), " device");
+  FRIT_TRY(heap.device->load(module.getCode(), loaded->executable));
+  if (threads.run)
+    loaded->executable->useThreads(threads);
+
+  if (backend != FRIT_BACKEND_CPU) {
+    const Memory &source = module.getConstants();
+    FRIT_TRY(
+        loaded->constants.upload(heap, source.at(0).handle, source.getSize()));
+  }
+  if (device.streams)
+    for (const auto &function : module.getTables().functions)
+      if (GuardTable &guard = loaded->guards.emplace_back();
+          !function->faults.empty())
+        FRIT_TRY(guard.upload(heap, *function));
   return {};
 }
 
@@ -59,7 +181,7 @@ Status Instance::query(const FritCall &call, int64_t *shapes, int64_t *strides,
                        size_t *workspaceBytes) const {
   BorrowedFrame borrowed;
   Frame &frame = *borrowed;
-  FRIT_TRY(frame.setUp(module->getTables(), call));
+  FRIT_TRY(frame.setUp(loaded->module->getTables(), call));
   frame.getResultLayouts(shapes, strides);
   if (workspaceBytes)
     *workspaceBytes = frame.getWorkspaceBytes();
@@ -67,90 +189,60 @@ Status Instance::query(const FritCall &call, int64_t *shapes, int64_t *strides,
 }
 
 template <typename Issue>
-Status Instance::perform(const FritCall &call, Issue issue) {
-  const Device::Description &about = device.description;
+Status Instance::perform(const FritCall &call, const FritRunOptions &options,
+                         Issue issue) {
   BorrowedFrame borrowed;
   Frame &frame = *borrowed;
-  FRIT_TRY(frame.setUp(module->getTables(), call));
-  FRIT_TRY(frame.bind(about.dlDevice));
+  FRIT_TRY(frame.setUp(loaded->module->getTables(), call));
+  FRIT_TRY(frame.bind(device.info.dlDevice));
 
-  Resources resources;
-  bool onHost = about.backend == FRIT_BACKEND_CPU;
-  resources.constants = (onHost ? module->getConstants() : constants).at(0);
-  resources.workspace = {call.workspace, 0};
-  if (about.asynchronous)
-    resources.status = statusWords[call.function].at(0);
-
-  uint64_t bytes = call.workspace ? 0 : frame.getWorkspaceBytes();
-  bool ownsStatus =
-      !about.asynchronous &&
-      !module->getTables().functions[call.function]->faults.empty();
-  WorkspacePool::Lease lease(workspaces);
-  if (bytes > 0 || ownsStatus)
-    FRIT_TRY(lease.acquire(call.stream, bytes));
-  if (bytes > 0)
-    resources.workspace = lease->memory.at(0);
-  if (ownsStatus) {
-    if (lease->status.getSize() == 0)
-      FRIT_TRY(lease->status.upload(heap, &kNoFault, sizeof(kNoFault)));
-    resources.status = lease->status.at(0);
+  Queue queue;
+  if (device.streams)
+    FRIT_TRY(device.streams->identify(call.stream, queue));
+  if (queue.capture) {
+    if (options.report == FRIT_REPORT_AT_ONCE)
+      return error(FRIT_INVALID_ARGUMENT,
+                   "a call that waits cannot be captured in a graph");
+    FRIT_TRY(device.streams->retain(call.stream, loaded));
   }
 
-  FRIT_TRY(frame.plan(resources));
-  Status issued = issue(frame.getLaunches());
-  // Even a failed call must leave the word clear for the next.
-  Status fault = ownsStatus
-                     ? reportFault(call.function, resources.status, call.stream)
-                     : Status();
-  return issued.ok() ? std::move(fault) : std::move(issued);
+  Loan loan(*this, call, queue, options.report);
+  FRIT_TRY(loan.plan(frame));
+  Interruption interruption(options);
+  Submission how{call.stream, queue.capture != 0, options.threads,
+                 options.interrupted ? &interruption : nullptr};
+  return loan.conclude(issue(frame.getLaunches(), how));
 }
 
-Status Instance::run(const FritCall &call) {
-  return perform(call, [&](std::span<const Launch> launches) {
-    return launches.empty() ? Status() : executable->run(launches, call.stream);
-  });
+Status Instance::run(const FritCall &call, const FritRunOptions &options) {
+  if (options.report < FRIT_REPORT_AT_WAIT ||
+      options.report > FRIT_REPORT_AT_ONCE)
+    return error(FRIT_INVALID_ARGUMENT, options.report, " is no FritReport");
+  auto issue = [&](std::span<const Launch> launches, const Submission &how) {
+    return launches.empty() ? Status() : loaded->executable->run(launches, how);
+  };
+  return perform(call, options, issue);
 }
 
-Status Instance::reportFault(size_t function, Buffer word, void *stream) {
-  uint32_t code = kNoFault;
-  FRIT_TRY(device.read(word, &code, sizeof(code), stream));
-  if (code == kNoFault)
-    return {};
-  FRIT_TRY(device.write(word, &kNoFault, sizeof(kNoFault), stream));
-  const format::FunctionT &tables = *module->getTables().functions[function];
-  if (code > tables.faults.size())
-    return error(FRIT_INVALID_MODULE, tables.name,
-                 ": a kernel reported the unknown fault ", code);
-  bool isCheck = std::ranges::count(tables.checked_faults, code - 1) > 0;
-  return error(isCheck ? FRIT_CHECK_FAILED : FRIT_INDEX_OUT_OF_RANGE,
-               tables.name, ": ", tables.faults[code - 1]);
-}
-
-Status Instance::synchronize(void *stream) {
-  FRIT_TRY(device.synchronize(stream));
-  for (size_t function = 0; function < statusWords.size(); ++function)
-    if (statusWords[function].getSize() > 0)
-      FRIT_TRY(reportFault(function, statusWords[function].at(0), stream));
-  return {};
-}
-
-Status Instance::time(const FritCall &call, uint32_t repeats, double &seconds,
+Status Instance::time(const FritCall &call, FritRunOptions options,
+                      uint32_t repeats, double &seconds,
                       double *kernelSeconds) {
   if (repeats == 0)
     return error(FRIT_INVALID_ARGUMENT, "cannot time 0 repeats");
-  auto timeOnce = [&](std::span<const Launch> launches, double &result) {
-    result = 0;
-    if (!launches.empty())
-      FRIT_TRY(executable->time(launches, repeats, result));
-    result /= repeats;
-    return Status();
-  };
-
-  FRIT_TRY(perform(call, [&](std::span<const Launch> launches) -> Status {
+  Executable &executable = *loaded->executable;
+  auto issue = [&](std::span<const Launch> launches,
+                   const Submission &how) -> Status {
+    auto timeOnce = [&](std::span<const Launch> timed, double &result) {
+      result = 0;
+      if (!timed.empty())
+        FRIT_TRY(executable.time(timed, how, repeats, result));
+      result /= repeats;
+      return Status();
+    };
     FRIT_TRY(timeOnce(launches, seconds));
     if (!kernelSeconds)
       return {};
-    for (uint32_t kernel : module->getKernelsOf(call.function)) {
+    for (uint32_t kernel : loaded->module->getKernelsOf(call.function)) {
       // Replay up to the kernel first, so that it meets the data it would.
       size_t first = 0;
       while (first < launches.size() && launches[first].kernel != kernel)
@@ -160,11 +252,13 @@ Status Instance::time(const FritCall &call, uint32_t repeats, double &seconds,
         if (launch.kernel == kernel)
           own.push_back(launch);
       if (first > 0 && !own.empty())
-        FRIT_TRY(executable->run(launches.first(first), call.stream));
+        FRIT_TRY(executable.run(launches.first(first), how));
       FRIT_TRY(timeOnce(own, *kernelSeconds++));
     }
     // Leave the results of a whole call.
-    return launches.empty() ? Status() : executable->run(launches, call.stream);
-  }));
-  return synchronize(call.stream);
+    return launches.empty() ? Status() : executable.run(launches, how);
+  };
+  options.report = FRIT_REPORT_AT_ONCE;
+  FRIT_TRY(perform(call, options, issue));
+  return device.synchronize(call.stream);
 }

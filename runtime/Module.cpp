@@ -38,6 +38,8 @@ void Module::describeCode() {
   code.requirements.assign(tables.requirements.begin(),
                            tables.requirements.end());
   code.binary = tables.binary;
+  for (const auto &function : tables.functions)
+    code.hasFaults |= !function->faults.empty();
   for (const auto &kernel : tables.kernels) {
     std::vector<Access> arguments;
     for (format::Use use : kernel->arguments)

@@ -20,7 +20,16 @@ struct FritInstance : Instance {
 };
 
 struct FritWeights : Weights {
-  using Weights::Weights;
+  FritWeights(const char *path, FritDevice &home)
+      : Weights(path, *home.device), home(home) {}
+
+  FritDevice &home;
+};
+
+struct FritFence {
+  FritDevice &device;
+  /// Null on a device without streams.
+  std::unique_ptr<Fence> fence;
 };
 
 static thread_local std::string lastError;
@@ -39,6 +48,15 @@ static FritStatus guard(Body body) noexcept {
     // Only allocation throws. This message is short enough to need none.
     return publish({FRIT_OUT_OF_MEMORY, "out of memory"});
   }
+}
+
+/// Guards a `body` that uses `device`.
+template <typename Body>
+static FritStatus guard(FritDevice &device, Body body) noexcept {
+  return guard([&]() -> Status {
+    FRIT_TRY(device.claim());
+    return body();
+  });
 }
 
 FritStatus frit::runtime::refuseNull(const char *function, const char *name) {
@@ -60,12 +78,7 @@ const char *fritBackendName(FritBackend backend) {
 
 FritStatus fritDeviceCount(FritBackend backend, size_t *count) {
   FRIT_REQUIRE(count);
-  return guard([&] {
-    std::span<FritDevice> devices;
-    Status status = listDevices(backend, devices);
-    *count = devices.size();
-    return status;
-  });
+  return guard([&] { return countDevices(backend, *count); });
 }
 
 FritStatus fritDeviceGet(FritBackend backend, size_t index,
@@ -83,13 +96,13 @@ FritStatus fritMemoryAllocate(FritDevice *device, size_t bytes, void **memory) {
   FRIT_REQUIRE(device);
   FRIT_REQUIRE(memory);
   *memory = nullptr;
-  return guard([&] {
+  return guard(*device, [&] {
     return device->device->allocate(std::max<size_t>(bytes, 1), *memory);
   });
 }
 
 void fritMemoryFree(FritDevice *device, void *memory) {
-  if (device && memory)
+  if (device && memory && !device->isInherited())
     device->device->free(memory);
 }
 
@@ -100,8 +113,11 @@ FritStatus fritMemoryWrite(FritDevice *device, void *memory, size_t offset,
     return FRIT_OK;
   FRIT_REQUIRE(memory);
   FRIT_REQUIRE(source);
-  return guard([&] {
-    return device->device->write({memory, offset}, source, bytes, stream);
+  return guard(*device, [&] {
+    auto copy = [&] {
+      return device->device->write({memory, offset}, source, bytes, stream);
+    };
+    return device->await(stream, std::ref(copy));
   });
 }
 
@@ -112,9 +128,55 @@ FritStatus fritMemoryRead(FritDevice *device, void *memory, size_t offset,
     return FRIT_OK;
   FRIT_REQUIRE(memory);
   FRIT_REQUIRE(destination);
-  return guard([&] {
-    return device->device->read({memory, offset}, destination, bytes, stream);
+  return guard(*device, [&] {
+    auto copy = [&] {
+      return device->device->read({memory, offset}, destination, bytes, stream);
+    };
+    return device->await(stream, std::ref(copy));
   });
+}
+
+FritStatus fritStreamFollow(FritDevice *device, void *stream, void *earlier) {
+  FRIT_REQUIRE(device);
+  return guard(*device, [&] { return device->follow(stream, earlier); });
+}
+
+FritStatus fritStreamIsCaptured(FritDevice *device, void *stream,
+                                int *captured) {
+  FRIT_REQUIRE(captured);
+  *captured = 0;
+  FRIT_REQUIRE(device);
+  return guard(*device, [&]() -> Status {
+    Queue queue;
+    if (device->streams)
+      FRIT_TRY(device->streams->identify(stream, queue));
+    *captured = queue.capture != 0;
+    return {};
+  });
+}
+
+FritStatus fritFenceCreate(FritDevice *device, void *stream,
+                           FritFence **fence) {
+  FRIT_REQUIRE(fence);
+  *fence = nullptr;
+  FRIT_REQUIRE(device);
+  return guard(*device, [&]() -> Status {
+    std::unique_ptr<Fence> made;
+    if (device->streams)
+      FRIT_TRY(device->streams->createFence(stream, made));
+    *fence = new FritFence{*device, std::move(made)};
+    return {};
+  });
+}
+
+int fritFenceIsPassed(const FritFence *fence) {
+  return !fence || !fence->fence ||
+         (!fence->device.isInherited() && fence->fence->isPassed());
+}
+
+void fritFenceRelease(FritFence *fence) {
+  if (fence && !fence->device.isInherited())
+    delete fence;
 }
 
 static Status loadModule(const void *bytes, size_t size, FritDevice *device,
@@ -185,15 +247,19 @@ FritStatus fritInstanceCreateWith(const FritModule *module, FritDevice *device,
   return guard([&]() -> Status {
     if (!device)
       FRIT_TRY(findDevice(module->module->getInfo().backend, 0, device));
-    auto created = std::make_unique<FritInstance>(
-        module->module, Heap(*device->device, options->allocator));
+    FRIT_TRY(device->claim());
+    auto created = std::make_unique<FritInstance>(module->module, *device,
+                                                  options->allocator);
     FRIT_TRY(created->load(options->threadPool));
     *instance = created.release();
     return {};
   });
 }
 
-void fritInstanceRelease(FritInstance *instance) { delete instance; }
+void fritInstanceRelease(FritInstance *instance) {
+  if (instance && !instance->device.isInherited())
+    delete instance;
+}
 
 FritStatus fritQuery(FritInstance *instance, const FritCall *call,
                      int64_t *shapes, int64_t *strides,
@@ -207,12 +273,22 @@ FritStatus fritQuery(FritInstance *instance, const FritCall *call,
 FritStatus fritRun(FritInstance *instance, const FritCall *call) {
   FRIT_REQUIRE(instance);
   FRIT_REQUIRE(call);
-  return guard([&] { return instance->run(*call); });
+  return guard(instance->device, [&] { return instance->run(*call, {}); });
+}
+
+FritStatus fritRunWith(FritInstance *instance, const FritCall *call,
+                       const FritRunOptions *options) {
+  FRIT_REQUIRE(instance);
+  FRIT_REQUIRE(call);
+  FRIT_REQUIRE(options);
+  return guard(instance->device,
+               [&] { return instance->run(*call, *options); });
 }
 
 FritStatus fritSynchronize(FritInstance *instance, void *stream) {
   FRIT_REQUIRE(instance);
-  return guard([&] { return instance->synchronize(stream); });
+  FritDevice &device = instance->device;
+  return guard(device, [&] { return device.synchronize(stream); });
 }
 
 FritStatus fritTime(FritInstance *instance, const FritCall *call,
@@ -220,8 +296,21 @@ FritStatus fritTime(FritInstance *instance, const FritCall *call,
   FRIT_REQUIRE(instance);
   FRIT_REQUIRE(call);
   FRIT_REQUIRE(seconds);
-  return guard(
-      [&] { return instance->time(*call, repeats, *seconds, kernelSeconds); });
+  FritRunOptions defaults{};
+  return fritTimeWith(instance, call, &defaults, repeats, seconds,
+                      kernelSeconds);
+}
+
+FritStatus fritTimeWith(FritInstance *instance, const FritCall *call,
+                        const FritRunOptions *options, uint32_t repeats,
+                        double *seconds, double *kernelSeconds) {
+  FRIT_REQUIRE(instance);
+  FRIT_REQUIRE(call);
+  FRIT_REQUIRE(options);
+  FRIT_REQUIRE(seconds);
+  return guard(instance->device, [&] {
+    return instance->time(*call, *options, repeats, *seconds, kernelSeconds);
+  });
 }
 
 FritStatus fritWeightsLoad(const char *path, FritDevice *device,
@@ -232,14 +321,17 @@ FritStatus fritWeightsLoad(const char *path, FritDevice *device,
   return guard([&]() -> Status {
     if (!device)
       FRIT_TRY(findDevice(FRIT_BACKEND_CPU, 0, device));
-    auto loaded = std::make_unique<FritWeights>(path, *device->device);
+    auto loaded = std::make_unique<FritWeights>(path, *device);
     FRIT_TRY(loaded->load());
     *weights = loaded.release();
     return {};
   });
 }
 
-void fritWeightsRelease(FritWeights *weights) { delete weights; }
+void fritWeightsRelease(FritWeights *weights) {
+  if (weights && !weights->home.isInherited())
+    delete weights;
+}
 
 FritStatus fritWeightsGet(FritWeights *weights, const char *name,
                           const DLTensor **tensor) {
@@ -247,5 +339,5 @@ FritStatus fritWeightsGet(FritWeights *weights, const char *name,
   *tensor = nullptr;
   FRIT_REQUIRE(weights);
   FRIT_REQUIRE(name);
-  return guard([&] { return weights->get(name, *tensor); });
+  return guard(weights->home, [&] { return weights->get(name, *tensor); });
 }

@@ -26,7 +26,8 @@ int64_t getStride(const DLTensor &tensor, int axis);
 Status locate(const DLTensor &tensor, std::span<const int64_t> strides,
               uint32_t alignment, DLDevice device, Argument &located);
 
-/// Whether two buffers on `device` share a byte.
+/// Whether two buffers on `device` share a byte, gaps between elements
+/// included.
 bool overlap(const Argument &a, const Argument &b, DLDevice device);
 /// Whether they start at the same byte.
 bool coincide(const Argument &a, const Argument &b, DLDevice device);

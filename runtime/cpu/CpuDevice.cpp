@@ -4,6 +4,7 @@
 // blocks.
 
 #include "runtime/Device.h"
+#include "runtime/cpu/Cores.h"
 #include "runtime/cpu/CpuInfo.h"
 #include "runtime/cpu/SharedObject.h"
 #include "runtime/cpu/ThreadPool.h"
@@ -34,7 +35,7 @@ public:
     return {};
   }
 
-  Status run(std::span<const Launch> launches, void *) override {
+  Status run(std::span<const Launch> launches, const Submission &how) override {
     // A caller's pool may start another call on this thread while it waits, so
     // the storage is taken from the thread, and given back.
     static thread_local std::vector<uint64_t> spare;
@@ -44,20 +45,21 @@ public:
       for (const Argument &argument : launch.arguments)
         slots.push_back(argument.getSlot());
       const Kernel &kernel = kernels[launch.kernel];
-      Job job{kernel.function, slots.data(), launch.blocks, kernel.scratchBytes,
-              kernel.span};
+      Job job{kernel.function,     slots.data(), launch.blocks,
+              kernel.scratchBytes, kernel.span,  how.threads,
+              how.interruption};
       FRIT_TRY(threads.run ? runBlocks(job, threads) : runBlocks(job));
     }
     spare = std::move(slots);
     return {};
   }
 
-  Status time(std::span<const Launch> launches, uint32_t repeats,
-              double &seconds) override {
+  Status time(std::span<const Launch> launches, const Submission &how,
+              uint32_t repeats, double &seconds) override {
     using Clock = std::chrono::steady_clock;
     Clock::time_point start = Clock::now();
     for (uint32_t i = 0; i < repeats; ++i)
-      FRIT_TRY(run(launches, nullptr));
+      FRIT_TRY(run(launches, how));
     seconds = std::chrono::duration<double>(Clock::now() - start).count();
     return {};
   }
@@ -78,7 +80,11 @@ private:
 
 class CpuDevice final : public Device {
 public:
-  CpuDevice() : Device({FRIT_BACKEND_CPU, {kDLCPU, 0}, getCpuName(), "cpu"}) {}
+  CpuDevice()
+      : Device({FRIT_BACKEND_CPU,
+                {kDLCPU, 0},
+                getCpuName(),
+                concat("cpu:", getCpuLevel())}) {}
 
   Status allocate(uint64_t bytes, void *&handle) override {
     constexpr uint64_t kHugePage = 2 << 20;
@@ -113,8 +119,8 @@ public:
       return error(FRIT_UNAVAILABLE, "the module was compiled for '",
                    code.target, "' and needs ", missing, ", which this CPU (",
                    description.name, ") lacks");
-    unsigned threads;
-    FRIT_TRY(countThreads(threads));
+    ThreadPlan plan;
+    FRIT_TRY(planThreads(plan));
 
     auto loaded = std::make_unique<CpuExecutable>();
     FRIT_TRY(loaded->load(code));

@@ -5,6 +5,7 @@
 
 #include "runtime/cpu/CpuInfo.h"
 
+#include <algorithm>
 #include <array>
 #include <cpuid.h>
 #include <cstdint>
@@ -32,6 +33,7 @@ constexpr Feature kFeatures[] = {
     {"ssse3", 1, 0, ECX, bit_SSSE3, Any},
     {"sse4.1", 1, 0, ECX, bit_SSE4_1, Any},
     {"sse4.2", 1, 0, ECX, bit_SSE4_2, Any},
+    {"cx16", 1, 0, ECX, bit_CMPXCHG16B, Any},
     {"movbe", 1, 0, ECX, bit_MOVBE, Any},
     {"popcnt", 1, 0, ECX, bit_POPCNT, Any},
     {"avx", 1, 0, ECX, bit_AVX, Ymm},
@@ -96,4 +98,17 @@ bool frit::runtime::lacksCpuFeature(std::string_view feature) {
       return !(cpuid(known.leaf, known.subleaf)[known.reg] & known.mask) ||
              (getSavedState() & known.state) != known.state;
   return false;
+}
+
+const char *frit::runtime::getCpuLevel() {
+  auto lacksAny = [](std::initializer_list<std::string_view> features) {
+    return std::ranges::any_of(features, lacksCpuFeature);
+  };
+  if (lacksAny({"sse3", "ssse3", "sse4.1", "sse4.2", "popcnt", "cx16"}))
+    return "x86-64";
+  if (lacksAny({"avx", "avx2", "fma", "f16c", "bmi", "bmi2", "lzcnt", "movbe"}))
+    return "x86-64-v2";
+  if (lacksAny({"avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl"}))
+    return "x86-64-v3";
+  return "x86-64-v4";
 }

@@ -17,6 +17,9 @@ std::string getCpuName();
 /// Whether `feature` is known, and the processor or the system lacks it.
 bool lacksCpuFeature(std::string_view feature);
 
+/// The highest level of the instruction set that can run here: "x86-64-v3".
+const char *getCpuLevel();
+
 } // namespace frit::runtime
 
 #endif // FRIT_RUNTIME_CPU_CPUINFO_H

@@ -5,14 +5,14 @@
 
 #include "runtime/cpu/ThreadPool.h"
 
+#include "runtime/cpu/Cores.h"
+
 #include <algorithm>
 #include <atomic>
-#include <charconv>
 #include <chrono>
+#include <climits>
 #include <csignal>
 #include <cstdlib>
-#include <cstring>
-#include <fstream>
 #include <immintrin.h>
 #include <linux/futex.h>
 #include <memory>
@@ -28,7 +28,6 @@ using namespace frit::runtime;
 namespace {
 
 constexpr size_t kCacheLine = 64;
-constexpr unsigned kMaxThreads = 1024;
 constexpr std::chrono::microseconds kSpinTime{200};
 /// Spans the end of one job and a Python caller's way to the next. Waking a
 /// worker is slow, most of all on a virtual machine.
@@ -88,20 +87,24 @@ bool pollUntil(Predicate done) {
 }
 
 /// The blocks from `next` to `end`, which nobody has begun.
-struct Queue {
+struct BlockQueue {
   std::atomic<int64_t> next = 0;
   int64_t end = 0;
 
-  /// Runs blocks until none is left, as one of at most `threads` threads.
-  void work(const Job &job, int64_t threads, void *scratch) {
+  /// Runs blocks until none is left, as one of at most `threads` threads. Only
+  /// the caller has an `interruption`.
+  void work(const Job &job, int64_t threads, const Scratch &scratch,
+            Interruption *interruption) {
     int64_t block = next.load(std::memory_order_relaxed);
     while (block < end) {
+      if (interruption && interruption->poll())
+        return next.store(end, std::memory_order_relaxed);
       int64_t count = job.span == 1 ? 1
                                     : std::min(job.span - block % job.span,
                                                (end - block - 1) / threads + 1);
       if (next.compare_exchange_weak(block, block + count,
                                      std::memory_order_relaxed)) {
-        job.function(job.arguments, block, scratch, count);
+        job.function(job.arguments, block, scratch.get(), count);
         block = next.load(std::memory_order_relaxed);
       }
     }
@@ -110,27 +113,34 @@ struct Queue {
 
 class ThreadPool {
 public:
-  /// Starts as many of the `threads - 1` workers as the system allows.
-  explicit ThreadPool(unsigned threads);
+  explicit ThreadPool(const ThreadPlan &plan) : plan(plan), shares(plan.most) {}
 
   /// Runs `newJob` on the caller, who must be alone here, and on the workers.
-  Status run(const Job &newJob, void *callerScratch);
+  Status run(const Job &newJob, const Scratch &callerScratch);
 
 private:
   /// The state of one thread. Number 0 is the caller.
   struct alignas(kCacheLine) Share {
-    Queue queue;
+    BlockQueue queue;
     Scratch scratch;
   };
 
+  void startWorkers(unsigned threads);
+  Status prepare(unsigned threads, uint64_t bytes);
   [[noreturn]] void serve(unsigned thread);
   void awaitJob(uint32_t seen);
-  void work(unsigned thread, void *scratch);
+  void work(unsigned thread, const Scratch &scratch,
+            Interruption *interruption);
 
   static constexpr uint32_t kOpen = 1u << 31;
 
+  ThreadPlan plan;
   std::vector<Share> shares;
-  unsigned numThreads = 1;
+  /// The threads that exist, the caller included.
+  unsigned numStarted = 1;
+  /// Those of them that share the job. The others sleep on this.
+  std::atomic<uint32_t> numThreads = 1;
+  /// What the scratch of each of those has room for.
   uint64_t scratchBytes = 0;
   Job job{};
   /// kOpen, plus the number of workers inside.
@@ -142,7 +152,16 @@ private:
 
 } // namespace
 
-ThreadPool::ThreadPool(unsigned threads) : shares(threads) {
+static void sleepWhile(std::atomic<uint32_t> &word, uint32_t value) {
+  syscall(SYS_futex, &word, FUTEX_WAIT_PRIVATE, value, nullptr);
+}
+
+static void wake(std::atomic<uint32_t> &word, int sleepers) {
+  syscall(SYS_futex, &word, FUTEX_WAKE_PRIVATE, sleepers);
+}
+
+/// Starts as many as the system allows, until there are `threads`.
+void ThreadPool::startWorkers(unsigned threads) {
   // Workers inherit this mask: signals are for the host program's threads. But
   // a fault that is blocked would never reach its handler.
   sigset_t all, previous;
@@ -150,25 +169,51 @@ ThreadPool::ThreadPool(unsigned threads) : shares(threads) {
   for (int fault : {SIGBUS, SIGFPE, SIGILL, SIGSEGV})
     sigdelset(&all, fault);
   pthread_sigmask(SIG_SETMASK, &all, &previous);
-  for (; numThreads < threads; ++numThreads) {
+  for (; numStarted < threads; ++numStarted) {
     try {
-      std::thread(&ThreadPool::serve, this, numThreads).detach();
+      std::thread worker(&ThreadPool::serve, this, numStarted);
+      // The caller may be bound to one core, which a worker would inherit.
+      pthread_setaffinity_np(worker.native_handle(), sizeof(plan.cores),
+                             &plan.cores);
+      worker.detach();
     } catch (const std::exception &) {
       break;
     }
   }
   pthread_sigmask(SIG_SETMASK, &previous, nullptr);
+  if (numStarted < threads) {
+    plan.most = numStarted;
+    plan.least = std::min(plan.least, plan.most);
+    plan.usual = std::min(plan.usual, plan.most);
+  }
 }
 
-Status ThreadPool::run(const Job &newJob, void *callerScratch) {
-  if (newJob.scratchBytes > scratchBytes) {
-    for (unsigned thread = 1; thread < numThreads; ++thread)
-      FRIT_TRY(shares[thread].scratch.reserve(newJob.scratchBytes));
-    scratchBytes = newJob.scratchBytes;
+/// Makes `threads` ready for a job that needs `bytes` of scratch.
+Status ThreadPool::prepare(unsigned threads, uint64_t bytes) {
+  if (threads > numStarted)
+    startWorkers(threads);
+  threads = std::min(threads, numStarted);
+  if (threads != numThreads) {
+    numThreads = threads;
+    scratchBytes = 0;
+    epoch.fetch_add(1);
+    wake(epoch, INT_MAX);
+    wake(numThreads, INT_MAX);
   }
+  if (bytes > scratchBytes) {
+    for (unsigned thread = 1; thread < threads; ++thread)
+      FRIT_TRY(shares[thread].scratch.reserve(bytes));
+    scratchBytes = bytes;
+  }
+  return {};
+}
+
+Status ThreadPool::run(const Job &newJob, const Scratch &callerScratch) {
+  FRIT_TRY(prepare(plan.count(newJob.threads), newJob.scratchBytes));
+  unsigned threads = numThreads;
   job = newJob;
-  int64_t begin = 0, queues = job.span > 1 ? 1 : numThreads;
-  for (unsigned thread = 0; thread < numThreads; ++thread) {
+  int64_t begin = 0, queues = job.span > 1 ? 1 : threads;
+  for (unsigned thread = 0; thread < threads; ++thread) {
     shares[thread].queue.next.store(begin, std::memory_order_relaxed);
     if (thread < queues)
       begin += job.blocks / queues + (thread < job.blocks % queues);
@@ -178,9 +223,8 @@ Status ThreadPool::run(const Job &newJob, void *callerScratch) {
   gate.fetch_or(kOpen);
   epoch.fetch_add(1);
   if (sleepers.load() != 0)
-    syscall(SYS_futex, &epoch, FUTEX_WAKE_PRIVATE,
-            int(std::min<int64_t>(job.blocks - 1, numThreads)));
-  work(0, callerScratch);
+    wake(epoch, int(std::min<int64_t>(job.blocks - 1, threads)));
+  work(0, callerScratch, job.interruption);
   gate.fetch_and(~kOpen);
 
   auto allLeft = [&] { return gate.load() == 0; };
@@ -194,10 +238,13 @@ void ThreadPool::serve(unsigned thread) {
   DefaultFloatEnvironment environment;
   while (true) {
     uint32_t seen = epoch.load();
-    if (gate.fetch_add(1) & kOpen)
-      work(thread, shares[thread].scratch.get());
+    if ((gate.fetch_add(1) & kOpen) && thread < numThreads)
+      work(thread, shares[thread].scratch, nullptr);
     gate.fetch_sub(1);
-    awaitJob(seen);
+    if (uint32_t threads = numThreads; thread >= threads)
+      sleepWhile(numThreads, threads);
+    else
+      awaitJob(seen);
   }
 }
 
@@ -207,45 +254,16 @@ void ThreadPool::awaitJob(uint32_t seen) {
     return;
   sleepers.fetch_add(1);
   while (!offered())
-    syscall(SYS_futex, &epoch, FUTEX_WAIT_PRIVATE, seen, nullptr);
+    sleepWhile(epoch, seen);
   sleepers.fetch_sub(1);
 }
 
-void ThreadPool::work(unsigned thread, void *scratch) {
-  for (unsigned i = 0; i < numThreads; ++i)
-    shares[(thread + i) % numThreads].queue.work(job, numThreads, scratch);
-}
-
-/// The cores in the affinity mask, capped by the container's CPU quota.
-static unsigned countUsableCores() {
-  cpu_set_t mask;
-  int64_t cores = sched_getaffinity(0, sizeof(mask), &mask) == 0
-                      ? CPU_COUNT(&mask)
-                      : std::thread::hardware_concurrency();
-  int64_t quota = 0, period = 0;
-  if (!(std::ifstream("/sys/fs/cgroup/cpu.max") >> quota >> period)) {
-    std::ifstream("/sys/fs/cgroup/cpu/cpu.cfs_quota_us") >> quota;
-    std::ifstream("/sys/fs/cgroup/cpu/cpu.cfs_period_us") >> period;
-  }
-  if (quota > 0 && period > 0)
-    cores = std::min(cores, (quota + period - 1) / period);
-  return std::clamp<int64_t>(cores, 1, kMaxThreads);
-}
-
-Status frit::runtime::countThreads(unsigned &threads) {
-  const char *text = std::getenv("FRIT_NUM_THREADS");
-  if (!text || !*text) {
-    threads = countUsableCores();
-    return {};
-  }
-  const char *end = text + std::strlen(text);
-  auto [rest, failure] = std::from_chars(text, end, threads);
-  if (failure != std::errc() || rest != end || threads < 1 ||
-      threads > kMaxThreads)
-    return error(FRIT_INVALID_ARGUMENT,
-                 "FRIT_NUM_THREADS: expected a number from 1 to ", kMaxThreads,
-                 ", found '", text, "'");
-  return {};
+void ThreadPool::work(unsigned thread, const Scratch &scratch,
+                      Interruption *interruption) {
+  unsigned threads = numThreads;
+  for (unsigned i = 0; i < threads; ++i)
+    shares[(thread + i) % threads].queue.work(job, threads, scratch,
+                                              interruption);
 }
 
 /// Whoever sets `poolTaken` has `pool` to itself. The pool is never destroyed:
@@ -261,14 +279,14 @@ static ThreadPool *pool = nullptr;
   });
 }
 
-static Status runOnPool(const Job &job, void *callerScratch) {
+static Status runOnPool(const Job &job, const Scratch &callerScratch) {
   struct Release {
     ~Release() { poolTaken.store(false, std::memory_order_release); }
   } release;
   if (!pool) {
-    unsigned threads = 1;
-    FRIT_TRY(countThreads(threads));
-    pool = new ThreadPool(threads);
+    ThreadPlan plan;
+    FRIT_TRY(planThreads(plan));
+    pool = new ThreadPool(plan);
   }
   return pool->run(job, callerScratch);
 }
@@ -276,26 +294,34 @@ static Status runOnPool(const Job &job, void *callerScratch) {
 /// That of each thread that is not one of the pool's workers.
 static thread_local Scratch ownScratch;
 
+static Status getOutcome(const Job &job) {
+  return job.interruption ? job.interruption->getStatus() : Status();
+}
+
 Status frit::runtime::runBlocks(const Job &job) {
   Scratch &scratch = ownScratch;
   FRIT_TRY(scratch.reserve(job.scratchBytes));
   DefaultFloatEnvironment environment;
   if (job.blocks > 1 && !poolTaken.exchange(true, std::memory_order_acquire))
-    return runOnPool(job, scratch.get());
-  Queue{0, job.blocks}.work(job, 1, scratch.get());
-  return {};
+    FRIT_TRY(runOnPool(job, scratch));
+  else
+    BlockQueue{0, job.blocks}.work(job, 1, scratch, job.interruption);
+  return getOutcome(job);
 }
 
 namespace {
 struct SharedJob {
   const Job &job;
   size_t threads;
-  Queue queue = {0, job.blocks};
+  BlockQueue queue = {0, job.blocks};
+  std::thread::id caller = std::this_thread::get_id();
 
   Status work() {
     FRIT_TRY(ownScratch.reserve(job.scratchBytes));
     DefaultFloatEnvironment environment;
-    queue.work(job, int64_t(threads), ownScratch.get());
+    bool isCaller = std::this_thread::get_id() == caller;
+    queue.work(job, int64_t(threads), ownScratch,
+               isCaller ? job.interruption : nullptr);
     return {};
   }
 };
@@ -314,5 +340,6 @@ Status frit::runtime::runBlocks(const Job &job, const FritThreadPool &threads) {
   };
   if (shared.threads > 1)
     threads.run(threads.context, task, &shared, shared.threads);
-  return shared.work();
+  FRIT_TRY(shared.work());
+  return getOutcome(job);
 }

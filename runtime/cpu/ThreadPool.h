@@ -14,7 +14,7 @@
 #ifndef FRIT_RUNTIME_CPU_THREADPOOL_H
 #define FRIT_RUNTIME_CPU_THREADPOOL_H
 
-#include "runtime/Status.h"
+#include "runtime/Interruption.h"
 
 #include <cstdint>
 
@@ -32,15 +32,17 @@ struct Job {
   uint64_t scratchBytes;
   /// No call goes across a multiple of this many blocks.
   int64_t span = 1;
+  /// The most threads that may share it, the caller included; 0 for the
+  /// default.
+  size_t threads = 0;
+  /// The caller polls it before each of its blocks, unless it is null.
+  Interruption *interruption = nullptr;
 };
-
-/// The threads that share a job, the caller included: FRIT_NUM_THREADS, or else
-/// the cores that the process may use.
-Status countThreads(unsigned &threads);
 
 /// Runs every block once, in the default floating-point environment, and waits.
 /// The caller runs them all itself if there is only one, or if the pool is busy
-/// with the job of another thread.
+/// with the job of another thread. An interruption drops the blocks that have
+/// not begun.
 Status runBlocks(const Job &job);
 
 /// The same on the caller's threads, each of which takes the next free blocks.

@@ -4,8 +4,8 @@
 // shares memory and streams with PyTorch and its like.
 
 #include "runtime/cuda/CudaExecutable.h"
-
-#include <atomic>
+#include "runtime/cuda/CudaStreams.h"
+#include "runtime/cuda/Guard.h"
 
 using namespace frit::runtime;
 using namespace frit::runtime::cuda;
@@ -15,10 +15,11 @@ namespace {
 class CudaDevice final : public Device {
 public:
   CudaDevice(Description description, int device)
-      : Device(std::move(description)), device(device) {}
+      : Device(std::move(description)), context(device) {}
 
   Status allocate(uint64_t bytes, void *&handle) override {
-    return inContext([&]() -> Status {
+    streams.collect();
+    return context.run([&]() -> Status {
       RelaxedCaptureScope relaxed;
       Address address = 0;
       Result result = driver.memAlloc(&address, bytes);
@@ -32,33 +33,35 @@ public:
   }
 
   void free(void *handle) override {
-    ContextScope scope(context);
+    ContextScope scope(context.get());
     RelaxedCaptureScope relaxed;
     driver.memFree(reinterpret_cast<Address>(handle));
   }
 
   Status write(Buffer to, const void *from, uint64_t bytes,
                void *stream) override {
-    return inContext([&] {
+    return context.run([&] {
+      RelaxedCaptureScope relaxed;
       FRIT_TRY(check(driver.memcpyToDevice(to.getAddress(), from, bytes,
                                            static_cast<Stream>(stream)),
                      "copy to the device"));
-      return synchronize(stream);
+      return streams.synchronize(stream);
     });
   }
 
   Status read(Buffer from, void *to, uint64_t bytes, void *stream) override {
-    return inContext([&] {
+    return context.run([&] {
+      RelaxedCaptureScope relaxed;
       FRIT_TRY(check(driver.memcpyToHost(to, from.getAddress(), bytes,
                                          static_cast<Stream>(stream)),
                      "copy from the device"));
-      return synchronize(stream);
+      return streams.synchronize(stream);
     });
   }
 
   /// On a stream of its own: the default one may not be used during a capture.
   Status initialize(Buffer to, const void *from, uint64_t bytes) override {
-    return inContext([&] {
+    return context.run([&] {
       RelaxedCaptureScope relaxed;
       Stream stream;
       FRIT_TRY(check(driver.streamCreate(&stream, kStreamNonBlocking),
@@ -71,57 +74,46 @@ public:
 
   Status load(const Code &code,
               std::unique_ptr<Executable> &executable) override {
-    return inContext([&]() -> Status {
-      auto loaded = std::make_unique<CudaExecutable>(context);
+    streams.collect();
+    return context.run([&]() -> Status {
+      auto loaded = std::make_unique<CudaExecutable>(context.get());
       FRIT_TRY(loaded->load(code, description));
+      if (code.hasFaults) {
+        FRIT_TRY(loadGuard());
+        loaded->addGuard(guard);
+      }
       executable = std::move(loaded);
       return {};
     });
   }
 
-  Status synchronize(void *stream) override {
-    return inContext([&] {
-      return check(driver.streamSynchronize(static_cast<Stream>(stream)),
-                   "finish the work on a stream");
-    });
-  }
-
-  Status identify(void *handle, Queue &queue) override {
-    return inContext([&]() -> Status {
-      auto stream = static_cast<Stream>(handle);
-      int state = kCaptureStatusNone;
-      uint64_t capture = 0;
-      FRIT_TRY(check(driver.streamGetCaptureInfo(stream, &state, &capture,
-                                                 nullptr, nullptr, nullptr),
-                     "use the stream"));
-      if (state != kCaptureStatusNone) {
-        queue = {reinterpret_cast<uintptr_t>(stream), capture + 1};
-        return {};
-      }
-      // Unlike a handle, an id is never reused, nor shared between threads.
-      unsigned long long id = 0;
-      FRIT_TRY(check(driver.streamGetId(stream, &id), "use the stream"));
-      queue = {id, 0};
-      return {};
-    });
-  }
+  Streams *getStreams() override { return &streams; }
 
 private:
-  /// A context costs time and device memory, so listing devices makes none.
-  template <typename Body>
-  Status inContext(Body body) {
-    if (!context) {
-      Context primary;
-      FRIT_TRY(
-          check(driver.primaryCtxRetain(&primary, device), "create a context"));
-      context = primary;
-    }
-    ContextScope scope(context);
-    return body();
+  /// All modules share one guard kernel.
+  Status loadGuard() {
+    constexpr int kFirstMajorWithEarlyLaunch = 9;
+    std::scoped_lock lock(guardMutex);
+    if (guard.function)
+      return {};
+    auto step = [](Result result) {
+      return check(result, "load the guard kernel");
+    };
+    int major;
+    FRIT_TRY(step(driver.deviceGetAttribute(
+        &major, kAttributeComputeCapabilityMajor, context.device)));
+    guard.early = major >= kFirstMajorWithEarlyLaunch;
+    RelaxedCaptureScope relaxed;
+    Module module;
+    FRIT_TRY(step(driver.moduleLoad(&module, writeGuard(guard.early).c_str(), 0,
+                                    nullptr, nullptr)));
+    return step(driver.moduleGetFunction(&guard.function, module, kGuardName));
   }
 
-  int device;
-  std::atomic<Context> context = nullptr;
+  PrimaryContext context;
+  CudaStreams streams{context};
+  std::mutex guardMutex;
+  CudaExecutable::Kernel guard{kGuardName, nullptr, 1, 0, false};
 };
 
 } // namespace
@@ -160,13 +152,10 @@ Status frit::runtime::findCudaDevices(DeviceList &devices) {
     FRIT_TRY(check(driver.deviceGetName(name, sizeof(name) - 1, device),
                    "describe a device"));
     FRIT_TRY(describeTarget(device, target));
-    devices.push_back(
-        std::make_unique<CudaDevice>(Device::Description{FRIT_BACKEND_CUDA,
-                                                         {kDLCUDA, ordinal},
-                                                         name,
-                                                         target,
-                                                         /*asynchronous=*/true},
-                                     device));
+    devices.push_back(std::make_unique<CudaDevice>(
+        Device::Description{
+            FRIT_BACKEND_CUDA, {kDLCUDA, ordinal}, name, target},
+        device));
   }
   return {};
 }

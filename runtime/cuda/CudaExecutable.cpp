@@ -125,13 +125,6 @@ Status CudaExecutable::enqueue(const Launch &launch, Stream stream,
   return {};
 }
 
-/// Whether `stream` runs its work, and is not being captured.
-static bool isLive(Stream stream) {
-  int state;
-  return driver.streamIsCapturing(stream, &state) == kSuccess &&
-         state == kCaptureStatusNone;
-}
-
 Status CudaExecutable::record(std::span<const Launch> launches,
                               GraphExec &replay) {
   RelaxedCaptureScope relaxed;
@@ -141,11 +134,12 @@ Status CudaExecutable::record(std::span<const Launch> launches,
   return graph.finish(replay);
 }
 
-Status CudaExecutable::run(std::span<const Launch> launches, void *handle) {
+Status CudaExecutable::run(std::span<const Launch> launches,
+                           const Submission &how) {
   ContextScope scope(context);
-  auto stream = static_cast<Stream>(handle);
+  auto stream = static_cast<Stream>(how.stream);
   // A caller's own capture must see the kernels.
-  if (GraphCache::admits(launches) && isLive(stream)) {
+  if (GraphCache::admits(launches) && !how.captured) {
     GraphCache::Lease call(graphs, launches, stream);
     // A call that has no room for a graph still has room for its kernels.
     if (call.isDue())
@@ -166,12 +160,13 @@ Status CudaExecutable::capture(std::span<const Launch> launches,
                  "begin a graph"));
   Status status;
   for (uint32_t i = 0; i < repeats && status.ok(); ++i)
-    status = run(launches, stream);
+    status = run(launches, {.stream = stream, .captured = true});
   Result ended = driver.streamEndCapture(stream, &graph);
   return status.ok() ? check(ended, "end a graph") : status;
 }
 
-Status CudaExecutable::time(std::span<const Launch> launches, uint32_t repeats,
+Status CudaExecutable::time(std::span<const Launch> launches,
+                            const Submission &, uint32_t repeats,
                             double &seconds) {
   ContextScope scope(context);
   Owned<Stream> ownedStream(driver.streamDestroy);

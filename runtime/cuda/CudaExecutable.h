@@ -13,16 +13,6 @@ namespace frit::runtime::cuda {
 
 class CudaExecutable final : public Executable {
 public:
-  explicit CudaExecutable(Context context) : context(context) {}
-  ~CudaExecutable() override;
-
-  Status load(const Code &code, const Device::Description &device);
-
-  Status run(std::span<const Launch> launches, void *handle) override;
-  Status time(std::span<const Launch> launches, uint32_t repeats,
-              double &seconds) override;
-
-private:
   struct Kernel {
     const char *name;
     Function function;
@@ -31,6 +21,17 @@ private:
     bool early;
   };
 
+  explicit CudaExecutable(Context context) : context(context) {}
+  ~CudaExecutable() override;
+
+  Status load(const Code &code, const Device::Description &device);
+  void addGuard(const Kernel &guard) { kernels.push_back(guard); }
+
+  Status run(std::span<const Launch> launches, const Submission &how) override;
+  Status time(std::span<const Launch> launches, const Submission &how,
+              uint32_t repeats, double &seconds) override;
+
+private:
   /// Adds the launch to `graph` instead, if there is one.
   Status enqueue(const Launch &launch, Stream stream,
                  GraphWriter *graph = nullptr);

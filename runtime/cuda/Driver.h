@@ -9,6 +9,7 @@
 
 #include "runtime/Status.h"
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 
@@ -26,6 +27,7 @@ struct CUlaunchConfig_st;
 struct CUmod_st;
 struct CUstream_st;
 struct CUtensorMap_st;
+struct CUuserObject_st;
 
 namespace frit::runtime::cuda {
 
@@ -39,9 +41,11 @@ using GraphExec = CUgraphExec_st *;
 using GraphNode = CUgraphNode_st *;
 using Module = CUmod_st *;
 using Stream = CUstream_st *;
+using UserObject = CUuserObject_st *;
 
 constexpr Result kSuccess = 0;
 constexpr Result kErrorOutOfMemory = 2;
+constexpr Result kErrorNotReady = 600;
 constexpr int kAttributeMultiprocessorCount = 16;
 constexpr int kAttributeComputeCapabilityMajor = 75;
 constexpr int kAttributeComputeCapabilityMinor = 76;
@@ -53,7 +57,11 @@ constexpr int kJitThreads = 34;
 /// The version of the driver from which on that option is known.
 constexpr int kVersionWithJitThreads = 13000;
 constexpr unsigned kStreamNonBlocking = 1;
+constexpr unsigned kEventWithoutTiming = 2;
+constexpr unsigned kHostMemoryMapped = 2;
+constexpr unsigned kUserObjectNoDestructorSync = 1;
 constexpr int kCaptureStatusNone = 0;
+constexpr int kCaptureStatusActive = 1;
 constexpr int kCaptureModeRelaxed = 2;
 constexpr int kTensorMapUint16 = 1;
 constexpr int kTensorMapSwizzle128 = 3;
@@ -108,6 +116,7 @@ struct alignas(128) EncodedMap {
   X(ctxSynchronize, cuCtxSynchronize)                                          \
   X(memAlloc, cuMemAlloc_v2, Address *, size_t)                                \
   X(memFree, cuMemFree_v2, Address)                                            \
+  X(memHostAlloc, cuMemHostAlloc, void **, size_t, unsigned)                   \
   X(memcpyToDevice, cuMemcpyHtoDAsync_v2, Address, const void *, size_t,       \
     Stream)                                                                    \
   X(memcpyToHost, cuMemcpyDtoHAsync_v2, void *, Address, size_t, Stream)       \
@@ -127,7 +136,7 @@ struct alignas(128) EncodedMap {
   X(streamGetId, cuStreamGetId, Stream, unsigned long long *)                  \
   X(streamGetCaptureInfo, cuStreamGetCaptureInfo_v2, Stream, int *,            \
     uint64_t *, Graph *, const GraphNode **, size_t *)                         \
-  X(streamIsCapturing, cuStreamIsCapturing, Stream, int *)                     \
+  X(streamWaitEvent, cuStreamWaitEvent, Stream, Event, unsigned)               \
   X(streamBeginCapture, cuStreamBeginCapture_v2, Stream, int)                  \
   X(streamEndCapture, cuStreamEndCapture, Stream, Graph *)                     \
   X(exchangeCaptureMode, cuThreadExchangeStreamCaptureMode, int *)             \
@@ -142,6 +151,12 @@ struct alignas(128) EncodedMap {
   X(graphLaunch, cuGraphLaunch, GraphExec, Stream)                             \
   X(graphDestroy, cuGraphDestroy, Graph)                                       \
   X(graphExecDestroy, cuGraphExecDestroy, GraphExec)                           \
+  X(graphRetainUserObject, cuGraphRetainUserObject, Graph, UserObject,         \
+    unsigned, unsigned)                                                        \
+  X(userObjectCreate, cuUserObjectCreate, UserObject *, void *,                \
+    void (*)(void *), unsigned, unsigned)                                      \
+  X(userObjectRelease, cuUserObjectRelease, UserObject, unsigned)              \
+  X(eventQuery, cuEventQuery, Event)                                           \
   X(eventCreate, cuEventCreate, Event *, unsigned)                             \
   X(eventRecord, cuEventRecord, Event, Stream)                                 \
   X(eventElapsedTime, cuEventElapsedTime, float *, Event, Event)               \
@@ -210,6 +225,34 @@ public:
 
 private:
   Context previous = nullptr;
+};
+
+/// The primary context of a device. It costs time and device memory, so it is
+/// made only when it is first used.
+class PrimaryContext {
+public:
+  explicit PrimaryContext(int device) : device(device) {}
+
+  /// Gives the status of `body`, which runs in the context.
+  template <typename Body>
+  Status run(Body body) {
+    if (!context) {
+      Context primary;
+      FRIT_TRY(
+          check(driver.primaryCtxRetain(&primary, device), "create a context"));
+      context = primary;
+    }
+    ContextScope scope(context);
+    return body();
+  }
+
+  /// Null before the first `run`.
+  Context get() const { return context; }
+
+  const int device;
+
+private:
+  std::atomic<Context> context = nullptr;
 };
 
 /// Lets this thread allocate, free and load while a graph is being captured,

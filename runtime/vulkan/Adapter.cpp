@@ -11,6 +11,8 @@ namespace frit::runtime::vulkan {
 
 constexpr uint32_t kNeverCore = UINT32_MAX;
 constexpr uint32_t kNvidia = 0x10de;
+/// LP_MAX_TGSI_LOOP_ITERATIONS in Mesa.
+constexpr uint32_t kLavapipeLoopSteps = 65535;
 
 /// Puts `link` into the chain that starts at `head`.
 template <typename Head, typename Link>
@@ -118,6 +120,9 @@ void Adapter::readAbilities(VkInstance instance) {
   queryFeatures(features);
 
   maxAllocationBytes = sizes.maxMemoryAllocationSize;
+  if (all.properties.vendorID == VK_VENDOR_ID_MESA &&
+      all.properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU)
+    maxLoopSteps = kLavapipeLoopSteps;
   processors = std::max(nvidia.shaderSMCount, amd.activeComputeUnitCount);
   int64 = features.core.features.shaderInt64;
   storage8 = features.storage8.storageBuffer8BitAccess;
@@ -202,7 +207,11 @@ std::string Adapter::getTarget() const {
        << ",scratch_bytes=" << limits.maxComputeSharedMemorySize;
   if (processors > 0)
     spec << ",processors=" << processors;
-  spec << ",max_buffers=" << std::min(getMaxBuffers(), kUsefulBuffers)
+  if (maxLoopSteps > 0)
+    spec << ",max_loop_steps=" << maxLoopSteps;
+  // The watch on a kernel's loops takes one buffer.
+  spec << ",max_buffers="
+       << std::min(getMaxBuffers() - (maxLoopSteps > 0), kUsefulBuffers)
        << ",max_buffer_bytes=" << limits.maxStorageBufferRange
        << ",push_constant_bytes=" << limits.maxPushConstantsSize
        << ",matrix_f16=" << matrixF16 << ",int64=" << int64

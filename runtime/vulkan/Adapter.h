@@ -39,6 +39,9 @@ public:
   uint64_t maxAllocationBytes = 0;
   uint32_t queueFamily = 0;
   uint32_t timestampBits = 0;
+  /// The steps after which the driver ends a thread's loops; 0 if it never
+  /// does.
+  uint32_t maxLoopSteps = 0;
   /// Whether pipelines choose their subgroup size. If not, there is only one.
   bool choosesSubgroupSize = false;
 

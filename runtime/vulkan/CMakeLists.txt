@@ -9,6 +9,7 @@ target_sources(FritRuntime PRIVATE
   Context.cpp
   Kernel.cpp
   Loader.cpp
+  LoopWatch.cpp
   Recording.cpp
   VulkanDevice.cpp
   VulkanExecutable.cpp

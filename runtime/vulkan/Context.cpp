@@ -2,6 +2,8 @@
 
 #include "runtime/vulkan/Context.h"
 
+#include <tuple>
+
 namespace frit::runtime::vulkan {
 
 Status Context::open() {
@@ -28,23 +30,54 @@ Status Context::makeReady() {
   return health;
 }
 
-Status Context::submit(VkCommandBuffer commands) {
+std::unique_lock<std::mutex> Context::enter() {
+  std::unique_lock lock(mutex);
+  // A failure stays in `health`.
+  if (isBusy())
+    std::ignore = finish();
+  return lock;
+}
+
+void Context::markLost() {
+  health = error(FRIT_DEVICE_ERROR, "the Vulkan device '",
+                 adapter.properties.deviceName,
+                 "' was lost, and cannot be used again in this process");
+}
+
+Status Context::finish() {
+  running = 0;
+  VkResult result =
+      vkWaitForFences(device, 1, fence.address(), VK_TRUE, UINT64_MAX);
+  if (result == VK_SUCCESS)
+    result = vkResetFences(device, 1, fence.address());
+  // After a failed wait, nothing says that the device is idle.
+  if (result != VK_SUCCESS)
+    markLost();
+  return check(result, "run commands");
+}
+
+Status Context::submit(VkCommandBuffer commands, Interruption *interruption) {
+  constexpr uint64_t kPollNanoseconds = 30'000'000;
   VkSubmitInfo info{.sType = VK_STRUCTURE_TYPE_SUBMIT_INFO,
                     .commandBufferCount = 1,
                     .pCommandBuffers = &commands};
-  VkResult result = vkQueueSubmit(queue, 1, &info, fence);
-  bool submitted = result == VK_SUCCESS;
-  if (submitted)
-    result = vkWaitForFences(device, 1, fence.address(), VK_TRUE, UINT64_MAX);
-  if (result == VK_SUCCESS)
-    result = vkResetFences(device, 1, fence.address());
-
-  // After a failed wait, too, nothing says that the device is idle.
-  if (result == VK_ERROR_DEVICE_LOST || (submitted && result != VK_SUCCESS))
-    health = error(FRIT_DEVICE_ERROR, "the Vulkan device '",
-                   adapter.properties.deviceName,
-                   "' was lost, and cannot be used again in this process");
-  return check(result, "run commands");
+  if (VkResult result = vkQueueSubmit(queue, 1, &info, fence)) {
+    if (result == VK_ERROR_DEVICE_LOST)
+      markLost();
+    return check(result, "run commands");
+  }
+  uint64_t own = running = ++submissions;
+  while (interruption && vkWaitForFences(device, 1, fence.address(), VK_TRUE,
+                                         kPollNanoseconds) == VK_TIMEOUT) {
+    mutex.unlock();
+    bool stopped = interruption->poll();
+    mutex.lock();
+    if (stopped)
+      return interruption->getStatus();
+    if (running != own)
+      return health;
+  }
+  return finish();
 }
 
 constexpr VkPipelineStageFlags kWorkStages =

@@ -2,16 +2,15 @@
 
 #include "runtime/vulkan/Kernel.h"
 
+#include "runtime/vulkan/LoopWatch.h"
+#include "runtime/vulkan/Spirv.h"
+
 #include <algorithm>
 #include <cstring>
 
 namespace frit::runtime::vulkan {
 
-// From the SPIR-V specification.
-constexpr uint32_t kMagic = 0x07230203, kHeaderWords = 5;
-constexpr uint32_t kOpCapability = 17, kOpVariable = 59, kOpMemberDecorate = 72;
-constexpr uint32_t kStorageClassUniform = 2;
-constexpr uint32_t kCapabilityGroupNonUniform = 61, kDecorationOffset = 35;
+using namespace spirv;
 
 static std::span<const uint32_t> getWords(const KernelCode &code) {
   return {reinterpret_cast<const uint32_t *>(code.binary.data()),
@@ -31,16 +30,15 @@ Status Kernel::readInterface(uint32_t moduleSubgroupSize) {
   if (words.size() <= kHeaderWords || words[0] != kMagic)
     return damaged;
   for (words = words.subspan(kHeaderWords); !words.empty();) {
-    uint32_t length = words[0] >> 16, opcode = words[0] & 0xffff;
+    uint32_t length = getLength(words[0]), opcode = getOpcode(words[0]);
     if (length == 0 || length > words.size())
       return damaged;
-    if (opcode == kOpCapability && length == 2 &&
+    if (opcode == OpCapability && length == 2 &&
         words[1] == kCapabilityGroupNonUniform)
       subgroupSize = moduleSubgroupSize;
-    if (opcode == kOpVariable && length >= 4 &&
-        words[3] == kStorageClassUniform)
+    if (opcode == OpVariable && length >= 4 && words[3] == kStorageClassUniform)
       hasUniforms = true;
-    if (opcode == kOpMemberDecorate && length == 5 &&
+    if (opcode == OpMemberDecorate && length == 5 &&
         words[3] == kDecorationOffset) {
       if (words[2] > numScalars)
         return damaged;
@@ -67,7 +65,7 @@ Status Kernel::checkLimits() const {
   };
   for (Limit limit :
        {Limit{"max_threads", code.threads, adapter.getMaxThreads(subgroupSize)},
-        Limit{"max_buffers", numBuffers, adapter.getMaxBuffers()},
+        Limit{"max_buffers", numBuffers, adapter.getMaxBuffers() - isWatched},
         Limit{"scratch_bytes", code.scratchBytes,
               limits.maxComputeSharedMemorySize},
         Limit{"push_constant_bytes", getPushBytes(),
@@ -81,12 +79,13 @@ Status Kernel::checkLimits() const {
 }
 
 VkDescriptorType Kernel::getDescriptorType(uint32_t binding) const {
-  return binding < numBuffers ? VK_DESCRIPTOR_TYPE_STORAGE_BUFFER
-                              : VK_DESCRIPTOR_TYPE_UNIFORM_BUFFER;
+  return hasUniforms && binding == numBuffers
+             ? VK_DESCRIPTOR_TYPE_UNIFORM_BUFFER
+             : VK_DESCRIPTOR_TYPE_STORAGE_BUFFER;
 }
 
 Status Kernel::createLayouts() {
-  uint32_t count = numBuffers + hasUniforms;
+  uint32_t count = numBuffers + hasUniforms + isWatched;
   std::vector<VkDescriptorSetLayoutBinding> bindings;
   for (uint32_t binding = 0; binding < count; ++binding)
     bindings.push_back({.binding = binding,
@@ -113,12 +112,17 @@ Status Kernel::createLayouts() {
 
 Status Kernel::load(uint32_t moduleSubgroupSize) {
   FRIT_TRY(readInterface(moduleSubgroupSize));
+  std::vector<uint32_t> watched;
+  if (context.adapter.maxLoopSteps > 0)
+    watched = watchLoops(getWords(code), numBuffers + hasUniforms);
+  isWatched = !watched.empty();
+  std::span<const uint32_t> words = isWatched ? watched : getWords(code);
   FRIT_TRY(checkLimits());
   FRIT_TRY(createLayouts());
   VkShaderModuleCreateInfo info{.sType =
                                     VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO,
-                                .codeSize = getWords(code).size_bytes(),
-                                .pCode = getWords(code).data()};
+                                .codeSize = words.size_bytes(),
+                                .pCode = words.data()};
   FRIT_TRY(shader.create(context.device, vkCreateShaderModule, info,
                          concat("load kernel '", code.name, "'").c_str()));
   VkPipeline pipeline;

@@ -40,6 +40,8 @@ public:
   uint32_t numBuffers = 0;
   /// Whether the scalars take 8 bytes each of a uniform buffer.
   bool hasUniforms = false;
+  /// Whether its last binding is a `LoopWatch`.
+  bool isWatched = false;
   Owned<VkDescriptorSetLayout, vkDestroyDescriptorSetLayout> setLayout;
   Owned<VkPipelineLayout, vkDestroyPipelineLayout> layout;
 

@@ -3,10 +3,13 @@
 #include "runtime/vulkan/Loader.h"
 
 #include <algorithm>
+#include <cstdio>
 #include <cstdlib>
 #include <dlfcn.h>
 #include <mutex>
+#include <pthread.h>
 #include <string_view>
+#include <unistd.h>
 
 namespace frit::runtime::vulkan {
 
@@ -93,8 +96,21 @@ static Status openLoader() {
   return {};
 }
 
+/// Mesa's exit handler joins its threads. A forked child has none of them, and
+/// gives their stacks to new ones, so there it would crash or hang. The handler
+/// that is registered last runs first, and this one keeps the rest from
+/// running.
+static void skipInheritedExitHandlers() {
+  auto leave = [](int status, void *) {
+    std::fflush(nullptr);
+    _exit(status);
+  };
+  on_exit(leave, nullptr);
+}
+
 Status createInstance(VkInstance &instance, uint32_t &version) {
   FRIT_TRY(openLoader());
+  pthread_atfork(nullptr, nullptr, skipInheritedExitHandlers);
   version = std::min(volkGetInstanceVersion(), VK_API_VERSION_1_3);
   if (version < VK_API_VERSION_1_1)
     return error(FRIT_UNAVAILABLE, "the Vulkan loader is older than 1.1");

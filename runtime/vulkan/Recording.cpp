@@ -85,6 +85,44 @@ Status Recording::writeUniforms() {
   return {};
 }
 
+/// Gives each step that needs one a part of `watches` as its last buffer.
+Status Recording::addWatches() {
+  auto isWatched = [&](const Step &step) {
+    return program.kernels[step.kernel].isWatched;
+  };
+  uint64_t count = std::ranges::count_if(steps, isWatched), offset = 0;
+  if (count == 0)
+    return {};
+  FRIT_TRY(
+      program.allocator.createMapped(count * kAllocationAlignment, watches));
+  for (Step &step : steps) {
+    if (!isWatched(step))
+      continue;
+    step.watch = new (watches->mapped + offset) LoopWatch;
+    step.buffers.push_back({watches->buffer, offset, sizeof(LoopWatch)});
+    offset += kAllocationAlignment;
+  }
+  return {};
+}
+
+Status Recording::run(Interruption *interruption) {
+  for (const Step &step : steps)
+    if (step.watch)
+      step.watch->wasCutShort = 0;
+  FRIT_TRY(program.context.submit(commands, interruption));
+  const Adapter &adapter = program.context.adapter;
+  Status status;
+  for (const Step &step : steps)
+    if (step.watch && step.watch->wasCutShort && status.ok())
+      status =
+          error(FRIT_UNAVAILABLE, "kernel '",
+                program.kernels[step.kernel].code.name, "' takes more than ",
+                adapter.maxLoopSteps, " steps of loops in one thread, where '",
+                adapter.properties.deviceName,
+                "' ends them; the results are not valid");
+  return status;
+}
+
 Status Recording::createDescriptors() {
   VkDevice device = program.context.device;
   auto sets = static_cast<uint32_t>(steps.size() + 1);
@@ -179,6 +217,7 @@ Status Recording::record(std::span<const Launch> launches, uint32_t repeats,
   }
   placeBarriers();
   FRIT_TRY(writeUniforms());
+  FRIT_TRY(addWatches());
   FRIT_TRY(createDescriptors());
 
   auto stamp = [&](uint32_t query) {

@@ -8,6 +8,7 @@
 
 #include "runtime/vulkan/Allocator.h"
 #include "runtime/vulkan/Kernel.h"
+#include "runtime/vulkan/LoopWatch.h"
 
 #include <array>
 
@@ -36,7 +37,8 @@ public:
   /// Whether these are the recorded launches, and their memory is still there.
   bool canReplay(std::span<const Launch> launches) const;
 
-  Status run() { return program.context.submit(commands); }
+  /// Fails if the driver has cut a kernel's loops short.
+  Status run(Interruption *interruption = nullptr);
 
 private:
   struct Step {
@@ -49,12 +51,14 @@ private:
     VkPipeline pipeline = VK_NULL_HANDLE;
     VkDescriptorSet set = VK_NULL_HANDLE;
     bool waits = false;
+    LoopWatch *watch = nullptr;
 
     bool conflictsWith(const Step &other) const;
   };
 
   Status resolve(Step &step);
   Status writeUniforms();
+  Status addWatches();
   Status createDescriptors();
   void placeBarriers();
   void dispatch(const Step &step);
@@ -64,6 +68,7 @@ private:
   bool complete = false;
   /// The scalars of those steps that cannot push theirs.
   std::unique_ptr<Allocation> uniforms;
+  std::unique_ptr<Allocation> watches;
   Owned<VkDescriptorPool, vkDestroyDescriptorPool> descriptors;
   Commands commands;
 };

@@ -21,24 +21,28 @@ public:
         context(adapter), allocator(context) {}
 
   Status allocate(uint64_t bytes, void *&handle) override {
-    std::lock_guard lock(context.mutex);
+    std::unique_lock lock = context.enter();
     FRIT_TRY(context.makeReady());
+    freeRetired();
     return allocator.allocate(bytes, handle);
   }
 
   void free(void *handle) override {
-    std::lock_guard lock(context.mutex);
-    allocator.free(handle);
+    // This does not wait for an interrupted call, whose caller is unwinding.
+    std::scoped_lock lock(context.mutex);
+    retired.push_back(handle);
+    if (!context.isBusy())
+      freeRetired();
   }
 
   Status write(Buffer to, const void *from, uint64_t bytes, void *) override {
-    std::lock_guard lock(context.mutex);
+    std::unique_lock lock = context.enter();
     FRIT_TRY(context.makeReady());
     return allocator.write(to, from, bytes);
   }
 
   Status read(Buffer from, void *to, uint64_t bytes, void *) override {
-    std::lock_guard lock(context.mutex);
+    std::unique_lock lock = context.enter();
     FRIT_TRY(context.makeReady());
     return allocator.read(from, to, bytes);
   }
@@ -52,8 +56,16 @@ public:
   }
 
 private:
+  void freeRetired() {
+    for (void *handle : retired)
+      allocator.free(handle);
+    retired.clear();
+  }
+
   Context context;
   Allocator allocator;
+  /// Memory that was freed while the device was busy.
+  std::vector<void *> retired;
 };
 
 } // namespace

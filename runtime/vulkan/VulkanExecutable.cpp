@@ -35,7 +35,7 @@ static Status checkRequirements(const Code &code, const Adapter &adapter) {
 }
 
 VulkanExecutable::~VulkanExecutable() {
-  std::lock_guard lock(program.context.mutex);
+  std::unique_lock lock = program.context.enter();
   recordings.clear();
   program.kernels.clear();
 }
@@ -52,7 +52,7 @@ Status VulkanExecutable::load(const Code &code) {
         maxGroups,
         context.adapter.properties.limits.maxComputeWorkGroupCount[axis]);
 
-  std::lock_guard lock(context.mutex);
+  std::unique_lock lock = context.enter();
   FRIT_TRY(context.makeReady());
   program.kernels.reserve(code.kernels.size());
   for (const KernelCode &kernel : code.kernels)
@@ -60,8 +60,9 @@ Status VulkanExecutable::load(const Code &code) {
   return {};
 }
 
-Status VulkanExecutable::run(std::span<const Launch> launches, void *) {
-  std::lock_guard lock(program.context.mutex);
+Status VulkanExecutable::run(std::span<const Launch> launches,
+                             const Submission &how) {
+  std::unique_lock lock = program.context.enter();
   FRIT_TRY(program.context.makeReady());
   auto found = std::ranges::find_if(
       recordings, [&](const Recording &it) { return it.canReplay(launches); });
@@ -71,18 +72,23 @@ Status VulkanExecutable::run(std::span<const Launch> launches, void *) {
     found = std::prev(recordings.end());
     FRIT_TRY(found->record(launches));
   }
-  recordings.splice(recordings.begin(), recordings, found);
-  return found->run();
+  // Other threads may enter while it runs, and must not record over it.
+  std::list<Recording> running;
+  running.splice(running.end(), recordings, found);
+  Status status = found->run(how.interruption);
+  recordings.splice(recordings.begin(), running);
+  return status;
 }
 
 Status VulkanExecutable::time(std::span<const Launch> launches,
-                              uint32_t repeats, double &seconds) {
+                              const Submission &, uint32_t repeats,
+                              double &seconds) {
   Context &context = program.context;
   const Adapter &adapter = context.adapter;
   if (adapter.timestampBits == 0)
     return error(FRIT_UNAVAILABLE, "'", adapter.properties.deviceName,
                  "' has no timestamps");
-  std::lock_guard lock(context.mutex);
+  std::unique_lock lock = context.enter();
   FRIT_TRY(context.makeReady());
 
   Owned<VkQueryPool, vkDestroyQueryPool> timestamps;

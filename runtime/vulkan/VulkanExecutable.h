@@ -17,9 +17,9 @@ public:
 
   Status load(const Code &code);
 
-  Status run(std::span<const Launch> launches, void *stream) override;
-  Status time(std::span<const Launch> launches, uint32_t repeats,
-              double &seconds) override;
+  Status run(std::span<const Launch> launches, const Submission &how) override;
+  Status time(std::span<const Launch> launches, const Submission &how,
+              uint32_t repeats, double &seconds) override;
 
 private:
   Program program;

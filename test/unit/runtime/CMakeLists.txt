@@ -8,8 +8,10 @@ target_include_directories(FritFakeCuda PRIVATE ${PROJECT_SOURCE_DIR})
 set_target_properties(FritFakeCuda PROPERTIES OUTPUT_NAME cuda SOVERSION 1
   LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/fake)
 
-add_executable(RuntimeTests CallTest.cpp ModuleTest.cpp ThreadPoolTest.cpp)
-add_executable(CudaBackendTests CudaTest.cpp)
+add_executable(RuntimeTests
+  CallTest.cpp ModuleTest.cpp OverlapTest.cpp ThreadPoolTest.cpp)
+add_executable(CudaBackendTests
+  CudaFaultTest.cpp CudaLifetimeTest.cpp CudaTest.cpp)
 target_link_libraries(CudaBackendTests PRIVATE FritFakeCuda)
 # Unlike a RUNPATH, an RPATH comes before LD_LIBRARY_PATH and its real driver.
 target_link_options(CudaBackendTests PRIVATE LINKER:--disable-new-dtags)

@@ -7,6 +7,7 @@
 #include <atomic>
 #include <cmath>
 #include <thread>
+#include <utility>
 
 using namespace frit;
 using namespace frit::test;
@@ -103,6 +104,17 @@ TEST_F(AddTwo, RefusesOverlapButNotNeighbours) {
   EXPECT_EQ(both, (Floats{1, 2, 3, 3, 4, 5}));
 }
 
+TEST_F(AddTwo, TakesViewsThatInterleave) {
+  function.arguments[0]->strides = {FRIT_DYNAMIC};
+  Floats both{1, 0, 0, 0, 2};
+  View ends(both.data(), {2}, kF32, {4}), inner(&both[1], {2});
+  EXPECT_EQ(run({ends}, {&inner.tensor}), "");
+  EXPECT_EQ(both, (Floats{1, 3, 4, 0, 2}));
+  inner.tensor.data = &both[3];
+  EXPECT_EQ(run({ends}, {&inner.tensor}),
+            "f: result 'y': it is written, and overlaps argument 'x'");
+}
+
 TEST_F(AddTwo, TakesRunTimeStrides) {
   function.arguments[0]->strides = {FRIT_DYNAMIC};
   Floats wide{1, 9, 2, 9, 3};
@@ -169,6 +181,27 @@ TEST_F(AddTwo, ReportsAFaultOnceAndFinishesTheCall) {
   EXPECT_EQ(ys, (Floats{3, -3, 5}));
   xs[1] = 5;
   EXPECT_EQ(run({x}, {&y.tensor}), "");
+}
+
+TEST_F(AddTwo, TellsAFailedCheckFromABadIndex) {
+  function.faults = {"first", "second"};
+  launch(Inspect, length, {{Source::Argument, 0, 0}, {Source::Status, 0, 0}});
+  function.checked_faults = {2};
+  EXPECT_EQ(load(),
+            "the module is malformed at checked fault 0 of function 'f'");
+
+  xs[1] = -5;
+  FritValue argument = x;
+  const DLTensor *result = &y.tensor;
+  FritCall call{0, &argument, 1, &result, 1};
+  for (uint32_t checked : {0, 1}) {
+    function.checked_faults = {checked};
+    ASSERT_EQ(load(), "");
+    EXPECT_EQ(fritRun(instance, &call),
+              checked == 1 ? FRIT_CHECK_FAILED : FRIT_INDEX_OUT_OF_RANGE);
+    EXPECT_STREQ(fritLastError(), "f: second");
+    fritInstanceRelease(std::exchange(instance, nullptr));
+  }
 }
 
 TEST_F(AddTwo, ReadsConstants) {

@@ -34,6 +34,7 @@ FRIT_CUDA_FUNCTIONS(CHECK)
 
 static_assert(kSuccess == CUDA_SUCCESS);
 static_assert(kErrorOutOfMemory == CUDA_ERROR_OUT_OF_MEMORY);
+static_assert(kErrorNotReady == CUDA_ERROR_NOT_READY);
 static_assert(kAttributeMultiprocessorCount ==
               CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
 static_assert(kAttributeComputeCapabilityMajor ==
@@ -48,6 +49,10 @@ static_assert(kJitErrorLog == CU_JIT_ERROR_LOG_BUFFER);
 static_assert(kJitErrorLogBytes == CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES);
 static_assert(kStreamNonBlocking == CU_STREAM_NON_BLOCKING);
 static_assert(kCaptureStatusNone == CU_STREAM_CAPTURE_STATUS_NONE);
+static_assert(kCaptureStatusActive == CU_STREAM_CAPTURE_STATUS_ACTIVE);
+static_assert(kEventWithoutTiming == CU_EVENT_DISABLE_TIMING);
+static_assert(kHostMemoryMapped == CU_MEMHOSTALLOC_DEVICEMAP);
+static_assert(kUserObjectNoDestructorSync == CU_USER_OBJECT_NO_DESTRUCTOR_SYNC);
 static_assert(kCaptureModeRelaxed == CU_STREAM_CAPTURE_MODE_RELAXED);
 static_assert(kTensorMapUint16 == CU_TENSOR_MAP_DATA_TYPE_UINT16);
 static_assert(kTensorMapSwizzle128 == CU_TENSOR_MAP_SWIZZLE_128B);

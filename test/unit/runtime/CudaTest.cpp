@@ -2,59 +2,14 @@
 //
 // Runs against FakeCuda, so it needs no GPU, and says nothing about kernels.
 
-#include "runtime/cuda/Graphs.h"
-#include "test/unit/runtime/FakeCuda.h"
-#include "test/unit/runtime/Sample.h"
-
-#include <cstring>
+#include "test/unit/runtime/CudaSample.h"
 
 using namespace frit;
 using namespace frit::test;
 using runtime::cuda::GraphCache;
 
-namespace {
-class Cuda : public testing::Test, public Sample {
-protected:
-  Cuda() {
-    driver = {};
-    tables.backend = format::Backend::Cuda;
-    tables.target = "cuda:sm_90a";
-    tables.binary = {'p', 't', 'x'};
-    x.tensor.device = y.tensor.device = {kDLCUDA, 0};
-  }
-  void TearDown() override {
-    fritInstanceRelease(std::exchange(instance, nullptr));
-    EXPECT_EQ(driver.violations, 0);
-    EXPECT_EQ(driver.allocations, driver.frees);
-    EXPECT_EQ(driver.graphsAlive, 0);
-  }
-
-  /// Calls on `stream`, and gives the workspace that the call had.
-  uint64_t runOn(void *stream) {
-    EXPECT_EQ(run({x}, {&y.tensor}, {.stream = stream}), "");
-    return driver.launches.empty() ? 0 : driver.launches.back().arguments[0];
-  }
-
-  /// Calls until a graph is due, and gives the launches of the last call.
-  std::vector<FakeCuda::Launch> repeatOn(void *stream) {
-    for (unsigned i = 0; i < GraphCache::kPatience; ++i) {
-      driver.launches.clear();
-      runOn(stream);
-    }
-    return driver.launches;
-  }
-
-  FakeCuda &driver = getFakeCuda();
-  uint32_t length = makeAddTwo();
-  std::vector<float> xs = std::vector<float>(1000), ys = xs;
-  View x{xs.data(), {3}}, y{ys.data(), {3}};
-  char streams[2] = {};
-};
-} // namespace
-
 TEST_F(Cuda, DescribesTheDevice) {
-  FritDevice *device;
-  ASSERT_EQ(fritDeviceGet(FRIT_BACKEND_CUDA, 0, &device), FRIT_OK);
+  ASSERT_NE(device, nullptr);
   EXPECT_STREQ(fritDeviceInfo(device)->target,
                "cuda:sm_90a,scratch_bytes=232448,processors=132");
 }
@@ -194,18 +149,6 @@ TEST_F(Cuda, LeavesTheCallersContextCurrent) {
   driver.currentContext = streams;
   runOn(nullptr);
   EXPECT_EQ(driver.currentContext, streams);
-}
-
-TEST_F(Cuda, SynchronizingReportsAFaultOnce) {
-  function.faults = {"first", "second"};
-  launch(Inspect, length, {{Source::Argument, 0, 0}, {Source::Status, 0, 0}});
-  runOn(streams);
-  EXPECT_EQ(fritSynchronize(instance, streams), FRIT_OK);
-  // NOLINTNEXTLINE(performance-no-int-to-ptr): this is what the kernel does.
-  *reinterpret_cast<uint32_t *>(driver.launches.back().arguments[1]) = 2;
-  EXPECT_EQ(fritSynchronize(instance, streams), FRIT_INDEX_OUT_OF_RANGE);
-  EXPECT_STREQ(fritLastError(), "f: second");
-  EXPECT_EQ(fritSynchronize(instance, streams), FRIT_OK);
 }
 
 TEST_F(Cuda, TimesOneGraphOfAllRepeats) {

@@ -5,10 +5,12 @@
 #include "test/unit/runtime/FakeCuda.h"
 
 #include "runtime/cuda/Driver.h"
+#include "runtime/cuda/Guard.h"
 
 #include <cstdlib>
 #include <cstring>
 #include <list>
+#include <utility>
 
 using namespace frit::runtime::cuda;
 
@@ -21,6 +23,13 @@ struct CUctx_st {};
 struct CUfunc_st {
   std::string name;
   unsigned sharedLimit = 48 << 10;
+};
+
+struct CUevent_st {
+  Stream stream = nullptr;
+};
+struct CUuserObject_st {
+  std::function<void()> destroy;
 };
 
 struct CUgraph_st {
@@ -36,11 +45,20 @@ constexpr Result kRefused = 1;
 static FakeCuda &books = getFakeCuda();
 static CUctx_st primary;
 static int captureMode = 0;
+static bool isInDestructor = false;
+
+void FakeCuda::destroyGraphs() {
+  capturing = nullptr;
+  isInDestructor = true;
+  for (const std::function<void()> &destroy : std::exchange(userObjects, {}))
+    destroy();
+  isInDestructor = false;
+}
 
 /// Most calls need the context, and some are not allowed during a capture.
 static Result enter(bool capturable = true) {
   bool allowed =
-      books.currentContext == &primary &&
+      books.currentContext == &primary && !isInDestructor &&
       (capturable || !books.capturing || captureMode == kCaptureModeRelaxed);
   books.violations += !allowed;
   return allowed ? kSuccess : kRefused;
@@ -55,9 +73,10 @@ static Result give(Out *out, Value value) {
 static FakeCuda::Launch describe(Function function, unsigned blocks,
                                  unsigned threads, unsigned sharedBytes,
                                  void **arguments) {
-  auto read = [&](int i) { return *static_cast<uint64_t *>(arguments[i]); };
-  return {function->name, blocks,  threads,
-          sharedBytes,    nullptr, {read(0), read(1)}};
+  FakeCuda::Launch launch{function->name, blocks, threads, sharedBytes};
+  for (int i = 0; i < (function->name == kGuardName ? 4 : 2); ++i)
+    launch.arguments[i] = *static_cast<uint64_t *>(arguments[i]);
+  return launch;
 }
 
 // NOLINTBEGIN(performance-no-int-to-ptr,readability-identifier-naming)
@@ -106,6 +125,11 @@ Result cuMemFree_v2(Address address) {
   std::free(reinterpret_cast<void *>(address));
   return enter(false);
 }
+Result cuMemHostAlloc(void **memory, size_t bytes, unsigned) {
+  static std::list<std::vector<char>> pages;
+  *memory = pages.emplace_back(bytes, '?').data();
+  return enter(false);
+}
 Result cuMemcpyHtoDAsync_v2(Address to, const void *from, size_t size, Stream) {
   std::memcpy(reinterpret_cast<void *>(to), from, size);
   return enter();
@@ -121,12 +145,17 @@ Result cuModuleLoadDataEx(Module *module, const void *ptx, unsigned count,
     if (options[i] == kJitThreads)
       books.jitThreads = reinterpret_cast<uintptr_t>(values[i]);
   *module = reinterpret_cast<Module>(1);
-  if (std::strcmp(static_cast<const char *>(ptx), "ptx") == 0)
+  std::string_view text = static_cast<const char *>(ptx);
+  books.modulesLoaded += text == "ptx";
+  if (text == "ptx" || text.find(kGuardName) != text.npos)
     return enter(false);
   std::memcpy(values[0], "line 1: bad", sizeof("line 1: bad"));
   return kRefused;
 }
-Result cuModuleUnload(Module) { return enter(false); }
+Result cuModuleUnload(Module) {
+  --books.modulesLoaded;
+  return enter(false);
+}
 Result cuModuleGetFunction(Function *function, Module, const char *name) {
   static std::list<CUfunc_st> functions;
   *function = &functions.emplace_back(CUfunc_st{name});
@@ -162,7 +191,11 @@ Result cuStreamCreate(Stream *out, unsigned) {
 Result cuStreamSynchronize(Stream stream) {
   ++books.synchronizations;
   books.violations += books.capturing && stream == books.capturing;
-  return enter(false);
+  return books.hasFailed ? kRefused : enter(false);
+}
+Result cuStreamWaitEvent(Stream stream, Event event, unsigned) {
+  books.follows.emplace_back(stream, event->stream);
+  return enter();
 }
 Result cuStreamGetId(Stream stream, unsigned long long *id) {
   books.violations += books.capturing && stream == books.capturing;
@@ -172,9 +205,6 @@ Result cuStreamGetCaptureInfo_v2(Stream stream, int *status, uint64_t *id,
                                  Graph *, const GraphNode **, size_t *) {
   *status = books.capturing && stream == books.capturing;
   return give(id, books.capture);
-}
-Result cuStreamIsCapturing(Stream stream, int *status) {
-  return give(status, books.capturing && stream == books.capturing);
 }
 Result cuStreamBeginCapture_v2(Stream stream, int) {
   ++books.capture;
@@ -249,9 +279,37 @@ Result cuGraphKernelNodeSetAttribute(GraphNode, int,
   return enter();
 }
 Result cuGraphUpload(GraphExec, Stream) { return enter(); }
-Result cuEventCreate(Event *, unsigned) { return enter(); }
-Result cuEventRecord(Event, Stream) { return enter(); }
-Result cuEventDestroy_v2(Event) { return enter(); }
+
+Result cuEventCreate(Event *event, unsigned) {
+  *event = new CUevent_st;
+  return enter();
+}
+Result cuEventRecord(Event event, Stream stream) {
+  event->stream = stream;
+  return enter();
+}
+Result cuEventQuery(Event) {
+  books.violations += books.capturing && captureMode != kCaptureModeRelaxed;
+  return books.isIdle ? kSuccess : kErrorNotReady;
+}
+Result cuEventDestroy_v2(Event event) {
+  delete event;
+  return kSuccess;
+}
+
+Result cuUserObjectCreate(UserObject *object, void *data,
+                          void (*destroy)(void *), unsigned, unsigned) {
+  *object = new CUuserObject_st{[=] { destroy(data); }};
+  return enter();
+}
+Result cuGraphRetainUserObject(Graph, UserObject object, unsigned, unsigned) {
+  books.userObjects.push_back(object->destroy);
+  return enter();
+}
+Result cuUserObjectRelease(UserObject object, unsigned) {
+  delete object;
+  return enter();
+}
 
 } // extern "C"
 // NOLINTEND(performance-no-int-to-ptr,readability-identifier-naming)

@@ -7,6 +7,7 @@
 #define FRIT_TEST_UNIT_RUNTIME_FAKECUDA_H
 
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -15,8 +16,8 @@ struct FakeCuda {
     std::string kernel;
     unsigned blocks, threads, sharedBytes;
     void *stream;
-    /// Every kernel that the test launches has at least two arguments.
-    uint64_t arguments[2];
+    /// The first two, or all four of the guard's.
+    uint64_t arguments[4];
     /// Whether it may start before the launch before it has ended.
     bool early = false;
 
@@ -28,6 +29,14 @@ struct FakeCuda {
   size_t jitThreads = 0;
   std::vector<Launch> launches;
   int allocations = 0, frees = 0, synchronizations = 0;
+  /// Without the guard's, which is never unloaded.
+  int modulesLoaded = 0;
+  /// Until this is set, no event that was recorded has been passed.
+  bool isIdle = false;
+  /// Whether an assertion has failed, after which every wait does.
+  bool hasFailed = false;
+  /// Each stream that was made to wait, and the stream that it waits for.
+  std::vector<std::pair<void *, void *>> follows;
   /// The graphs that have been made ready to launch, those of them that still
   /// exist, and their launches, whose kernels go into `launches`.
   int graphsMade = 0, graphsAlive = 0, replays = 0;
@@ -38,7 +47,12 @@ struct FakeCuda {
   /// The stream that is being captured, and the number of that capture.
   void *capturing = nullptr;
   uint64_t capture = 0;
+  /// The destructors of the user objects that captured graphs hold.
+  std::vector<std::function<void()>> userObjects;
   void *currentContext = nullptr;
+
+  /// Ends any capture, and destroys all graphs that were captured.
+  void destroyGraphs();
 };
 
 FakeCuda &getFakeCuda();

@@ -150,7 +150,8 @@ public:
     FritModule *module;
     FritStatus status = fritModuleLoad(file.data(), file.size(), &module);
     if (status == FRIT_OK)
-      status = fritInstanceCreate(module, nullptr, &instance);
+      status =
+          fritInstanceCreateWith(module, nullptr, &instanceOptions, &instance);
     fritModuleRelease(module);
     return explain(status);
   }
@@ -164,7 +165,7 @@ public:
     call.numArguments = arguments.size();
     call.results = results.begin();
     call.numResults = results.size();
-    return explain(fritRun(instance, &call));
+    return explain(fritRunWith(instance, &call, &runOptions));
   }
 
   static std::string explain(FritStatus status) {
@@ -174,6 +175,8 @@ public:
   format::ModuleT tables;
   format::FunctionT &function;
   std::string constants;
+  FritInstanceOptions instanceOptions{};
+  FritRunOptions runOptions{};
   FritInstance *instance = nullptr;
 
 private:

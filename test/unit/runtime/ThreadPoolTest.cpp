@@ -4,11 +4,15 @@
 
 #include "runtime/cpu/ThreadPool.h"
 
+#include "runtime/cpu/Cores.h"
+
 #include <gtest/gtest.h>
 
 #include <algorithm>
 #include <atomic>
 #include <cfenv>
+#include <mutex>
+#include <set>
 #include <sys/wait.h>
 #include <thread>
 
@@ -17,14 +21,17 @@ using namespace frit::runtime;
 /// Runs `body(block, scratch, count)` as a kernel.
 template <typename Body>
 static bool launch(int64_t blocks, uint64_t scratchBytes, int64_t span,
-                   Body body) {
+                   Body body, size_t threads = 0,
+                   Interruption *interruption = nullptr) {
   auto slot = reinterpret_cast<uint64_t>(&body);
   auto function = [](const uint64_t *arguments, int64_t block, void *scratch,
                      int64_t count) {
     // NOLINTNEXTLINE(performance-no-int-to-ptr): how a kernel takes a pointer.
     (*reinterpret_cast<Body *>(*arguments))(block, scratch, count);
   };
-  return runBlocks({function, &slot, blocks, scratchBytes, span}).ok();
+  return runBlocks({function, &slot, blocks, scratchBytes, span, threads,
+                    interruption})
+      .ok();
 }
 
 /// Runs `body(block, scratch)` for each block.
@@ -159,9 +166,70 @@ TEST(ThreadPool, KernelsRoundToNearestWhateverTheCallerDoes) {
 TEST(ThreadPool, RefusesABadThreadCount) {
   for (const char *text : {"0", "-2", "many", "4 ", "99999"})
     EXPECT_TRUE(passesInChild(text, [&] {
-      unsigned threads;
-      return countThreads(threads).message ==
+      ThreadPlan plan;
+      return planThreads(plan).message ==
              concat("FRIT_NUM_THREADS: expected a number from 1 to 1024, ",
                     "found '", text, "'");
     })) << text;
+}
+
+/// How many threads share a job for which `wanted` are asked. No block ends
+/// before `least` threads have begun one.
+static size_t countSharers(size_t wanted, size_t least) {
+  std::mutex mutex;
+  std::set<std::thread::id> seen;
+  auto arrive = [&] {
+    std::scoped_lock lock(mutex);
+    seen.insert(std::this_thread::get_id());
+    return seen.size();
+  };
+  auto body = [&](int64_t, void *, int64_t) {
+    do
+      std::this_thread::sleep_for(std::chrono::microseconds(100));
+    while (arrive() < least);
+  };
+  launch(200, 64, 1, body, wanted);
+  return seen.size();
+}
+
+TEST(ThreadPool, EachJobHasTheThreadsThatItAsksFor) {
+  EXPECT_TRUE(passesInChild("", [] {
+    setenv("OMP_NUM_THREADS", "1,4", 1);
+    ThreadPlan plan;
+    bool right = planThreads(plan).ok() && countSharers(0, 1) == 1;
+    for (size_t wanted : {2, 1, 5000, 2, 1}) {
+      size_t expected = std::min<size_t>(wanted, plan.most);
+      // With many cores there are fewer blocks than threads.
+      if (expected <= 64)
+        right &= countSharers(wanted, expected) == expected;
+    }
+    return right;
+  }));
+}
+
+TEST(ThreadPool, FritsOwnVariableOverridesOtherWishes) {
+  EXPECT_TRUE(passesInChild("3", [] {
+    setenv("OMP_NUM_THREADS", "1", 1);
+    return countSharers(0, 3) == 3 && countSharers(1, 3) == 3 &&
+           countSharers(8, 3) == 3;
+  }));
+}
+
+TEST(ThreadPool, AnInterruptionLeavesNoBlockRunning) {
+  for (const char *threads : {"1", "4"})
+    EXPECT_TRUE(passesInChild(threads, [] {
+      // The hook itself runs a job, with more scratch.
+      auto hook = [](void *) {
+        return int(forEachBlock(3, 1 << 20, [](int64_t, void *) {}));
+      };
+      Interruption interruption({.interrupted = hook});
+      std::atomic<int> running = 0;
+      auto body = [&](int64_t, void *, int64_t) {
+        ++running;
+        std::this_thread::sleep_for(std::chrono::milliseconds(1));
+        --running;
+      };
+      bool finished = launch(INT32_MAX, 64, 1, body, 0, &interruption);
+      return !finished && running == 0 && runsEachBlockOnce(1000);
+    })) << threads;
 }
