@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import frit
+from bench.builder import trace
 from frit import _cache
 from frit._device import find_device
 
@@ -54,6 +55,43 @@ def test_hosts_with_different_processors_keep_their_own_entries(folder):
     for device in (cpu, dataclasses.replace(cpu, name="another processor")):
         _cache.compile_cached(SOURCE.format(1), device)
     assert len(list(folder.iterdir())) == 2
+
+
+def test_hosts_with_one_name_and_different_instruction_sets_keep_their_own_entries(folder):
+    cpu = find_device("cpu")
+    assert frit.compile(SOURCE.format(1), "cpu").target.startswith(cpu.target)
+    assert cpu.target.startswith("cpu:x86-64")
+    for level in "cpu:x86-64", "cpu:x86-64-v2", "cpu:x86-64":
+        module = _cache.compile_cached(SOURCE.format(1), dataclasses.replace(cpu, target=level))
+        assert module.target.partition(",")[0] == level
+    assert len(list(folder.iterdir())) == 2
+
+
+def test_an_entry_that_does_not_load_on_the_device_is_compiled_anew(compiles, folder, vulkan):
+    compiles(1, vulkan)
+    (entry,) = folder.iterdir()
+    key = entry.read_bytes()[:32]
+    row_sums = trace(lambda x: x.sum(1), "64x4096xf32")
+    for unfit in frit.compile(row_sums, "vulkan,subgroup_size=2"), frit.compile(row_sums):
+        entry.write_bytes(key + bytes(unfit))
+        assert [compiles(1, vulkan), compiles(1, vulkan)] == [True, False]
+
+
+def test_few_misses_look_at_a_full_folder_and_it_keeps_its_bound(folder, monkeypatch):
+    looks, size, limit = [], 100, 100 * 8192
+    trim = _cache._trim
+
+    def look(*given):
+        looks.append(len(os.listdir(folder)))
+        # Most of the test's time would go to looks that remove nothing.
+        if looks[-1] * size > given[1]:
+            trim(*given)
+
+    monkeypatch.setattr(_cache, "_trim", look)
+    for number in range(9000):
+        _cache._add(folder / f"{number:064x}.entry", bytes(size), limit)
+    assert 9000 / 200 < len(looks) < 9000 / 20
+    assert limit * 7 / 8 < max(looks) * size <= limit
 
 
 @pytest.mark.parametrize("damage", ["empty", "cut", "flipped", "swapped"])

@@ -4,7 +4,7 @@ module = frit.compile(text, target="cpu")
 y = module(x, w)
 """
 
-from frit import ops
+from frit import _library, ops
 from frit._derivatives import jvp, vjp
 from frit._device import Device, devices
 from frit._errors import (
@@ -23,6 +23,8 @@ from frit._jit import jit
 from frit._module import Module, compile, emit, load
 from frit._signature import Kernel, Parameter
 from frit._tensor import Tensor
+
+__version__ = _library.decode(_library.lib.fritVersion())
 
 __all__ = [
     "ArgumentError",

@@ -3,6 +3,12 @@
 An entry is a file named by its key, which holds the key and then the module.
 Entries appear by a rename, so a reader sees a whole one or none, and no lock is
 needed. Reading one renews its time; the stalest go when the folder is too full.
+
+Only a look at every entry tells how full it is. So a writer looks by lot, on
+average once for each 1/128 of the bound that is written, and trims the folder to
+7/8 of the bound. That costs some 128 `stat`s a miss however many entries there
+are, and processes share no state. The chance that the last eighth fills up
+between two looks is below e^-16.
 """
 
 import contextlib
@@ -15,11 +21,12 @@ import warnings
 from pathlib import Path
 
 from frit._device import Device
-from frit._errors import ArgumentError, ModuleError
+from frit._errors import ArgumentError, DeviceError, ModuleError
 from frit._library import PATH
 from frit._module import Module, compile
 
 _DEFAULT_BYTES = 1 << 30
+_LOOKS_PER_BOUND = 128
 #: Entries, and what a writer that was killed left of one. Other files are never removed.
 _OURS = re.compile(r"[0-9a-f]{64}\.(entry|[0-9a-f]{16}\.partial)")
 
@@ -52,8 +59,11 @@ _BUILD = _identify_build()
 def _read(entry: Path, key: bytes, device: Device) -> Module | None:
     try:
         data = entry.read_bytes()
-        module = Module(data[len(key) :], device) if data.startswith(key) else None
-    except (OSError, ModuleError):
+        if not data.startswith(key):
+            return None
+        module = Module(data[len(key) :], device)
+        module._instances.on(device)
+    except (OSError, ArgumentError, DeviceError, ModuleError):
         return None
     with contextlib.suppress(OSError):
         os.utime(entry)
@@ -72,18 +82,27 @@ def _write(entry: Path, data: bytes) -> None:
         partial.unlink(missing_ok=True)
 
 
-def _trim(folder: Path, limit: int) -> None:
+def _trim(folder: Path, room: int) -> None:
+    """Removes all but the freshest entries that fit in `room` bytes."""
     files = []
-    for path in folder.iterdir():
-        if _OURS.fullmatch(path.name):
-            with contextlib.suppress(FileNotFoundError):
-                status = path.stat()
-                files.append((status.st_mtime_ns, status.st_size, path))
-    total = 0
-    for _, size, path in sorted(files, reverse=True):
-        total += size
-        if total > limit:
-            path.unlink(missing_ok=True)
+    with os.scandir(folder) as listing:
+        for file in listing:
+            if _OURS.fullmatch(file.name):
+                with contextlib.suppress(FileNotFoundError):
+                    status = file.stat()
+                    files.append((status.st_mtime_ns, status.st_size, file.name))
+    for _, size, name in sorted(files, reverse=True):
+        room -= size
+        if room < 0:
+            (folder / name).unlink(missing_ok=True)
+
+
+def _add(entry: Path, data: bytes, limit: int) -> None:
+    room = limit - limit // 8
+    if len(data) <= room:
+        _write(entry, data)
+        if secrets.randbelow(limit) < _LOOKS_PER_BOUND * len(data):
+            _trim(entry.parent, room)
 
 
 @functools.cache
@@ -96,18 +115,15 @@ def compile_cached(source: str, device: Device) -> Module:
     folder, limit = _get_folder(), _get_limit()
     if limit == 0:
         return compile(source, device)
-    # Hosts may share the folder, and the target "cpu" means each one's own processor.
+    # Hosts may share the folder. The target says all that the compiler knows of the device.
     described = "\0".join([device.target, device.name, source])
     key = hashlib.sha256(_BUILD + b"\0" + described.encode()).digest()
     entry = folder / f"{key.hex()}.entry"
     if module := _read(entry, key, device):
         return module
     module = compile(source, device)
-    data = key + bytes(module)
     try:
-        if len(data) <= limit:
-            _write(entry, data)
-            _trim(folder, limit)
+        _add(entry, key + bytes(module), limit)
     except OSError as failure:
         _warn_once(folder, failure.strerror)
     return module

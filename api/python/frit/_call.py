@@ -40,19 +40,20 @@ def _refuse(value: object) -> NoReturn:
 class Call:
     """Collects the arguments and then the results, and keeps all it has borrowed alive."""
 
-    __slots__ = ("_name", "_num_arguments", "_owners", "_packed", "_staging", "_stream", "_words")
+    __slots__ = ("_name", "_num_arguments", "_packed", "_staging", "_stream", "_words", "owners")
 
     def __init__(self, name: str, stream: int, staging: Staging | None) -> None:
         self._name = name
         self._stream = stream
         self._staging = staging
         self._words: list[int] = []
-        self._owners: list[object] = []
+        #: What keeps each tensor valid.
+        self.owners: list[object] = []
         self._num_arguments = 0
 
     def add_arguments(self, parameters: tuple[Parameter, ...], values: tuple[Any, ...]) -> None:
         # This loop is most of a call's time on the host, so it calls as little as it can.
-        words, owners, stream, staging = self._words, self._owners, self._stream, self._staging
+        words, owners, stream, staging = self._words, self.owners, self._stream, self._staging
         try:
             for parameter, value in zip(parameters, values, strict=False):
                 if parameter.shape is None:
@@ -62,7 +63,8 @@ class Call:
                 address, owner = kind.borrow(value, stream, parameter.donated)
                 owners.append(owner)
                 if staging:
-                    address = staging.stage(address, defined=True, written=parameter.donated)
+                    name = f"argument '{parameter.name}'"
+                    address = staging.stage(address, name, defined=True, written=parameter.donated)
                 words += VALUE_TENSOR, address
         except _REFUSALS as why:
             raise self._blame("argument", parameter, why) from None
@@ -72,12 +74,18 @@ class Call:
         try:
             kind = KINDS[type(value)] or _refuse(value)
             address, owner = kind.borrow(value, self._stream, True)
-            self._owners.append(owner)
+            self.owners.append(owner)
             if self._staging:
-                address = self._staging.stage(address, defined=defined, written=True)
+                name = f"result '{parameter.name}'"
+                address = self._staging.stage(address, name, defined=defined, written=True)
         except _REFUSALS as why:
             raise self._blame("result", parameter, why) from None
         self._words.append(address)
+
+    def check_overlap(self) -> None:
+        """Holds host arrays to the rule that the runtime can apply only to their copies."""
+        if names := self._staging and self._staging.find_overlap():
+            raise ArgumentError(f"{self._name}: {names[0]}: it is written, and overlaps {names[1]}")
 
     def _blame(self, role: str, parameter: Parameter, why: Exception) -> Exception:
         if isinstance(why, Error):

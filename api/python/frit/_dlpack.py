@@ -1,7 +1,7 @@
 """DLPack's structures, and the capsules that carry them.
 
-Frit only borrows. It never consumes a capsule, but holds it for the length of
-a call, and the capsule's own destructor then releases the tensor.
+Frit only borrows. It never consumes a capsule, but holds it until the work of
+a call has ended, and the capsule's own destructor then releases the tensor.
 """
 
 import ctypes
@@ -10,6 +10,9 @@ from collections.abc import Sequence
 from ctypes import POINTER, Structure, c_char_p, c_int, c_int64, c_uint8, c_void_p, py_object
 
 CPU, CUDA, CUDA_HOST, VULKAN, CUDA_MANAGED = 1, 2, 3, 7, 13
+
+# The flags of a versioned tensor.
+READ_ONLY, IS_COPIED = 1, 2
 
 # A device, as (type, id).
 Location = tuple[int, int]
@@ -50,10 +53,13 @@ class DLTensor(Structure):
         ("byte_offset", ctypes.c_uint64),
     )
 
+    @property
+    def address(self) -> int:
+        """That of the first element."""
+        return int((self.data or 0) + self.byte_offset)
+
 
 class ManagedTensorVersioned(Structure):
-    READ_ONLY = 1
-
     _fields_ = (
         ("major", ctypes.c_uint32),
         ("minor", ctypes.c_uint32),
@@ -71,14 +77,14 @@ get_pointer = ctypes.PYFUNCTYPE(c_void_p, py_object, c_char_p)(
 _get_name = ctypes.PYFUNCTYPE(c_char_p, py_object)(("PyCapsule_GetName", ctypes.pythonapi))
 
 
-def unwrap(capsule: object) -> tuple[int, bool]:
-    """The address of the DLTensor in a capsule of either version, and whether it is read-only."""
+def unwrap(capsule: object) -> tuple[int, int | None]:
+    """The address of the DLTensor in a capsule, and its flags. Before DLPack 1 there are none."""
     if _get_name(capsule) != b"dltensor_versioned":
-        return get_pointer(capsule, b"dltensor"), False
+        return get_pointer(capsule, b"dltensor"), None
     managed = ManagedTensorVersioned.from_address(get_pointer(capsule, b"dltensor_versioned"))
     if managed.major != 1:
         raise BufferError(f"expected DLPack 1, found version {managed.major}")
-    return ctypes.addressof(managed.tensor), bool(managed.flags & managed.READ_ONLY)
+    return ctypes.addressof(managed.tensor), managed.flags
 
 
 def describe(
@@ -105,6 +111,16 @@ def row_major(shape: Sequence[int]) -> tuple[int, ...]:
 @functools.lru_cache(maxsize=1024)
 def is_row_major(shape: tuple[int, ...], strides: tuple[int, ...]) -> bool:
     return strides == row_major(shape)
+
+
+def is_dense(shape: Sequence[int], strides: Sequence[int]) -> bool:
+    """Whether the elements fill their span, in any order of the axes."""
+    filled = 1
+    for stride, extent in sorted(zip(strides, shape, strict=True)):
+        if extent > 1 and stride != filled:
+            return False
+        filled *= extent
+    return True
 
 
 def span(shape: Sequence[int], strides: Sequence[int]) -> int:

@@ -2,20 +2,29 @@
 
 import ctypes
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from frit import _dlpack
 from frit._call import Call
 from frit._device import Device, get_device
-from frit._dlpack import CUDA, HOST, Location
 from frit._errors import ArgumentError
 from frit._instances import Instances
-from frit._kinds import KINDS, NUMPY, Kind, Layout, TorchKind
-from frit._library import CHECK_FAILED, INDEX_OUT_OF_RANGE, OK, FunctionInfo, check, decode, lib
+from frit._interrupts import check_call
+from frit._kinds import KINDS, NUMPY, Layout, TorchKind
+from frit._library import (
+    CHECK_FAILED,
+    INDEX_OUT_OF_RANGE,
+    INTERRUPTED,
+    OK,
+    FunctionInfo,
+    check,
+    decode,
+    lib,
+)
+from frit._placement import place
 from frit._signature import Parameter, read_kernel, read_parameter
-from frit._staging import Staging
-from frit._tensor import TENSOR
+from frit._tracking import is_tracked
 
 if TYPE_CHECKING:
     from frit._launch import Launches
@@ -23,6 +32,8 @@ if TYPE_CHECKING:
 #: Describing a call costs as much as a few calls. So of those that repeat no
 #: other, only the second is remembered, and then one in this many.
 _PATIENCE = 32
+#: The statuses of a call whose kernels have begun to run.
+_STARTED = (OK, INDEX_OUT_OF_RANGE, CHECK_FAILED, INTERRUPTED)
 
 
 @dataclass(frozen=True)
@@ -31,6 +42,16 @@ class Timing:
 
     seconds: float
     kernels: dict[str, float]
+
+
+@dataclass(frozen=True)
+class Origin:
+    """What a function was compiled from, and those of its derivatives that autograd has needed."""
+
+    source: str | bytes
+    target: Device | str
+    pipeline_options: str
+    derivatives: dict[Any, "Function"] = field(default_factory=dict)
 
 
 def _get_static_layout(result: Parameter) -> Layout | None:
@@ -56,6 +77,9 @@ class Function:
         self.arguments = tuple(map(read_parameter, info.arguments[: info.num_arguments]))
         self.results = tuple(map(read_parameter, info.results[: info.num_results]))
         self.kernels = tuple(map(read_kernel, info.kernels[: info.num_kernels]))
+
+        #: None for a function that was loaded.
+        self.origin: Origin | None = None
 
         self._instances = instances
         self._index = index
@@ -86,18 +110,24 @@ class Function:
         to write them to instead. `stream=` is the handle of a CUDA stream.
         """
         results = None
-        if named:
+        if is_tracked((*arguments, *named.values()) if named else arguments):
+            results = self._call_tracked(arguments, named)
+        elif named:
             out = self._take_option("out", None, arguments, named)
             stream = self._take_option("stream", None, arguments, named)
-            results = self._perform(lib.fritRun, arguments, named, out, stream)
+            results = self._perform(lib.fritRunWith, arguments, named, out, stream)
         elif self._launches and len(arguments) == len(self.arguments):
-            results = self._launches.repeat(arguments)
+            try:
+                results = self._launches.repeat(arguments)
+            except BaseException:
+                _mark_written(arguments[i] for i in self._donated)
+                raise
             if results is not None:
                 self._repeats = True
                 if self._donated:
                     _mark_written(arguments[i] for i in self._donated)
         if results is None:
-            results = self._perform(lib.fritRun, arguments, named, None, None)
+            results = self._perform(lib.fritRunWith, arguments, named, None, None)
             self._novel_calls += 1
             if self._novel_calls % _PATIENCE == 2:
                 self._remember(arguments)
@@ -110,8 +140,8 @@ class Function:
             raise ArgumentError(f"expected a positive number of repeats, found {repeats}")
         seconds, each = ctypes.c_double(), (ctypes.c_double * len(self.kernels))()
 
-        def measure(instance: int, call: bytes) -> int:
-            return int(lib.fritTime(instance, call, repeats, seconds, each))
+        def measure(instance: int, call: bytes, options: bytes) -> int:
+            return int(lib.fritTimeWith(instance, call, options, repeats, seconds, each))
 
         self._perform(measure, arguments, named, None, None)
         names = (kernel.name for kernel in self.kernels)
@@ -121,11 +151,24 @@ class Function:
         """The memory that a call with these arguments takes for its intermediates. Nothing runs."""
         size = ctypes.c_size_t()
 
-        def query(instance: int, call: bytes) -> int:
+        def query(instance: int, call: bytes, options: bytes) -> int:
             return int(lib.fritQuery(instance, call, None, None, ctypes.byref(size)))
 
         self._perform(query, arguments, named, None, None, writes=False)
         return size.value
+
+    def _call_tracked(self, arguments: tuple[Any, ...], named: dict[str, Any]) -> list[Any]:
+        """Makes the call a node of autograd's graph, if its results are PyTorch's tensors."""
+        from frit._tracked_call import call_tracked  # It imports PyTorch.
+
+        out = self._take_option("out", None, arguments, named)
+        stream = self._take_option("stream", None, arguments, named)
+        arguments = self._order(arguments, named)
+        first = arguments[self._tensors[0]] if self._tensors else None
+        if not (isinstance(KINDS[type(first)], TorchKind) and is_tracked(arguments)):
+            return self._perform(lib.fritRunWith, arguments, {}, out, stream)
+        places = [None] * len(self.results) if out is None else self._spread(out)
+        return call_tracked(self, arguments, places, stream)
 
     def _remember(self, arguments: tuple[Any, ...]) -> None:
         """Makes ready to repeat a call, if it is on PyTorch's tensors and copies none."""
@@ -155,7 +198,7 @@ class Function:
 
     def _perform(
         self,
-        action: Callable[[int, bytes], int],
+        action: Callable[[int, bytes, bytes], int],
         arguments: tuple[Any, ...],
         named: dict[str, Any],
         out: Any,
@@ -166,13 +209,13 @@ class Function:
             arguments = self._order(arguments, named)
         results = [None] * len(self.results) if out is None else self._spread(out)
         given = [] if out is None else [each for each in results if each is not None]
-        tensors = [arguments[i] for i in self._tensors] or given
-        like = tensors[0] if tensors else None
+        tensors = [arguments[i] for i in self._tensors]
+        like = next(iter(tensors or given), None)
         kind = KINDS[type(like)] or NUMPY
-        device, home, stream, staging = self._place(kind, tensors, stream)
-        instance = self._instances.on(device)
+        where = place(self._backend, self._device, kind, tensors or given, given, stream)
+        instance = self._instances.on(where.device)
 
-        call = Call(self.name, stream, staging)
+        call = Call(self.name, where.stream, where.staging)
         call.add_arguments(self.arguments, arguments)
         layouts = self._static_layouts or self._query(instance, call)
         for i, parameter in enumerate(self.results):
@@ -180,42 +223,23 @@ class Function:
                 results[i] = arguments[parameter.reuses]
             defined = results[i] is not None
             if not defined:
-                results[i] = kind.allocate(layouts[i], home, stream)
+                results[i] = where.allocate(kind, layouts[i])
             call.add_result(parameter, results[i], defined)
+        if writes and (given or self._donated):
+            call.check_overlap()
 
-        status = action(instance, call.pack(self._index))
-        has_run = writes and status in (OK, INDEX_OUT_OF_RANGE, CHECK_FAILED)
-        if has_run and (given or self._donated):
-            _mark_written(given + [arguments[i] for i in self._donated])
-        if has_run and staging:
-            staging.finish()
-            status = status or lib.fritSynchronize(instance, stream)
-        check(status)
+        donated = [arguments[i] for i in self._donated]
+        tensors += results
+        options = where.prepare(tensors, donated + results, kind.adopts(like))
+        status = action(instance, call.pack(self._index), options)
+        if writes and status in _STARTED:
+            where.retain(tensors, call.owners)
+            _mark_written(given + donated)
+            if where.staging and status != INTERRUPTED:
+                where.staging.finish()
+                status = status or lib.fritSynchronize(instance, where.stream)
+        check_call(status)
         return kind.adopt(results, like)
-
-    def _place(
-        self, kind: Kind, tensors: list[Any], stream: int | None
-    ) -> tuple[Device, Location, int, Staging | None]:
-        """Where the call runs, where its results go, its stream, and how host arrays get there."""
-        if self._backend == "cpu":
-            return get_device("cpu", 0), HOST, 0, None
-        index, on_host = self._device, not tensors
-        for tensor in tensors:
-            own = KINDS[type(tensor)]
-            location = own.locate(tensor) if own else HOST
-            if own and own is not TENSOR and location[0] == CUDA and self._backend == "cuda":
-                # Beside another library's device tensors, a host array is a mistake.
-                device = get_device("cuda", location[1])
-                stream = own.current_stream(location) if stream is None else stream
-                return device, HOST if kind is NUMPY else location, stream, None
-            if own is TENSOR and tensor.device.backend == self._backend:
-                index = tensor.device.index
-            on_host |= location == HOST
-        device = get_device(self._backend, index)
-        stream = stream or 0
-        if kind is not TENSOR:
-            return device, HOST, stream, Staging(device, stream)
-        return device, device.location, stream, Staging(device, stream) if on_host else None
 
     def _order(self, arguments: tuple[Any, ...], named: dict[str, Any]) -> tuple[Any, ...]:
         """Puts the arguments that were passed by name after the others."""

@@ -1,8 +1,10 @@
 """Owns the runtime's side of a module, apart from the objects that users hold."""
 
+import sys
 import threading
 
 from frit._device import Device
+from frit._interrupts import run_interruptibly
 from frit._library import create, lib
 
 
@@ -13,6 +15,7 @@ class Instances(dict[Device, int]):
     # The module's globals may be gone by the time that this is collected.
     _release_instance = staticmethod(lib.fritInstanceRelease)
     _release_module = staticmethod(lib.fritModuleRelease)
+    _is_finalizing = staticmethod(sys.is_finalizing)
 
     def __init__(self, data: bytes, device: Device | None = None) -> None:
         self._lock = threading.Lock()
@@ -22,15 +25,23 @@ class Instances(dict[Device, int]):
             self.module = create(lib.fritModuleLoadFor, data, len(data), device.handle)
 
     def on(self, device: Device) -> int:
-        instance = self.get(device)
-        if instance is None:
-            with self._lock:
-                if device not in self:
-                    self[device] = create(lib.fritInstanceCreate, self.module, device.handle)
-            instance = self[device]
-        return instance
+        if device not in self:
+            # A GPU's driver compiles the kernels.
+            if device.backend == "cpu":
+                self._create(device)
+            else:
+                run_interruptibly(lambda: self._create(device))
+        return self[device]
+
+    def _create(self, device: Device) -> None:
+        with self._lock:
+            if device not in self:
+                self[device] = create(lib.fritInstanceCreate, self.module, device.handle)
 
     def __del__(self) -> None:
+        # Releasing waits for the kernels, which the end of the process need not.
+        if self._is_finalizing():
+            return
         for instance in self.values():
             self._release_instance(instance)
         self._release_module(self.module)

@@ -8,6 +8,7 @@ import ctypes
 import math
 import sys
 from abc import ABC, abstractmethod
+from contextlib import AbstractContextManager
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -40,11 +41,12 @@ class Kind(ABC):
     @abstractmethod
     def allocate(self, layout: Layout, location: Location, stream: int) -> Any: ...
 
-    def current_stream(self, location: Location) -> int:
-        return 0
-
     def mark_written(self, tensor: Any) -> None:  # noqa: B027
         """Tells the tensor's library that a call has changed it."""
+
+    def adopts(self, like: Any) -> bool:
+        """Whether the library of `like` takes over what `allocate` makes."""
+        return False
 
     def adopt(self, results: list[Any], like: Any) -> list[Any]:
         """Turns what `allocate` made, now filled, into what the caller gets."""
@@ -160,6 +162,12 @@ class TorchKind(Kind):
     def current_stream(self, location: Location) -> int:
         return int(self._get_stream(location[1]))
 
+    def use_stream(self, location: Location, stream: int) -> AbstractContextManager[Any]:
+        cuda, index = self._torch.cuda, location[1]
+        wrapped = cuda.ExternalStream(stream, index) if stream else cuda.default_stream(index)
+        context: AbstractContextManager[Any] = cuda.stream(wrapped)
+        return context
+
     def mark_written(self, tensor: Any) -> None:
         # Autograd then refuses a backward pass that saved the old values.
         self._torch.autograd.graph.increment_version(tensor)
@@ -192,5 +200,13 @@ def current_stream(location: Location) -> int:
     """PyTorch's current stream if it uses that CUDA device, and else the default stream."""
     torch = sys.modules.get("torch")
     if location[0] == CUDA and torch and torch.cuda.is_initialized():
-        return int(torch.cuda.current_stream(location[1]).cuda_stream)
+        kind = KINDS[torch.Tensor]
+        assert isinstance(kind, TorchKind)
+        return kind.current_stream(location)
     return 0
+
+
+def count_threads() -> int:
+    """PyTorch's number of threads if it is imported, and else 0."""
+    count = getattr(sys.modules.get("torch"), "get_num_threads", None)
+    return int(count()) if count else 0

@@ -20,7 +20,8 @@ from frit._device import Device
 from frit._dlpack import CUDA, DTYPES, HOST, Location
 from frit._errors import ArgumentError
 from frit._instances import Instances
-from frit._library import VALUE_TENSOR, check, lib
+from frit._interrupts import CALLER, RUN_OPTIONS, check_call
+from frit._library import REPORT_BY_ASSERTION, VALUE_TENSOR, check, lib
 from frit._signature import Parameter
 
 #: A DLTensor. Its first word is its address.
@@ -29,7 +30,10 @@ _WORDS = _TENSOR.size // 8
 _DTYPES = {getattr(torch, name): pair for name, pair in DTYPES.items()}
 _get_address = torch.Tensor.data_ptr
 #: Has no prototype, which would have ctypes convert each argument on each call.
-_run = lib["fritRun"]
+_run = lib["fritRunWith"]
+_count_threads = torch.get_num_threads
+#: The caller waits for the results through PyTorch.
+_CUDA_OPTIONS = RUN_OPTIONS.pack(REPORT_BY_ASSERTION, 0, 0, 0)
 
 #: Takes a shape, strides and a dtype.
 Allocator = Callable[..., torch.Tensor]
@@ -176,7 +180,6 @@ class Launch:
             results.append(result)
             words[word] = _get_address(result)
             word += _WORDS
-        call = self._call
         if self._cuda:
             stream, address = torch._C._cuda_getCurrentRawStream(self._cuda.index), 0
             # From PyTorch's allocator, all programs share this memory, and a CUDA graph owns it.
@@ -184,8 +187,11 @@ class Launch:
                 workspace = allocate((self._workspace_bytes,), (1,), torch.uint8)
                 address = workspace.data_ptr()
             call = CALL.pack(*self._head, stream, address, self._workspace_bytes)
-        if status := _run(self._instance, call):
-            check(status)
+            status = _run(self._instance, call, _CUDA_OPTIONS)
+        else:
+            status = _run(self._instance, self._call, CALLER.options[_count_threads()])
+        if status:
+            check_call(status)
         return results
 
 

@@ -19,7 +19,8 @@ DYNAMIC = -(2**63)
 VALUE_TENSOR, VALUE_INTEGER, VALUE_REAL = range(3)
 OPERAND_NODE, OPERAND_INTEGER, OPERAND_REAL, OPERAND_STRING, OPERAND_TENSOR = range(5)
 OK, INVALID_ARGUMENT, INVALID_MODULE, INDEX_OUT_OF_RANGE, COMPILE_ERROR = 0, 1, 2, 6, 7
-CHECK_FAILED = 8
+CHECK_FAILED, INTERRUPTED = 8, 9
+REPORT_AT_WAIT, REPORT_BY_ASSERTION, REPORT_AT_ONCE = range(3)
 
 _ERRORS: dict[int, type[_errors.Error]] = {
     INVALID_ARGUMENT: _errors.ArgumentError,
@@ -145,6 +146,7 @@ _COPY = (c_int, _p, _p, c_size_t, _p, c_size_t, _p)
 
 # The type of the result, then those of the arguments.
 _PROTOTYPES: dict[str, tuple[Any, ...]] = {
+    "fritVersion": (c_char_p,),
     "fritLastError": (c_char_p,),
     "fritDeviceCount": (c_int, c_int, POINTER(c_size_t)),
     "fritDeviceGet": (c_int, c_int, c_size_t, _out),
@@ -153,6 +155,11 @@ _PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "fritMemoryFree": (None, _p, _p),
     "fritMemoryWrite": _COPY,
     "fritMemoryRead": _COPY,
+    "fritStreamFollow": (c_int, _p, _p, _p),
+    "fritStreamIsCaptured": (c_int, _p, _p, POINTER(c_int)),
+    "fritFenceCreate": (c_int, _p, _p, _out),
+    "fritFenceIsPassed": (c_int, _p),
+    "fritFenceRelease": (None, _p),
     "fritModuleLoad": (c_int, c_char_p, c_size_t, _out),
     "fritModuleLoadFor": (c_int, c_char_p, c_size_t, _p, _out),
     "fritModuleRelease": (None, _p),
@@ -161,8 +168,9 @@ _PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "fritInstanceRelease": (None, _p),
     "fritQuery": (c_int, _p, c_char_p, _p, _p, _p),
     "fritRun": (c_int, _p, c_char_p),
+    "fritRunWith": (c_int, _p, c_char_p, c_char_p),
     "fritSynchronize": (c_int, _p, _p),
-    "fritTime": (c_int, _p, c_char_p, u32, POINTER(c_double), POINTER(c_double)),
+    "fritTimeWith": (c_int, _p, c_char_p, c_char_p, u32, POINTER(c_double), POINTER(c_double)),
     "fritCompile": (c_int, c_char_p, c_size_t, POINTER(CompileOptions), _out),
     "fritVjp": (c_int, c_char_p, c_size_t, POINTER(DerivativeOptions), _out),
     "fritJvp": (c_int, c_char_p, c_size_t, POINTER(DerivativeOptions), _out),

@@ -8,10 +8,12 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import Any
 
+from frit import _streams
 from frit._device import Device, find_device
 from frit._errors import ArgumentError, CompileWarning, ModuleError
-from frit._function import Function
+from frit._function import Function, Origin
 from frit._instances import Instances
+from frit._interrupts import run_interruptibly
 from frit._kinds import current_stream
 from frit._library import BACKENDS, CompileOptions, check, create, decode, lib, take_artifact
 from frit._signature import Kernel
@@ -66,13 +68,14 @@ class Module:
         return "\n\n".join(function.report() for function in self.functions.values())
 
     def synchronize(self, stream: int | None = None) -> None:
-        """Waits for calls on a CUDA stream, and raises what they could not.
+        """Waits for a CUDA stream, and raises any fault of the calls on it.
 
         The stream defaults to PyTorch's current one, if PyTorch uses CUDA.
         """
         for device, instance in list(self._instances.items()):
             chosen = current_stream(device.location) if stream is None else stream
             check(lib.fritSynchronize(instance, chosen))
+        _streams.release_passed(thoroughly=True)
 
     def __bytes__(self) -> bytes:
         return self._data
@@ -114,7 +117,9 @@ def process(function: Any, source: Source, options: ctypes.Structure) -> bytes:
         source = source.encode(errors="surrogateescape")
     elif not isinstance(source, bytes):
         raise ArgumentError(f"expected MLIR as str, bytes or Path, found {type(source).__name__}")
-    data, text = take_artifact(create(function, source, len(source), options))
+    data, text = run_interruptibly(
+        lambda: take_artifact(create(function, source, len(source), options))
+    )
     if text:
         warnings.warn(text, CompileWarning, stacklevel=4)
     return data
@@ -136,9 +141,12 @@ def compile(source: Source, target: Device | str = "cpu", *, pipeline_options: s
     `target` is a target spec, such as "cpu", "cuda", "cuda:sm_80" or "vulkan",
     or the `Device` to compile for and run on. A module may have several specs, separated by ";".
     """
-    if isinstance(target, Device):
-        return Module(_compile(source, target.target, "module", pipeline_options), target)
-    return Module(_compile(source, target, "module", pipeline_options))
+    spec, device = (target.target, target) if isinstance(target, Device) else (target, None)
+    module = Module(_compile(source, spec, "module", pipeline_options), device)
+    text = Path(source).read_bytes() if isinstance(source, os.PathLike) else source
+    for function in module.functions.values():
+        function.origin = Origin(text, target, pipeline_options)
+    return module
 
 
 def emit(source: Source, form: str, target: str = "cpu", *, pipeline_options: str = "") -> str:
