@@ -80,6 +80,11 @@ def region(x):
     return x + attend(x, x, x, is_causal=True)
 
 
+def choose(x):
+    # PyTorch wants one layout from both branches, and its CUDA kernels permute attention's result.
+    return torch.cond(x.sum() > 0, lambda x: attend(x, x, x).contiguous(), torch.sin, (x,))
+
+
 def twice(x):
     def body(step, x):
         return step + 1, attend(x, x, x)
@@ -89,7 +94,7 @@ def twice(x):
 
 
 PLACES = {
-    "cond": lambda x: torch.cond(x.sum() > 0, lambda x: attend(x, x, x), torch.sin, (x,)),
+    "cond": choose,
     "while_loop": twice,
     "region": lambda x: region(region(x)),
     "checkpoint": lambda x: checkpoint(attend, x, x, x, use_reentrant=False),
@@ -108,9 +113,9 @@ def test_attention_in_a_higher_order_op(place, training):
 
 
 def test_a_branch_is_compiled_for_all_sizes(target):
-    compiled = Compiled(PLACES["cond"], target, dynamic=True)
+    compiled = Compiled(choose, target, dynamic=True)
     for length in (5, 9):
-        check(PLACES["cond"], torch.rand(2, 3, length, 4), target=target, compiled=compiled)
+        check(choose, torch.rand(2, 3, length, 4), target=target, compiled=compiled)
     assert len(compiled.modules) == 2
 
 

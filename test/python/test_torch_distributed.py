@@ -10,8 +10,9 @@ import torch
 import torch.distributed as dist
 import torch.nn.functional as F
 from torch import nn
-from torch.distributed.tensor import Replicate, Shard, distribute_tensor, init_device_mesh
+from torch.distributed.tensor import DTensor, Replicate, Shard, distribute_tensor, init_device_mesh
 from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.testing._internal.distributed.fake_pg import FakeStore
 
 from harness.backend import Compiled, assert_same, check, get_gradients
 
@@ -95,6 +96,22 @@ def test_two_ranks_agree_with_eager(tmp_path):
         for rank in range(RANKS)
     ]
     assert [rank.wait() for rank in ranks] == [0] * RANKS
+
+
+def test_cuda_attention_on_sharded_heads(cuda):
+    def function(q):
+        return F.scaled_dot_product_attention(q, q, q, is_causal=True)
+
+    # No rank needs another's heads, so one can stand alone.
+    dist.init_process_group("fake", store=FakeStore(), rank=0, world_size=RANKS)
+    try:
+        local = torch.randn(2, 2, 64, 32, device="cuda", dtype=torch.bfloat16, requires_grad=True)
+        compiled, mesh = Compiled(function, cuda), init_device_mesh("cuda", (RANKS,))
+        y = compiled(DTensor.from_local(local, mesh, [Shard(1)]))
+        assert y.placements == (Shard(1),) and "fused.attention" in compiled.sources[0]
+        assert_same(*([x, get_gradients(x, [local])] for x in (y.to_local(), function(local))))
+    finally:
+        dist.destroy_process_group()
 
 
 if __name__ == "__main__":

@@ -94,6 +94,27 @@ def test_the_block_of_a_stream_is_a_program_of_its_own():
     assert len(check(function, torch.randn(3, 3)).modules) == 3
 
 
+def test_an_event_is_recorded_and_awaited_in_its_place():
+    class Stream(torch.Stream):
+        def record_event(self, event):
+            happened.append("record")
+
+        def wait_event(self, event):
+            happened.append("wait")
+
+    stream, event = Stream(device="cpu"), torch.Event(device="cpu")
+
+    def function(x):
+        y = x @ x
+        event.record(stream)
+        z = y + 1
+        event.wait(stream)
+        return z * 2
+
+    assert Compiled(function)(torch.ones(1, 1)).item() == 4
+    assert happened == ["program", "record", "program", "wait", "program"]
+
+
 def test_an_effect_inside_a_transform_leaves_it_whole():
     def row(x):
         look()
@@ -143,8 +164,9 @@ def keep_busy():
     torch.cuda._sleep(10**8)
 
 
-def test_cuda_an_event_follows_the_work_before_it(cuda):
-    event, reader = torch.cuda.Event(), torch.cuda.Stream()
+@pytest.mark.parametrize("kind", [torch.cuda.Event, torch.Event], ids=["cuda_event", "event"])
+def test_cuda_an_event_follows_the_work_before_it(cuda, kind):
+    event, reader = kind(), torch.cuda.Stream()
 
     def function(x):
         y = x @ x

@@ -14,13 +14,13 @@ from typing import Any
 import torch
 from torch import fx
 from torch._dispatch.python import enable_python_dispatcher
-from torch._dynamo.graph_bytecode_inputs import get_external_object_by_index
 from torch._dynamo.utils import to_fake_tensor
 from torch._guards import detect_fake_mode
 from torch._ops import OpOverload, OpOverloadPacket
 from torch.fx.experimental.symbolic_shapes import PropagateUnbackedSymInts
 
 from frit.torch._graphs import bind, walk
+from frit.torch._streams import SUBSTITUTES, call_on_stream
 
 #: Takes a graph from Dynamo and examples of its inputs.
 Compiler = Callable[[fx.GraphModule, Sequence[Any]], Callable[..., Any]]
@@ -87,14 +87,6 @@ def _get_stream(node: fx.Node) -> int | None:
     return stream
 
 
-def _call_on_stream(
-    number: int, function: Callable[..., Any], /, *arguments: Any, **named: Any
-) -> Any:
-    stream = get_external_object_by_index(number)
-    with torch.cuda.stream(stream if stream.device.type == "cuda" else None):
-        return function(*arguments, **named)
-
-
 def _keep_alive(*values: Any) -> None:
     """Another stream may still read a tensor after the host has used it for the last time."""
 
@@ -153,11 +145,11 @@ class _Cutter:
     def _call(self, stream: int | None, function: Any, arguments: Any, named: Any) -> fx.Node:
         arguments, named = fx.map_arg((tuple(arguments), named), self._fetch)
         if stream is not None:
-            function = bind(_call_on_stream, stream, function)
+            function = bind(call_on_stream, stream, function)
         return self._graph.call_function(function, arguments, named)
 
     def _add_eager(self, node: fx.Node, stream: int | None) -> None:
-        function: Any = node.target
+        function: Any = SUBSTITUTES.get(node.target, node.target)
         if node.op == "call_method":
             function = bind(_call_method, node.target)
         self._outer[node] = self._call(stream, function, node.args, node.kwargs)

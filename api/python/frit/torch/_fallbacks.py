@@ -3,6 +3,7 @@
 import os
 import re
 import warnings
+from typing import Any
 
 import torch
 from torch import fx
