@@ -344,6 +344,17 @@ def test_pytorchs_scan(target, training):
     assert "axis.scan" in check(function, *inputs, target=target).sources[0]
 
 
+def test_long_running_products_and_log_sums_do_not_drift(target):
+    factors, terms = torch.full([50000], 1.0000001), torch.zeros(50000)
+    check(
+        lambda x, y: (x.cumprod(0), y.logcumsumexp(0)),
+        factors,
+        terms,
+        target=target,
+        tolerance=1e-6,
+    )
+
+
 def selective_scan(x, delta, a, b, c):
     h, ys = x.new_zeros(len(x), *a.shape), []
     for t in range(x.shape[1]):

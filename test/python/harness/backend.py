@@ -17,7 +17,7 @@ def fresh_backend(tmp_path, monkeypatch):
     """Importing this gives each test of a module an empty cache and an empty Dynamo."""
     monkeypatch.setenv("FRIT_CACHE_DIR", str(tmp_path / "cache"))
     monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
-    frit.torch._partition.warned.clear()
+    frit.torch._fallbacks.warned.clear()
     torch.compiler.reset()
     torch.manual_seed(0)
 

@@ -36,7 +36,9 @@ class Parameter:
 
 
 class Builder:
-    def __init__(self) -> None:
+    def __init__(self, has_f64: bool = True) -> None:
+        #: Whether the device computes in f64, as some Vulkan devices do not.
+        self.has_f64 = has_f64
         self.arguments: list[Parameter] = []
         #: For each argument, what the caller is to pass: a node, a size's expression or a key.
         self.sources: list[object] = []
