@@ -232,7 +232,8 @@ def test_declared_layouts(target):
 
 def test_a_parameter_may_be_read_but_not_written():
     weight = torch.nn.Parameter(torch.from_numpy(matrix()))
-    assert not flip("cpu")(weight).requires_grad
+    flip("cpu")(weight)[0].sum().backward()
+    assert weight.grad[-1].eq(1).all() and weight.grad[:-1].eq(0).all()
     with refused("it is written, but the tensor requires a gradient"):
         flip("cpu")(matrix(), out=weight)
 
