@@ -146,6 +146,30 @@ def test_an_index_or_an_axis_of_one_element():
     check(function, torch.rand(5, 1), torch.tensor(-2))
 
 
+def test_the_gradient_of_a_fill_counts_a_repeated_index_once(target):
+    def function(x, index, fill):
+        return x.index_fill(1, index, fill), x.sin().index_fill_(0, index, fill)
+
+    check(function, leaf(4, 5), torch.tensor([3, 0, 3]), leaf(), target=target)
+
+
+def test_the_labels_of_a_margin_loss_end_at_minus_one(target):
+    labels = torch.tensor([[2, -1, 0, 1], [3, 1, -1, -1], [-1, 2, 2, 2]])
+    loss = functools.partial(F.multilabel_margin_loss, reduction="none")
+    check(loss, leaf(3, 4), labels, target=target)
+
+
+def test_norms_and_losses_of_single_elements():
+    def function(x, label):
+        return (
+            torch.linalg.vector_norm(x[:, :1], dim=-1),
+            torch._weight_norm(x[0], x[1]),
+            F.multi_margin_loss(x[0], label, reduction="none"),
+        )
+
+    check(function, torch.randn(3, 4), torch.tensor(2))
+
+
 def test_cumulative_ops(target):
     def function(x):
         return x.cumsum(0), x.cumsum(-1), x.cummax(1), x.logcumsumexp(1), x.detach().cumprod(1)
@@ -292,6 +316,11 @@ def test_the_generator_is_threefry(target, monkeypatch):
     monkeypatch.setattr("frit.torch._partition.draw_key", lambda device: zero(device=device))
     found = Compiled(lambda: torch.rand(1, device=home(target)), target)()
     assert found.item() == (0x6B200159 >> 8) / 2**24
+
+
+def test_geometric_integers():
+    trials = Compiled(lambda x: x.geometric_(0.25))(torch.zeros(40000, dtype=torch.int64))
+    assert [trials.min(), trials.float().mean()] == pytest.approx([1, 4], abs=0.1)
 
 
 def test_distributions():

@@ -4,22 +4,27 @@ They all belong to tracing: eager runs none of them.
 """
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 from unittest import mock
 
 import torch
-from torch import Tensor
+from torch import Tensor, fx
 from torch._decomp import decompositions
 from torch._subclasses import fake_impls
 
 from frit.torch._checks import check_labels
 from frit.torch._ir.types import guarded
+from frit.torch._losses import multi_margin_loss, multilabel_margin_loss
 from frit.torch._sampling import interpolate
 
-_ONE_HOT = torch.ops.aten.one_hot.default
-_COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
+aten = torch.ops.aten
+Key = torch._C.DispatchKey
+
 _pytorchs_unique = fake_impls._unique
+
+# PyTorch 2.11 takes the check of a failed factorisation for dead code.
+fx.node.has_side_effect(torch.ops.aten._linalg_check_errors.default)
 
 
 def _one_hot(labels: Tensor, num_classes: Any = -1) -> Tensor:
@@ -32,6 +37,13 @@ def _one_hot(labels: Tensor, num_classes: Any = -1) -> Tensor:
     return (check_labels(labels, num_classes).unsqueeze(-1) == classes).long()
 
 
+def _index_fill(x: Tensor, axis: int, index: Tensor, fill: Tensor) -> Tensor:
+    """PyTorch's gradient for `fill` calls `_unique`, which it traces as having one element."""
+    rows = torch.atleast_1d(x).movedim(axis, -1)
+    is_filled = rows.new_zeros(rows.shape[-1], dtype=torch.bool).index_fill(0, index, True)
+    return torch.where(is_filled, fill.to(x), rows).movedim(-1, axis).view(x.shape)
+
+
 def _infer_unique(mode: Any, op: Any, x: Any, axis: int | None, *rest: Any, **named: Any) -> Any:
     """PyTorch 2.11 gives the positions and counts the type of `x`, and misreads the axis -1."""
     axis = None if axis is None else axis % max(x.ndim, 1)
@@ -39,15 +51,22 @@ def _infer_unique(mode: Any, op: Any, x: Any, axis: int | None, *rest: Any, **na
     return values, *(x.new_empty(each.shape, dtype=torch.int64) for each in others)
 
 
+_KERNELS: list[tuple[Any, Any, Callable[..., Any]]] = [
+    (aten.index_fill.int_Tensor, Key.Autograd, _index_fill),
+    (aten.index_fill_.int_Tensor, Key.Autograd, lambda x, *rest: x.copy_(_index_fill(x, *rest))),
+    (aten.multi_margin_loss.default, Key.Autograd, multi_margin_loss),
+    (aten.multilabel_margin_loss_forward.default, Key.Autograd, multilabel_margin_loss),
+    (aten.one_hot.default, Key.CompositeImplicitAutograd, _one_hot),
+]
+
+
 @contextlib.contextmanager
 def correcting_rules() -> Iterator[None]:
-    _ONE_HOT._dispatch_cache.clear()
-    try:
-        with (
-            mock.patch.dict(_ONE_HOT.py_kernels, {_COMPOSITE: _one_hot}),
-            mock.patch.object(decompositions, "_upsample_linear", interpolate),
-            mock.patch.object(fake_impls, "_unique", _infer_unique),
-        ):
-            yield
-    finally:
-        _ONE_HOT._dispatch_cache.clear()
+    with contextlib.ExitStack() as stack:
+        for op, key, kernel in _KERNELS:
+            op._dispatch_cache.clear()
+            stack.callback(op._dispatch_cache.clear)
+            stack.enter_context(mock.patch.dict(op.py_kernels, {key: kernel}))
+        stack.enter_context(mock.patch.object(decompositions, "_upsample_linear", interpolate))
+        stack.enter_context(mock.patch.object(fake_impls, "_unique", _infer_unique))
+        yield

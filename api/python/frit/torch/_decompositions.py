@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, _decomp, _refs
+from torch._refs import linalg
 from torch.utils import _pytree as pytree
 
 from frit.torch._checks import check_probabilities
@@ -22,8 +23,8 @@ _BEYOND_CORE = """
     _addmm_activation _batch_norm_no_update _batch_norm_with_update
     _batch_norm_with_update_functional _native_batch_norm_legit _native_batch_norm_legit_functional
     _native_batch_norm_legit_no_training _upsample_nearest_exact1d _upsample_nearest_exact2d
-    _upsample_nearest_exact3d addmv batch_norm_backward cauchy dist exponential geometric
-    linalg_vector_norm log_normal native_batch_norm native_group_norm special_ndtr
+    _upsample_nearest_exact3d addmv batch_norm_backward cauchy dist exponential
+    log_normal native_batch_norm native_group_norm special_ndtr
     tril_indices triu_indices upsample_bicubic2d upsample_nearest1d upsample_nearest2d
     upsample_nearest3d
 """
@@ -51,6 +52,11 @@ def _native_dropout(x: Tensor, p: float, train: bool | None) -> tuple[Tensor, Te
     return x * keep * (0.0 if p == 1 else 1 / (1 - p)), keep
 
 
+def _native_dropout_backward(grad: Tensor, keep: Tensor, scale: float) -> Tensor:
+    """PyTorch's rule rounds the scale to the gradient's type, which biases one of 16 bits."""
+    return grad * keep * scale
+
+
 def _bernoulli(x: Tensor, p: float | Tensor, *, generator: torch.Generator | None = None) -> Any:
     if generator is not None:
         return NotImplemented
@@ -61,6 +67,13 @@ def _bernoulli(x: Tensor, p: float | Tensor, *, generator: torch.Generator | Non
     return (torch.rand_like(x, dtype=torch.float32) < p).to(x.dtype)
 
 
+def _geometric(x: Tensor, p: float, *, generator: torch.Generator | None = None) -> Any:
+    """PyTorch's rule draws its uniform numbers in the type of `x`, which may be an integer."""
+    if generator is not None:
+        return NotImplemented
+    return _refs.geometric(x if x.is_floating_point() else x.float(), p).to(x.dtype)
+
+
 def _masked_scatter(x: Tensor, mask: Tensor, source: Tensor) -> Any:
     if source.numel() == 0:
         return NotImplemented
@@ -69,9 +82,22 @@ def _masked_scatter(x: Tensor, mask: Tensor, source: Tensor) -> Any:
     return torch.where(mask, source.flatten()[positions].view(x.shape), x)
 
 
+def _vector_norm(x: Tensor, order: float = 2, axes: Any = None, *rest: Any, **named: Any) -> Any:
+    """PyTorch's rule keeps an axis of extent 1 if it is counted from the end."""
+    axes = [axis % max(x.ndim, 1) for axis in axes] if axes else None
+    return linalg.vector_norm(x, order, axes, *rest, **named)
+
+
+def _weight_norm(v: Tensor, g: Tensor, axis: int = 0) -> tuple[Tensor, Tensor]:
+    """PyTorch's rule takes the norm of all of a vector, and overflows in float16."""
+    wide, others = v.to(widen(v.dtype)), [each for each in range(v.ndim) if each != axis]
+    norm = torch.linalg.vector_norm(wide, 2, others, keepdim=True) if others else wide.abs()
+    return (wide * (g / norm)).to(v.dtype), norm
+
+
 def _cdist(a: Tensor, b: Tensor, p: float, compute_mode: int | None) -> Tensor:
     differences = a.unsqueeze(-2) - b.unsqueeze(-3)
-    distances: Tensor = torch.linalg.vector_norm(differences, p, differences.ndim - 1)
+    distances: Tensor = torch.linalg.vector_norm(differences, p, -1)
     return distances
 
 
@@ -111,15 +137,19 @@ def get_decompositions() -> dict[Any, Callable[..., Any]]:
     table |= FAST_PATHS | LOSSES
     table |= {
         aten._cdist_forward.default: _cdist,
+        aten._weight_norm_interface.default: _weight_norm,
+        aten.linalg_vector_norm.default: _vector_norm,
         aten.masked_scatter.default: _masked_scatter,
         aten.addbmm.default: _addbmm,
         aten.bernoulli.Tensor: _bernoulli,
         aten.bernoulli.default: lambda x, **named: _bernoulli(x, x, **named),
         aten.bernoulli.p: _bernoulli,
         aten.bucketize.Tensor: _bucketize,
+        aten.geometric.default: _geometric,
         aten.grid_sampler_2d.default: sample_grid,
         aten.grid_sampler_3d.default: sample_grid,
         aten.native_dropout.default: _native_dropout,
+        aten.native_dropout_backward.default: _native_dropout_backward,
         aten.std.correction: lambda *given, **named: _std_mean(*given, **named)[0],
         aten.std_mean.correction: _std_mean,
         aten.take.default: _take,

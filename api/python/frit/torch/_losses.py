@@ -50,14 +50,39 @@ def _binary_cross_entropy(x: Tensor, target: Tensor, *rest: Any) -> Any:
     return decompositions.binary_cross_entropy(x, target, *rest)
 
 
-def _multilabel_margin_loss(x: Tensor, labels: Tensor, reduction: int) -> Any:
-    labels = check_labels(labels, x.shape[-1] if x.ndim else 1, lowest=-1)
-    return decompositions.multilabel_margin_loss_forward(x, labels, reduction)
+def _binary_cross_entropy_with_logits(x: Tensor, target: Tensor, *rest: Any) -> Any:
+    """Eager's result has the target's type."""
+    wide = widen(torch.promote_types(x.dtype, target.dtype))
+    loss = decompositions.binary_cross_entropy_with_logits(x.to(wide), target.to(wide), *rest)
+    return loss.to(target.dtype)
+
+
+def multi_margin_loss(x: Tensor, labels: Tensor, *rest: Any) -> Any:
+    """PyTorch's rule gives the loss of a single sample an axis."""
+    loss = decompositions.multi_margin_loss(x, labels, *rest)
+    return loss.view(labels.shape) if loss.ndim else loss
+
+
+def multilabel_margin_loss(x: Tensor, labels: Tensor, reduction: int) -> tuple[Tensor, Tensor]:
+    """A row's labels end at its first -1. PyTorch's rule counts the class 0 for each after that."""
+    scores, given = torch.atleast_2d(x.to(widen(x.dtype)), labels)
+    classes = torch.arange(count := scores.shape[1], device=x.device)
+    given = check_labels(given, count, lowest=-1)
+    is_listed = classes < torch.where(given == -1, classes, count).amin(1, keepdim=True)
+    # The axes are [row, label, class].
+    is_target = ((given[..., None] == classes) & is_listed[..., None]).any(1)
+    margins = 1 - scores.gather(1, given.where(is_listed, 0))[..., None] + scores[:, None]
+    counts = is_listed[..., None] & ~is_target[:, None] & (margins > 0)
+    losses = (margins.where(counts, 0).sum((1, 2)) / count).view(x.shape[:-1])
+    loss = decompositions.apply_loss_reduction(losses, reduction)
+    return loss.to(x.dtype), is_target.to(x.dtype).view(labels.shape)
 
 
 LOSSES: dict[Any, Callable[..., Any]] = {
     aten.binary_cross_entropy.default: _binary_cross_entropy,
-    aten.multilabel_margin_loss_forward.default: _multilabel_margin_loss,
+    aten.binary_cross_entropy_with_logits.default: _binary_cross_entropy_with_logits,
+    aten.multi_margin_loss.default: multi_margin_loss,
+    aten.multilabel_margin_loss_forward.default: multilabel_margin_loss,
     aten.nll_loss2d_backward.default: _nll_loss_backward,
     aten.nll_loss2d_forward.default: _nll_loss,
     aten.nll_loss_backward.default: _nll_loss_backward,

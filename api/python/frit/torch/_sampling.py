@@ -75,8 +75,12 @@ def sample_grid(image: Tensor, grid: Tensor, mode: int, padding: int, aligned: b
             inside = (position >= 0) & (position < size) & inside
             index = index * size + position.long()
         values = pixels.gather(2, index.where(inside, 0).expand(-1, image.shape[1], -1))
+        weight = math.prod(tap.weight for tap in taps)
         # A pixel outside the image is left out, since 0 times whatever was read may be NaN.
-        return torch.where(inside, values * math.prod(tap.weight for tap in taps), 0)
+        # Only eager's kernel for planes on the CPU lets a NaN coordinate through, by its weight.
+        if image.is_cpu and len(extents) == 2:
+            return torch.where(inside, values, 0) * weight
+        return torch.where(inside, values * weight, 0)
 
     total = functools.reduce(torch.add, map(read, itertools.product(*axes)))
     return total.unflatten(2, grid.shape[1:-1]).to(image.dtype)
