@@ -7,6 +7,7 @@
 #include "api/codegen/Codegen.h"
 #include "api/compiler/Limits.h"
 #include "api/compiler/SourceText.h"
+#include "api/compiler/TrialRead.h"
 #include "api/compiler/WriteModule.h"
 #include "api/pipelines/Pipelines.h"
 #include "api/spirv/Spirv.h"
@@ -58,13 +59,17 @@ OwningOpRef<ModuleOp> Compiler::parse(StringRef source, StringRef name) {
     emitError(UnknownLoc::get(context.get()), toString(file.takeError()));
     return nullptr;
   }
-  bool isText = !isBytecode(**file);
+  llvm::MemoryBufferRef contents = **file;
+  bool isText = !isBytecode(contents);
   // The handler remembers buffers by name, so it starts afresh with them.
   sources = llvm::SourceMgr();
   sources.AddNewSourceBuffer(std::move(*file), SMLoc());
   handler.emplace(sources, context.get(), diagnosticStream);
 
   if (isText && failed(checkTextLimits(sources, context.get())))
+    return nullptr;
+  if (!(isText && isPlainText(contents.getBuffer())) &&
+      failed(tryToRead(contents, context.get())))
     return nullptr;
   auto module = parseSourceFile<ModuleOp>(
       sources, ParserConfig(context.get(), /*verifyAfterParse=*/false));

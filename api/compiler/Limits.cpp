@@ -142,6 +142,29 @@ LogicalResult frit::checkTextLimits(const llvm::SourceMgr &sources,
   return success();
 }
 
+static bool isPlainToken(StringRef token, StringRef rest) {
+  if (token.front() == '"') {
+    // An op in generic form may be of any dialect.
+    return takeToken(rest) != "(" || takeToken(rest).starts_with('"');
+  }
+  if (token.front() == '#' || token.front() == '!' ||
+      token.starts_with("affine_"))
+    return false;
+  auto [dialect, name] = token.split('.');
+  return !llvm::isAlpha(token.front()) || name.empty() ||
+         token == "tensor.dim" ||
+         llvm::is_contained({"arith", "axis", "frit", "func", "fused", "math",
+                             "pw", "seed", "view"},
+                            dialect);
+}
+
+bool frit::isPlainText(StringRef text) {
+  for (StringRef token; !(token = takeToken(text)).empty();)
+    if (!isPlainToken(token, text))
+      return false;
+  return true;
+}
+
 //===----------------------------------------------------------------------===//
 // IR
 //===----------------------------------------------------------------------===//

@@ -17,6 +17,11 @@ namespace frit {
 mlir::LogicalResult checkTextLimits(const llvm::SourceMgr &sources,
                                     mlir::MLIRContext *context);
 
+/// Whether `text` names nothing but Frit's own ops and scalar arithmetic, as
+/// the text that its frontends write does. Their parsers are fuzzed, and
+/// trusted.
+bool isPlainText(llvm::StringRef text);
+
 /// The module need not have been verified.
 mlir::LogicalResult checkLimits(mlir::ModuleOp module);
 
