@@ -10,7 +10,7 @@ foreach(folder
     dialects/kernel
     passes/analysis passes/unfuse passes/fusion passes/rangeify passes/schedule
     passes/memory passes/math passes/scans passes/support passes/matching
-    passes/autodiff passes/raise
+    passes/guard passes/autodiff passes/raise
     conversions/common conversions/KernelToLLVM conversions/KernelToNVVM
     conversions/KernelToSPIRV conversions/LinalgToFrit conversions/FritToLinalg
     api/support api/pipelines api/codegen api/spirv api/compiler api/c

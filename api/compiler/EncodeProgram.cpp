@@ -307,6 +307,7 @@ LogicalResult ProgramEncoder::encodeOp(kernel::ConstantOp op) {
 LogicalResult ProgramEncoder::encodeOp(kernel::StatusOp op) {
   for (StringRef message : op.getMessages().getAsValueRange<StringAttr>())
     function.faults.push_back(message.str());
+  llvm::append_range(function.checked_faults, op.getChecks());
   return define(op, Source::Status);
 }
 

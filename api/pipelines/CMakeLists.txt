@@ -1,6 +1,7 @@
 frit_library(FritPipelines
   SOURCES Pipelines.cpp
   LINK FritAutodiff FritRaise
-       FritFused FritFusion FritKernelToLLVM FritKernelToNVVM FritKernelToSPIRV
+       FritFused FritFusion FritGuard
+       FritKernelToLLVM FritKernelToNVVM FritKernelToSPIRV
        FritMath FritMemory FritRangeify FritScans FritSchedule
        FritLinalgToFrit FritToLinalg FritUnfuse)

@@ -14,6 +14,7 @@
 #include "dialects/view/ViewOps.h"
 #include "passes/autodiff/Passes.h"
 #include "passes/fusion/Passes.h"
+#include "passes/guard/Passes.h"
 #include "passes/math/Passes.h"
 #include "passes/memory/Passes.h"
 #include "passes/raise/Passes.h"
@@ -76,6 +77,7 @@ static LogicalResult addPasses(OpPassManager &passes, const Target &target,
   std::unique_ptr<Pass> stages[] = {
       createSetTargetPass({target.str()}),
       createConvertLinalgToFritPass(),
+      createGuardReadsPass(),
       createUnfusePass({.recurrences = options.recurrences}),
       createSinkIntoScansPass(),
       createSplitScansPass({std::min<int64_t>(
@@ -178,6 +180,7 @@ static void registerPipeline(StringRef kind, StringRef description) {
 }
 
 void registerPasses() {
+  registerGuardPasses();
   registerUnfusePasses();
   registerAutodiffPasses();
   registerRaisePasses();

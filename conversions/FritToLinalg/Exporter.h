@@ -9,6 +9,7 @@
 #include "dialects/view/ViewOps.h"
 
 #include "mlir/Dialect/Arith/Utils/Utils.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 
 namespace frit::exporter {
@@ -21,7 +22,9 @@ using Values = SmallVector<Value>;
 /// Converts one op. A result's type may be more or less static than the old.
 class Exporter {
 public:
-  explicit Exporter(Operation *op) : b(op->getLoc(), op) {}
+  /// With `asserts`, a bad index or a failed check ends the program.
+  Exporter(Operation *op, bool asserts)
+      : b(op->getLoc(), op), asserts(asserts) {}
 
   Values convert(pw::MapOp op);
   Values convert(pw::IotaOp op);
@@ -107,6 +110,7 @@ private:
                      ArrayRef<OpFoldResult> kept);
 
   ImplicitLocOpBuilder b;
+  bool asserts;
 };
 
 } // namespace frit::exporter

@@ -2,6 +2,7 @@
 
 #include "conversions/FritToLinalg/Exporter.h"
 #include "conversions/FritToLinalg/Passes.h"
+#include "conversions/common/IndexAssertions.h"
 
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -16,7 +17,15 @@ using namespace frit::exporter;
 
 Value Exporter::clamp(Value integer, OpFoldResult last) {
   Value index = arith::IndexCastOp::create(b, b.getIndexType(), integer);
-  return get(max(apply<arith::MinSIOp>(index, last), size(0)));
+  index = get(max(apply<arith::MinSIOp>(index, last), size(0)));
+  if (!asserts)
+    return index;
+  Value inside = arith::IndexCastOp::create(b, integer.getType(), index);
+  Value same =
+      arith::CmpIOp::create(b, arith::CmpIPredicate::eq, inside, integer);
+  cf::AssertOp::create(b, same, "an index is out of range")
+      ->setAttr(kIndexAssertionAttr, b.getUnitAttr());
+  return arith::IndexCastOp::create(b, b.getIndexType(), inside);
 }
 
 OpFoldResult Exporter::getStart(OpFoldResult start,
@@ -161,7 +170,7 @@ struct ConvertFritToLinalgPass
       if (!loops && (isa<axis::ScanOp, axis::ScatterOp>(op) ||
                      op->getParentOfType<axis::ScanOp>()))
         return;
-      Exporter exporter(op);
+      Exporter exporter(op, asserts);
       TypeSwitch<Operation *>(op)
           .Case<pw::MapOp, pw::IotaOp, view::ReshapeOp, view::ExpandOp,
                 view::PermuteOp, view::FlipOp, view::NarrowOp, view::PadOp,

@@ -11,17 +11,21 @@ def ConvertFritToLinalgPass : Pass<"convert-frit-to-linalg"> {
     Rewrites every op of `pw`, `view` and `axis`, for a host that generates its
     own code. `fused` ops stay, so run `--unfuse` first to be rid of them.
 
-    Sums of 16-bit floats still accumulate in f32, and an index from data is
-    still clamped. But nothing reports that it was, sizes are not checked at run
-    time, and an integer division by zero is undefined, as it is in `arith`.
+    Sums of 16-bit floats still accumulate in f32. Each index from data and each
+    `pw.check` gets a `cf.assert`; run `--guard-reads` first if a select is to
+    excuse a bad index. Sizes and the ops of `arith` are left to the host's own
+    rules.
   }];
   let options = [
     Option<"loops", "loops", "bool", "true",
            "Write `axis.scan` and `axis.scatter`, which have no form in "
-           "`linalg`, as `scf.for`. If false, they stay">
+           "`linalg`, as `scf.for`. If false, they stay">,
+    Option<"asserts", "asserts", "bool", "true",
+           "Write the `cf.assert`s. If false, an index is only clamped">
   ];
   let dependentDialects = [
-    "::mlir::arith::ArithDialect", "::mlir::linalg::LinalgDialect",
+    "::mlir::arith::ArithDialect", "::mlir::cf::ControlFlowDialect",
+    "::mlir::linalg::LinalgDialect",
     "::mlir::scf::SCFDialect", "::mlir::tensor::TensorDialect"];
 }
 

@@ -24,8 +24,17 @@ Values Exporter::convert(pw::MapOp op) {
     IRMapping clones;
     clones.map(op.getBody()->getArguments(),
                elements.take_front(inputs.size()));
-    for (Operation &scalar : op.getBody()->without_terminator())
-      b.clone(scalar, clones);
+    for (Operation &scalar : op.getBody()->without_terminator()) {
+      auto check = dyn_cast<pw::CheckOp>(scalar);
+      if (!check) {
+        b.clone(scalar, clones);
+        continue;
+      }
+      if (asserts)
+        cf::AssertOp::create(b, clones.lookupOrDefault(check.getCondition()),
+                             check.getMessage());
+      clones.map(check.getResult(), clones.lookupOrDefault(check.getValue()));
+    }
     return llvm::map_to_vector(op.getYieldedValues(), [&](Value x) {
       return clones.lookupOrDefault(x);
     });
@@ -314,6 +323,9 @@ Values Exporter::convert(axis::ScanOp op) {
 
 Values Exporter::convert(axis::ScatterOp op) {
   Sizes extents = getSizes(op.getDest());
+  Type type = getElementTypeOrSelf(op);
+  Type wide = op.getCombiner() ? getAccumulatorType(type) : type;
+  Value start = round(op.getDest(), wide);
   Values ends =
       getValueOrCreateConstantIndexOp(b, b.getLoc(), getSizes(op.getUpdates()));
   Values zeros(ends.size(), get(size(0))), ones(ends.size(), get(size(1)));
@@ -327,13 +339,15 @@ Values Exporter::convert(axis::ScatterOp op) {
       Value index = tensor::ExtractOp::create(b, indices, point);
       at[axis] = clamp(index, sub(extents[axis], size(1)));
     }
-    Value value = tensor::ExtractOp::create(b, op.getUpdates(), point);
+    Value value = convertScalar(
+        tensor::ExtractOp::create(b, op.getUpdates(), point), wide);
     if (op.getCombiner())
       value = combine(b, loc, *op.getCombiner(),
                       tensor::ExtractOp::create(b, dest[0], at), value);
     return {tensor::InsertOp::create(b, value, dest[0], at)};
   };
   return {
-      scf::buildLoopNest(b, b.getLoc(), zeros, ends, ones, op.getDest(), body)
-          .results[0]};
+      round(scf::buildLoopNest(b, b.getLoc(), zeros, ends, ones, start, body)
+                .results[0],
+            type)};
 }

@@ -2,6 +2,7 @@
 
 #include "conversions/LinalgToFrit/Domain.h"
 #include "conversions/LinalgToFrit/Passes.h"
+#include "conversions/common/IndexAssertions.h"
 
 #include "dialects/axis/AxisOps.h"
 #include "dialects/common/Verify.h"
@@ -11,6 +12,7 @@
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -286,6 +288,16 @@ static bool isUpstream(Operation *op) {
                             op->getName().getDialectNamespace());
 }
 
+/// Undoes the export's check of an index, if that is what `assertion` is.
+static bool dropIndexAssertion(cf::AssertOp assertion) {
+  auto same = assertion.getArg().getDefiningOp<arith::CmpIOp>();
+  if (!same || !assertion->hasAttr(frit::kIndexAssertionAttr))
+    return false;
+  same.getLhs().replaceAllUsesExcept(same.getRhs(), same);
+  assertion.erase();
+  return true;
+}
+
 namespace {
 struct ConvertLinalgToFritPass
     : frit::impl::ConvertLinalgToFritPassBase<ConvertLinalgToFritPass> {
@@ -298,6 +310,7 @@ struct ConvertLinalgToFritPass
       untouched &= !replaced;
       return replaced;
     };
+    root->walk([&](cf::AssertOp op) { untouched &= !dropIndexAssertion(op); });
     // Loops and branches are recognised by the ops in them, as they were
     // written. An outer loop goes first, and leaves copies of the inner ones.
     for (bool changed = true; std::exchange(changed, false);)

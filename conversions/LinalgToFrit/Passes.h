@@ -7,7 +7,7 @@
 
 namespace frit {
 
-/// Registers `linalg` and `affine`, and spares the caller their large headers.
+/// Registers `linalg`, `affine` and `cf`, and spares the caller their headers.
 void registerLinalgDialects(mlir::DialectRegistry &registry);
 
 #define GEN_PASS_DECL

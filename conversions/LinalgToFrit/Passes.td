@@ -21,6 +21,7 @@ def ConvertLinalgToFritPass : Pass<"convert-linalg-to-frit"> {
     | an `scf.for` from 0 by 1 that carries tensors | `axis.scan`. Slices at the counter are its inputs and outputs, and all else is state |
     | a nest of such loops, one for each axis, around a `tensor.insert` | `axis.scatter` |
     | the `scf.if` with which TOSA's lowering broadcasts a run-time extent of 1 | a check at launch that the extents agree |
+    | the `cf.assert` that `--convert-frit-to-linalg` gives an index | the check that a gather, a scatter or a slice makes by itself |
 
     Overflow flags are dropped, and fast-math flags but for `afn` and `arcp`.
     An op stays as it is if it is none of these, works on buffers, has a type

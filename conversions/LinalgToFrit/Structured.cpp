@@ -13,13 +13,15 @@
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 
 using namespace mlir;
 
 void frit::registerLinalgDialects(DialectRegistry &registry) {
-  registry.insert<affine::AffineDialect, linalg::LinalgDialect>();
+  registry.insert<affine::AffineDialect, cf::ControlFlowDialect,
+                  linalg::LinalgDialect>();
 }
 
 namespace frit::importer {

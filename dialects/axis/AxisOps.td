@@ -132,6 +132,10 @@ def Axis_ScanOp : Axis_Primitive<"scan", "Scan", [AttrSizedOperandSegments, Sing
     slices lie along `axis` where its input slices lay, in either direction.
     With no steps, the final states are the initial ones.
 
+    A scan whose states are all running sums of f32 or f64 is a sum like any
+    other: its rounding error does not grow with its length, and its bits need
+    not be those of adding step by step.
+
     ```mlir
     func.func @cumsum(%x: tensor<4x?xf32>, %zero: tensor<4xf32>) -> (tensor<4x?xf32>, tensor<4xf32>) {
       %y, %total = axis.scan axis 1 (%xt = %x) init (%s = %zero) : (tensor<4x?xf32>, tensor<4xf32>) -> (tensor<4x?xf32>, tensor<4xf32>) {
@@ -203,10 +207,11 @@ def Axis_ScatterOp : Axis_Primitive<"scatter", "Scatter"> {
 
     With no combiner an update replaces what is there, so the last one wins.
     With one (any of `axis.reduce`'s that gives a value, not a position) it is
-    combined with what is there.
+    combined with what is there. Sums and products of 16-bit floats accumulate
+    in f32, and are rounded once.
 
-    An index out of range is clamped and sets the status word. An indexed axis
-    may be empty only if the updates are.
+    An update whose index is out of range is not written, and the call fails. An
+    indexed axis may be empty only if the updates are.
 
     ```mlir
     func.func @histogram(%bins: tensor<10xf32>, %weights: tensor<?xf32>, %i: tensor<?xi32>) -> tensor<10xf32> {

@@ -52,6 +52,9 @@ struct ViewRead {
   /// Expressions that are all at least 0 where this read applies. They must
   /// keep `index` inside `source` by themselves, whatever other reads say.
   llvm::SmallVector<IndexExpr, 2> conditions = {};
+  /// If not null, a result of `readIndex`. The read applies only where the
+  /// index from data was in range.
+  IndexExpr ifInRange = {};
 };
 
 } // namespace frit

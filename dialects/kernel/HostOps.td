@@ -95,12 +95,14 @@ def Kernel_ConstantOp : Kernel_Op<"constant", [Pure]> {
 }
 
 def Kernel_StatusOp : Kernel_Op<"status"> {
-  let summary = "The word through which kernels report a bad index";
+  let summary = "The word through which kernels report a fault in data";
   let description = [{
     It holds one `i32`, zero at first. A kernel that writes `k` to it has found
-    the fault in message `k - 1`.
+    the fault in message `k - 1`. `checks` lists the messages of failed checks;
+    the others are of indices out of range.
   }];
-  let arguments = (ins StrArrayAttr:$messages);
+  let arguments = (ins StrArrayAttr:$messages,
+                       DefaultValuedAttr<DenseI32ArrayAttr, "{}">:$checks);
   let results = (outs Kernel_Buffer:$result);
   let assemblyFormat = "$messages attr-dict `:` type($result)";
 }

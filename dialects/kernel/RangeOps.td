@@ -188,7 +188,8 @@ def Kernel_StoreOp : Kernel_IndexingOp<"store",
     With a combiner, the value is combined with the element that is there. Two
     points write the same address only in different steps of a `kernel.scan`,
     or in a `total`: there the element becomes the sum, in f32, of the values of
-    all rows that have its address.
+    all rows that have its address. Nothing is written if a `kernel.clamp` in
+    the address was given a value out of range.
   }];
   let assemblyFormat = [{
     (`total` $total^)? ($combiner^)? $value `,` $buffer ``

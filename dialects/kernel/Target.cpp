@@ -38,6 +38,7 @@ static constexpr NumberField kNumbers[] = {
     {"max_buffer_bytes", &Target::maxBufferBytes, 0, kAny},
     {"max_groups", &Target::maxGroups, 1, kAny},
     {"push_constant_bytes", &Target::pushConstantBytes, 8, kAny},
+    {"max_loop_steps", &Target::maxLoopSteps, 0, kAny},
 };
 
 static constexpr FlagField kFlags[] = {

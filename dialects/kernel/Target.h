@@ -46,6 +46,8 @@ struct Target {
   int64_t maxGroups = 65535;
   /// The bytes of scalar arguments that a Vulkan kernel may take.
   int64_t pushConstantBytes = 128;
+  /// The most steps that all loops of a Vulkan thread may take; 0 is no limit.
+  int64_t maxLoopSteps = 0;
 
   /// Whether there are matrix units for `kernel.fragment`s of each type.
   bool matrixF16 = false;

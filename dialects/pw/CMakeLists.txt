@@ -2,5 +2,5 @@ frit_dialect(Pw)
 
 frit_library(FritPw
   SOURCES Canonicalize.cpp PwOps.cpp
-  LINK FritCommon MLIRArithDialect MLIRDialectUtils MLIRMathDialect
+  LINK FritCommon MLIRArithDialect MLIRDialectUtils MLIRInferTypeOpInterface MLIRMathDialect
        MLIRViewLikeInterface)

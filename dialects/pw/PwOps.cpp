@@ -117,6 +117,8 @@ static LogicalResult verifyElements(MapOp map, StringRef name,
 
 /// Verifies that `op` may stand in the body of a map.
 static LogicalResult verifyScalarOp(Operation &op) {
+  if (isa<CheckOp>(op))
+    return success();
   if (!isa_and_present<arith::ArithDialect, math::MathDialect>(op.getDialect()))
     return op.emitError()
            << "expected only arith and math ops in a map, found '"
@@ -168,6 +170,11 @@ SmallVector<Shape> MapOp::inferShapes(SizeContext &sizes) {
     for (int64_t extent : getStaticShape(getResult(0)))
       shape.push_back(sizes.getAlgebra().getConstant(extent));
   return SmallVector<Shape>(getNumResults(), shape);
+}
+
+bool pw::holdsChecks(Operation *op) {
+  return op->walk([](CheckOp) { return WalkResult::interrupt(); })
+      .wasInterrupted();
 }
 
 //===----------------------------------------------------------------------===//

@@ -8,6 +8,7 @@
 #include "mlir/IR/Builders.h"
 #include "mlir/IR/Dialect.h"
 #include "mlir/IR/OpImplementation.h"
+#include "mlir/Interfaces/InferTypeOpInterface.h"
 #include "mlir/Interfaces/SideEffectInterfaces.h"
 
 namespace frit::pw {
@@ -15,6 +16,9 @@ namespace frit::pw {
 /// element of each result.
 using MapBodyBuilder = llvm::function_ref<llvm::SmallVector<mlir::Value>(
     mlir::OpBuilder &, mlir::Location, mlir::ValueRange)>;
+
+/// Whether there is a `pw.check` within `op`.
+bool holdsChecks(mlir::Operation *op);
 } // namespace frit::pw
 
 #include "dialects/pw/PwDialect.h.inc"

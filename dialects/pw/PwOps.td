@@ -5,6 +5,7 @@
 
 include "dialects/common/Constraints.td"
 include "dialects/common/Interfaces.td"
+include "mlir/Interfaces/InferTypeOpInterface.td"
 include "mlir/Interfaces/SideEffectInterfaces.td"
 
 def Pw_Dialect : Dialect {
@@ -37,10 +38,10 @@ def Pw_MapOp : Pw_Primitive<"map", [SingleBlock]> {
   let description = [{
     All inputs and results have one shape. The body takes one element of each
     input and yields one element of each result. It holds scalar `arith` and
-    `math` ops only, and may use scalars defined above it. Every op in it
-    rounds to its own result type, and integers wrap. So overflow and fast-math
-    flags are refused, but for `afn` and `arcp`, which let a target use a
-    cheaper transcendental or division.
+    `math` ops and `pw.check` only, and may use scalars defined above it. Every
+    op in it rounds to its own result type, and integers wrap. So overflow and
+    fast-math flags are refused, but for `afn` and `arcp`, which let a target
+    use a cheaper transcendental or division.
 
     A map with no inputs fills its results, whose shape must then be static.
 
@@ -90,6 +91,37 @@ def Pw_YieldOp : Pw_Op<"yield", [Terminator, HasParent<"MapOp">]> {
   }];
   let arguments = (ins Variadic<Frit_Element>:$values);
   let assemblyFormat = "attr-dict ($values^ `:` type($values))?";
+}
+
+def Pw_CheckOp : Pw_Op<"check", [HasParent<"MapOp">,
+                                 AllTypesMatch<["value", "result"]>]> {
+  let summary = "Passes a scalar on, and fails the call unless a condition holds";
+  let description = [{
+    Stands in the body of a `pw.map`. Where `condition` is false the call runs
+    on, and then fails with `message`: as an index out of range if it says
+    `out_of_range`, and otherwise as a failed check. An element that no result
+    of the function needs may go unchecked.
+
+    ```mlir
+    func.func @divide(%x: tensor<8xi32>, %y: tensor<8xi32>) -> tensor<8xi32> {
+      %q = pw.map (%a = %x, %b = %y) : (tensor<8xi32>, tensor<8xi32>) -> tensor<8xi32> {
+        %zero = arith.constant 0 : i32
+        %ok = arith.cmpi ne, %b, %zero : i32
+        %divisor = pw.check %b if %ok else "division by zero" : i32
+        %c = arith.divsi %a, %divisor : i32
+        pw.yield %c : i32
+      }
+      return %q : tensor<8xi32>
+    }
+    ```
+  }];
+  let arguments = (ins Frit_Element:$value, I1:$condition, StrAttr:$message,
+                       UnitAttr:$out_of_range);
+  let results = (outs Frit_Element:$result);
+  let assemblyFormat = [{
+    $value `if` $condition `else` (`out_of_range` $out_of_range^)? $message
+    attr-dict `:` type($result)
+  }];
 }
 
 def Pw_IotaOp : Pw_Primitive<"iota"> {

@@ -190,6 +190,8 @@ SmallVector<ViewRead> UpdateOp::mapIndex(ArrayRef<IndexExpr> index,
       readStart(*this, context, size, context.getShape(getDest())[axis]);
   ViewRead slice = readShifted(getSlice(), index, axis, start);
   slice.conditions = {slice.index[axis], size - 1 - slice.index[axis]};
+  if (hasDataStart())
+    slice.ifInRange = start;
   return {slice, {getDest(), Index(index)}};
 }
 

@@ -136,8 +136,8 @@ def View_NarrowOp : View_Op<"narrow", [AttrSizedOperandSegments]> {
 
     A start that is a constant or an `index` must keep the slice inside the
     source. A start may also be data: a signed integer in a rank-0 tensor,
-    written in parentheses with its type. That is clamped so that the slice
-    fits, and the status word is set if it had to be.
+    written in parentheses with its type. If the slice does not fit there, the
+    call fails, as it does for a bad index of `view.gather`.
 
     ```mlir
     func.func @slices(%x: tensor<2x16xf32>, %s: index, %p: tensor<i32>) -> (tensor<2x4xf32>, tensor<2x4xf32>) {
@@ -291,8 +291,10 @@ def View_GatherOp : View_Op<"gather"> {
     source's. The source, the indices and the result have one rank, and the
     indices have the result's shape.
 
-    An index out of range is clamped and sets the status word. An indexed axis
-    may be empty only if the result is.
+    An index out of range reads the nearest element, and the call fails. It does
+    not fail if an `arith.select` discards what was read, with nothing but maps
+    and views between the two, unless the op has the unit attribute
+    `view.strict`. An indexed axis may be empty only if the result is.
 
     ```mlir
     func.func @embed(%table: tensor<100x8xf32>, %ids: tensor<5x1xi32>) -> tensor<5x8xf32> {
@@ -319,7 +321,8 @@ def View_UpdateOp : View_Op<"update"> {
   let description = [{
     The result is `dest`, but for the indices from `start` on along `axis`,
     which hold `slice`. The two agree on every other axis. The start is as in
-    `view.narrow`.
+    `view.narrow`. If it is data and the slice does not fit there, the result is
+    `dest`, and the call fails.
 
     ```mlir
     func.func @cache(%keys: tensor<4x64xf32>, %new: tensor<4x1xf32>, %p: index) -> tensor<4x64xf32> {

@@ -3,7 +3,6 @@
 #include "passes/analysis/ElementWalk.h"
 
 #include "dialects/kernel/KernelOps.h"
-#include "dialects/pw/PwOps.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -194,6 +193,8 @@ const Node *ElementWalk::applyOp(OpResult result,
   Operation *op = result.getOwner();
   Type type = getScalarType(result.getType());
   limits.work -= 1;
+  if (auto check = dyn_cast<pw::CheckOp>(op))
+    return buildCheck(check, operands[0], operands[1]);
   if (isa<arith::IndexCastOp, arith::IndexCastUIOp>(op)) {
     if (operands[0]->kind == Node::Index && type.isInteger(32))
       return getIndexValue(operands[0]->exprs[0], type);
@@ -345,33 +346,70 @@ const Node *ElementWalk::buildIota(Operation *op, const Demand &demand) {
   return convert(getIndexValue(coordinate, integer), type, op->getLoc());
 }
 
-IndexExpr ElementWalk::clamp(const Node *value, IndexExpr limit,
-                             const Node *mask, Operation *user) {
+const Node *ElementWalk::clamp(const Node *value, IndexExpr limit,
+                               const Node *mask, Operation *user) {
+  // A check goes by the name of its map, if only that has one.
+  bool isCheck = isa<pw::CheckOp>(user);
   Location loc = user->getLoc();
   if (!isa<NameLoc>(loc))
-    loc = NameLoc::get(user->getName().getIdentifier(), loc);
-  return formula
-      .add({.kind = Node::Clamp,
-            .type = IndexType::get(loc.getContext()),
-            .operands = {value},
-            .exprs = {limit},
-            .mask = mask,
-            .loc = loc})
-      ->variable;
+    loc = isCheck && isa<NameLoc>(user->getParentOp()->getLoc())
+              ? user->getParentOp()->getLoc()
+              : NameLoc::get(user->getName().getIdentifier(), loc);
+  return formula.add(
+      {.kind = Node::Clamp,
+       .type = IndexType::get(loc.getContext()),
+       .operands = {value},
+       .exprs = {limit},
+       .mask = mask,
+       .attributes = isCheck ? user->getAttrDictionary() : nullptr,
+       .loc = loc});
+}
+
+const Node *ElementWalk::isInRange(const Node *clamp) {
+  Builder builder(formula.getContext());
+  const Node *given = clamp->operands[0];
+  Type type = given->type.isInteger(64) ? given->type : builder.getI32Type();
+  NamedAttribute equal = {
+      "predicate",
+      builder.getAttr<arith::CmpIPredicateAttr>(arith::CmpIPredicate::eq)};
+  return formula.apply<arith::CmpIOp>(
+      clamp->loc, builder.getI1Type(),
+      {getIndexValue(clamp->variable, type), convert(given, type, clamp->loc)},
+      equal);
+}
+
+/// Gives `value` by a choice between equals that needs `clamp`. So whatever
+/// computes the value also reports the clamp's fault.
+const Node *ElementWalk::keepAlive(const Node *clamp, const Node *value) {
+  return formula.select(isInRange(clamp), value, value);
+}
+
+/// A check clamps its negated condition to the range that holds only 0.
+const Node *ElementWalk::buildCheck(pw::CheckOp check, const Node *value,
+                                    const Node *condition) {
+  auto word = [&](int32_t number) {
+    return formula.getConstant(Builder(check).getI32IntegerAttr(number),
+                               check.getLoc());
+  };
+  return keepAlive(clamp(formula.select(condition, word(0), word(1)),
+                         getAlgebra().getConstant(1), current->mask, check),
+                   value);
 }
 
 IndexExpr ElementWalk::getIndex(Value indices, ArrayRef<IndexExpr> index,
                                 IndexExpr limit, Operation *user) {
   const Node *value = getElement(indices, index);
-  return value ? clamp(value, limit, /*mask=*/nullptr, user) : IndexExpr();
+  return value ? clamp(value, limit, /*mask=*/nullptr, user)->variable
+               : IndexExpr();
 }
 
 IndexExpr ElementWalk::readIndex(Value indices, ArrayRef<IndexExpr> index,
                                  IndexExpr limit) {
   const Node *value = need(indices, index, current->mask);
-  return value ? clamp(value, limit, current->mask,
-                       current->value.getDefiningOp())
-               : getAlgebra().getConstant(0);
+  if (!value)
+    return getAlgebra().getConstant(0);
+  return clamp(value, limit, current->mask, current->value.getDefiningOp())
+      ->variable;
 }
 
 /// The clamps that a view has added, to get from `index` to `reads`.
@@ -403,6 +441,12 @@ const Node *ElementWalk::buildView(Operation *op, const Demand &demand) {
         (!read.index.empty() && sizes.countElements(read.source) == 0))
       continue;
     const Node *condition = formula.getMask(read.conditions);
+    if (read.ifInRange) {
+      const Node *fits = isInRange(formula.getClamp(read.ifInRange));
+      condition = condition ? formula.apply<arith::AndIOp>(
+                                  op->getLoc(), fits->type, {condition, fits})
+                            : fits;
+    }
     if (demand.mask)
       llvm::append_range(read.conditions, demand.mask->exprs);
     choices.emplace_back(condition, need(read.source, read.index,
@@ -422,17 +466,10 @@ const Node *ElementWalk::buildView(Operation *op, const Demand &demand) {
         formula.apply<arith::SelectOp>(loc, type, {condition, chosen, element});
 
   // An index from data is checked even if the element does not vary with it, as
-  // that of a broadcast does not. A choice between equals keeps the check.
-  for (const Node *clamp : getNewClamps(formula, demand.index, reads)) {
-    if (llvm::is_contained(Formula::collect(element), clamp))
-      continue;
-    Builder builder(op);
-    const Node *isOdd =
-        convert(getIndexValue(clamp->variable, builder.getI32Type()),
-                builder.getI1Type(), loc);
-    element =
-        formula.apply<arith::SelectOp>(loc, type, {isOdd, element, element});
-  }
+  // that of a broadcast does not.
+  for (const Node *clamp : getNewClamps(formula, demand.index, reads))
+    if (!llvm::is_contained(Formula::collect(element), clamp))
+      element = keepAlive(clamp, element);
   return element;
 }
 

@@ -5,6 +5,7 @@
 #define FRIT_PASSES_ANALYSIS_ELEMENTWALK_H
 
 #include "dialects/axis/AxisOps.h"
+#include "dialects/pw/PwOps.h"
 #include "passes/analysis/Formula.h"
 #include "passes/analysis/SizeAnalysis.h"
 
@@ -97,8 +98,12 @@ private:
   const Node *getLoadMask(const Demand &demand);
   const Node *buildLoad(const Demand &demand);
   const Node *buildScanArgument(axis::ScanOp scan, const Demand &demand);
-  IndexExpr clamp(const Node *value, IndexExpr limit, const Node *mask,
-                  mlir::Operation *user);
+  const Node *clamp(const Node *value, IndexExpr limit, const Node *mask,
+                    mlir::Operation *user);
+  const Node *isInRange(const Node *clamp);
+  const Node *keepAlive(const Node *clamp, const Node *value);
+  const Node *buildCheck(pw::CheckOp check, const Node *value,
+                         const Node *condition);
   const Node *buildMap(mlir::Operation *op, const Demand &demand);
   const Node *buildIota(mlir::Operation *op, const Demand &demand);
   const Node *buildView(mlir::Operation *op, const Demand &demand);

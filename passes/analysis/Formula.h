@@ -29,6 +29,7 @@ struct Node {
     Mask,     ///< Whether none of `exprs` is negative.
     Load,     ///< `source[exprs[0]]` where `mask` holds, or else zero.
     Clamp,    ///< `operands[0]`, held below `exprs[0]`; faults are `number`.
+              ///< One that stands for a `pw.check` has its `attributes`.
     Reduce,   ///< `operands[0]`, combined over the ranges `exprs`.
     Contract, ///< The sum of `operands[0] * operands[1]` over `exprs`.
     State,    ///< State `number` as a step finds it; `exprs` say what it varies

@@ -5,6 +5,7 @@
 
 #include "dialects/fused/FusedOps.h"
 #include "passes/autodiff/Subject.h"
+#include "passes/guard/Passes.h"
 #include "passes/unfuse/Passes.h"
 
 #include "mlir/IR/TypeUtilities.h"
@@ -97,6 +98,8 @@ static OpPassManager buildUnfuse(MLIRContext *context) {
         !name.hasInterface<DifferentiableOpInterface>())
       options.ops.push_back(name.getStringRef().str());
   OpPassManager passes(func::FuncOp::getOperationName());
+  // The gradient of a read is a write, which no select could excuse.
+  passes.addPass(createGuardReadsPass());
   passes.addPass(createUnfusePass(options));
   return passes;
 }

@@ -6,4 +6,4 @@ frit_library(FritAutodiff
   SOURCES AllSteps.cpp Autodiff.cpp AxisRules.cpp Checkpoints.cpp
           Derivatives.cpp MapRules.cpp Modes.cpp Saving.cpp ScanRules.cpp
           Subject.cpp ViewRules.cpp
-  LINK FritMatching FritRewriting FritUnfuse)
+  LINK FritGuard FritMatching FritRewriting FritUnfuse)

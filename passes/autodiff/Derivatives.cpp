@@ -137,7 +137,7 @@ void Derivatives::add(Value value, Value term) {
 
 static bool isScalarOp(Operation *op) {
   StringRef dialect = op->getName().getDialectNamespace();
-  return (dialect == "arith" || dialect == "math") &&
+  return (dialect == "arith" || dialect == "math" || isa<pw::CheckOp>(op)) &&
          op->getResult(0).getType().isIntOrIndexOrFloat();
 }
 

@@ -105,6 +105,8 @@ static std::optional<Scalar> applyPartial(Operation *op, Elements x, Scalar y,
   using namespace math;
   if (x.size() == 1)
     return applyUnary(op, x[0], y, t);
+  if (isa<pw::CheckOp>(op))
+    return t;
   if (isa<arith::AddFOp, arith::SubFOp>(op))
     return wrt == 1 && isa<arith::SubFOp>(op) ? -t : t;
   if (isa<arith::MulFOp, FmaOp>(op))

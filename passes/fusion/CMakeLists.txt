@@ -2,5 +2,5 @@ frit_passes(Fusion)
 
 frit_library(FritFusion
   SOURCES Chains.cpp CostModel.cpp FuseByClass.cpp Merge.cpp Partition.cpp
-          Prepare.cpp SplitReductions.cpp Storage.cpp
-  LINK FritAnalysis FritView MLIRAnalysis MLIRPass MLIRTransformUtils)
+          Precision.cpp Prepare.cpp SplitReductions.cpp Storage.cpp
+  LINK FritAnalysis FritRewriting FritView MLIRAnalysis MLIRPass MLIRTransformUtils)

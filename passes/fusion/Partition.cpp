@@ -109,8 +109,10 @@ static int64_t getWork(Operation *op) {
   return work;
 }
 
-/// Whether `op` may take an index from data, and so need the status word.
-static bool takesIndices(Operation *op) {
+/// Whether `op` may find a fault in data, and so need the status word.
+static bool mayFault(Operation *op) {
+  if (pw::holdsChecks(op))
+    return true;
   auto isIndices = [](Type type) {
     return isa<TensorType>(type) && getElementTypeOrSelf(type).isInteger();
   };
@@ -149,7 +151,7 @@ bool Partitioner::fits(Operation *op, Group &group, size_t copies) {
     return false;
   int64_t limit = costs.getTarget().maxBuffers;
   if (buffers == limit)
-    buffers += takesIndices(op) || llvm::any_of(group.ops, takesIndices);
+    buffers += mayFault(op) || llvm::any_of(group.ops, mayFault);
   return buffers <= limit &&
          work[&group] + getWork(op) * int64_t(copies) <= CostModel::kMaxWork;
 }

@@ -81,6 +81,10 @@ size_t countRaggedPieces(mlir::Operation *op);
 mlir::LogicalResult prepareForFusion(mlir::func::FuncOp function,
                                      const Target &target);
 
+/// Has scatters of 16-bit floats accumulate in f32, and long running sums carry
+/// their rounding errors.
+void keepSumsPrecise(mlir::func::FuncOp function);
+
 /// Decides which scans in `function` are loops of the host's, and gives each
 /// value that such a loop hands on a tensor of its own.
 mlir::LogicalResult planScans(mlir::func::FuncOp function, const Target &target,

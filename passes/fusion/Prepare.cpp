@@ -164,12 +164,14 @@ static void split(OpBuilder &builder, pw::MapOp map) {
   for (Operation &op : body->without_terminator()) {
     auto varying = llvm::filter_to_vector(
         op.getOperands(), [&](Value value) { return tensors.contains(value); });
-    if (varying.empty()) {
+    if (varying.empty() && !isa<pw::CheckOp>(op)) {
       builder.clone(op, scalars);
       continue;
     }
     auto inputs = llvm::map_to_vector(
         varying, [&](Value value) { return tensors.lookup(value); });
+    if (inputs.empty())
+      inputs.push_back(map.getInputs().front());
     auto cloneOp = [&](OpBuilder &inner, Location, ValueRange elements) {
       scalars.map(varying, elements);
       return llvm::to_vector_of<Value>(inner.clone(op, scalars)->getResults());
@@ -235,6 +237,7 @@ LogicalResult prepareForFusion(func::FuncOp function, const Target &target) {
     else if (isTooWide(op, target))
       splitWideOp(op, target);
   });
+  keepSumsPrecise(function);
   separateResults(function);
   eraseDeadOps(function.front());
   planWritesInPlace(function, sizes->getSignature());

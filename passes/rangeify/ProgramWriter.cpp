@@ -169,7 +169,23 @@ Value ProgramWriter::getStatus() {
                                  kernel::BufferType::get(prologue.getI32Type()),
                                  prologue.getArrayAttr({}));
   status.setMessagesAttr(prologue.getArrayAttr(faults));
+  status.setChecks(failedChecks);
   return status;
+}
+
+/// Returns the status code with which a kernel is to report `clamp`'s fault.
+unsigned ProgramWriter::addFault(const Node *clamp) {
+  std::string message = describeSource(clamp->loc, "a view");
+  if (DictionaryAttr check = clamp->attributes) {
+    message += ": " + check.getAs<StringAttr>("message").str();
+    if (!check.contains("out_of_range"))
+      failedChecks.push_back(int32_t(faults.size()));
+  } else {
+    message +=
+        " has an index outside 0 to " + sizes.describe(clamp->exprs[0] - 1);
+  }
+  faults.push_back(prologue.getStringAttr(message));
+  return faults.size();
 }
 
 /// A donated argument that the result in `store` can overwrite: one that no
@@ -217,12 +233,8 @@ KernelArguments ProgramWriter::collectArguments(kernel::RegionOp region,
   for (const Node *node : formula.getNodes()) {
     if (node->kind == Node::Load)
       loaded.insert(node->source);
-    if (node->kind == Node::Clamp) {
-      faults.push_back(prologue.getStringAttr(
-          describeSource(node->loc, "a view") + " has an index outside 0 to " +
-          sizes.describe(node->exprs[0] - 1)));
-      arguments.faults[node] = faults.size();
-    }
+    if (node->kind == Node::Clamp)
+      arguments.faults[node] = addFault(node);
   }
   SetVector<Value> tensors;
   region.walk<WalkOrder::PreOrder>([&](Operation *op) {

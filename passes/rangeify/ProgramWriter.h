@@ -40,6 +40,7 @@ private:
   mlir::Value createResult(mlir::Value tensor, unsigned position,
                            mlir::Value donor);
   mlir::Value getStatus();
+  unsigned addFault(const Node *clamp);
   const Parameter *getParameter(mlir::Value value);
   int64_t getAlignment(const Parameter &parameter) const;
   std::string getName(mlir::Value value);
@@ -72,7 +73,9 @@ private:
   llvm::DenseMap<mlir::Operation *, IndexExpr> steps;
   llvm::DenseMap<IndexExpr, mlir::Value> counters;
   kernel::StatusOp status;
+  /// The message of each fault, and the positions of those that are checks.
   llvm::SmallVector<mlir::Attribute> faults;
+  llvm::SmallVector<int32_t> failedChecks;
   std::unordered_multimap<size_t, kernel::FuncOp> kernels;
   /// The source ops of all the regions that each kernel serves.
   llvm::DenseMap<mlir::Operation *, llvm::SetVector<mlir::Attribute>> sources;

@@ -105,7 +105,8 @@ static axis::ScanOp sinkAnyMap(axis::ScanOp scan) {
     if (output.use_empty())
       continue;
     auto map = dyn_cast<pw::MapOp>(*output.user_begin());
-    if (!map || map->getBlock() != scan->getBlock() ||
+    // A check in the body would keep the scan from being split.
+    if (!map || map->getBlock() != scan->getBlock() || pw::holdsChecks(map) ||
         !isReadOnlyBy(output, map) || !readsSlices(map, scan))
       continue;
     if (Operation *place = findPlace(scan, map))

@@ -67,7 +67,9 @@ static void addDependents(Block &block, DenseSet<Value> &values) {
 
 /// The combiner of `scan`, if it is cumulative.
 static std::optional<Combiner> matchCumulative(axis::ScanOp scan) {
-  if (scan.getInits().size() != 1 || !holdsOnlyMaps(*scan.getBody()))
+  // A check could fail in the steps that pad the last chunk.
+  if (scan.getInits().size() != 1 || !holdsOnlyMaps(*scan.getBody()) ||
+      pw::holdsChecks(scan))
     return std::nullopt;
   Value state = scan.getStates().front(), next = scan.getNextStates().front();
   auto map = next.getDefiningOp<pw::MapOp>();

@@ -10,6 +10,7 @@ frit_library(FritSchedule
           RegisterOnline.cpp RegisterProduct.cpp Scan.cpp Scatter.cpp
           Schedule.cpp SetTarget.cpp SplitSums.cpp StagedFactor.cpp
           StagedStreams.cpp StepTotals.cpp Tiles.cpp Totals.cpp Transpose.cpp
+          Turns.cpp
           WarpgroupOnline.cpp WarpgroupProduct.cpp Warpgroups.cpp
   LINK FritAnalysis MLIRMathDialect MLIRPass MLIRSCFDialect MLIRTransforms
        MLIRVectorDialect)

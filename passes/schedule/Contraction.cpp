@@ -62,14 +62,25 @@ static int64_t countSplits(Evaluator &evaluator, const MatrixProduct &product) {
   return splits;
 }
 
-bool scheduleContraction(Evaluator &evaluator) {
-  const Formula &formula = evaluator.formula;
+IndexExpr countExcessDepth(const MatrixProduct &product, const Target &target) {
+  // A sum may lose half of a last place at each addition. Matrix units add many
+  // terms at once, and their factors are less exact.
+  constexpr int64_t kMostOnRegisters = 1 << 16, kMostOnMatrixUnits = 1 << 22;
+  IndexAlgebra &algebra = product.depth.front().getAlgebra();
+  if (!target.isGpu() || !product.node->type.isF32())
+    return algebra.getConstant(-1);
+  return algebra.countPoints(product.depth) - 1 -
+         (target.hasMatrixUnits(product.lhs.node->type) ? kMostOnMatrixUnits
+                                                        : kMostOnRegisters);
+}
+
+std::optional<MatrixProduct> matchProduct(const Formula &formula) {
   SmallVector<const Node *> reductions = formula.getReductions();
   if (reductions.size() != 1 || reductions[0]->kind != Node::Contract ||
       reductions[0]->exprs.empty() ||
       llvm::any_of(formula.stores,
                    [](auto &store) { return !store.ranges.empty(); }))
-    return false;
+    return std::nullopt;
 
   const Node *node = reductions[0];
   MatrixProduct product = {node,
@@ -89,20 +100,29 @@ bool scheduleContraction(Evaluator &evaluator) {
       endsInLhs = inLhs;
   }
   if (lhs.ranges.empty() || rhs.ranges.empty())
-    return false;
-  if (int64_t splits = countSplits(evaluator, product); splits > 1) {
-    splitDepth(evaluator, node, splits);
-    return scheduleContraction(evaluator);
-  }
+    return std::nullopt;
   if (endsInLhs)
     std::swap(lhs, rhs);
   for (MatrixProduct::Factor *factor : {&lhs, &rhs})
     factor->alongDepth = isAlong(factor->node, product.depth, factor->ranges);
+  return product;
+}
 
-  if (!evaluator.emitter.target.isGpu())
-    scheduleContractionOnCpu(evaluator, product);
-  else if (!scheduleContractionOnWarpgroups(evaluator, product))
-    scheduleContractionOnGpu(evaluator, product);
+bool scheduleContraction(Evaluator &evaluator) {
+  const Target &target = evaluator.emitter.target;
+  std::optional<MatrixProduct> product = matchProduct(evaluator.formula);
+  if (!product)
+    return false;
+  if (int64_t splits = countSplits(evaluator, *product); splits > 1) {
+    splitDepth(evaluator, product->node, splits);
+    return scheduleContraction(evaluator);
+  }
+  product->isDeep = countExcessDepth(*product, target).getInterval().low >= 0;
+  if (!target.isGpu())
+    scheduleContractionOnCpu(evaluator, *product);
+  else if (product->isDeep ||
+           !scheduleContractionOnWarpgroups(evaluator, *product))
+    scheduleContractionOnGpu(evaluator, *product);
   return true;
 }
 

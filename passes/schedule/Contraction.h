@@ -22,7 +22,15 @@ struct MatrixProduct {
   /// The product's rows come from `lhs`. Its columns come from `rhs`, and are
   /// the way the results are stored.
   Factor lhs, rhs;
+  /// Whether a GPU must compensate its sums, which would otherwise drift.
+  bool isDeep = false;
 };
+
+/// Nothing if the formula is not one product of matrices and its epilogue.
+std::optional<MatrixProduct> matchProduct(const Formula &formula);
+
+/// What is not negative if `product` is deep.
+IndexExpr countExcessDepth(const MatrixProduct &product, const Target &target);
 
 /// The order in which a GPU takes the tiles of a product. Those that run
 /// together lie in a band of a few rows, and so share their reads.

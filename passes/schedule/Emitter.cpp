@@ -32,7 +32,12 @@ std::pair<IndexExpr, IndexExpr> Emitter::launch(IndexExpr count,
     indices.bind(block, create<kernel::BlockIdOp>(builder.getI32Type()));
   if (thread != 0)
     indices.bind(thread, create<kernel::ThreadIdOp>(builder.getI32Type()));
+  globalThread = block * threads + thread;
   return {block, thread};
+}
+
+std::pair<IndexExpr, IndexExpr> Emitter::getGlobalThread() {
+  return {globalThread, host.blocks * int64_t(entry.getThreads())};
 }
 
 bool Emitter::canRequire(IndexExpr condition) const {
@@ -55,14 +60,29 @@ Value Emitter::addTensorMap(const TensorMap &map) {
   return addArgument(builder.getType<kernel::TensorMapType>());
 }
 
-Value Emitter::addPartials(bool written) {
-  Value buffer = addArgument(kernel::BufferType::get(builder.getF32Type()));
+Value Emitter::addWorkspace(Type element, bool written) {
+  Value buffer = addArgument(kernel::BufferType::get(element));
   unsigned last = entry.getNumArguments() - 1;
   entry.setArgAttr(last, kernel::kAlignAttr,
                    builder.getI64IntegerAttr(kernel::kWorkspaceAlignment));
   if (written)
     entry.setArgAttr(last, kernel::EntryOp::kWritten, builder.getUnitAttr());
   return buffer;
+}
+
+Value Emitter::addPartials(bool written) {
+  return addWorkspace(builder.getF32Type(), written);
+}
+
+IndexExpr Emitter::addTurns(IndexExpr turns) {
+  host.turns = turns;
+  Value turn = addArgument(builder.getIndexType());
+  return name(create<arith::IndexCastOp>(builder.getI32Type(), turn), turns);
+}
+
+Value Emitter::addKeptWords(IndexExpr words) {
+  host.keptWords = words;
+  return addWorkspace(builder.getI32Type(), /*written=*/true);
 }
 
 Value Emitter::addSequel(IndexExpr partials,

@@ -49,6 +49,9 @@ struct HostWork {
   IndexExpr partials;
   /// Schedules the entry that is launched next, and reads that buffer.
   std::function<void(Evaluator &, mlir::Value)> sequel;
+  /// If not null, the entry is launched this many times. Its last arguments are
+  /// the number of the turn, and then any buffer of `keptWords` words.
+  IndexExpr turns, keptWords;
 };
 
 class Emitter {
@@ -76,6 +79,8 @@ public:
 
   /// Sets the size of the launch. Returns the numbers of the block and thread.
   std::pair<IndexExpr, IndexExpr> launch(IndexExpr blocks, int64_t threads);
+  /// The number of this thread among all of the launch, and their count.
+  std::pair<IndexExpr, IndexExpr> getGlobalThread();
   void setCluster(int64_t blocks) { entry.setCluster(blocks); }
 
   const HostWork &getHostWork() const { return host; }
@@ -87,6 +92,8 @@ public:
   mlir::Value addSequel(IndexExpr partials,
                         std::function<void(Evaluator &, mlir::Value)> sequel);
   mlir::Value addPartials(bool written);
+  IndexExpr addTurns(IndexExpr turns);
+  mlir::Value addKeptWords(IndexExpr words);
   bool hasRoomForBuffer();
 
   /// On a CPU: launches blocks that each take enough of `count` tasks, of about
@@ -199,6 +206,7 @@ public:
 private:
   bool simplify(Conditions &conditions);
   mlir::Value addArgument(mlir::Type type);
+  mlir::Value addWorkspace(mlir::Type element, bool written);
   int64_t getPieceWidth(const Access &access, IndexExpr lane);
   bool reverseIfBackwards(Access &access, IndexExpr lane);
   mlir::Value reverse(mlir::Value value);
@@ -211,6 +219,7 @@ private:
   kernel::EntryOp entry;
   bool hasFallback;
   HostWork host;
+  IndexExpr globalThread;
   llvm::SmallDenseMap<int64_t, IndexExpr> lanes;
   Conditions assumptions;
 };

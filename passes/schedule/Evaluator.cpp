@@ -288,6 +288,23 @@ void Evaluator::askFor(Value buffer, IndexExpr address, const Point &point) {
       getArgument(buffer), emitter.indices.emit(point.resolve(address)));
 }
 
+/// What holds if each index from data in the address of `store` was in range.
+Conditions Evaluator::requireInRange(const Store &store, const Point &point) {
+  Emitter &e = emitter;
+  Conditions conditions;
+  SmallVector<const Node *, 2> inputs = formula.getInputs(store);
+  for (const Node *clamp : llvm::drop_begin(inputs)) {
+    Value inside = evaluate(clamp, point);
+    Value given = e.convert(evaluate(clamp->operands[0], point),
+                            getElementTypeOrSelf(inside));
+    Value fits = e.create<arith::ExtUIOp>(
+        e.builder.getI32Type(),
+        e.create<arith::CmpIOp>(arith::CmpIPredicate::eq, given, inside));
+    conditions.push_back(e.name(fits, e.algebra.getConstant(2)) - 1);
+  }
+  return conditions;
+}
+
 void Evaluator::store(ArrayRef<Store> stores, ArrayRef<Point> points,
                       const Conditions &conditions) {
   SmallVector<std::tuple<const Store *, Value, Access>> writes;
@@ -297,6 +314,7 @@ void Evaluator::store(ArrayRef<Store> stores, ArrayRef<Point> points,
                        resolve(store.address, point, kAllLanes), conditions};
       access.conditions.append(point.getBounds(formula.rows));
       access.conditions.append(point.getBounds(store.ranges));
+      access.conditions.append(requireInRange(store, point));
       if (formula.time && !store.isFinal)
         access.conditions.append(point.getBounds(formula.time));
       writes.emplace_back(&store, evaluate(store.value, point),

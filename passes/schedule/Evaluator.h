@@ -72,7 +72,7 @@ public:
   void askFor(mlir::Value buffer, IndexExpr address, const Point &point);
 
   /// Performs `stores` at each of `points`, all loads before any store, where
-  /// `conditions` hold.
+  /// `conditions` hold and any index from data is in range.
   void store(llvm::ArrayRef<Store> stores, llvm::ArrayRef<Point> points,
              const Conditions &conditions = {});
 
@@ -96,6 +96,7 @@ private:
   IndexExpr resolve(IndexExpr expr, const Point &point, int64_t lane);
   Conditions resolveMask(const Node *mask, const Point &point, int64_t lane);
   Conditions getConditions(const Node *node, const Point &point, int64_t lane);
+  Conditions requireInRange(const Store &store, const Point &point);
 
   const mlir::IRMapping &arguments;
   std::map<Key, mlir::Value> known;

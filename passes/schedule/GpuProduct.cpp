@@ -4,6 +4,7 @@
 
 #include "passes/analysis/SizeAnalysis.h"
 #include "passes/schedule/Accesses.h"
+#include "passes/schedule/Turns.h"
 
 using namespace mlir;
 
@@ -72,12 +73,13 @@ void GpuProduct::schedule() {
   for (StagedFactor *operand : {&lhs, &rhs})
     operand->scratch = e.allocate(operand->type, stages * operand->stageSize);
 
+  Turns turns(e, slabs, /*innerSteps=*/depth.size + 1);
   auto fillPipeline = [&] {
     for (int64_t slab : llvm::seq(stages - 1))
-      deposit(e, fetch(e.algebra.getConstant(slab)));
+      deposit(e, fetch(turns.getFirstStep() + slab));
   };
   e.branch(e.algebra.countPoints(depth.ranges) - 1, fillPipeline, [] {});
-  finish(e.loop(slabs, startSums(), [&](IndexExpr slab, Values sums) {
+  auto takeSlab = [&](IndexExpr slab, Values sums) {
     if (async)
       e.create<kernel::AwaitCopiesOp>(stages - 2);
     e.barrier();
@@ -85,14 +87,15 @@ void GpuProduct::schedule() {
     sums = multiply(slab % stages, std::move(sums));
     deposit(e, writes);
     return sums;
-  }));
+  };
+  turns.loop(startSums(), takeSlab, [&](const Values &sums) { finish(sums); });
   if (async)
     e.create<kernel::AwaitCopiesOp>(0);
 }
 
 void scheduleContractionOnGpu(Evaluator &evaluator,
                               const MatrixProduct &product) {
-  if (!scheduleOnMatrixUnits(evaluator, product))
+  if (product.isDeep || !scheduleOnMatrixUnits(evaluator, product))
     scheduleOnRegisterTiles(evaluator, product);
 }
 

@@ -70,18 +70,29 @@ static void launch(kernel::CallOp call, ArrayRef<Variant> candidates,
               " need 64-bit indices, which the target lacks",
           ValueRange());
     }
+    auto allocate = [&](Type element, IndexExpr size) -> Value {
+      return kernel::AllocOp::create(
+          setup, loc, kernel::BufferType::get(element), writeAt(setup)(size));
+    };
     Value partials;
     for (const auto &[entry, work] : variant.entries) {
       if (work.partials)
-        partials = kernel::AllocOp::create(
-            setup, loc, kernel::BufferType::get(setup.getF32Type()),
-            writeAt(setup)(work.partials));
+        partials = allocate(setup.getF32Type(), work.partials);
       SmallVector<Value> arguments(call.getArguments());
       if (partials)
         arguments.push_back(partials);
       for (const TensorMap &map : work.maps)
         arguments.push_back(createMap(builder, call, map, write));
-      kernel::LaunchOp::create(builder, loc, kernel::EntryOp(entry).getName(),
+      OpBuilder place = builder;
+      if (work.turns) {
+        auto loop = scf::ForOp::create(builder, loc, constant(0),
+                                       write(work.turns), constant(1));
+        place.setInsertionPointToStart(loop.getBody());
+        arguments.push_back(loop.getInductionVar());
+      }
+      if (work.keptWords)
+        arguments.push_back(allocate(setup.getI32Type(), work.keptWords));
+      kernel::LaunchOp::create(place, loc, kernel::EntryOp(entry).getName(),
                                write(work.blocks), arguments);
     }
     if (guard)

@@ -1,6 +1,12 @@
 // Multiplies a GPU product's tiles by multiply-adds on each thread's registers.
+//
+// A deep product has a second tile, of totals. After each slab these take in
+// the sums, which keep only what that addition rounded away, as in Kahan's
+// method.
 
 #include "passes/schedule/GpuProduct.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
 
 using namespace mlir;
 
@@ -18,6 +24,7 @@ private:
   Values multiply(IndexExpr stage, Values sums) override;
   void finish(const Values &sums) override;
   SmallVector<IndexExpr> getVectors(const StagedFactor &operand);
+  void moveToTotal(Value &sum, Value &total);
 
   int64_t threadColumns = 0;
 };
@@ -28,7 +35,8 @@ void RegisterProduct::chooseLayout() {
   threads =
       llvm::bit_floor<uint64_t>(std::min<int64_t>(e.target.maxThreads, 256));
   threadColumns = threads >= 128 ? 16 : 4;
-  bool isWide = kernel::getByteSize(lhs.type) > 4 || threads < 256;
+  bool isWide =
+      kernel::getByteSize(lhs.type) > 4 || threads < 256 || product.isDeep;
   chooseTile(threads / threadColumns, threadColumns,
              threadColumns * (isWide ? 4 : 8));
   depth.size = fitPowerOfTwo(e.algebra.countPoints(depth.ranges), 4, 16);
@@ -49,8 +57,20 @@ RegisterProduct::getVectors(const StagedFactor &operand) {
 
 Values RegisterProduct::startSums() {
   int64_t width = std::min<int64_t>(columns.size / threadColumns, 4);
-  return Values(rows.size * columns.size / threads / width,
+  return Values(rows.size * columns.size / threads / width *
+                    (1 + product.isDeep),
                 e.zero(lhs.type, width));
+}
+
+void RegisterProduct::moveToTotal(Value &sum, Value &total) {
+  Value before = std::exchange(total, e.create<arith::AddFOp>(total, sum));
+  Value taken = e.create<arith::SubFOp>(total, before);
+  Value left = e.create<arith::SubFOp>(sum, taken);
+  // Nothing is left over beside a total that is not finite.
+  Value isFinite = e.create<arith::CmpFOp>(
+      arith::CmpFPredicate::ORD, e.create<arith::SubFOp>(total, total), left);
+  sum = e.create<arith::SelectOp>(isFinite, left,
+                                  e.zero(lhs.type, Emitter::getWidth(sum)));
 }
 
 Values RegisterProduct::multiply(IndexExpr stage, Values sums) {
@@ -72,11 +92,15 @@ Values RegisterProduct::multiply(IndexExpr stage, Values sums) {
     }
     return tile;
   };
-  return e.loop(e.algebra.getConstant(depth.size), std::move(sums), step);
+  sums = e.loop(e.algebra.getConstant(depth.size), std::move(sums), step);
+  if (product.isDeep)
+    for (size_t k : llvm::seq(sums.size() / 2))
+      moveToTotal(sums[k], sums[k + sums.size() / 2]);
+  return sums;
 }
 
 void RegisterProduct::finish(const Values &sums) {
-  const Value *sum = sums.begin();
+  const Value *sum = sums.begin() + (product.isDeep ? sums.size() / 2 : 0);
   for (IndexExpr some : getVectors(lhs))
     for (int64_t k : llvm::seq(e.countLanes(some)))
       for (IndexExpr column : getVectors(rhs))

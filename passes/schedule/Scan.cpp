@@ -10,6 +10,7 @@
 #include "passes/schedule/RowScheduler.h"
 #include "passes/schedule/Schedules.h"
 #include "passes/schedule/StepTotals.h"
+#include "passes/schedule/Turns.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 
@@ -37,6 +38,7 @@ private:
   void storeTotals(ArrayRef<Point> rowPoints);
   Values runStep(IndexExpr step, ArrayRef<Point> rowPoints, Values states);
   void runSteps(ArrayRef<Point> rowPoints);
+  void storeFinalStates(ArrayRef<Point> rowPoints, const Values &end);
 
   /// The elements of the largest state of a row.
   int64_t longest = 1;
@@ -205,7 +207,7 @@ void ScanScheduler::runSteps(ArrayRef<Point> rowPoints) {
   IndexExpr rounds = ceilDiv(count, ahead);
   Values start = states;
   start.append(load(anyStep * ahead, ahead));
-  Values end = e.loop(rounds, start, [&](IndexExpr round, Values values) {
+  auto takeRound = [&](IndexExpr round, Values values) {
     IndexExpr first = round * ahead;
     auto exists = e.assume(count - 1 - first);
     // The last round loads its own steps again, which saves a mask.
@@ -232,9 +234,17 @@ void ScanScheduler::runSteps(ArrayRef<Point> rowPoints) {
     }
     values.append(loaded);
     return values;
-  });
+  };
+  // A guess at the loops of a step: its passes over a state are unrolled.
+  constexpr int64_t kInnerSteps = 8;
+  Turns(e, rounds, ahead * kInnerSteps)
+      .loop(start, takeRound,
+            [&](const Values &end) { storeFinalStates(rowPoints, end); });
+}
 
-  IndexExpr after = e.algebra.makeSymbol();
+void ScanScheduler::storeFinalStates(ArrayRef<Point> rowPoints,
+                                     const Values &end) {
+  IndexExpr time = formula.time, after = e.algebra.makeSymbol();
   for (auto [element, state] : llvm::zip(carried, end))
     evaluator.define(element.first->state, element.second.with(time, after),
                      state);

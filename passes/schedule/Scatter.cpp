@@ -10,6 +10,7 @@
 #include "passes/schedule/Accesses.h"
 #include "passes/schedule/Schedules.h"
 #include "passes/schedule/Tiles.h"
+#include "passes/schedule/Turns.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 
@@ -121,7 +122,9 @@ void Scatterer::dealOut(int64_t width, int64_t threads, int64_t owners) {
   Point row = Point().with(formula.rows, position);
   Conditions exists = {count - 1 - position};
   Value marks = e.allocate(e.builder.getI32Type(), threads);
-  e.loop(ceilDiv(steps, threads * kWordBits), [&](IndexExpr round) {
+  Turns rounds(e, ceilDiv(steps, threads * kWordBits),
+               /*innerSteps=*/threads * (kWordBits + 3));
+  rounds.loop([&](IndexExpr round) {
     IndexExpr first = round * threads * kWordBits;
     Value own =
         markOwnSteps(first + thread * kWordBits, block / strips, owners);
@@ -159,7 +162,7 @@ void Scatterer::scheduleOnGpu() {
   auto [block, thread] = e.launch(ceilDiv(count, threads * width), threads);
   IndexExpr position = (block * threads + thread) * width + e.getLane(width);
   Point row = Point().with(rows, position);
-  e.loop(steps, [&](IndexExpr step) {
+  Turns(e, steps, /*innerSteps=*/0).loop([&](IndexExpr step) {
     evaluator.store(formula.stores, row.with(formula.time, step),
                     {count - 1 - position});
   });

@@ -1,6 +1,7 @@
 // Gives each kernel its variants, and each variant its schedule.
 
 #include "passes/schedule/Accesses.h"
+#include "passes/schedule/Contraction.h"
 #include "passes/schedule/Launches.h"
 #include "passes/schedule/Passes.h"
 #include "passes/schedule/ReadKernel.h"
@@ -28,7 +29,7 @@ static constexpr int64_t kAligned = 8;
 
 namespace {
 /// What a variant takes run-time sizes to be.
-enum class Sizes : uint8_t { Any, AlignedAndNotHuge, AlignedAndSmall };
+enum class Sizes : uint8_t { Any, AlignedAndNotHuge, AlignedAndSmall, Deep };
 
 class Scheduler {
 public:
@@ -39,6 +40,8 @@ public:
 
 private:
   FailureOr<Variant> makeVariant(kernel::FuncOp kernel, Sizes assumed);
+  void addDeepProduct(Variant &variant, kernel::FuncOp kernel,
+                      Formula &formula);
   kernel::EntryOp createEntry(kernel::FuncOp kernel);
   void addEntry(Variant &variant, Sizes assumed, kernel::FuncOp kernel,
                 Formula &formula,
@@ -127,7 +130,7 @@ void Scheduler::addEntry(Variant &variant, Sizes assumed, kernel::FuncOp kernel,
                          function_ref<StringRef(Evaluator &)> schedule) {
   IndexAlgebra &algebra = *variant.algebra;
   kernel::EntryOp entry = createEntry(kernel);
-  bool optimistic = assumed != Sizes::Any;
+  bool optimistic = assumed != Sizes::Any && assumed != Sizes::Deep;
   Emitter emitter(entry, algebra, target, /*assumeNarrow=*/optimistic);
   emitter.hasFewResults = assumed == Sizes::AlignedAndSmall;
   for (auto [position, symbol, multiple] : variant.sizes) {
@@ -153,6 +156,8 @@ void Scheduler::addEntry(Variant &variant, Sizes assumed, kernel::FuncOp kernel,
     name += " on warpgroups";
   if (emitter.hasFewResults)
     name += " (the variant for few results)";
+  else if (assumed == Sizes::Deep)
+    name += " (the variant for a great depth)";
   else if (variant.assumesMultiples())
     name += " (the variant for sizes that are multiples of 8)";
   else if (optimistic && target.int64 && !variant.bounds.empty())
@@ -231,6 +236,24 @@ static std::string findFaultInTotals(const Formula &formula,
   return "";
 }
 
+/// Adds nothing unless the kernel is a product whose sizes at run time decide
+/// whether it is deep.
+void Scheduler::addDeepProduct(Variant &variant, kernel::FuncOp kernel,
+                               Formula &formula) {
+  std::optional<MatrixProduct> product = matchProduct(formula);
+  if (!product || formula.time || formula.hasTotals())
+    return;
+  IndexExpr excess = countExcessDepth(*product, target);
+  if (excess.isNegative() || excess.getInterval().low >= 0)
+    return;
+  product->isDeep = true;
+  variant.required = {excess};
+  addEntry(variant, Sizes::Deep, kernel, formula, [&](Evaluator &evaluator) {
+    scheduleContractionOnGpu(evaluator, *product);
+    return StringRef("contraction");
+  });
+}
+
 /// The variant has no entries if the kernel needs none of its kind.
 FailureOr<Variant> Scheduler::makeVariant(kernel::FuncOp kernel,
                                           Sizes assumed) {
@@ -247,6 +270,10 @@ FailureOr<Variant> Scheduler::makeVariant(kernel::FuncOp kernel,
   };
   if (failed(read()))
     return failure();
+  if (assumed == Sizes::Deep) {
+    addDeepProduct(variant, kernel, *formula);
+    return variant;
+  }
   // A short online kernel gains less from whole vectors of keys than it would
   // lose for other lengths.
   bool isSmall = assumed == Sizes::AlignedAndSmall;
@@ -304,8 +331,8 @@ LogicalResult Scheduler::schedule(kernel::FuncOp kernel) {
   // The first entry takes over the kernel's name.
   symbols.remove(kernel);
   SmallVector<Variant, 2> &own = variants[kernel.getName()];
-  for (Sizes assumed :
-       {Sizes::AlignedAndSmall, Sizes::AlignedAndNotHuge, Sizes::Any}) {
+  for (Sizes assumed : {Sizes::Deep, Sizes::AlignedAndSmall,
+                        Sizes::AlignedAndNotHuge, Sizes::Any}) {
     if (assumed != Sizes::Any && !target.isGpu())
       continue;
     FailureOr<Variant> variant = makeVariant(kernel, assumed);

@@ -157,6 +157,20 @@ SmallVector<Operation *> keepNeeded(ArrayRef<Operation *> ops,
   return needed;
 }
 
+Operation *appendResult(Operation *op, Value yielded, Type type) {
+  Operation *yield = op->getRegion(0).front().getTerminator();
+  yield->insertOperands(yield->getNumOperands(), yielded);
+  OperationState state(op->getLoc(), op->getName(), op->getOperands(),
+                       op->getResultTypes(),
+                       op->getAttrDictionary().getValue());
+  state.addTypes(type);
+  state.addRegion()->takeBody(op->getRegion(0));
+  Operation *longer = OpBuilder(op).create(state);
+  op->replaceAllUsesWith(longer->getResults().drop_back());
+  op->erase();
+  return longer;
+}
+
 bool isFloat(Value value) {
   return isa<FloatType>(getElementTypeOrSelf(value));
 }

@@ -78,6 +78,11 @@ llvm::SmallVector<mlir::Operation *>
 keepNeeded(llvm::ArrayRef<mlir::Operation *> ops,
            llvm::DenseSet<mlir::Value> &roots);
 
+/// Replaces `op`, a map or a scan, with one that also yields `yielded`, as a
+/// last result of type `type`. The body and its ops move over.
+mlir::Operation *appendResult(mlir::Operation *op, mlir::Value yielded,
+                              mlir::Type type);
+
 bool isFloat(mlir::Value value);
 /// The element type in which sums of `value` are accumulated.
 mlir::Type getWideType(mlir::Value value);

@@ -12,6 +12,10 @@
 //   y[i] = exp(G[i]) q[i] M + sum over j <= i of Γ[i,j] (q[i] · k[j]) d[j]
 //
 // Products take factors of the operands' type. The state itself stays wide.
+//
+// A sum over j <= i is a product with zeros where j > i, and 0 · NaN is NaN. So
+// such a product takes only finite numbers from later steps, and what was not
+// finite is put back afterwards, from its own step on.
 
 #include "passes/unfuse/ChunkedDelta.h"
 
@@ -71,6 +75,21 @@ static Tensor timesTransposed(const Tensor &a, const Tensor &b) {
   return contract(a, b, b.getLastAxis(), b.getRank() - 2);
 }
 
+static double getLargest(Type type) {
+  return APFloat::getLargest(cast<FloatType>(type).getFloatSemantics())
+      .convertToDouble();
+}
+
+/// Whether `x` is a number that `type` can hold.
+static Tensor fits(const Tensor &x, Type type) {
+  return abs(x) <= getLargest(type);
+}
+
+/// Rounds `x` to `type`, whose largest number stands for what it cannot hold.
+static Tensor saturate(const Tensor &x, Type type) {
+  return select(fits(x, type), x, getLargest(type)).as(type).keep();
+}
+
 /// Whether positions `i` and `j` lie in one block of `size`.
 static Tensor inOneBlock(const Tensor &i, const Tensor &j, int64_t size) {
   return Tensor::apply({i, j}, [size](Expansion &e, ValueRange at) -> Value {
@@ -84,21 +103,22 @@ static Tensor inOneBlock(const Tensor &i, const Tensor &j, int64_t size) {
 /// (I - a)⁻¹, for `a` that is zero on and above its diagonal. If t inverts the
 /// diagonal blocks of one size, and b is the part of `a` that joins them in
 /// pairs, then (I + t b) t inverts those of twice that size. No power of `a` is
-/// formed, whose elements could dwarf the inverse's.
+/// formed, whose elements could dwarf the inverse's. An element that overflows
+/// is NaN, and does no harm to the rows above it.
 static Tensor invert(const Tensor &a, const Tensor &i, const Tensor &j,
                      Type type) {
-  Tensor rounded = a.as(type).keep();
+  Tensor rounded = saturate(a, type);
   Tensor t =
       select(inOneBlock(i, j, 1), 1, select(inOneBlock(i, j, 2), rounded, 0));
   for (int64_t size = 2; size < kChunk; size *= 2) {
-    t = t.as(type).keep();
+    t = saturate(t, type);
     Tensor joined = select(inOneBlock(i, j, size), 0, times(t, rounded));
     t = times(select(inOneBlock(i, j, 1), 1,
                      select(inOneBlock(i, j, 2 * size), joined, 0))
                   .as(type),
               t);
   }
-  return t.as(type).keep();
+  return select(abs(t) <= getLargest(type) / 2, t, NAN).as(type).keep();
 }
 
 Step expandInChunks(Expansion &e, fused::GatedDeltaNetOp op) {
@@ -156,16 +176,22 @@ Step expandInChunks(Expansion &e, fused::GatedDeltaNetOp op) {
     const Tensor &soFar = at[6], &toEnd = at[7], &whole = at[8];
     Tensor rounded = m.as(type).keep();
     Tensor error = rates * (values - soFar * timesTransposed(rounded, keys));
-    Tensor d = timesTransposed(error.as(type), solver);
+    Tensor d =
+        timesTransposed(select(fits(error, type), error, 0).as(type), solver);
+    Tensor isSound = (fits(error, type) & fits(d, type)).keep();
     Tensor y = soFar * timesTransposed(rounded, queries) +
-               timesTransposed(d.as(type), mixer);
-    return {(y * scale).as(getElementTypeOrSelf(op->getResult(0))),
-            (whole * m + times((toEnd * d).as(type), keys)).keep()};
+               timesTransposed(select(isSound, d, 0).as(type), mixer);
+    Tensor unsoundSoFar =
+        timesTransposed(select(isSound, 0, 1).as(type), at[9]);
+    return {select(unsoundSoFar <= 0, y * scale, NAN)
+                .as(getElementTypeOrSelf(op->getResult(0))),
+            (whole * m + times(select(isSound, toEnd * d, NAN).as(type), keys))
+                .keep()};
   };
-  auto [y, state] =
-      scan({q, k, transpose(v), transpose(beta), inverse, weights.as(type),
-            exp(log), exp(last - log), exp(last)},
-           2, initial, takeChunk);
+  auto [y, state] = scan({q, k, transpose(v), transpose(beta), inverse,
+                          weights.as(type), exp(log), exp(last - log),
+                          exp(last), select(j <= i, 1, 0).as(type)},
+                         2, initial, takeChunk);
   return {y.permute({0, 2, 4, 1, 3})
               .reshape({batch, chunks * kChunk, heads, v.size(4)})
               .narrow(1, 0, length),

@@ -12,6 +12,7 @@ import frit
 from docs.generate_reference import LLVM
 from frit import ops
 from fuzz.recipe import Recipe
+from fuzz.table import PRIMITIVES
 from harness import ROOT, check, load, run_tool
 
 needs_upstream = pytest.mark.skipif(
@@ -157,7 +158,9 @@ def test_exported_ops_run_upstream():
 
 
 def test_export_then_import_keeps_the_results_of_random_programs(tmp_path):
-    source = "".join(Recipe.draw(seed).function.text(f"seed{seed}") for seed in range(100))
+    source = "".join(
+        Recipe.draw(seed, [*PRIMITIVES]).function.text(f"seed{seed}") for seed in range(100)
+    )
     exported = run_tool("frit-opt", "--convert-frit-to-linalg", source=source).stdout
     imported = run_tool("frit-opt", "--convert-linalg-to-frit", source=exported).stdout
     assert "linalg.generic" in exported and "scf.for" in exported
@@ -178,5 +181,7 @@ def test_export_then_import_keeps_the_results_of_random_programs(tmp_path):
 
 
 def test_imported_random_programs_compile(target):
-    source = "".join(Recipe.draw(seed).function.text(f"seed{seed}") for seed in range(100, 108))
+    source = "".join(
+        Recipe.draw(seed, [*PRIMITIVES]).function.text(f"seed{seed}") for seed in range(100, 108)
+    )
     check(run_tool("frit-opt", "--convert-frit-to-linalg", source=source).stdout, target)

@@ -270,6 +270,32 @@ def test_gated_delta_in_chunks(target, dtype, length):
     check(trace(body, *operands, *state), target, options="recurrences=chunks")
 
 
+@pytest.mark.parametrize("dtype", ["f32", "f16"])
+def test_a_later_token_changes_no_earlier_output_of_gated_delta(target, dtype):
+    """Each head spoils one operand at one token, which lies within a chunk."""
+    kind, token = np.dtype(f"float{dtype[1:]}"), 100
+    cases = [(n, x) for n in range(5) for x in (np.nan, np.inf, np.finfo(kind).max)]
+    features, gates = f"1x128x{len(cases)}x16x{dtype}", f"1x128x{len(cases)}x{dtype}"
+    text = trace(
+        lambda *given: recurrence("gated_delta_net", *given), *[features] * 3, gates, gates
+    )
+    rng = np.random.default_rng(0)
+    q, k, v = rng.normal(0, 0.25, (3, 1, 128, len(cases), 16)).astype(kind)
+    g, beta = rng.uniform(0, 1, (2, 1, 128, len(cases))).astype(kind)
+    operands, chunks = [q, k, v, -g, beta], load(text, target, "recurrences=chunks")
+    clean, _ = chunks(*operands)
+    for head, (number, value) in enumerate(cases):
+        operands[number].reshape(128, len(cases), -1)[token, head, 0] = value
+    spoilt, state = chunks(*operands)
+    np.testing.assert_array_equal(spoilt[:, :token], clean[:, :token])
+
+    # From that token on, a NaN reaches just what it reaches step by step.
+    outputs, final = load(text, target, "recurrences=steps")(*operands)
+    np.testing.assert_array_equal(np.isnan(spoilt[:, :, ::3]), np.isnan(outputs[:, :, ::3]))
+    np.testing.assert_array_equal(np.isnan(state[:, ::3]), np.isnan(final[:, ::3]))
+    assert not np.isfinite(spoilt[~np.isfinite(outputs)]).any()
+
+
 def test_a_reduction_that_no_step_changes(target):
     def body(x, w, h):
         return scan(lambda x, h: [h * w.sum(1) + x] * 2, [x], [h], 0)

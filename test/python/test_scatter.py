@@ -80,13 +80,13 @@ def test_unsigned_bytes(target):
     assert y.view(np.uint8).tolist() == [200, 130]
 
 
-@pytest.mark.parametrize(("index", "place"), [(-1, 0), (3, 2), (2**32 + 1, 2)])
-def test_an_index_out_of_range_is_clamped_and_reported(target, index, place):
-    function = load(trace(scatter("", 0), "3xf32", "1xf32", "1xi64"), target)
+@pytest.mark.parametrize("index", [-1, 3, 2**32 + 1])
+def test_an_index_out_of_range_writes_nothing_and_is_reported(target, index):
+    function = load(trace(scatter("", 0), "3xf32", "2xf32", "2xi64"), target)
     out = np.zeros(3, np.float32)
     with pytest.raises(frit.IndexRangeError, match=r"axis\.scatter at <source>:2:\d+ .* 0 to 2"):
-        function(np.zeros(3, np.float32), np.float32([7]), np.int64([index]), out=out)
-    assert out.tolist() == [7 * (i == place) for i in range(3)]
+        function(np.zeros(3, np.float32), np.float32([7, 5]), np.int64([index, 1]), out=out)
+    assert out.tolist() == [0, 5, 0]
 
 
 @pytest.mark.parametrize(
@@ -173,7 +173,7 @@ def test_a_start_out_of_range_names_the_update(target):
     by_tensor = load(trace(append, f"1x?xi32{DONATED}", "1x2xi32", "tensor<i32>"), target)
     with pytest.raises(frit.IndexRangeError, match=r"view\.update at <source>:\d+"):
         by_tensor(cache, token, np.array(3, np.int32))
-    assert cache.tolist() == [[0, 0, 1, 2]]
+    assert not cache.any()
 
 
 def test_a_donated_scatter_is_one_kernel_in_place(target):

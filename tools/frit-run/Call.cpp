@@ -153,13 +153,14 @@ Error Call::checkBounds() const {
   return runBetweenGuardPages(instance, info, call);
 }
 
-Error Call::run(std::string *clamped) {
+Error Call::run(std::string *fault) {
   FritStatus status = fritRun(instance, &call);
   if (status == FRIT_OK)
     status = fritSynchronize(instance, nullptr);
-  if (status != FRIT_INDEX_OUT_OF_RANGE || !clamped)
+  if (!fault ||
+      (status != FRIT_INDEX_OUT_OF_RANGE && status != FRIT_CHECK_FAILED))
     return toError(status);
-  *clamped = fritLastError();
+  *fault = fritLastError();
   return Error::success();
 }
 

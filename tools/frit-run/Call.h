@@ -47,9 +47,9 @@ public:
   /// On a CPU, tries the call between guard pages. That changes no tensor.
   llvm::Error checkBounds() const;
 
-  /// Runs the function and waits for it. With `clamped`, an index out of range
-  /// is not a failure, and its message is left there.
-  llvm::Error run(std::string *clamped = nullptr);
+  /// Runs the function and waits for it. With `fault`, a bad index or a failed
+  /// check is no error, and its message goes there.
+  llvm::Error run(std::string *fault = nullptr);
 
   llvm::Expected<std::vector<Array>> getResults() const;
 

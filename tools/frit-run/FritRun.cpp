@@ -14,6 +14,8 @@
 using namespace llvm;
 
 namespace frit::tools {
+using interpreter::Outcome;
+
 namespace {
 
 struct Flags : ProgramFlags, InputFlags {
@@ -63,7 +65,7 @@ private:
   Expected<std::vector<Array>> launch(const Function &function,
                                       ArrayRef<Array> arguments);
   Error check(const Function &function, ArrayRef<Array> arguments,
-              ArrayRef<Array> results, StringRef clamped);
+              ArrayRef<Array> results, StringRef fault);
 
   const Flags &flags;
   Program &program;
@@ -97,7 +99,7 @@ Expected<std::vector<Array>> Runner::interpret(const Function &function,
                                                ArrayRef<Array> arguments) {
   auto evaluation = interpreter::evaluate(function.source, toTensors(arguments),
                                           {.inF64 = flags.f64});
-  if (failed(evaluation) || evaluation->clamped)
+  if (failed(evaluation) || evaluation->outcome == Outcome::Failed)
     return program.source->takeError();
   std::vector<Array> results;
   for (auto [port, tensor] : zip_equal(function.results, evaluation->results))
@@ -115,24 +117,25 @@ static bool runsInChunks(const FritFunctionInfo &info) {
   });
 }
 
-/// `clamped` is what the device said of an index out of range, if anything.
+/// `fault` is what the device said of a bad index or a failed check, if
+/// anything.
 Error Runner::check(const Function &function, ArrayRef<Array> arguments,
-                    ArrayRef<Array> results, StringRef clamped) {
+                    ArrayRef<Array> results, StringRef fault) {
   auto verdict = interpreter::compare(
       function.source, toTensors(arguments), toTensors(results),
       runsInChunks(program.module->getFunctions()[function.index]));
   Error diagnostics = program.source->takeError();
-  if (failed(verdict) || (verdict->clamped && clamped.empty()))
+  if (failed(verdict) || (verdict->outcome == Outcome::Failed && fault.empty()))
     return diagnostics;
   consumeError(std::move(diagnostics));
 
   if (!verdict->mismatch.empty())
     return make_error<Mismatch>(verdict->mismatch);
-  if (!clamped.empty() && !verdict->clamped)
-    return make_error<Mismatch>(
-        "every index is in range, but the device reports: " + clamped);
-  if (!clamped.empty())
-    return makeError("{0} (the clamped results agree)", clamped);
+  if (!fault.empty() && verdict->outcome == Outcome::Sound)
+    return make_error<Mismatch>("the data is sound, but the device reports: " +
+                                fault);
+  if (!fault.empty())
+    return makeError("{0} (the clamped results agree)", fault);
   if (verdict->identical)
     outs() << formatv("@{0}: ok (identical)\n", function.name);
   else
@@ -146,21 +149,21 @@ Expected<std::vector<Array>> Runner::launch(const Function &function,
   const FritFunctionInfo &info = program.module->getFunctions()[function.index];
   Call call(program.instance.get(), program.device, info, function,
             /*wellAligned=*/flags.times());
-  std::string clamped;
+  std::string fault;
   std::vector<Array> results;
   if (Error error = call.prepare(arguments))
     return error;
   if (flags.checks())
     if (Error error = call.checkBounds())
       return error;
-  if (Error error = call.run(flags.checks() ? &clamped : nullptr))
+  if (Error error = call.run(flags.checks() ? &fault : nullptr))
     return error;
   if (Error error = call.getResults().moveInto(results))
     return error;
   if (flags.checks()) {
     if (Error error = call.checkUnchanged(arguments))
       return error;
-    if (Error error = check(function, arguments, results, clamped))
+    if (Error error = check(function, arguments, results, fault))
       return error;
   }
 

@@ -157,10 +157,19 @@ Error Program::compile(const ProgramFlags &flags) {
     return bytes.takeError();
   if (Error error = Module::load(*bytes).moveInto(module))
     return error;
-  for (Function &function : functions)
-    for (auto [index, info] : enumerate(module->getFunctions()))
-      if (function.name == info.name)
-        function.index = index;
+  for (Function &function : functions) {
+    auto callee =
+        function.source->getAttrOfType<mlir::FlatSymbolRefAttr>("seed.callee");
+    StringRef name = callee ? callee.getValue() : StringRef(function.name);
+    auto compiled = module->getFunctions();
+    function.index =
+        find_if(compiled, [&](auto &info) { return name == info.name; }) -
+        compiled.begin();
+    if (function.index == compiled.size())
+      return makeError(
+          "@{0}: expected seed.callee to name a function that runs, found @{1}",
+          function.name, name);
+  }
   return Error::success();
 }
 

@@ -6,7 +6,6 @@
 #include "tools/interpreter/Sums.h"
 
 #include "llvm/ADT/TypeSwitch.h"
-#include "llvm/Support/SaveAndRestore.h"
 
 #include <cmath>
 
@@ -58,6 +57,10 @@ static Scalar identityOf(Combiner combiner, ElementType type) {
     return Scalar::real(lowest ? -HUGE_VAL : HUGE_VAL);
   uint64_t least = isUnsigned(combiner) ? 0 : uint64_t(1) << (type.width - 1);
   return type.wrap(lowest ? least : least - 1);
+}
+
+static ElementType getAccumulator(ElementType type) {
+  return type.isFloat() && type.width == 16 ? kF32 : type;
 }
 
 static Scalar apply(Combiner combiner, ElementType type, Scalar a, Scalar b) {
@@ -118,7 +121,7 @@ static Scalar reduceRow(Combiner combiner, ArrayRef<Scalar> row,
         best = i;
     return Scalar::integer(best);
   }
-  ElementType accumulator = to.isFloat() && to.width == 16 ? kF32 : to;
+  ElementType accumulator = getAccumulator(to);
   if (combiner == Combiner::Sum && to.isFloat()) {
     auto term = [&](int64_t i) { return row[i].asReal(); };
     return Scalar::real(to.round(accumulator == kF32
@@ -287,22 +290,23 @@ static LogicalResult evaluate(axis::ScanOp op, Frame &frame) {
   std::vector<Tensor> results, states;
   for (Value init : op.getInits())
     states.push_back(frame[init]);
-  if (steps == 0) {
-    // A step on zeros tells the shapes of the outputs. Its indices mean
-    // nothing.
-    llvm::SaveAndRestore quiet(frame.clamped, true);
-    if (failed(runStep(op, frame, 0, 0, results, states)))
-      return failure();
-  }
-  for (int64_t i = 0; i < steps; ++i)
+  // With no steps, one on zeros tells the shapes of the outputs.
+  if (steps == 0 && failed(runStep(op, frame, 0, 0, results, states)))
+    return failure();
+  Fault fault;
+  for (int64_t i = 0; i < steps; ++i) {
     if (failed(runStep(op, frame, op.getReverse() ? steps - 1 - i : i, steps,
                        results, states)))
       return failure();
+    fault = firstOf(fault, frame.faults.findFirst(
+                               op.getBody()->getTerminator()->getOperands()));
+  }
 
   llvm::append_range(results, states);
   for (auto [result, tensor] : llvm::zip(op.getResults(), results))
     if (failed(frame.define(result, std::move(tensor))))
       return failure();
+  frame.spoilResults(op, fault);
   return success();
 }
 
@@ -319,16 +323,28 @@ static LogicalResult evaluate(axis::ScatterOp op, Frame &frame) {
            << formatList(result.shape);
   std::optional<Combiner> combiner = op.getCombiner();
   ElementType type = frame.getRounding(op.getType());
+  ElementType accumulator = getAccumulator(type);
+  Fault first;
   forEachIndex(updates.shape, [&](const Index &i) {
     Index o = i;
+    Fault fault;
     for (auto [axis, index] : llvm::zip(axes, indices))
       o[axis] = frame.clamp(op, frame[index].at(i).asInteger(),
-                            result.shape[axis] - 1);
+                            result.shape[axis] - 1, fault);
+    first = firstOf(first, fault);
+    if (fault != Fault())
+      return;
     Scalar &element = result.at(o);
-    element = combiner ? apply(*combiner, type, element, updates.at(i))
+    element = combiner ? apply(*combiner, accumulator, element, updates.at(i))
                        : updates.at(i);
   });
-  return frame.define(op, std::move(result));
+  if (combiner && accumulator != type)
+    for (Scalar &element : result.elements)
+      element = Scalar::real(type.round(element.asReal()));
+  if (failed(frame.define(op, std::move(result))))
+    return failure();
+  frame.spoilResults(op, first);
+  return success();
 }
 
 LogicalResult evaluateAxis(Operation *op, Frame &frame) {

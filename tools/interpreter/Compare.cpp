@@ -87,7 +87,7 @@ public:
              const Evaluation &rounded)
       : function(function), arguments(arguments), rounded(rounded),
         computed(findComputed(function)) {
-    verdict.clamped = rounded.clamped;
+    verdict.outcome = rounded.outcome;
   }
 
   /// Compares result `number`. Returns whether it agrees.

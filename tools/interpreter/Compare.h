@@ -33,8 +33,7 @@ struct Verdict {
   /// result that came closest to the bound.
   double error = 0;
   double bound = 0;
-  /// The interpreter clamped an index, and emitted an error for it.
-  bool clamped = false;
+  Outcome outcome = Outcome::Sound;
 };
 
 /// Compares `results` with the interpreter's for `arguments`. Fails, with an

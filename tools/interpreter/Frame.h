@@ -3,7 +3,7 @@
 #ifndef FRIT_TOOLS_INTERPRETER_FRAME_H
 #define FRIT_TOOLS_INTERPRETER_FRAME_H
 
-#include "tools/interpreter/Interpreter.h"
+#include "tools/interpreter/Faults.h"
 
 #include <unordered_map>
 
@@ -47,8 +47,12 @@ public:
                                      mlir::ValueRange operands,
                                      llvm::ArrayRef<int64_t> except = {}) const;
 
-  /// Clamps an index from data to [0, last], and reports it if it was outside.
-  int64_t clamp(mlir::Operation *op, int64_t index, int64_t last);
+  /// Clamps an index from data to [0, last]. If it was outside, that becomes
+  /// `fault`, unless there is one already.
+  int64_t clamp(mlir::Operation *op, int64_t index, int64_t last, Fault &fault);
+
+  /// Gives `fault` to all elements of the results of `op`.
+  void spoilResults(mlir::Operation *op, Fault fault);
 
   /// The type that values of type `type` are rounded to.
   ElementType getRounding(mlir::Type type) const {
@@ -57,11 +61,11 @@ public:
   }
 
   const Options options;
-  /// Whether an index has been clamped. Only the first one is reported.
-  bool clamped = false;
+  Faults faults;
 
 private:
   mlir::LogicalResult evaluate(mlir::Operation *op);
+  void passFaultsOn(mlir::Operation *op);
   void releaseOperands(mlir::Operation *op);
 
   std::unordered_map<void *, Tensor> values;

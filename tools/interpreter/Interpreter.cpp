@@ -1,5 +1,6 @@
 // Walks a function, and hands each op to its dialect's evaluator.
 
+#include "dialects/fused/FusedOps.h"
 #include "tools/interpreter/Frame.h"
 #include "tools/interpreter/ScalarOps.h"
 
@@ -104,6 +105,22 @@ LogicalResult Frame::evaluate(Operation *op) {
   return evaluateScalar(op, *this);
 }
 
+void Frame::spoilResults(Operation *op, Fault fault) {
+  for (Value result : op->getResults())
+    faults.spoil(result, (*this)[result].shape, fault);
+}
+
+/// Maps and views have done this for themselves, element by element.
+void Frame::passFaultsOn(Operation *op) {
+  StringRef dialect = op->getName().getDialectNamespace();
+  if (dialect == "pw" || dialect == "view" || isa<tensor::DimOp>(op))
+    return;
+  if (!isa<fused::ActivationOp, tensor::CastOp>(op))
+    return spoilResults(op, faults.findFirst(op->getOperands()));
+  if (const Tensor *same = faults.find(op->getOperand(0)))
+    faults.set(op->getResult(0), *same);
+}
+
 /// Frees the large operands that no later op reads.
 void Frame::releaseOperands(Operation *op) {
   constexpr int64_t kLarge = 1 << 14;
@@ -127,6 +144,7 @@ FailureOr<std::vector<Tensor>> Frame::run(Block &block,
   for (Operation &op : block.without_terminator()) {
     if (failed(evaluate(&op)))
       return failure();
+    passFaultsOn(&op);
     releaseOperands(&op);
   }
   std::vector<Tensor> results;
@@ -163,6 +181,7 @@ LogicalResult Frame::define(Value value, Tensor tensor) {
   if (failed(checkShape(value, tensor.shape)))
     return failure();
   values[value.getAsOpaquePointer()] = std::move(tensor);
+  faults.clear(value);
   return success();
 }
 
@@ -180,12 +199,11 @@ LogicalResult Frame::checkSameShape(Operation *op, ValueRange operands,
   return success();
 }
 
-int64_t Frame::clamp(Operation *op, int64_t index, int64_t last) {
+int64_t Frame::clamp(Operation *op, int64_t index, int64_t last, Fault &fault) {
   if (0 <= index && index <= last)
     return index;
-  if (!std::exchange(clamped, true))
-    op->emitOpError("index out of range: expected one in [0, ")
-        << last << "], found " << index;
+  if (fault == Fault())
+    fault = faults.addBadIndex(op, index, last);
   return index < 0 ? 0 : last;
 }
 
@@ -202,7 +220,9 @@ FailureOr<Evaluation> evaluate(func::FuncOp function,
       frame.run(function.front(), arguments);
   if (failed(results))
     return failure();
-  return Evaluation{std::move(*results), frame.clamped};
+  return Evaluation{
+      std::move(*results),
+      frame.faults.conclude(function.front().getTerminator()->getOperands())};
 }
 
 } // namespace frit::interpreter

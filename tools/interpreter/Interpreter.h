@@ -20,11 +20,19 @@ struct Options {
   unsigned sumOrder = 0;
 };
 
+/// What has come of bad indices and failed checks.
+enum class Outcome : uint8_t {
+  /// There were none.
+  Sound,
+  /// No result depends on one, so the call need not fail.
+  Discarded,
+  /// A result depends on one. An error was emitted at the op that met it.
+  Failed,
+};
+
 struct Evaluation {
   std::vector<Tensor> results;
-  /// An index from data was out of range and was clamped. An error was emitted
-  /// at the first op that met one.
-  bool clamped = false;
+  Outcome outcome = Outcome::Sound;
 };
 
 /// Evaluates a verified function on arguments that fit its type. Emits an error

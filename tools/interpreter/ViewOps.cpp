@@ -21,10 +21,10 @@ static int64_t toSize(Wide size) {
 /// Where a slice that spans `span` of `extent` elements starts.
 template <typename Op>
 static FailureOr<int64_t> getStart(Op op, Wide span, int64_t extent,
-                                   Frame &frame) {
+                                   Frame &frame, Fault &fault) {
   int64_t start = frame.getInteger(op.getMixedStart());
   if (op.hasDataStart() && span <= extent)
-    return frame.clamp(op, start, toSize(extent - span));
+    return frame.clamp(op, start, toSize(extent - span), fault);
   if (start < 0 || start + span > extent || op.hasDataStart())
     return op.emitOpError("expected a slice within the extent ")
            << extent << ", found one that starts at " << start << " and spans "
@@ -80,15 +80,20 @@ static LogicalResult evaluate(view::NarrowOp op, Frame &frame) {
   int64_t axis = op.getAxis(), step = op.getStep();
   int64_t size = frame.getInteger(op.getMixedSize());
   Wide span = size > 0 ? Wide(size - 1) * step + 1 : 0;
-  FailureOr<int64_t> start = getStart(op, span, source.shape[axis], frame);
+  Fault fault;
+  FailureOr<int64_t> start =
+      getStart(op, span, source.shape[axis], frame, fault);
   if (failed(start))
     return failure();
   Shape shape = source.shape;
   shape[axis] = size;
-  return frame.generate(op, shape, [&](Index i) {
-    i[axis] = *start + i[axis] * step;
-    return source.at(i);
-  });
+  if (failed(frame.generate(op, shape, [&](Index i) {
+        i[axis] = *start + i[axis] * step;
+        return source.at(i);
+      })))
+    return failure();
+  frame.spoilResults(op, fault);
+  return success();
 }
 
 static LogicalResult evaluate(view::PadOp op, Frame &frame) {
@@ -179,13 +184,27 @@ static LogicalResult evaluate(view::GatherOp op, Frame &frame) {
   if (source.size() == 0 && first.size() > 0)
     return op.emitOpError("expected elements to read, found the shape ")
            << formatList(source.shape);
-  return frame.generate(op, first.shape, [&](const Index &o) {
+  if (failed(Frame::checkShape(op, first.shape)))
+    return failure();
+  auto getFault = [&](Value tensor, const Index &at) {
+    const Tensor *faults = frame.faults.find(tensor);
+    return faults ? faults->at(at) : Fault();
+  };
+  Tensor result(first.shape), faults(first.shape);
+  forEachIndex(first.shape, [&](const Index &o) {
     Index i = o;
-    for (auto [axis, index] : llvm::zip(axes, indices))
+    Fault &fault = faults.at(o);
+    for (auto [axis, index] : llvm::zip(axes, indices)) {
+      fault = firstOf(fault, getFault(index, o));
       i[axis] = frame.clamp(op, frame[index].at(o).asInteger(),
-                            source.shape[axis] - 1);
-    return source.at(i);
+                            source.shape[axis] - 1, fault);
+    }
+    fault = firstOf(fault, getFault(op.getSource(), i));
+    result.at(o) = source.at(i);
   });
+  LogicalResult defined = frame.define(op, std::move(result));
+  frame.faults.set(op, std::move(faults));
+  return defined;
 }
 
 static LogicalResult evaluate(view::UpdateOp op, Frame &frame) {
@@ -194,21 +213,68 @@ static LogicalResult evaluate(view::UpdateOp op, Frame &frame) {
     return failure();
   Tensor result = frame[op.getDest()];
   const Tensor &slice = frame[op.getSlice()];
+  Fault fault;
   FailureOr<int64_t> start =
-      getStart(op, slice.shape[axis], result.shape[axis], frame);
+      getStart(op, slice.shape[axis], result.shape[axis], frame, fault);
   if (failed(start))
     return failure();
-  place(result, slice, axis, *start);
-  return frame.define(op, std::move(result));
+  if (fault == Fault())
+    place(result, slice, axis, *start);
+  if (failed(frame.define(op, std::move(result))))
+    return failure();
+  if (slice.size() > 0)
+    frame.spoilResults(op, fault);
+  return success();
 }
 
-LogicalResult evaluateView(Operation *op, Frame &frame) {
+static LogicalResult dispatch(Operation *op, Frame &frame) {
   using namespace view;
   return llvm::TypeSwitch<Operation *, LogicalResult>(op)
       .Case<ReshapeOp, ExpandOp, PermuteOp, FlipOp, NarrowOp, PadOp, ConcatOp,
             StackOp, WindowOp, GatherOp, UpdateOp>(
           [&](auto known) { return evaluate(known, frame); })
       .Default(reportUnknown);
+}
+
+/// The start of a narrow or an update, if it is data.
+static Value getDataStart(Operation *op) {
+  return llvm::TypeSwitch<Operation *, Value>(op)
+      .Case<view::NarrowOp, view::UpdateOp>([](auto known) {
+        return known.hasDataStart() ? known.getStart() : Value();
+      })
+      .Default(Value());
+}
+
+/// Moves the faults of the operands as `op` has moved their elements.
+static LogicalResult moveFaults(Operation *op, Frame &frame) {
+  Value start = getDataStart(op), result = op->getResult(0);
+  Frame shadow(frame.options);
+  for (Value operand : op->getOperands()) {
+    const Tensor *faults = frame.faults.find(operand);
+    bool isMoved = operand != start && !operand.getType().isIndex();
+    if (failed(shadow.define(operand, !isMoved ? frame[operand]
+                                      : faults ? *faults
+                                               : Tensor(frame[operand].shape))))
+      return failure();
+  }
+  if (failed(dispatch(op, shadow)))
+    return failure();
+  Fault ofStart = frame.faults.findFirst(result);
+  if (start)
+    ofStart = firstOf(frame.faults.findFirst(start), ofStart);
+  frame.faults.set(result, shadow[result]);
+  frame.spoilResults(op, ofStart);
+  return success();
+}
+
+LogicalResult evaluateView(Operation *op, Frame &frame) {
+  if (failed(dispatch(op, frame)))
+    return failure();
+  // A gather has moved the faults along with the elements.
+  if (isa<view::GatherOp>(op) ||
+      frame.faults.findFirst(op->getOperands()) == Fault())
+    return success();
+  return moveFaults(op, frame);
 }
 
 } // namespace frit::interpreter

@@ -1,0 +1,160 @@
+// Keeps precise the sums that take their terms one at a time.
+//
+// A scatter adds into memory, so one of 16-bit floats works on a copy in f32.
+//
+// A long running sum would lose the same part of each small term to a large
+// total. So each step hands on what it has lost, and the next adds that to its
+// term (Kahan's compensated summation). This holds for any length, reads
+// nothing twice, and leaves a sum that is exact as it is.
+
+#include "passes/fusion/Plan.h"
+
+#include "dialects/axis/AxisOps.h"
+#include "dialects/common/Verify.h"
+#include "dialects/pw/PwOps.h"
+#include "passes/support/Vocabulary.h"
+
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/IR/TypeUtilities.h"
+
+using namespace mlir;
+
+namespace frit {
+
+using namespace support;
+
+//===----------------------------------------------------------------------===//
+// Scatters
+//===----------------------------------------------------------------------===//
+
+static bool needsWidening(axis::ScatterOp scatter) {
+  Value updates = scatter.getUpdates();
+  bool updatesMayMeet = llvm::any_of(scatter.getAxes(), [&](int64_t axis) {
+    return getStaticShape(updates)[axis] != 1;
+  });
+  return updatesMayMeet && isFloat(updates) &&
+         getWideType(updates) != getElementTypeOrSelf(updates) &&
+         (scatter.getCombiner() == Combiner::Sum ||
+          scatter.getCombiner() == Combiner::Product);
+}
+
+static void widen(axis::ScatterOp scatter) {
+  Writer b(scatter.getLoc(), scatter);
+  Type narrow = getElementTypeOrSelf(scatter), wide = getWideType(scatter);
+  auto toWide = [&](Value tensor) {
+    return map(b, tensor, [&](Elements x) { return x[0].to(wide); });
+  };
+  Value sums = axis::ScatterOp::create(
+      b, toWide(scatter.getDest()), scatter.getIndices(), scatter.getAxes(),
+      toWide(scatter.getUpdates()), scatter.getCombiner());
+  Value result = convert(b, sums, narrow);
+  result.setType(scatter.getType());
+  scatter.replaceAllUsesWith(result);
+  scatter.erase();
+}
+
+//===----------------------------------------------------------------------===//
+// Running sums
+//===----------------------------------------------------------------------===//
+
+/// This many steps lose no more than a block of a reduction does.
+constexpr int64_t kLongestPlainSum = 256;
+
+/// The tensors and scalars in the body of `scan` that depend on a state.
+static DenseSet<Value> findStateful(axis::ScanOp scan) {
+  DenseSet<Value> stateful(llvm::from_range, scan.getStates());
+  auto isStateful = [&](Value value) { return stateful.contains(value); };
+  scan.getBody()->walk<WalkOrder::PreOrder>([&](Operation *op) {
+    if (llvm::any_of(getValuesRead(op), isStateful))
+      stateful.insert_range(op->getResults());
+    if (auto step = dyn_cast<pw::MapOp>(op))
+      for (auto [input, element] :
+           llvm::zip_equal(step.getInputs(), step.getBody()->getArguments()))
+        if (isStateful(input))
+          stateful.insert(element);
+  });
+  return stateful;
+}
+
+/// If state `number` is a running sum, the operand through which its addition
+/// takes a term that depends on no state.
+static OpOperand *findTerm(axis::ScanOp scan, unsigned number,
+                           const DenseSet<Value> &stateful) {
+  auto next = dyn_cast<OpResult>(scan.getNextStates()[number]);
+  auto step = next ? dyn_cast<pw::MapOp>(next.getOwner()) : nullptr;
+  if (!step || step->getBlock() != scan.getBody() ||
+      getWideType(next) != getElementTypeOrSelf(next))
+    return nullptr;
+  auto sum = step.getYieldedValues()[next.getResultNumber()]
+                 .getDefiningOp<arith::AddFOp>();
+  if (!sum || sum->getParentOp() != step)
+    return nullptr;
+  for (unsigned side : {0, 1}) {
+    auto total = dyn_cast<BlockArgument>(sum->getOperand(side));
+    if (total && total.getOwner() == step.getBody() &&
+        step.getInputs()[total.getArgNumber()] == scan.getStates()[number] &&
+        !stateful.contains(sum->getOperand(1 - side)))
+      return &sum->getOpOperand(1 - side);
+  }
+  return nullptr;
+}
+
+/// Has the addition that takes `term` also take what was `lost` before. Returns
+/// the tensor of what it loses in its turn.
+static Value compensate(OpOperand &term, Value lost) {
+  Operation *sum = term.getOwner();
+  auto step = cast<pw::MapOp>(sum->getParentOp());
+  step.getInputsMutable().append(lost);
+  Writer b(sum->getLoc(), sum);
+  Scalar carried(b,
+                 step.getBody()->addArgument(term.get().getType(), b.getLoc()));
+  Scalar corrected = Scalar(b, term.get()) + carried;
+  term.set(corrected.get());
+
+  b.setInsertionPointAfter(sum);
+  Scalar before(b, sum->getOperand(1 - term.getOperandNumber()));
+  Scalar added = Scalar(b, sum->getResult(0)) - before;
+  // An infinite total must stay so, and not become NaN.
+  Scalar isFinite = Scalar::apply<math::AbsFOp>(added) < HUGE_VAL;
+  Value error = select(isFinite, corrected - added, 0).get();
+  return appendResult(step, error, lost.getType())->getResults().back();
+}
+
+/// Gives each state of `scan` a partner for its error, if all are running sums.
+static void compensate(axis::ScanOp scan) {
+  int64_t steps = getStaticShape(scan.getInputs().front())[scan.getAxis()];
+  if (ShapedType::isStatic(steps) && steps <= kLongestPlainSum)
+    return;
+  DenseSet<Value> stateful = findStateful(scan);
+  SmallVector<OpOperand *> terms;
+  for (unsigned number : llvm::seq<unsigned>(scan.getStates().size()))
+    if (!terms.emplace_back(findTerm(scan, number, stateful)))
+      return;
+
+  for (auto [number, term] : llvm::enumerate(terms)) {
+    Writer b(scan.getLoc(), scan);
+    Type type = scan.getStates()[number].getType();
+    Type finalType = scan.getFinalStates()[number].getType();
+    // Adding -0 changes nothing, not even the sign of a zero.
+    Value nothing = map(b, scan.getInits()[number],
+                        [](Elements x) { return x[0].like(-0.0); });
+    Value lost = scan.getBody()->addArgument(type, scan.getLoc());
+    scan.getInitsMutable().append(nothing);
+    scan = cast<axis::ScanOp>(
+        appendResult(scan, compensate(*term, lost), finalType));
+  }
+}
+
+void keepSumsPrecise(func::FuncOp function) {
+  function.walk([](Operation *op) {
+    if (op->getParentOfType<kernel::RegionOp>())
+      return;
+    if (auto scatter = dyn_cast<axis::ScatterOp>(op);
+        scatter && needsWidening(scatter))
+      widen(scatter);
+    else if (auto scan = dyn_cast<axis::ScanOp>(op))
+      compensate(scan);
+  });
+}
+
+} // namespace frit
