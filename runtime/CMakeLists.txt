@@ -38,12 +38,12 @@ add_library(FritRuntime STATIC
   cpu/CpuInfo.cpp
   cpu/SharedObject.cpp
   cpu/ThreadPool.cpp
+  cuda/Assertions.cpp
   cuda/CudaDevice.cpp
   cuda/CudaExecutable.cpp
   cuda/CudaStreams.cpp
   cuda/Driver.cpp
-  cuda/Graphs.cpp
-  cuda/Guard.cpp)
+  cuda/Graphs.cpp)
 add_dependencies(FritRuntime FritModuleTables)
 set_target_properties(FritRuntime PROPERTIES CXX_VISIBILITY_PRESET hidden)
 target_compile_options(FritRuntime PRIVATE -O2)

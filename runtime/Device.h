@@ -13,6 +13,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -94,6 +95,8 @@ struct KernelCode {
   bool early = false;
   /// On a CPU, one call may do successive blocks of a group of this many.
   uint32_t span = 1;
+  /// The argument that is the status word.
+  std::optional<size_t> status = {};
 };
 
 /// The device code of a module. It outlives the Executable made from it.
@@ -104,9 +107,6 @@ struct Code {
   /// Code that holds every kernel (a shared object, PTX); else empty.
   std::span<const uint8_t> binary;
   std::vector<KernelCode> kernels;
-  /// Whether a function can have a fault. A device with streams then needs the
-  /// guard kernel that Faults.h describes.
-  bool hasFaults = false;
 };
 
 /// How the launches of one call are to run.
@@ -135,6 +135,10 @@ public:
   virtual Status time(std::span<const Launch> launches, const Submission &how,
                       uint32_t repeats, double &seconds) = 0;
 
+  /// On a device with streams: whether a kernel that has a status word cannot
+  /// fail an assertion itself, so that the guard must follow it.
+  virtual bool needsGuard(uint32_t /*kernel*/) const { return false; }
+
   /// Called before any run. Only a CPU has a use for threads.
   virtual void useThreads(const FritThreadPool & /*pool*/) {}
 };
@@ -147,6 +151,8 @@ public:
     std::string name;
     /// The target spec that compiles for this device.
     std::string target;
+    /// Whether listing it has started its driver, which a fork then breaks.
+    bool isStarted = false;
   };
 
   explicit Device(Description description)

@@ -33,8 +33,7 @@ FritDevice::FritDevice(std::unique_ptr<Device> owned)
           about.target.c_str()};
   if (about.backend == FRIT_BACKEND_CPU)
     lockAcrossForks(*workspaces);
-  // Listing CUDA's devices has started its driver.
-  if (about.backend == FRIT_BACKEND_CUDA)
+  if (about.isStarted)
     claimant = generation;
 }
 

@@ -26,50 +26,48 @@ Status runtime::explainFault(const format::FunctionT &function, uint32_t code) {
                function.name, ": ", function.faults[code - 1]);
 }
 
-Status GuardTable::upload(const Heap &heap, const format::FunctionT &function) {
-  std::vector<std::string_view> texts = {"", function.name};
+Status AssertionTable::upload(const Heap &heap,
+                              const format::FunctionT &function, Buffer copy) {
+  std::vector<std::string_view> texts = {function.name};
   texts.insert(texts.end(), function.faults.begin(), function.faults.end());
-  numFaults = function.faults.size();
-  rowBytes = sizeof(kNoFault);
+  uint32_t rowBytes = sizeof(Header);
   for (std::string_view text : texts)
-    rowBytes = std::max<uint64_t>(rowBytes, text.size() + 1);
+    rowBytes = std::max<uint32_t>(rowBytes, text.size() + 1);
 
+  Header header{{kNoFault, rowBytes},
+                uint32_t(function.faults.size()),
+                /*claimed=*/0,
+                copy.getAddress()};
+  texts.emplace(texts.begin(), reinterpret_cast<char *>(&header),
+                sizeof(header));
   std::string table;
   for (std::string_view text : texts)
     table.append(text).append(rowBytes - text.size(), '\0');
   return rows.upload(heap, table.data(), table.size());
 }
 
-std::array<Argument, 4> GuardTable::getArguments(Buffer copy) const {
-  return {{{Access::Read, 0, rows.at(0), rows.getSize()},
-           {Access::Scalar, rowBytes, {}},
-           {Access::Scalar, numFaults, {}},
-           {Access::Write, 0, copy, sizeof(kNoFault)}}};
-}
-
 /// Reads a word, and clears it.
-static Status takeFault(const format::FunctionT &function, uint32_t *word) {
-  std::atomic_ref code(*word);
+static Status takeFault(const format::FunctionT &function, StatusWord *word) {
+  std::atomic_ref code(word->code);
   return code == kNoFault ? Status()
                           : explainFault(function, code.exchange(kNoFault));
 }
 
-Status FaultLog::takeSpare(uint32_t *&code) {
+Status FaultLog::takeSpare(StatusWord *&word) {
   if (spares.empty()) {
     void *page;
-    FRIT_TRY(streams.allocateMapped(kWordsPerPage * sizeof(uint32_t), page));
-    for (uint32_t &each :
-         std::span(static_cast<uint32_t *>(page), kWordsPerPage))
-      spares.push_back(&each);
+    FRIT_TRY(streams.allocateMapped(kWordsPerPage * sizeof(StatusWord), page));
+    for (size_t i = 0; i < kWordsPerPage; ++i)
+      spares.push_back(static_cast<StatusWord *>(page) + i);
   }
-  code = spares.back();
+  word = spares.back();
   spares.pop_back();
-  *code = kNoFault;
+  *word = {};
   return {};
 }
 
 FaultLog::Words::iterator FaultLog::remove(Words::iterator entry) {
-  spares.push_back(entry->second.code);
+  spares.push_back(entry->second.memory);
   return words.erase(entry);
 }
 
@@ -81,7 +79,7 @@ Status FaultLog::Lease::acquire(FaultLog &from, uint64_t stream,
   auto entry = from.words.find(key);
   if (entry == from.words.end()) {
     Word added;
-    FRIT_TRY(from.takeSpare(added.code));
+    FRIT_TRY(from.takeSpare(added.memory));
     entry = from.words.emplace(key, added).first;
   }
   log = &from;
@@ -106,7 +104,7 @@ Status FaultLog::drain(uint64_t stream, uint64_t covered) {
   auto entry = words.lower_bound({stream});
   while (entry != words.end() && entry->first.stream == stream) {
     auto &[key, word] = *entry;
-    Status fault = takeFault(*key.function, word.code);
+    Status fault = takeFault(*key.function, word.memory);
     if (!fault.ok() && word.issued < earliest) {
       first = std::move(fault);
       earliest = word.issued;
@@ -152,7 +150,7 @@ void FaultLog::forget(const void *owner) {
       ++entry;
       continue;
     }
-    if (Status fault = takeFault(*key.function, word.code); !fault.ok())
+    if (Status fault = takeFault(*key.function, word.memory); !fault.ok())
       orphans.try_emplace(key.stream, std::move(fault));
     entry = remove(entry);
   }

@@ -4,8 +4,8 @@
 // that waits reads that word itself. For one that does not, there are two ways:
 //
 //   - The word lies in host memory, and a FaultLog reads it at the next wait.
-//   - A guard kernel follows the call, and fails an assertion if the word is
-//     set. That reaches callers who wait through another library.
+//   - The word starts an AssertionTable, and the device fails an assertion if
+//     it is set. That reaches callers who wait through another library.
 
 #ifndef FRIT_RUNTIME_FAULTS_H
 #define FRIT_RUNTIME_FAULTS_H
@@ -13,7 +13,6 @@
 #include "runtime/Memory.h"
 #include "runtime/Module.fbs.h"
 
-#include <array>
 #include <functional>
 #include <map>
 #include <mutex>
@@ -22,30 +21,39 @@ namespace frit::runtime {
 
 constexpr uint32_t kNoFault = 0;
 
+struct StatusWord {
+  uint32_t code = kNoFault;
+  /// Non-zero if the word starts an AssertionTable: the bytes of each row.
+  uint32_t rowBytes = 0;
+};
+
 /// The failure that a status word of `code` stands for.
 Status explainFault(const format::FunctionT &function, uint32_t code);
 
-/// What the guard kernel reads: rows of equal length that hold the status word,
-/// the function's name, and the message of each fault.
-class GuardTable {
-public:
-  Status upload(const Heap &heap, const format::FunctionT &function);
+/// What the device needs to fail an assertion: rows of equal length that hold a
+/// header, the function's name, and the message of each fault.
+struct AssertionTable {
+  struct Header {
+    StatusWord word;
+    uint32_t numFaults;
+    /// Set by the thread that asserts.
+    uint32_t claimed;
+    /// The address of a word in host memory, which that thread copies the code
+    /// to.
+    uint64_t copy;
+  };
 
-  Buffer getStatusWord() const { return rows.at(0); }
-  /// The table, the bytes of a row, the number of faults, and the word in host
-  /// memory that the guard copies the code to.
-  std::array<Argument, 4> getArguments(Buffer copy) const;
+  Status upload(const Heap &heap, const format::FunctionT &function,
+                Buffer copy);
 
-private:
   Memory rows;
-  uint64_t rowBytes = 0, numFaults = 0;
 };
 
 /// The status words in host memory of one device: one for each function of each
 /// instance on each stream, so a warm call finds its word again.
 class FaultLog {
   struct Word {
-    uint32_t *code = nullptr;
+    StatusWord *memory = nullptr;
     /// The calls that are being issued, and `clock` when the last one had been.
     unsigned issuing = 0;
     uint64_t issued = 0;
@@ -54,7 +62,8 @@ class FaultLog {
   };
 
 public:
-  /// In place of a stream's id: any wait on the device reads the word.
+  /// In place of a stream's id: any wait on the device reads the word, and it
+  /// stays where it is until its owner is forgotten.
   static constexpr uint64_t kAnyStream = UINT64_MAX;
 
   /// Borrows a word while a call is being issued.
@@ -67,7 +76,7 @@ public:
     /// `function` must stay valid until `owner` is forgotten.
     Status acquire(FaultLog &from, uint64_t stream, const void *owner,
                    const format::FunctionT &function);
-    Buffer get() const { return {word->code, 0}; }
+    Buffer get() const { return {word->memory, 0}; }
 
   private:
     FaultLog *log = nullptr;
@@ -97,14 +106,14 @@ private:
   };
   using Words = std::map<Key, Word>;
 
-  Status takeSpare(uint32_t *&code);
+  Status takeSpare(StatusWord *&word);
   Words::iterator remove(Words::iterator entry);
   Status drain(uint64_t stream, uint64_t covered);
 
   Streams &streams;
   std::mutex mutex;
   Words words;
-  std::vector<uint32_t *> spares;
+  std::vector<StatusWord *> spares;
   /// The first fault on each stream among the words that were taken back.
   std::map<uint64_t, Status> orphans;
   /// Counts the calls that have been issued.

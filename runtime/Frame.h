@@ -38,9 +38,9 @@ public:
   Status bind(DLDevice device);
 
   Status plan(const Resources &newResources);
-  /// Adds the guard kernel to the plan. `arguments` must outlast the call.
-  void addGuard(std::span<const Argument> arguments) {
-    launches.push_back({uint32_t(module->kernels.size()), 1, arguments});
+  /// Adds the guard kernel to the plan. `table` must outlast the call.
+  void addGuard(const Argument &table) {
+    launches.push_back({uint32_t(module->kernels.size()), 1, {&table, 1}});
   }
   std::span<const Launch> getLaunches() const { return launches; }
 

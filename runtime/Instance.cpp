@@ -6,6 +6,8 @@
 
 #include "runtime/Interruption.h"
 
+#include <algorithm>
+
 using namespace frit;
 using namespace frit::runtime;
 
@@ -48,7 +50,7 @@ struct Instance::Loaded {
   /// The device's copy; a CPU reads the module's.
   Memory constants;
   /// On a device with streams, one for each function.
-  std::vector<GuardTable> guards;
+  std::vector<AssertionTable> assertions;
 };
 
 /// The workspace and the status word that one call borrows.
@@ -77,8 +79,14 @@ public:
       FRIT_TRY(findStatusWord());
 
     FRIT_TRY(frame.plan(resources));
-    if (way == FRIT_REPORT_BY_ASSERTION && !frame.getLaunches().empty())
-      frame.addGuard(guardArguments);
+    auto needsGuard = [&](const Launch &launch) {
+      return loaded.executable->needsGuard(launch.kernel);
+    };
+    if (way == FRIT_REPORT_BY_ASSERTION &&
+        std::ranges::any_of(frame.getLaunches(), needsGuard)) {
+      guardArgument = {Access::ReadWrite, 0, resources.status};
+      frame.addGuard(guardArgument);
+    }
     return {};
   }
 
@@ -100,21 +108,16 @@ private:
   Status findStatusWord() {
     if (way == FRIT_REPORT_AT_ONCE) {
       Memory &word = workspace->status;
-      if (word.getSize() == 0)
-        FRIT_TRY(word.upload(instance.heap, &kNoFault, sizeof(kNoFault)));
+      if (StatusWord clear; word.getSize() == 0)
+        FRIT_TRY(word.upload(instance.heap, &clear, sizeof(clear)));
       resources.status = word.at(0);
-      return {};
-    }
-    // A graph runs on any stream, and a failed assertion ends them all.
-    bool isShared = queue.capture || way == FRIT_REPORT_BY_ASSERTION;
-    FRIT_TRY(hostWord.acquire(*loaded.faults,
-                              isShared ? FaultLog::kAnyStream : queue.id,
-                              &loaded, function));
-    resources.status = hostWord.get();
-    if (way == FRIT_REPORT_BY_ASSERTION) {
-      const GuardTable &guard = loaded.guards[call.function];
-      resources.status = guard.getStatusWord();
-      guardArguments = guard.getArguments(hostWord.get());
+    } else if (way == FRIT_REPORT_BY_ASSERTION) {
+      resources.status = loaded.assertions[call.function].rows.at(0);
+    } else {
+      // A graph may run on any stream.
+      uint64_t stream = queue.capture ? FaultLog::kAnyStream : queue.id;
+      FRIT_TRY(hostWord.acquire(*loaded.faults, stream, &loaded, function));
+      resources.status = hostWord.get();
     }
     return {};
   }
@@ -129,7 +132,7 @@ private:
   Resources resources;
   WorkspacePool::Lease workspace;
   FaultLog::Lease hostWord;
-  std::array<Argument, 4> guardArguments;
+  Argument guardArgument;
 };
 
 Instance::Instance(std::shared_ptr<const Module> module, FritDevice &device,
@@ -147,7 +150,7 @@ Instance::~Instance() {
   if (heap.custom.allocate) {
     loaded->workspaces->clear();
     loaded->constants = Memory();
-    loaded->guards.clear();
+    loaded->assertions.clear();
   }
   if (device.streams)
     device.streams->collect();
@@ -169,11 +172,20 @@ Status Instance::load(const FritThreadPool &threads) {
     FRIT_TRY(
         loaded->constants.upload(heap, source.at(0).handle, source.getSize()));
   }
-  if (device.streams)
-    for (const auto &function : module.getTables().functions)
-      if (GuardTable &guard = loaded->guards.emplace_back();
-          !function->faults.empty())
-        FRIT_TRY(guard.upload(heap, *function));
+  return device.streams ? uploadAssertions() : Status();
+}
+
+Status Instance::uploadAssertions() {
+  for (const auto &function : loaded->module->getTables().functions) {
+    AssertionTable &table = loaded->assertions.emplace_back();
+    if (function->faults.empty())
+      continue;
+    // A failed assertion ends the work of all streams.
+    FaultLog::Lease copy;
+    FRIT_TRY(copy.acquire(*device.faults, FaultLog::kAnyStream, loaded.get(),
+                          *function));
+    FRIT_TRY(table.upload(heap, *function, copy.get()));
+  }
   return {};
 }
 

@@ -34,6 +34,8 @@ private:
   struct Loaded;
   class Loan;
 
+  Status uploadAssertions();
+
   /// Plans the call, and has `issue` start its launches.
   template <typename Issue>
   Status perform(const FritCall &call, const FritRunOptions &options,

@@ -38,8 +38,6 @@ void Module::describeCode() {
   code.requirements.assign(tables.requirements.begin(),
                            tables.requirements.end());
   code.binary = tables.binary;
-  for (const auto &function : tables.functions)
-    code.hasFaults |= !function->faults.empty();
   for (const auto &kernel : tables.kernels) {
     std::vector<Access> arguments;
     for (format::Use use : kernel->arguments)
@@ -48,6 +46,11 @@ void Module::describeCode() {
                             kernel->threads, kernel->scratch_bytes, arguments,
                             kernel->early, kernel->span});
   }
+  for (const auto &function : tables.functions)
+    for (const auto &launch : function->launches)
+      for (size_t i = 0; i < launch->operands.size(); ++i)
+        if (launch->operands[i].source() == format::Source::Status)
+          code.kernels[launch->kernel].status = i;
 }
 
 static FritParameter describeParameter(const format::ParameterT &parameter) {

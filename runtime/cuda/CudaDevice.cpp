@@ -3,9 +3,9 @@
 // Frit works in a device's primary context, as the CUDA runtime does, so it
 // shares memory and streams with PyTorch and its like.
 
+#include "runtime/cuda/Assertions.h"
 #include "runtime/cuda/CudaExecutable.h"
 #include "runtime/cuda/CudaStreams.h"
-#include "runtime/cuda/Guard.h"
 
 using namespace frit::runtime;
 using namespace frit::runtime::cuda;
@@ -78,7 +78,7 @@ public:
     return context.run([&]() -> Status {
       auto loaded = std::make_unique<CudaExecutable>(context.get());
       FRIT_TRY(loaded->load(code, description));
-      if (code.hasFaults) {
+      if (loaded->needsGuard()) {
         FRIT_TRY(loadGuard());
         loaded->addGuard(guard);
       }
@@ -152,10 +152,13 @@ Status frit::runtime::findCudaDevices(DeviceList &devices) {
     FRIT_TRY(check(driver.deviceGetName(name, sizeof(name) - 1, device),
                    "describe a device"));
     FRIT_TRY(describeTarget(device, target));
-    devices.push_back(std::make_unique<CudaDevice>(
-        Device::Description{
-            FRIT_BACKEND_CUDA, {kDLCUDA, ordinal}, name, target},
-        device));
+    devices.push_back(
+        std::make_unique<CudaDevice>(Device::Description{FRIT_BACKEND_CUDA,
+                                                         {kDLCUDA, ordinal},
+                                                         name,
+                                                         target,
+                                                         /*isStarted=*/true},
+                                     device));
   }
   return {};
 }

@@ -4,6 +4,8 @@
 
 #include "runtime/cuda/CudaExecutable.h"
 
+#include "runtime/cuda/Assertions.h"
+
 #include <algorithm>
 #include <climits>
 
@@ -26,7 +28,8 @@ Status CudaExecutable::load(const Code &code,
   ContextScope scope(context);
   RelaxedCaptureScope relaxed;
 
-  std::string ptx(code.binary.begin(), code.binary.end());
+  std::vector<bool> asserts;
+  std::string ptx = addAssertions(code, asserts);
   char log[4096] = {};
   int version = 0;
   FRIT_TRY(check(driver.getVersion(&version), "tell its version"));
@@ -63,8 +66,10 @@ Status CudaExecutable::load(const Code &code,
       return error(FRIT_UNAVAILABLE, "kernel '", kernel.name, "' needs ",
                    kernel.scratchBytes, " bytes of shared memory, more than ",
                    device.name, " has");
+    bool needsGuard = kernel.status && !asserts[kernels.size()];
     kernels.push_back({kernel.name, function, kernel.threads,
-                       unsigned(kernel.scratchBytes), kernel.early});
+                       unsigned(kernel.scratchBytes), kernel.early,
+                       needsGuard});
   }
   return {};
 }

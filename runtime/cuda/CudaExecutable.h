@@ -9,6 +9,8 @@
 
 #include "runtime/cuda/Graphs.h"
 
+#include <algorithm>
+
 namespace frit::runtime::cuda {
 
 class CudaExecutable final : public Executable {
@@ -19,13 +21,21 @@ public:
     unsigned threads;
     unsigned sharedBytes;
     bool early;
+    bool needsGuard = false;
   };
 
   explicit CudaExecutable(Context context) : context(context) {}
   ~CudaExecutable() override;
 
   Status load(const Code &code, const Device::Description &device);
+  /// It must be given the guard if any of its kernels needs that.
   void addGuard(const Kernel &guard) { kernels.push_back(guard); }
+  bool needsGuard() const {
+    return std::ranges::any_of(kernels, &Kernel::needsGuard);
+  }
+  bool needsGuard(uint32_t kernel) const override {
+    return kernels[kernel].needsGuard;
+  }
 
   Status run(std::span<const Launch> launches, const Submission &how) override;
   Status time(std::span<const Launch> launches, const Submission &how,

@@ -17,7 +17,9 @@ public:
       : Device({FRIT_BACKEND_VULKAN,
                 {kDLVulkan, index},
                 adapter.properties.deviceName,
-                adapter.getTarget()}),
+                adapter.getTarget(),
+                /*isStarted=*/adapter.properties.deviceType !=
+                    VK_PHYSICAL_DEVICE_TYPE_CPU}),
         context(adapter), allocator(context) {}
 
   Status allocate(uint64_t bytes, void *&handle) override {

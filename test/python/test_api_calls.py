@@ -358,9 +358,10 @@ def test_a_call_that_repeats_sees_each_change(target):
     ]:
         with refused(message):
             f(*arguments)
-    with pytest.raises(frit.IndexRangeError):
-        f(x[:4], i + 2, 2)
-        f.synchronize()
+    # On CUDA this ends the context, so test_api_cuda.py does it in a process of its own.
+    if device == "cpu":
+        with pytest.raises(frit.IndexRangeError):
+            f(x[:4], i + 2, 2)
 
 
 def test_cuda_runs_on_torchs_stream_and_in_its_graphs(cuda):

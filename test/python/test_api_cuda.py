@@ -2,7 +2,9 @@
 
 import functools
 import gc
+import time
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -162,6 +164,24 @@ def test_a_fault_in_torchs_tensors_fails_torchs_next_wait(call):
     assert "has an index outside 0 to 2" in done.stderr
 
 
+def add_rows_to_product(x, i, w):
+    return x @ w + x.gather({0: i.reshape(4096, 1).expand(4096, 1024)})
+
+
+def test_so_does_a_fault_in_a_kernel_that_uses_the_matrix_units():
+    source = trace(add_rows_to_product, "4096x1024xbf16", "4096xi32", "1024x1024xbf16")
+    code = f"""
+        f = frit.compile({source!r}, "cuda")
+        rows, w = torch.zeros(2, 4096, 1024, dtype=torch.bfloat16, device="cuda")
+        rows[:3, 0] = x
+        many = lambda: torch.where(i < 3, i, 5000).repeat(2048)
+        check(lambda: f(rows, many(), w[:1024])[:2, 0], f.synchronize)
+    """
+    done = run_python(DOOMED + code)
+    assert done.stdout.startswith("IndexRangeError main: view.gather at")
+    assert "has an index outside 0 to 4095" in done.stderr
+
+
 def test_synchronize_names_the_fault_that_ended_the_context():
     done = run_python(f"{DOOMED}        check(lambda: gather(x, i), gather.synchronize)")
     assert done.stdout.startswith("IndexRangeError main: view.gather at")
@@ -184,13 +204,51 @@ def test_a_borrowed_tensor_lives_until_its_kernel_has_run():
     assert storage() is None and len(others) == 4
 
 
+class Standard(Foreign):
+    """A tensor of the array API, whose library works on PyTorch's current stream."""
+
+    def __array_namespace__(self):
+        return self
+
+    def from_dlpack(self, tensor):
+        return Standard(torch.from_dlpack(tensor))
+
+
+def test_a_library_that_takes_the_results_over_gets_them_in_order_and_without_a_wait():
+    gather, x = load(GATHER), torch.tensor([1.0, 2, 3], device="cuda")
+    i = torch.tensor([2, 0], dtype=torch.int32, device="cuda")
+    gather(Standard(x.add_(0)), i)
+    torch.cuda.synchronize()
+    gather.synchronize()
+    with torch.cuda.stream(torch.cuda.Stream()):
+        stalled = stall()
+        y = gather(Standard(x.add_(10)), Standard(i))
+        assert not stalled.query()
+        assert y.tensor.tolist() == [13, 11]
+
+
 def test_what_is_borrowed_does_not_pile_up():
     double, out = load(DOUBLE), ones()
+    double.synchronize()
     before = torch.cuda.memory_allocated()
     for _ in range(50):
         double(Foreign(ones()), out=out)
         torch.cuda.synchronize()
     assert torch.cuda.memory_allocated() - before <= out.nbytes
+
+
+def test_threads_on_one_stream_each_get_their_own_fault():
+    def count_faults(index):
+        faults = 0
+        for _ in range(100):
+            try:
+                load(GATHER)(np.float32([1, 2, 3]), np.int32([0, index]))
+            except frit.IndexRangeError:
+                faults += 1
+        return faults
+
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(count_faults, [1, 7, 2, 9])) == [0, 100, 0, 100]
 
 
 def test_another_stream_does_not_race_with_torchs_allocator():
@@ -256,8 +314,13 @@ def test_weights_in_frits_tensors_are_captured_and_kept(is_computed):
     assert other.numpy()[0] == 100
 
     del graph
-    while alive():
+    # The driver tells of the graph's end on a thread of its own.
+    for _ in range(1000):
         add.synchronize()
+        if not alive():
+            break
+        time.sleep(0.01)
+    assert not alive()
 
 
 def test_a_graph_outlives_its_module():

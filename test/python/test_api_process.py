@@ -237,6 +237,8 @@ def test_a_forked_child_may_be_the_first_to_use_vulkan(vulkan):
         in_child(lambda: frit.compile(DOUBLE, "vulkan")(x))
         double = frit.compile(DOUBLE, "vulkan")
         in_child(lambda: double(x))
+        print(frit.Tensor(x, "vulkan").device.name)
     """
-    first, second = run_python(FORKS + code).stdout.splitlines()
-    assert (first, second) == ("[2. 4.]", "[2. 4.]")
+    first, after_listing, name = run_python(FORKS + code).stdout.splitlines()
+    assert first == "[2. 4.]"
+    assert after_listing == ("[2. 4.]" if "llvmpipe" in name else "refused")

@@ -210,7 +210,7 @@ class Function:
         results = [None] * len(self.results) if out is None else self._spread(out)
         given = [] if out is None else [each for each in results if each is not None]
         tensors = [arguments[i] for i in self._tensors]
-        like = next(iter(tensors or given), None)
+        like = tensors[0] if tensors else given[0] if given else None
         kind = KINDS[type(like)] or NUMPY
         where = place(self._backend, self._device, kind, tensors or given, given, stream)
         instance = self._instances.on(where.device)
@@ -225,16 +225,18 @@ class Function:
             if not defined:
                 results[i] = where.allocate(kind, layouts[i])
             call.add_result(parameter, results[i], defined)
-        if writes and (given or self._donated):
+        donated = [arguments[i] for i in self._donated] if self._donated else []
+        overwritten = given + donated if writes else []
+        if overwritten:
             call.check_overlap()
 
-        donated = [arguments[i] for i in self._donated]
         tensors += results
         options = where.prepare(tensors, donated + results, kind.adopts(like))
         status = action(instance, call.pack(self._index), options)
         if writes and status in _STARTED:
             where.retain(tensors, call.owners)
-            _mark_written(given + donated)
+            if overwritten:
+                _mark_written(overwritten)
             if where.staging and status != INTERRUPTED:
                 where.staging.finish()
                 status = status or lib.fritSynchronize(instance, where.stream)

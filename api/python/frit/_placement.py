@@ -87,6 +87,9 @@ class CudaPlacement(Placement):
             _streams.hold(self.device, self.stream, kept)
 
 
+_ON_CPU = Placement(get_device("cpu", 0), HOST, False)
+
+
 def _locate(tensor: Any) -> Location:
     kind = KINDS[type(tensor)]
     return kind.locate(tensor) if kind else HOST
@@ -112,7 +115,7 @@ def place(
 ) -> Placement:
     """`kind` is that of the results. `index` is the device to take if no tensor decides."""
     if backend == "cpu":
-        return Placement(get_device("cpu", 0), HOST, False)
+        return _ON_CPU
     lent = next(filter(_is_lent, tensors), None) if backend == "cuda" else None
     if lent is not None:
         # Beside another library's device tensors, a host array is a mistake.

@@ -2,7 +2,8 @@
 //
 // FakeCuda runs no kernel, so each test writes the words that kernels would.
 
-#include "runtime/cuda/Guard.h"
+#include "runtime/Faults.h"
+#include "runtime/cuda/Assertions.h"
 #include "test/unit/runtime/CudaSample.h"
 
 using namespace frit;
@@ -135,17 +136,44 @@ TEST_F(CudaFaults, AGuardFollowsTheKernelsAndHasTheMessages) {
   EXPECT_EQ(launches[3].kernel, runtime::cuda::kGuardName);
   EXPECT_TRUE(launches[3].early);
 
-  auto [table, rowBytes, numFaults, copy] = launches[3].arguments;
+  uint64_t table = launches[3].arguments[0];
+  auto &header = *at<runtime::AssertionTable::Header>(table);
   EXPECT_EQ(launches[2].arguments[1], table);
-  EXPECT_EQ(*at<uint32_t>(table), 0u);
-  EXPECT_EQ(numFaults, 2u);
+  EXPECT_EQ(header.word.code, 0u);
+  EXPECT_EQ(header.numFaults, 2u);
+  uint64_t rowBytes = header.word.rowBytes;
   EXPECT_STREQ(at<char>(table + rowBytes), "f");
   EXPECT_STREQ(at<char>(table + 3 * rowBytes), "second");
 
-  *at<uint32_t>(copy) = 2;
+  *at<uint32_t>(header.copy) = 2;
   driver.hasFailed = true;
   EXPECT_EQ(fritSynchronize(instance, &streams[1]), FRIT_INDEX_OUT_OF_RANGE);
   EXPECT_EQ(fritSynchronize(instance, &streams[1]), FRIT_DEVICE_ERROR);
+}
+
+TEST_F(CudaFaults, OnlyAKernelThatCannotAssertItselfHasAGuard) {
+  runOptions.report = FRIT_REPORT_BY_ASSERTION;
+  auto isGuarded = [&](const char *statement) {
+    std::string ptx = runtime::concat(
+        "ptx\n.visible .entry inspect(\n.param .u64 inspect_param_0,\n",
+        ".param .u64 inspect_param_1\n)\n{\n",
+        "\tld.param.b64 \t%rd1, [inspect_param_1];\n",
+        "\t@%p1 st.global.b32 [%rd1], %r7;\n", statement, "\n\tret;\n}\n");
+    tables.binary.assign(ptx.begin(), ptx.end());
+    release();
+    runOn(streams);
+    bool guarded = driver.launches.back().kernel == runtime::cuda::kGuardName;
+    EXPECT_EQ(driver.ptx == ptx, guarded);
+    return guarded;
+  };
+  EXPECT_TRUE(isGuarded("mov.b64 %rd2, %rd1;"));
+  EXPECT_TRUE(isGuarded("st.global.b32 [%rd1+4], 1;"));
+  EXPECT_TRUE(isGuarded("@%p2 ret;"));
+  EXPECT_TRUE(isGuarded("wgmma.fence.sync.aligned;"));
+  EXPECT_FALSE(isGuarded("st.global.b32 [%rd10], 1;"));
+  for (const char *part : {"@%p1 mov.b32 %frit_code, %r7;", "[%rd10], 1;",
+                           "@%frit_failed call frit$report"})
+    EXPECT_NE(driver.ptx.find(part), std::string::npos) << part;
 }
 
 TEST_F(CudaFaults, ACallersCaptureGetsTheGuard) {

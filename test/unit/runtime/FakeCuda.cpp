@@ -4,8 +4,8 @@
 
 #include "test/unit/runtime/FakeCuda.h"
 
+#include "runtime/cuda/Assertions.h"
 #include "runtime/cuda/Driver.h"
-#include "runtime/cuda/Guard.h"
 
 #include <cstdlib>
 #include <cstring>
@@ -74,7 +74,7 @@ static FakeCuda::Launch describe(Function function, unsigned blocks,
                                  unsigned threads, unsigned sharedBytes,
                                  void **arguments) {
   FakeCuda::Launch launch{function->name, blocks, threads, sharedBytes};
-  for (int i = 0; i < (function->name == kGuardName ? 4 : 2); ++i)
+  for (int i = 0; i < (function->name == kGuardName ? 1 : 2); ++i)
     launch.arguments[i] = *static_cast<uint64_t *>(arguments[i]);
   return launch;
 }
@@ -146,8 +146,10 @@ Result cuModuleLoadDataEx(Module *module, const void *ptx, unsigned count,
       books.jitThreads = reinterpret_cast<uintptr_t>(values[i]);
   *module = reinterpret_cast<Module>(1);
   std::string_view text = static_cast<const char *>(ptx);
-  books.modulesLoaded += text == "ptx";
-  if (text == "ptx" || text.find(kGuardName) != text.npos)
+  books.modulesLoaded += text.starts_with("ptx");
+  if (text.starts_with("ptx"))
+    books.ptx = text;
+  if (text.starts_with("ptx") || text.find(kGuardName) != text.npos)
     return enter(false);
   std::memcpy(values[0], "line 1: bad", sizeof("line 1: bad"));
   return kRefused;

@@ -16,8 +16,8 @@ struct FakeCuda {
     std::string kernel;
     unsigned blocks, threads, sharedBytes;
     void *stream;
-    /// The first two, or all four of the guard's.
-    uint64_t arguments[4];
+    /// The first two. The guard has only one.
+    uint64_t arguments[2];
     /// Whether it may start before the launch before it has ended.
     bool early = false;
 
@@ -31,6 +31,8 @@ struct FakeCuda {
   int allocations = 0, frees = 0, synchronizations = 0;
   /// Without the guard's, which is never unloaded.
   int modulesLoaded = 0;
+  /// That of the latest of those. It must start with "ptx".
+  std::string ptx;
   /// Until this is set, no event that was recorded has been passed.
   bool isIdle = false;
   /// Whether an assertion has failed, after which every wait does.
