@@ -28,9 +28,9 @@ class _Staged:
         end, other_end = (each.address + each.copy._bytes for each in (self, other))
         if max(self.address, other.address) >= min(end, other_end):
             return False
-        views = (view_memory(each.address, each.layout) for each in (self, other))
+        first, second = (view_memory(each.address, each.layout) for each in (self, other))
         try:
-            return bool(np.shares_memory(*views, _MAX_WORK))
+            return bool(np.shares_memory(first, second, _MAX_WORK))  # type: ignore[arg-type]
         except _TooHardError:
             return True
 
