@@ -8,8 +8,8 @@ from pathlib import Path
 
 from .campaign import Campaign
 from .recipe import Recipe
-from .rules import RULES
 from .runner import Runner
+from .table import RULES
 from .values import TYPES
 
 BUILD = Path(os.environ.get("FRIT_BUILD_DIR", Path(__file__).resolve().parents[2] / "build"))
@@ -37,7 +37,7 @@ def main() -> int:
     seeds = range(options.first, options.first + options.count)
     if options.print:
         for seed in seeds:
-            print(Recipe.draw(seed, options.rules, options.types).function.text(f"seed{seed}"))
+            print(Recipe.draw(seed, options.rules, options.types).text(f"seed{seed}"))
         return 0
 
     tool = BUILD / "bin/frit-run"

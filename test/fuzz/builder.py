@@ -8,7 +8,19 @@ from dataclasses import dataclass
 from math import prod
 from typing import TypeVar
 
-from .values import Extent, Facts, Shape, Tensor, concrete, count, listed, types, width
+from .values import (
+    FLOATS,
+    INTEGERS,
+    Extent,
+    Facts,
+    Shape,
+    Tensor,
+    concrete,
+    count,
+    listed,
+    types,
+    width,
+)
 
 T = TypeVar("T")
 
@@ -104,7 +116,8 @@ class Builder:
     def find(self, suits: Callable[[Tensor], object]) -> Tensor | None:
         """A tensor in scope that suits, more likely a recent one."""
         salt = self.random.random()
-        options = [t for t in self.tensors if suits(t) and not (self.exact_only and t.facts.ulps)]
+        usable = (t for t in self.tensors if not t.facts.final)
+        options = [t for t in usable if suits(t) and not (self.exact_only and t.facts.ulps)]
         if self.chance(0.6):
             return options[-1] if options else None
         return min(options, key=lambda t: zlib.crc32(f"{t}{salt}".encode()), default=None)
@@ -130,6 +143,17 @@ class Builder:
             return found
         return self.argument(element or self.element(), shape)
 
+    def tame(self, shape: Shape, element: str) -> Tensor:
+        """Floats of this very shape, whose sums can neither overflow nor be NaN."""
+        found = self.find(lambda t: t.facts.tame and (t.shape, t.element) == (shape, element))
+        return found if found and self.chance(0.7) else self.argument(element, shape)
+
+    def pick_tame(self, rank: int) -> Tensor:
+        found = self.find(lambda t: t.facts.tame and t.rank >= rank)
+        if found and self.chance(0.7):
+            return found
+        return self.argument(self.element(FLOATS), self.shape(self.between(rank, max(rank, 3))))
+
     # Emitting.
 
     def new_tensor(self, element: str, shape: Shape, facts: Facts) -> Tensor:
@@ -138,14 +162,22 @@ class Builder:
         require(not (self.exact_only and facts.ulps))
         return Tensor(self.new_name(), element, shape, facts)
 
-    def argument(self, element: str, shape: Shape, facts: Facts | None = None) -> Tensor:
-        tensor = self.new_tensor(element, shape, facts or Facts())
+    def argument(
+        self, element: str, shape: Shape, facts: Facts | None = None, seed: str = ""
+    ) -> Tensor:
+        """With `seed`, an attribute that tells frit-run how to draw its elements."""
+        tensor = self.new_tensor(element, shape, facts or Facts(tame=element in FLOATS))
         attributes = tensor.seed_attributes() + self.layout(tensor)
+        attributes += [seed] if seed else self.sign(tensor)
         if self.chance(0.1):
             attributes.append("frit.donated")
         self.arguments[tensor.name] = declare(tensor.name, tensor.type, attributes)
         self.tensors.append(tensor)
         return tensor
+
+    def sign(self, tensor: Tensor) -> list[str]:
+        """An attribute that sometimes makes the integers of an argument or a result unsigned."""
+        return ["frit.unsigned"] if tensor.element in INTEGERS and self.chance(0.2) else []
 
     def layout(self, tensor: Tensor) -> list[str]:
         """Attributes that sometimes make an argument or a result strided or misaligned."""
@@ -182,9 +214,11 @@ class Builder:
         self.ops.append(Op(tuple(result.name for result in results), text))
         self.tensors.extend(results)
         for result in results:
+            attributes = self.sign(result)
             # Only a result with static sizes may have a layout.
             if all(extent.static for extent in result.shape):
-                self.result_types[result.name] = attributed(result.type, self.layout(result))
+                attributes += self.layout(result)
+            self.result_types[result.name] = attributed(result.type, attributes)
 
     def emit_typed(self, head: str, operands: Sequence[Tensor], result: Tensor) -> Tensor:
         self.emit([result], f"{head} : ({types(operands)}) -> {result.type}")

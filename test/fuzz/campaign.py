@@ -43,4 +43,4 @@ class Campaign:
         message = (self.runner.check(small) or failure).message
         notes = [f"RUN: frit-run %s --check {shlex.join(self.runner.flags)}"]
         notes += [line[:200] for line in message.splitlines()[:4]]
-        return "".join(f"// {note}\n" for note in notes) + small.function.text(name)
+        return "".join(f"// {note}\n" for note in notes) + small.text(name)

@@ -21,6 +21,7 @@ from safetensors.numpy import load_file, save_file
 
 from .__main__ import BUILD
 from .recipe import Recipe
+from .table import PRIMITIVES
 
 #: Tensors by "function.name", as frit-run reads and writes them.
 Tensors = dict[str, NDArray[Any]]
@@ -153,7 +154,8 @@ def is_differentiable(text: str) -> bool:
 
 
 def draw_functions(seeds: range, elements: Sequence[str] = ("f64", "i32")) -> dict[str, str]:
-    texts = {f"seed{s}": Recipe.draw(s, (), elements).function.text(f"seed{s}") for s in seeds}
+    rules = [*PRIMITIVES, "guarded_read"]
+    texts = {f"seed{s}": Recipe.draw(s, rules, elements).function.text(f"seed{s}") for s in seeds}
     return {name: text for name, text in texts.items() if is_differentiable(text)}
 
 

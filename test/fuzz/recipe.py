@@ -5,17 +5,20 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from .builder import Builder, Inapplicable, Op, declare, region
-from .rules import RULES
-from .values import TYPES, Extent, Tensor, listed, types
+from .table import RULES
+from .values import TYPES, Extent, Facts, Tensor, listed, types
 
 # Around the vector widths and tile sizes, where remainders and masks begin.
 EXTENTS = (1, 1, 2, 2, 3, 3, 4, 4, 5, 6, 7, 8, 8, 12, 16, 16, 17, 31, 32, 33, 64, 65, 128, 257)
 RARE_EXTENTS = (0, 0, 0, 1024, 1500, 4099)
+#: Ends the name of a second call.
+AGAIN = "_again"
 NAME = re.compile(r"%\w+")
+SEED = re.compile(r"seed\.\w+ = (\[.*?\]|[-\d]+)")
 
 
 @dataclass(frozen=True)
@@ -42,10 +45,16 @@ class Function:
         combines = any(op.text.startswith("axis.") for op in self.ops)
         return not combines and not any(result.facts.ulps for result in self.results)
 
-    def text(self, name: str) -> str:
+    @property
+    def may_fail(self) -> bool:
+        return any(result.facts.faulty for result in self.results)
+
+    def text(self, name: str, callee: str = "") -> str:
+        """With `callee`, frit-run gives this function's arguments to the code of that one."""
         arguments = "".join(f"\n    {argument}," for argument in self.arguments).rstrip(",")
         last = f"return {listed(self.results)} : {types(self.results)}"
         signature = f"({arguments}) -> ({listed(self.result_types)})"
+        signature += f" attributes {{seed.callee = @{callee}}}" if callee else ""
         return f"func.func @{name}{signature} {region([*self.ops, last])}\n"
 
 
@@ -96,12 +105,38 @@ class Recipe:
         cuts = {t.name: t for t in b.tensors if t.name in self.cuts and t not in results}
         return prune(b, results, cuts)
 
+    @cached_property
+    def resized(self) -> Function | None:
+        """The same function, seeded with other run-time sizes, if there are some that suit it."""
+        if all(extent.static for extent in self.extents):
+            return None
+        source, text = (
+            random.Random(self.steps[0].seed if self.steps else 0),
+            self.function.text("f"),
+        )
+        for _ in range(8):
+            extents = (
+                e if e.static else Extent(source.choice(EXTENTS), False) for e in self.extents
+            )
+            other = replace(self, extents=tuple(extents)).function
+            if other.text("f") != text and SEED.sub("", other.text("f")) == SEED.sub("", text):
+                return other
+        return None
+
+    def text(self, name: str) -> str:
+        """The function, and then a second call of it at other sizes."""
+        again = self.resized.text(f"{name}{AGAIN}", callee=name) if self.resized else ""
+        return self.function.text(name) + again
+
 
 def choose_results(b: Builder) -> list[Tensor]:
     """The last few tensors that nothing uses, and sometimes one that is used as well."""
     uses = Counter(name for op in b.ops for name in NAME.findall(op.text))
     unused = [t for t in b.tensors if not uses[t.name] and t.name not in b.arguments]
-    return unused[-4:] + ([b.choose(b.tensors)] if not unused or b.chance(0.3) else [])
+    # What a guarded read has read may be used only by its select.
+    sound = [t for t in b.tensors if t.facts != Facts(final=True)]
+    unused = [t for t in unused if t in sound]
+    return unused[-4:] + ([b.choose(sound or b.tensors)] if not unused or b.chance(0.3) else [])
 
 
 def prune(b: Builder, results: list[Tensor], cuts: dict[str, Tensor]) -> Function:

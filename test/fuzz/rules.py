@@ -3,7 +3,7 @@
 A rule draws its operands and attributes, and emits an op whose sizes are right in the checked run.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from .builder import Builder, Op, region, require
 from .scalars import Map, literal, make_index, make_whole, outer_scalar, random_map
@@ -22,6 +22,7 @@ from .values import (
 )
 
 MAX_PRODUCTS = 1_000_000
+LONGEST_PLAIN_SUM = 256
 
 # Maps and sources.
 
@@ -334,11 +335,18 @@ def scan(b: Builder) -> None:
     x = b.pick(rank=1, exact=True)
     axis = b.between(0, x.rank - 1)
     require(x.shape[axis].value <= 300)
+    scan_along(b, x, axis)
+
+
+def scan_along(b: Builder, x: Tensor, axis: int) -> None:
     inputs = [x, *(b.like(x.shape, exact=True) for _ in range(b.between(0, 1)))]
     slices = [b.new_tensor(t.element, replaced(t.shape, axis), Facts()) for t in inputs]
     # A state with one axis more is reduced for the output, as in a state-space model.
     state_shape = b.shape(b.choose((0, 0, 1))) + slices[0].shape
-    init = b.like(state_shape, b.element(("f32", "f64", "i1", *INTEGERS)), exact=True)
+    # A long sum of floats may be regrouped, and so would not be exact.
+    is_short = x.shape[axis].static and x.shape[axis].value <= LONGEST_PLAIN_SUM
+    elements = ("i1", *INTEGERS, *(("f32", "f64") if is_short else ("f16", "bf16")))
+    init = b.like(state_shape, b.element(elements), exact=True)
     state = b.new_tensor(init.element, init.shape, Facts())
 
     with b.nested([state, *slices]) as body:
@@ -384,30 +392,17 @@ def emit_scan(
     arguments: Sequence[Tensor],
     body: Sequence[Op],
     yielded: Sequence[Tensor],
+    facts: Facts | None = None,
 ) -> Tensor:
     """Emits a scan with one output, which it returns, and one state, the last of each list."""
     output, init = yielded[0], operands[-1]
     shape = (*output.shape[:axis], operands[0].shape[axis], *output.shape[axis:])
     results = [
-        b.new_tensor(output.element, shape, Facts()),
-        b.new_tensor(init.element, init.shape, Facts()),
+        b.new_tensor(output.element, shape, facts or Facts()),
+        b.new_tensor(init.element, init.shape, facts or Facts()),
     ]
     *inputs, state = (f"{a} = {t}" for a, t in zip(arguments, operands, strict=True))
     head = f"axis.scan {b.choose(('', 'reverse '))}axis {axis} ({listed(inputs)}) init ({state})"
     last = f"axis.yield {listed(yielded)} : {types(yielded)}"
     b.emit(results, f"{head} : ({types(operands)}) -> ({types(results)}) {region([*body, last])}")
     return results[0]
-
-
-# Each rule by name, with its weight.
-RULES: dict[str, tuple[Callable[[Builder], None], int]] = {
-    rule.__name__.rstrip("_"): (rule, weight)
-    for weight, rules in {
-        10: [map_],
-        4: [reduce, contract, reshape],
-        3: [normalize, permute, narrow, pad],
-        2: [expand, flip, concat, gather, mix_transposed],
-        1: [iota, constant, stack, window, update, scatter, scan, cumulative],
-    }.items()
-    for rule in rules
-}

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from .recipe import Recipe
+from .recipe import AGAIN, Function, Recipe
 
 VERDICT = re.compile(r"^@(\w+): (ok|MISMATCH|ERROR)\b(.*)$", re.MULTILINE)
 TIMEOUT_SECONDS = 120
@@ -27,6 +27,19 @@ class Failure:
         return Failure(re.sub(r"[%@]\w+|\w+<.*>|-?\d+", "_", line), message)
 
 
+def is_agreed_failure(verdict: str) -> bool:
+    return verdict.endswith("(the clamped results agree)")
+
+
+def judge(function: Function, verdict: str) -> str:
+    """What is wrong with the tool's verdict on a call, if anything."""
+    if not verdict.startswith("ok"):
+        return "" if function.may_fail and is_agreed_failure(verdict) else verdict
+    if function.has_fixed_bits and "identical" not in verdict:
+        return f"MISMATCH in the last bits of exact ops, though {verdict}"
+    return ""
+
+
 @dataclass(frozen=True)
 class Runner:
     tool: Path
@@ -37,13 +50,16 @@ class Runner:
 
     def check_all(self, recipes: Mapping[str, Recipe]) -> dict[str, Failure]:
         """The failures by name. One process checks all, unless it ends without their verdicts."""
-        stdout, trouble = self.run("".join(r.function.text(name) for name, r in recipes.items()))
+        stdout, trouble = self.run("".join(r.text(name) for name, r in recipes.items()))
         verdicts = {name: word + rest for name, word, rest in VERDICT.findall(stdout)}
-        for name, verdict in verdicts.items():
-            is_near = verdict.startswith("ok") and "identical" not in verdict
-            if is_near and recipes[name].function.has_fixed_bits:
-                verdicts[name] = f"MISMATCH in the last bits of exact ops, though {verdict}"
-        failures = {n: Failure.of(v) for n, v in verdicts.items() if not v.startswith("ok")}
+        # A call that fails as it should makes the tool fail too.
+        if trouble.endswith("exit status 1") and any(map(is_agreed_failure, verdicts.values())):
+            trouble = ""
+        failures = {}
+        for name, recipe in recipes.items():
+            for call, function in ((name + AGAIN, recipe.resized), (name, recipe.function)):
+                if function and call in verdicts and (fault := judge(function, verdicts[call])):
+                    failures[name] = Failure.of(fault)
         unknown = [name for name in recipes if name not in verdicts]
         if trouble and not failures and not unknown:
             unknown = list(recipes)

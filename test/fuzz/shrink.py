@@ -18,7 +18,7 @@ def cost(recipe: Recipe) -> tuple[int, int, int]:
 def edits(recipe: Recipe) -> Iterator[Recipe]:
     """Recipes that may be smaller, the boldest first."""
     function = recipe.function
-    for tensor in function.tensors:
+    for tensor in (t for t in function.tensors if not t.facts.final or t in function.results):
         yield replace(recipe, results=(tensor.name,))
     recipe = replace(recipe, results=tuple(t.name for t in function.results))
     for name in recipe.results:

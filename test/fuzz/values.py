@@ -59,6 +59,13 @@ class Facts:
     positive: bool = False
     # For integers: it is an index below this.
     below: int | None = None
+    # For floats: it is finite, and of the size that seeded arguments have.
+    tame: bool = False
+    # It is accurate only beside the largest element of its tensor, or it rests on a bad index.
+    # So it may be returned, but no other op may take it.
+    final: bool = False
+    # The call may fail for it.
+    faulty: bool = False
 
     @staticmethod
     def common(facts: Iterable["Facts"]) -> "Facts":
@@ -71,7 +78,11 @@ class Facts:
             whole=max(wholes) if len(wholes) == len(each) else None,
             positive=all(f.positive for f in each),
             below=max(limits) if len(limits) == len(each) else None,
+            tame=all(f.tame for f in each),
         )
+
+
+FINAL = Facts(ulps=MAX_ULPS, final=True)
 
 
 @dataclass(frozen=True)

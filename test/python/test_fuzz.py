@@ -11,7 +11,7 @@ from fuzz.shrink import shrink
 from harness import assemble_ptx, run_tool, tool
 
 PRIMITIVES = [
-    *(f"pw.{op}" for op in ("map", "iota")),
+    *(f"pw.{op}" for op in ("map", "iota", "check")),
     *(f"view.{op}" for op in ("reshape", "expand", "permute", "flip", "narrow", "pad")),
     *(f"view.{op}" for op in ("concat", "stack", "window", "gather", "update")),
     *(f"axis.{op}" for op in ("reduce", "contract", "scan", "scatter")),
@@ -27,6 +27,14 @@ def test_programs_use_every_primitive_and_round_trip():
     assert [op for op in PRIMITIVES if f"{op} " not in printed] == []
     assert run_tool("frit-opt", source=printed).stdout == printed
     run_tool("frit-opt", "--canonicalize", source=printed)
+
+
+def test_programs_reach_beyond_the_primitives():
+    recipes = [Recipe.draw(seed) for seed in range(300)]
+    text = "".join(recipe.text("f") for recipe in recipes)
+    wanted = ["fused.attention", "fused.softmax", "frit.unsigned", "seed.callee", "70000"]
+    assert [word for word in wanted if word not in text] == []
+    assert any(recipe.function.may_fail for recipe in recipes)
 
 
 def test_a_seed_fixes_its_program():

@@ -90,7 +90,9 @@ static Error runAgainst(Side side, FritInstance *instance,
     return error;
   call.workspace = heap.allocate(call.workspaceBytes, kWorkspaceAlignment);
   FritStatus status = fritRun(instance, &call);
-  return toError(status == FRIT_INDEX_OUT_OF_RANGE ? FRIT_OK : status);
+  bool isFault =
+      status == FRIT_INDEX_OUT_OF_RANGE || status == FRIT_CHECK_FAILED;
+  return toError(isFault ? FRIT_OK : status);
 }
 
 Error runBetweenGuardPages(FritInstance *instance,
