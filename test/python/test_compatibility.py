@@ -18,9 +18,10 @@ INSTALLED = BUILD_DIR / "include"
 HEADERS = [INSTALLED] if INSTALLED.exists() else [ROOT / "api/include", ROOT / "runtime"]
 
 
-@pytest.fixture(params=RELEASES, ids=lambda path: path.name)
-def release(request):
-    return request.param
+def for_releases_with(name):
+    found = [release for release in RELEASES if (release / name).exists()]
+    assert found
+    return pytest.mark.parametrize("release", found, ids=lambda path: path.name)
 
 
 def list_flags(name):
@@ -32,6 +33,7 @@ def list_flags(name):
     return flags
 
 
+@for_releases_with("flags.txt")
 def test_flags_and_passes_keep_their_names(release):
     frozen = set((release / "flags.txt").read_text().splitlines())
     current = set().union(*map(list_flags, ("frit-compile", "frit-opt", "frit-run")))
@@ -47,6 +49,7 @@ def test_every_op_is_frozen():
 
 
 @pytest.mark.parametrize("form", ["ops.mlir", "ops.mlirbc"])
+@for_releases_with("ops.mlir")
 def test_frozen_ir_keeps_its_results(release, form, target, tmp_path):
     tensors, output = release / "ops.safetensors", tmp_path / "results.safetensors"
     inputs = release / "inputs.safetensors"
@@ -60,6 +63,7 @@ def test_frozen_ir_keeps_its_results(release, form, target, tmp_path):
         np.testing.assert_allclose(found[name], tensor, rtol=0, atol=bound, err_msg=name)
 
 
+@for_releases_with("module.frit")
 def test_the_frozen_module_runs(release, target):
     module = frit.load(release / "module.frit", re.match(r"\w+", target)[0])
     ids, x = np.int32([2, 0, 2]), np.arange(1000, dtype=np.float32)
@@ -69,6 +73,7 @@ def test_the_frozen_module_runs(release, target):
 
 
 @pytest.mark.parametrize("headers", ["frozen", "current"])
+@for_releases_with("client.c")
 def test_the_c_client_runs(release, headers, tmp_path):
     """With the frozen headers, it stands for a program that was built then."""
     compiler = shutil.which("cc") or outside_tool("clang") or pytest.skip("needs a C compiler")
@@ -81,5 +86,6 @@ def test_the_c_client_runs(release, headers, tmp_path):
     assert printed == (release / "client.txt").read_text()
 
 
+@for_releases_with("client.py")
 def test_the_python_client_runs(release):
     assert runpy.run_path(str(release / "client.py"))["total"].size == 2

@@ -219,3 +219,11 @@ func.func @iota_result() {
   %y = pw.iota [4] axis 0 : tensor<5xi32>
   return
 }
+
+// -----
+
+func.func @check_outside_a_map(%x: f32, %ok: i1) {
+  // expected-error @+1 {{expects parent op 'pw.map'}}
+  %y = pw.check %x if %ok else "no" : f32
+  return
+}
