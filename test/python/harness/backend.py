@@ -50,7 +50,7 @@ def duplicate(value, device):
     """A copy on `device`, with the same strides and offset."""
     if not isinstance(value, torch.Tensor):
         return value
-    memory = torch.empty(0, dtype=value.dtype).set_(value.untyped_storage()).to(device, copy=True)
+    memory = value.detach().new_empty(0).set_(value.untyped_storage()).to(device, copy=True)
     copy = memory.as_strided(value.shape, value.stride(), value.storage_offset())
     return copy.detach().requires_grad_(value.requires_grad)
 
