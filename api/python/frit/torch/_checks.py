@@ -13,7 +13,7 @@ torch.library.define(
 torch.library.register_fake("frit::check", lambda x, *_: torch.empty_like(x))
 
 
-@torch.library.impl("frit::check", "default")  # type: ignore[untyped-decorator]
+@torch.library.impl("frit::check", "default")
 def _check_in_eager(x: Tensor, holds: Tensor, message: str, is_index: bool) -> Tensor:
     torch._assert_async(holds.all(), message)
     return x.clone()

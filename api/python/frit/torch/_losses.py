@@ -13,6 +13,8 @@ from frit.torch._ir.types import widen
 aten = torch.ops.aten
 
 _MEAN = 1
+#: The binary cross entropy takes no logarithm below this, and so stays finite.
+_LOWEST_LOG = -100
 
 
 def _nll_loss(x: Tensor, labels: Tensor, weight: Tensor | None, *rest: Any) -> tuple[Tensor, ...]:
@@ -45,9 +47,16 @@ def _nll_loss_backward(
     return torch.where(is_labelled, slope, 0).to(x.dtype)
 
 
-def _binary_cross_entropy(x: Tensor, target: Tensor, *rest: Any) -> Any:
-    x, target = check_probabilities(x, "inputs"), check_probabilities(target, "targets")
-    return decompositions.binary_cross_entropy(x, target, *rest)
+def _binary_cross_entropy(
+    x: Tensor, target: Tensor, weight: Tensor | None = None, reduction: int = _MEAN
+) -> Any:
+    """PyTorch's rule checks nothing, or in later releases by asserts that would cut the graph."""
+    p = check_probabilities(x, "inputs").to(widen(x.dtype))
+    target = check_probabilities(target, "targets").to(p.dtype)
+    log_yes, log_no = (each.clamp_min(_LOWEST_LOG) for each in (p.log(), (-p).log1p()))
+    losses = (target - 1) * log_no - target * log_yes
+    losses = losses if weight is None else losses * weight
+    return decompositions.apply_loss_reduction(losses, reduction).to(x.dtype)
 
 
 def _binary_cross_entropy_with_logits(x: Tensor, target: Tensor, *rest: Any) -> Any:

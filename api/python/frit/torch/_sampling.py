@@ -70,7 +70,8 @@ def sample_grid(image: Tensor, grid: Tensor, mode: int, padding: int, aligned: b
     ]
 
     def read(taps: tuple[_Tap, ...]) -> Tensor:
-        index, inside = torch.zeros_like(points[..., 0], dtype=torch.int64), True
+        index = torch.zeros_like(points[..., 0], dtype=torch.int64)
+        inside = torch.ones_like(index, dtype=torch.bool)
         for (position, _), size in zip(taps, extents, strict=True):
             inside = (position >= 0) & (position < size) & inside
             index = index * size + position.long()
@@ -83,7 +84,7 @@ def sample_grid(image: Tensor, grid: Tensor, mode: int, padding: int, aligned: b
         return torch.where(inside, values * weight, 0)
 
     total = functools.reduce(torch.add, map(read, itertools.product(*axes)))
-    return total.unflatten(2, grid.shape[1:-1]).to(image.dtype)
+    return total.view(*image.shape[:2], *grid.shape[1:-1]).to(image.dtype)
 
 
 def interpolate(image: Tensor, sizes: Shape, aligned: bool, factors: list[float | None]) -> Any:
