@@ -9,6 +9,7 @@ from pathlib import Path
 
 import torch
 
+import frit
 from opinfo.page import write_page
 from opinfo.samples import RUNS, get_entries
 from opinfo.workers import judge_all
@@ -58,8 +59,8 @@ def list_trials(runs, results, settings):
     for run in runs:
         done, first = results[settings.place, run], results[settings.place, "float32"]
         for name in get_entries(RUNS[run].modules):
-            is_due = name not in done or done[name]["outcome"] in FAULTS
-            is_due = is_due and (run == "float32" or is_worth_widening(name, first))
+            is_wanted = run == "float32" or is_worth_widening(name, first)
+            is_due = done[name]["outcome"] in FAULTS if name in done else is_wanted
             if name in settings.names if settings.names else is_due:
                 yield run, name
 
@@ -68,6 +69,7 @@ def main():
     settings = parse()
     settings.place = settings.target if settings.device == "cpu" else settings.device
     os.environ.update(FRIT_CACHE_BYTES="0", FRIT_NUM_THREADS="1")
+    hardware = next(each.name for each in frit.devices() if each.backend == settings.place)
     results = collections.defaultdict(dict)
 
     def keep(record):
@@ -86,7 +88,9 @@ def main():
                 print(f"{'note':9}{run:10}{name}  {note}", flush=True)
             record = dict(place=settings.place, run=run, name=name, outcome=verdict.outcome)
             samples = RUNS[run].samples if settings.samples is None else settings.samples
-            record |= dict(samples=samples, torch=torch.__version__, why=verdict.why)
+            record |= dict(
+                samples=samples, hardware=hardware, torch=torch.__version__, why=verdict.why
+            )
             keep(record)
             if settings.results:
                 with settings.results.open("a") as file:

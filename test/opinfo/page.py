@@ -50,7 +50,11 @@ def list_sections(results):
     for place, title in PLACES.items():
         rows = [count(run, results[place, run].values()) for run in RUNS if results[place, run]]
         if rows:
-            yield title, tabulate(["Run", "Samples of each", "Entries", *OUTCOMES], rows)
+            names = {each["hardware"] for run in RUNS for each in results[place, run].values()}
+            yield (
+                f"{title} ({', '.join(sorted(names))})",
+                tabulate(["Run", "Samples of each", "Entries", *OUTCOMES], rows),
+            )
     for outcome in OUTCOMES:
         if names := find(results, "float32", outcome):
             yield f"{outcome.capitalize()} in float32", spell(names)

@@ -103,6 +103,14 @@ def test_the_positions_and_counts_of_unique_floats_are_integers():
     check(function, torch.tensor([[1.5, 1.5, 0], [2, 2, 1.5]]), strict=False)
 
 
+@pytest.mark.filterwarnings("ignore::frit.torch.EagerWarning")
+def test_a_histogram_has_the_type_that_its_weights_give_it():
+    def function(x):
+        return x.int().bincount() + 1, x.bincount(x / 2) * 3, x.bincount(x) / 4
+
+    check(function, torch.tensor([1, 3, 3]), strict=False)
+
+
 # Places in memory
 
 

@@ -22,6 +22,7 @@ aten = torch.ops.aten
 Key = torch._C.DispatchKey
 
 _pytorchs_unique = fake_impls._unique
+_pytorchs_bincount = fake_impls.op_implementations_dict[aten.bincount.default]
 
 # PyTorch 2.11 takes the check of a failed factorisation for dead code.
 fx.node.has_side_effect(torch.ops.aten._linalg_check_errors.default)
@@ -51,6 +52,15 @@ def _infer_unique(mode: Any, op: Any, x: Any, axis: int | None, *rest: Any, **na
     return values, *(x.new_empty(each.shape, dtype=torch.int64) for each in others)
 
 
+def _infer_bincount(mode: Any, op: Any, x: Any, weights: Any = None, minlength: int = 0) -> Any:
+    """PyTorch 2.11 gives the result the type of `x`."""
+    bins = _pytorchs_bincount(mode, op, x, weights, minlength)
+    if weights is None:
+        return x.new_empty(bins.shape, dtype=torch.int64)
+    is_single = weights.dtype == torch.float32
+    return x.new_empty(bins.shape, dtype=torch.float32 if is_single else torch.float64)
+
+
 _KERNELS: list[tuple[Any, Any, Callable[..., Any]]] = [
     (aten.index_fill.int_Tensor, Key.Autograd, _index_fill),
     (aten.index_fill_.int_Tensor, Key.Autograd, lambda x, *rest: x.copy_(_index_fill(x, *rest))),
@@ -69,4 +79,6 @@ def correcting_rules() -> Iterator[None]:
             stack.enter_context(mock.patch.dict(op.py_kernels, {key: kernel}))
         stack.enter_context(mock.patch.object(decompositions, "_upsample_linear", interpolate))
         stack.enter_context(mock.patch.object(fake_impls, "_unique", _infer_unique))
+        inferences = {aten.bincount.default: _infer_bincount}
+        stack.enter_context(mock.patch.dict(fake_impls.op_implementations_dict, inferences))
         yield
