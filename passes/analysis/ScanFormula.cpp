@@ -240,20 +240,36 @@ GroupFormula ScanBuilder::buildOverLines(size_t axis) {
   formula->rows = keepRanges(row);
   walk.emplace(*formula, sizes, group.contains, group.limits,
                ElementWalk::Nesting::Lines);
-  auto walkLines = [&](Value tensor) {
+  auto findLines = [&](Value tensor) -> std::optional<Index> {
     Shape own = sizes.getShape(tensor);
     if (own.size() != shape.size() + 1 || sizes.countElements(tensor) == 0)
-      return false;
+      return std::nullopt;
     Index at = row;
     at.insert(at.begin() + axis, formula->getInnerRanges(own[axis])[0]);
     own.erase(own.begin() + axis);
-    return own == shape && succeeded(demand(tensor, at));
+    return own == shape ? std::optional(at) : std::nullopt;
+  };
+  auto walkLines = [&](Value tensor) {
+    std::optional<Index> at = findLines(tensor);
+    return at && succeeded(demand(tensor, *at));
+  };
+  // An output may have its axes in another order than the states.
+  auto walkOutput = [&](Value slice) {
+    auto turn = slice.getDefiningOp<view::PermuteOp>();
+    std::optional<Index> at =
+        turn && slice.hasOneUse() ? findLines(turn.getSource()) : std::nullopt;
+    if (!at)
+      return walkLines(slice);
+    return succeeded(demand(
+        slice, llvm::map_to_vector<4>(turn.getPermutation(), [&](int64_t from) {
+          return (*at)[from];
+        })));
   };
   bool walked = llvm::all_of(scan.getStates(), walkLines) &&
                 llvm::all_of(scan.getNextStates(), walkLines);
   for (auto [slice, target] :
        llvm::zip_equal(scan.getOutputSlices(), outputTargets))
-    walked = walked && (!target || walkLines(slice));
+    walked = walked && (!target || walkOutput(slice));
   return finish(success(walked));
 }
 

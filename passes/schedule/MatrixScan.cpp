@@ -3,7 +3,8 @@
 // A block takes a tile of rows through all the steps. Each line of the tile is
 // spread over the threads' registers as a matrix unit leaves its sums, so the
 // result of one product is ready to be the left factor of the next. What a step
-// reads comes through scratch, during the step before it if there is room.
+// reads comes through scratch, during the step before it if there is room. So
+// does an output that lies across the lines, to be stored in whole vectors.
 
 #include "passes/analysis/SizeAnalysis.h"
 #include "passes/schedule/Accesses.h"
@@ -26,7 +27,18 @@ public:
   void schedule();
 
 private:
+  /// An output on its way through scratch.
+  struct TurnedOutput {
+    const Store *store;
+    Type type;
+    Value scratch = {};
+  };
+
   void chooseLayout();
+  void findTurnedOutputs();
+  int64_t countElements(const TurnedOutput &output);
+  void storeTurned(const TurnedOutput &output, const Values &patch,
+                   IndexExpr step);
   const TileSide &getSide(IndexExpr range);
   void findInputs();
   int64_t countScratchBytes();
@@ -40,6 +52,8 @@ private:
   void defineStates(IndexExpr step, ArrayRef<Value> states);
   Values takeStep(IndexExpr step, const Values &states);
 
+  /// Keeps the writes of a patch to different banks.
+  int64_t getTurnedPitch() const { return rows.size + 8; }
   bool varies(const StagedFactor &tile) const {
     return tile.node->dependsOn(formula.time);
   }
@@ -63,6 +77,7 @@ private:
   SmallVector<StagedFactor, 0> factors, inputs;
   /// The inputs that the step in hand has yet to read from scratch.
   llvm::SmallSetVector<const StagedFactor *, 8> unread;
+  SmallVector<TurnedOutput, 1> turned;
   int64_t stages = 2;
   /// Products without matrix units pass their lines through scratch.
   int64_t linePitch = 0;
@@ -109,11 +124,28 @@ void MatrixScanScheduler::findInputs() {
   }
 }
 
+void MatrixScanScheduler::findTurnedOutputs() {
+  for (const Store &store : formula.stores) {
+    Type type = store.value->type;
+    if (!store.isFinal && !scan.sharers.empty() &&
+        isContiguous(store.address, scan.sharers.back()))
+      turned.push_back({&store, e.target.hasMatrixUnits(type)
+                                    ? type
+                                    : e.getScratchType(type)});
+  }
+}
+
+int64_t MatrixScanScheduler::countElements(const TurnedOutput &output) {
+  return getSide(output.store->ranges.front()).size * getTurnedPitch();
+}
+
 int64_t MatrixScanScheduler::countScratchBytes() {
   int64_t bytes = 4 * rows.size * linePitch + 256 +
                   FragmentProducts::countScratchBytes(e.target, rows.size);
   for (StagedFactor &tile : llvm::concat<StagedFactor>(factors, inputs))
     bytes += tile.layOut() * (varies(tile) ? stages : 1) + 64;
+  for (const TurnedOutput &output : turned)
+    bytes += countElements(output) * kernel::getByteSize(output.type) + 64;
   return bytes;
 }
 
@@ -131,6 +163,7 @@ void MatrixScanScheduler::chooseLayout() {
     linePitch = std::max(linePitch, depth.size + 4);
   }
   findInputs();
+  findTurnedOutputs();
 
   // Tall tiles share their factors best, but the device must have enough.
   int64_t tallest = fitPowerOfTwo(
@@ -143,6 +176,8 @@ void MatrixScanScheduler::chooseLayout() {
   rows.size = tallest;
   if (!fits())
     inputs.clear();
+  if (!fits())
+    turned.clear();
   if (!fits())
     stages = 1;
   while (!fits() && rows.size > kSide)
@@ -253,20 +288,62 @@ void MatrixScanScheduler::defineStates(IndexExpr step, ArrayRef<Value> states) {
       evaluator.define(carry.state, point, states.consume_front());
 }
 
+/// The barrier that ends the step frees the scratch for the next.
+void MatrixScanScheduler::storeTurned(const TurnedOutput &output,
+                                      const Values &patch, IndexExpr step) {
+  const Store &store = *output.store;
+  const TileSide &side = getSide(store.ranges.front());
+  auto at = [&](IndexExpr row, IndexExpr column) {
+    return Access{output.scratch, column * getTurnedPitch() + row};
+  };
+  Patch own = getFragmentPatch(e, thread, side.size);
+  const Value *pair = patch.begin();
+  for (IndexExpr row : own.rows)
+    for (IndexExpr column : own.columns)
+      e.write(e.convert(*pair++, output.type), at(row, column));
+  e.barrier();
+
+  int64_t width = std::max<int64_t>(
+      e.target.vectorBytes / kernel::getByteSize(output.type), 1);
+  for (int64_t first = 0; first < side.size; first += 2 * width) {
+    IndexExpr row = thread * width % rows.size + e.getLane(width),
+              column = thread * width / rows.size + first;
+    Point point =
+        side.place(rows.place(batch.with(formula.time, step), row), column);
+    evaluator.define(store.value, point,
+                     e.convert(e.read(at(row, column)), store.value->type));
+    evaluator.store(store, point);
+  }
+}
+
 Values MatrixScanScheduler::takeStep(IndexExpr step, const Values &states) {
   Writes writes = fetch(step + stages - 1, (step + stages - 1) % stages, true);
   if (stages == 1)
     receive(e, std::exchange(writes, {}));
   defineStates(step, states);
   unread.insert_range(llvm::make_pointer_range(inputs));
-  for (auto [product, factor] : llvm::zip_equal(scan.products, factors))
-    multiply(product, factor, step);
-  for (const Store &store : formula.stores) {
-    if (store.isFinal)
-      continue;
-    evaluate(store.value, store.ranges.front(), step);
-    evaluator.store(store, getPoints(store.ranges.front(), step));
+
+  // The outputs go before the other products, which then have their registers.
+  auto outputs = llvm::make_filter_range(
+      formula.stores, [](const Store &store) { return !store.isFinal; });
+  std::vector<const Node *> forOutputs = Formula::collect(
+      llvm::map_to_vector(outputs, [](auto &store) { return store.value; }));
+  auto multiplyAll = [&](bool isForOutputs) {
+    for (auto [product, factor] : llvm::zip_equal(scan.products, factors))
+      if (llvm::is_contained(forOutputs, product.node) == isForOutputs)
+        multiply(product, factor, step);
+  };
+  multiplyAll(/*isForOutputs=*/true);
+  for (const Store &store : outputs) {
+    Values patch = evaluate(store.value, store.ranges.front(), step);
+    const TurnedOutput *output = llvm::find_if(
+        turned, [&](const TurnedOutput &each) { return each.store == &store; });
+    if (output != turned.end())
+      storeTurned(*output, patch, step);
+    else
+      evaluator.store(store, getPoints(store.ranges.front(), step));
   }
+  multiplyAll(/*isForOutputs=*/false);
   Values next;
   for (const Carry &carry : formula.carries)
     next.append(evaluate(carry.next, carry.ranges.front(), step));
@@ -292,6 +369,8 @@ void MatrixScanScheduler::schedule() {
     each.scratch =
         e.allocate(each.type, each.stageSize * (varies(each) ? stages : 1));
   }
+  for (TurnedOutput &output : turned)
+    output.scratch = e.allocate(output.type, countElements(output));
 
   Writes writes = fetch(zero, zero, /*varying=*/false);
   if (stages > 1)

@@ -34,8 +34,8 @@ bool prefersChunks(fused::GatedDeltaNetOp op, const Target &target) {
   constexpr int64_t kNarrowest = 32;
   auto key = cast<RankedTensorType>(op.getKey().getType());
   Type type = key.getElementType();
-  return ((type.isF16() && target.matrixF16) ||
-          (type.isBF16() && target.matrixBf16)) &&
+  // A Vulkan device has too little scratch for a chunk's factors.
+  return target.kind == Target::Cuda && target.multipliesPatches(type) &&
          getElementTypeOrSelf(op.getQuery()) == type &&
          getElementTypeOrSelf(op.getValue()) == type &&
          getElementTypeOrSelf(op->getResult(0)) == type &&
@@ -80,14 +80,15 @@ static double getLargest(Type type) {
       .convertToDouble();
 }
 
-/// Whether `x` is a number that `type` can hold.
-static Tensor fits(const Tensor &x, Type type) {
-  return abs(x) <= getLargest(type);
-}
-
 /// Rounds `x` to `type`, whose largest number stands for what it cannot hold.
 static Tensor saturate(const Tensor &x, Type type) {
-  return select(fits(x, type), x, getLargest(type)).as(type).keep();
+  double largest = getLargest(type);
+  return select(abs(x) <= largest, x, largest).as(type).keep();
+}
+
+/// Whether the sum `x` has no saturated term, and is finite.
+static Tensor isModerate(const Tensor &x, Type type) {
+  return abs(x) <= getLargest(type) / 2;
 }
 
 /// Whether positions `i` and `j` lie in one block of `size`.
@@ -118,7 +119,7 @@ static Tensor invert(const Tensor &a, const Tensor &i, const Tensor &j,
                   .as(type),
               t);
   }
-  return select(abs(t) <= getLargest(type) / 2, t, NAN).as(type).keep();
+  return select(isModerate(t, type), t, NAN).as(type).keep();
 }
 
 Step expandInChunks(Expansion &e, fused::GatedDeltaNetOp op) {
@@ -171,31 +172,42 @@ Step expandInChunks(Expansion &e, fused::GatedDeltaNetOp op) {
   Tensor weights = select(j <= i, exp(logs - log) * timesTransposed(q, k), 0);
   auto takeChunk = [&](ArrayRef<Tensor> at, const Tensor &m) -> Step {
     const Tensor &queries = at[0], &keys = at[1], &values = at[2],
-                 &rates = at[3], &solver = at[4], &mixer = at[5];
+                 &rates = at[3], &solver = at[4], &mixer = at[5],
+                 &triangle = at[9];
     // How much the state has decayed at each step, will yet, and does in all.
     const Tensor &soFar = at[6], &toEnd = at[7], &whole = at[8];
     Tensor rounded = m.as(type).keep();
-    Tensor error = rates * (values - soFar * timesTransposed(rounded, keys));
-    Tensor d =
-        timesTransposed(select(fits(error, type), error, 0).as(type), solver);
-    Tensor isSound = (fits(error, type) & fits(d, type)).keep();
-    Tensor y = soFar * timesTransposed(rounded, queries) +
-               timesTransposed(select(isSound, d, 0).as(type), mixer);
+    Tensor error = rates * multiplyAdd(-soFar, timesTransposed(rounded, keys),
+                                       values.as(e.wide));
+    Tensor d = timesTransposed(saturate(error, type), solver);
+    Tensor isSound = isModerate(d, type).keep();
+    Tensor y = multiplyAdd(soFar, timesTransposed(rounded, queries),
+                           timesTransposed(saturate(d, type), mixer));
     Tensor unsoundSoFar =
-        timesTransposed(select(isSound, 0, 1).as(type), at[9]);
-    return {select(unsoundSoFar <= 0, y * scale, NAN)
-                .as(getElementTypeOrSelf(op->getResult(0))),
-            (whole * m + times(select(isSound, toEnd * d, NAN).as(type), keys))
-                .keep()};
+        timesTransposed(select(isSound, 0, 1).as(type), triangle);
+    Tensor output = y * select(unsoundSoFar <= 0, scale, NAN);
+    Tensor written = times(select(isSound, toEnd * d, NAN).as(type), keys);
+    return {
+        output.as(getElementTypeOrSelf(op->getResult(0))).permute({0, 3, 1, 2}),
+        multiplyAdd(whole, m, written).keep()};
   };
-  auto [y, state] = scan({q, k, transpose(v), transpose(beta), inverse,
-                          weights.as(type), exp(log), exp(last - log),
-                          exp(last), select(j <= i, 1, 0).as(type)},
-                         2, initial, takeChunk);
-  return {y.permute({0, 2, 4, 1, 3})
-              .reshape({batch, chunks * kChunk, heads, v.size(4)})
-              .narrow(1, 0, length),
-          transpose(state)};
+  // With the chunks before the heads, the scan writes the result as it lies.
+  SmallVector<Tensor> inputs = {q,
+                                k,
+                                transpose(v),
+                                transpose(beta),
+                                inverse,
+                                weights.as(type),
+                                exp(log),
+                                exp(last - log),
+                                exp(last),
+                                select(j <= i, 1, 0).as(type)};
+  for (Tensor &input : inputs)
+    input = input.permute({0, 2, 1, 3, 4});
+  auto [y, state] = scan(inputs, 1, initial, takeChunk);
+  Size padded = chunks * kChunk;
+  y = y.reshape({batch, padded, heads, v.size(4)});
+  return {padded - length == 0 ? y : y.narrow(1, 0, length), transpose(state)};
 }
 
 } // namespace frit::unfuse

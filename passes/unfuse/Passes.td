@@ -21,7 +21,7 @@ def UnfusePass : Pass<"unfuse"> {
 
     `fused.gated_delta_net` has a second form, in chunks of 64 steps, which is
     mostly matrix products and becomes several kernels. By default it is chosen
-    where the module's target has matrix units for the operands' 16-bit type, the
+    where the module's target is CUDA, the operands are 16-bit floats, the
     length is a constant of 256 or more, and keys have at least 32 features.
 
     Each new op's location is that of the op that was written, under that op's

@@ -124,6 +124,8 @@ def recurrence(b: Builder) -> None:
     """frit-run seeds the gates so that the state decays."""
     element, batch, steps = b.element(FLOATS), draw(b, (1, 2)), draw(b, (1, 5, 64, 130, 300))
     lines, size = draw(b, (1, 3)), Extent(b.choose((4, 16, 32)))
+    state: Shape
+    output: Shape
     if b.chance(0.5):
         name, output, state = "selective_scan", (batch, steps, lines), (batch, lines, size)
         shapes = [output, output, (lines, size), (batch, steps, size), (batch, steps, size)]
