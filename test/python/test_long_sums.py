@@ -138,6 +138,6 @@ def test_a_loop_that_the_driver_ends_is_an_error(vulkan):
         pytest.skip("needs lavapipe as the default device")
     function = load(trace(lambda x: x.T @ x, "?x?xf32"), f"{vulkan}:desktop")
     ones = np.ones((60_000, 4), np.float32)
-    with pytest.raises(frit.DeviceError, match="'main_0\\w*' takes more than 65535 steps of loops"):
+    with pytest.raises(frit.DeviceError, match=r"'main_0\w*' takes more than 65535 steps of loops"):
         function(ones)
     assert (function(ones[:50_000]) == 50_000).all()
