@@ -81,6 +81,8 @@ struct Launch {
   std::span<const Argument> arguments;
   /// One for each argument that is a map.
   std::span<const TensorMap> maps = {};
+  /// Whether it writes a donated argument of the call.
+  bool overwrites = false;
 };
 
 struct KernelCode {

@@ -181,12 +181,16 @@ Status Frame::addLaunch(const format::LaunchT &launch) {
     return error(FRIT_INVALID_ARGUMENT, function->name, ": kernel '",
                  kernel.name, "' would need ", blocks,
                  " blocks; a launch has fewer than 2^31");
+  bool overwrites = false;
   for (size_t i = 0; i < launch.operands.size(); ++i) {
     Argument &argument = launchArguments.emplace_back();
     FRIT_TRY(resolve(launch.operands[i], argument));
     argument.access = getAccess(kernel.arguments[i]);
+    overwrites |= launch.operands[i].source() == Source::Argument &&
+                  (argument.access == Access::Write ||
+                   argument.access == Access::ReadWrite);
   }
-  launches.push_back({launch.kernel, blocks, {}});
+  launches.push_back({launch.kernel, blocks, {}, {}, overwrites});
   return {};
 }
 

@@ -132,9 +132,9 @@ def Axis_ScanOp : Axis_Primitive<"scan", "Scan", [AttrSizedOperandSegments, Sing
     slices lie along `axis` where its input slices lay, in either direction.
     With no steps, the final states are the initial ones.
 
-    A scan whose states are all running sums of f32 or f64 is a sum like any
-    other: its rounding error does not grow with its length, and its bits need
-    not be those of adding step by step.
+    A state that is a running sum of f32 or f64 is a sum like any other: its
+    rounding error does not grow with its length, and its bits need not be
+    those of adding step by step.
 
     ```mlir
     func.func @cumsum(%x: tensor<4x?xf32>, %zero: tensor<4xf32>) -> (tensor<4x?xf32>, tensor<4xf32>) {

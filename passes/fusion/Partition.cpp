@@ -127,6 +127,14 @@ static bool mayFault(Operation *op) {
       .wasInterrupted();
 }
 
+/// Whether `op` writes in place, and into an argument of the function.
+static bool overwritesArgument(Operation *op) {
+  if (!writesInPlace(op))
+    return false;
+  Operation *earlier = op->getOperand(0).getDefiningOp();
+  return !earlier || overwritesArgument(earlier);
+}
+
 SmallVector<Way> Partitioner::collectWays(Operation *op) {
   llvm::SmallMapVector<std::pair<Group *, unsigned>, Way, 4> ways;
   for (Value result : op->getResults())
@@ -167,6 +175,10 @@ bool Partitioner::shouldJoin(Operation *op, ArrayRef<Way> ways) {
   for (const Way &way : ways) {
     if (way.needsMemory ||
         (opClass == OpClass::View && way.viewDepth >= CostModel::kMaxViewDepth))
+      return false;
+    // On a CPU, a call that fails leaves no wrong value in an argument.
+    if (!costs.getTarget().isGpu() &&
+        overwritesArgument(way.group->ops.front()) && mayFault(op))
       return false;
     // After a product, a map that narrows or that leads to another product
     // does best as an epilogue.

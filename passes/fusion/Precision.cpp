@@ -77,7 +77,7 @@ static DenseSet<Value> findStateful(axis::ScanOp scan) {
 }
 
 /// If state `number` is a running sum, the operand through which its addition
-/// takes a term that depends on no state.
+/// or subtraction takes a term that depends on no state.
 static OpOperand *findTerm(axis::ScanOp scan, unsigned number,
                            const DenseSet<Value> &stateful) {
   auto next = dyn_cast<OpResult>(scan.getNextStates()[number]);
@@ -85,11 +85,12 @@ static OpOperand *findTerm(axis::ScanOp scan, unsigned number,
   if (!step || step->getBlock() != scan.getBody() ||
       getWideType(next) != getElementTypeOrSelf(next))
     return nullptr;
-  auto sum = step.getYieldedValues()[next.getResultNumber()]
-                 .getDefiningOp<arith::AddFOp>();
-  if (!sum || sum->getParentOp() != step)
+  Operation *sum =
+      step.getYieldedValues()[next.getResultNumber()].getDefiningOp();
+  if (!isa_and_present<arith::AddFOp, arith::SubFOp>(sum) ||
+      sum->getParentOp() != step)
     return nullptr;
-  for (unsigned side : {0, 1}) {
+  for (unsigned side : llvm::seq(isa<arith::AddFOp>(sum) ? 2u : 1u)) {
     auto total = dyn_cast<BlockArgument>(sum->getOperand(side));
     if (total && total.getOwner() == step.getBody() &&
         step.getInputs()[total.getArgNumber()] == scan.getStates()[number] &&
@@ -113,14 +114,15 @@ static Value compensate(OpOperand &term, Value lost) {
 
   b.setInsertionPointAfter(sum);
   Scalar before(b, sum->getOperand(1 - term.getOperandNumber()));
-  Scalar added = Scalar(b, sum->getResult(0)) - before;
+  Scalar after(b, sum->getResult(0));
+  Scalar added = isa<arith::AddFOp>(sum) ? after - before : before - after;
   // An infinite total must stay so, and not become NaN.
   Scalar isFinite = Scalar::apply<math::AbsFOp>(added) < HUGE_VAL;
   Value error = select(isFinite, corrected - added, 0).get();
   return appendResult(step, error, lost.getType())->getResults().back();
 }
 
-/// Gives each state of `scan` a partner for its error, if all are running sums.
+/// Gives each state of `scan` that is a running sum a partner for its error.
 static void compensate(axis::ScanOp scan) {
   int64_t steps = getStaticShape(scan.getInputs().front())[scan.getAxis()];
   if (ShapedType::isStatic(steps) && steps <= kLongestPlainSum)
@@ -128,10 +130,11 @@ static void compensate(axis::ScanOp scan) {
   DenseSet<Value> stateful = findStateful(scan);
   SmallVector<OpOperand *> terms;
   for (unsigned number : llvm::seq<unsigned>(scan.getStates().size()))
-    if (!terms.emplace_back(findTerm(scan, number, stateful)))
-      return;
+    terms.push_back(findTerm(scan, number, stateful));
 
   for (auto [number, term] : llvm::enumerate(terms)) {
+    if (!term)
+      continue;
     Writer b(scan.getLoc(), scan);
     Type type = scan.getStates()[number].getType();
     Type finalType = scan.getFinalStates()[number].getType();

@@ -199,6 +199,10 @@ Value ProgramWriter::findDonor(kernel::RegionOp region, const Formula &formula,
       llvm::is_contained(llvm::make_second_range(hosts), store.target))
     return {};
   std::vector<const Node *> nodes = formula.getNodes();
+  // On a CPU, a call that fails leaves no wrong value in an argument.
+  auto isClamp = [](const Node *node) { return node->kind == Node::Clamp; };
+  if (!target.isGpu() && llvm::any_of(nodes, isClamp))
+    return {};
   for (Value argument : spare) {
     const Parameter &parameter = *getParameter(argument);
     if (parameter.type != result->type ||

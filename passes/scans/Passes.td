@@ -12,7 +12,7 @@ def SinkIntoScansPass : Pass<"sink-into-scans", "::mlir::func::FuncOp"> {
 }
 
 def SplitScansPass : Pass<"split-scans", "::mlir::func::FuncOp"> {
-  let summary = "Gives cumulative sums, products, maxima and minima a parallel form";
+  let summary = "Gives cumulative sums, maxima, minima and products of integers a parallel form";
   let description = [{
     Applies to an `axis.scan` of maps whose one state is combined, at each step,
     with a function of the slices, and has too few elements to fill the target.

@@ -37,7 +37,10 @@ namespace frit {
 static std::optional<Combiner> getCombiner(Operation *op) {
   Type type = op->getResult(0).getType();
   // What a 16-bit state loses at each step is part of the program's meaning.
-  if (isa<arith::AddFOp, arith::MulFOp>(op) && getAccumulatorType(type) != type)
+  if (isa<arith::AddFOp>(op) && getAccumulatorType(type) != type)
+    return std::nullopt;
+  // A chunk's product may overflow where no running product does, as after a 0.
+  if (isa<arith::MulFOp>(op))
     return std::nullopt;
   return matchCombiner(op);
 }

@@ -4,6 +4,7 @@
 // blocks.
 
 #include "runtime/Device.h"
+#include "runtime/Faults.h"
 #include "runtime/cpu/Cores.h"
 #include "runtime/cpu/CpuInfo.h"
 #include "runtime/cpu/SharedObject.h"
@@ -30,7 +31,7 @@ public:
         return error(FRIT_INVALID_MODULE, "the module has no code for kernel '",
                      kernel.name, "'");
       kernels.push_back({reinterpret_cast<BlockFunction>(address),
-                         kernel.scratchBytes, kernel.span});
+                         kernel.scratchBytes, kernel.span, kernel.status});
     }
     return {};
   }
@@ -40,7 +41,11 @@ public:
     // the storage is taken from the thread, and given back.
     static thread_local std::vector<uint64_t> spare;
     std::vector<uint64_t> slots = std::move(spare);
+    bool hasFailed = false;
     for (const Launch &launch : launches) {
+      // The caller can go on after a fault, and so must keep its data.
+      if (hasFailed && launch.overwrites)
+        break;
       slots.clear();
       for (const Argument &argument : launch.arguments)
         slots.push_back(argument.getSlot());
@@ -49,6 +54,8 @@ public:
               kernel.scratchBytes, kernel.span,  how.threads,
               how.interruption};
       FRIT_TRY(threads.run ? runBlocks(job, threads) : runBlocks(job));
+      if (kernel.status)
+        hasFailed = holdsFault(launch.arguments[*kernel.status].buffer);
     }
     spare = std::move(slots);
     return {};
@@ -71,7 +78,13 @@ private:
     BlockFunction function;
     uint64_t scratchBytes;
     int64_t span;
+    std::optional<size_t> status;
   };
+
+  static bool holdsFault(Buffer status) {
+    const char *word = static_cast<char *>(status.handle) + status.offset;
+    return reinterpret_cast<const StatusWord *>(word)->code != kNoFault;
+  }
 
   SharedObject library;
   FritThreadPool threads{};

@@ -28,7 +28,7 @@ class Failure:
 
 
 def is_agreed_failure(verdict: str) -> bool:
-    return verdict.endswith("(the clamped results agree)")
+    return verdict.endswith(("(the clamped results agree)", "(the interpreter fails too)"))
 
 
 def judge(function: Function, verdict: str) -> str:

@@ -141,3 +141,25 @@ def test_a_loop_that_the_driver_ends_is_an_error(vulkan):
     with pytest.raises(frit.DeviceError, match=r"'main_0\w*' takes more than 65535 steps of loops"):
         function(ones)
     assert (function(ones[:50_000]) == 50_000).all()
+
+
+def test_a_running_sum_beside_other_states_does_not_drift(target):
+    def body(x, up, down, other):
+        return scan(
+            lambda x, a, b, c: [a + x, a + x, b - x, c * 0.5 + x], [x], [up, down, other], 0
+        )
+
+    x, start = np.full((1_000_000, 2), 0.1, np.float32), np.zeros(2, np.float32)
+    source = trace(body, "?x2xf32", *["2xf32"] * 3)
+    _, up, down, other = run(source, target, x, start, start, start)
+    np.testing.assert_allclose([up, down, other], [[1e5] * 2, [-1e5] * 2, [0.2] * 2], rtol=1e-5)
+
+
+def test_a_running_product_stays_zero(target):
+    def body(x):
+        return scan(lambda x, product: [product * x] * 2, [x], [full(x, (), 1)], 0)
+
+    x = np.full(20_000, 1e3, np.float32)
+    x[0] = 0
+    products, last = run(trace(body, "20000xf32"), target, x)
+    assert not products.any() and last == 0

@@ -33,10 +33,20 @@ VALUES = {
     "bernoulli_": (lambda p: torch.zeros_like(p).bernoulli_(p), [0.0, 1.0], [[0, 1.5]]),
     "bce_input": (lambda p: F.binary_cross_entropy(p, p * 0), [0.2, 1.0], [[0.2, 1.1]]),
     "bce_target": (lambda p: F.binary_cross_entropy(p.sigmoid(), p), [0.2, 1.0], [[-1.0, 1]]),
+    "bce_gradient": (
+        torch.func.grad(lambda p: F.binary_cross_entropy(p, torch.zeros_like(p))),
+        [0.2, 0.7],
+        [[0.2, 1.1]],
+    ),
 }
 INDICES = {
     "one_hot": (lambda i: F.one_hot(i, 4), [3, 0], [[4, 0], [1, -1]]),
     "cross_entropy": (lambda i: F.cross_entropy(table(i, 2, 4), i), [3, -100], [[4, 0], [1, -1]]),
+    "cross_entropy_gradient": (
+        lambda i: torch.func.grad(F.cross_entropy)(table(i, 2, 4), i),
+        [3, -100],
+        [[4, 0], [1, -1]],
+    ),
     "multilabel_margin": (
         lambda i: F.multilabel_margin_loss(table(i, 3), i),
         [2, -1, 0],
@@ -77,6 +87,27 @@ def test_what_eager_refuses_is_refused(name, target):
         with pytest.raises(frit.IndexRangeError if name in INDICES else frit.CheckError):
             compiled(bad)
     check(function, torch.tensor(good), target=target, compiled=compiled)
+
+
+@pytest.mark.parametrize(
+    "update",
+    [
+        lambda x, rows: x.add_(rows),
+        lambda x, rows: x.mul_(rows.sum(0).exp() + rows.amax()),
+        lambda x, rows: x[1:].copy_(rows[:1]),
+        lambda x, rows: x.index_copy_(0, ramp(x, 2).flip(0), rows),
+    ],
+)
+def test_a_call_that_fails_changes_no_input(update, target):
+    def function(x, weights, i):
+        update(x, F.embedding(i, weights))
+
+    x, weights = torch.ones(2, 3), torch.randn(4, 3)
+    compiled = check(function, x, weights, torch.tensor([3, 0]), target=target)
+    if home(target) == "cpu":
+        with pytest.raises(frit.IndexRangeError):
+            compiled(x, weights, torch.tensor([4, 0]))
+        assert x.eq(1).all()
 
 
 def test_a_divisor_may_be_a_number_that_becomes_zero():

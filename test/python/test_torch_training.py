@@ -219,3 +219,16 @@ def test_each_backward_pass_draws_its_own_noise():
     y = Compiled(lambda x: Noisy.apply(x))(x).sum()
     first, second = (torch.autograd.grad(y, x, retain_graph=True)[0] for _ in range(2))
     assert first.ne(second).all()
+
+
+def test_a_buffer_that_eager_does_not_save_may_change_before_the_backward_pass():
+    def score(x, queue):
+        return (x @ queue.clone()).sin().sum() + (x * (queue[:, 0] > 0)).sum()
+
+    gradients = []
+    for run in (score, Compiled(score)):
+        x, queue = torch.ones(2, 3, requires_grad=True), torch.arange(12.0).view(3, 4) / 9
+        loss = run(x, queue)
+        queue.fill_(-1)
+        gradients += torch.autograd.grad(loss, x)
+    assert_same(*gradients)

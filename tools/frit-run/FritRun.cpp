@@ -117,18 +117,28 @@ static bool runsInChunks(const FritFunctionInfo &info) {
   });
 }
 
+/// Whether a call that meets a fault may leave results unwritten.
+static bool endsAtFault(FritDevice *device, const FritFunctionInfo &info) {
+  return fritDeviceInfo(device)->backend == FRIT_BACKEND_CPU &&
+         any_of(ArrayRef(info.results, info.numResults),
+                [](const FritParameter &each) { return each.reuses >= 0; });
+}
+
 /// `fault` is what the device said of a bad index or a failed check, if
 /// anything.
 Error Runner::check(const Function &function, ArrayRef<Array> arguments,
                     ArrayRef<Array> results, StringRef fault) {
-  auto verdict = interpreter::compare(
-      function.source, toTensors(arguments), toTensors(results),
-      runsInChunks(program.module->getFunctions()[function.index]));
+  const FritFunctionInfo &info = program.module->getFunctions()[function.index];
+  auto verdict = interpreter::compare(function.source, toTensors(arguments),
+                                      toTensors(results), runsInChunks(info));
   Error diagnostics = program.source->takeError();
   if (failed(verdict) || (verdict->outcome == Outcome::Failed && fault.empty()))
     return diagnostics;
   consumeError(std::move(diagnostics));
 
+  if (!fault.empty() && verdict->outcome != Outcome::Sound &&
+      endsAtFault(program.device, info))
+    return makeError("{0} (the interpreter fails too)", fault);
   if (!verdict->mismatch.empty())
     return make_error<Mismatch>(verdict->mismatch);
   if (!fault.empty() && verdict->outcome == Outcome::Sound)

@@ -73,6 +73,17 @@ def _choose_allocator(home: torch.device) -> Allocator:
     return functools.partial(_make_empty, home)
 
 
+def _make_guard(*tensors: torch.Tensor) -> Callable[..., bool]:
+    """Tells whether other tensors have the types, devices, shapes and strides of these."""
+    if len({*map(id, tensors)}) == len(tensors):
+        return guards.TensorGuards(
+            *tensors, dynamic_dims_sizes=None, dynamic_dims_strides=None
+        ).check
+    # PyTorch's guard refuses a tensor that it meets twice.
+    checks = [*map(_make_guard, tensors)]
+    return lambda *others: all(check(x) for check, x in zip(checks, others, strict=True))
+
+
 class Launch:
     """Serves calls that are like `first` in all but their addresses, one thread at a time.
 
@@ -91,9 +102,7 @@ class Launch:
         self._scalars = self._encode_scalars(first)
         tensors = [first[i] for i in self._tensor_positions]
         self._masks = masks or [0] * len(tensors)
-        self._are_alike = guards.TensorGuards(
-            *tensors, dynamic_dims_sizes=None, dynamic_dims_strides=None
-        ).check
+        self._are_alike = _make_guard(*tensors)
 
         # The shapes of the arguments and of the results, and likewise their strides.
         dtypes = [getattr(torch, each.dtype) for each in function.results]

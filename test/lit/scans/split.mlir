@@ -34,8 +34,22 @@ func.func @backwards_pads_the_front(%x: tensor<8193xi32>, %h: tensor<i32>) -> (t
 }
 
 // CHECK-LABEL: func @run_time_length(
-// CHECK: axis.reduce product %{{.+}} axes [1] : (tensor<256x?xf32>)
-func.func @run_time_length(%x: tensor<?xf32>, %h: tensor<f32>) -> (tensor<?xf32>, tensor<f32>) {
+// CHECK: axis.reduce product %{{.+}} axes [1] : (tensor<256x?xi32>)
+func.func @run_time_length(%x: tensor<?xi32>, %h: tensor<i32>) -> (tensor<?xi32>, tensor<i32>) {
+  %y:2 = axis.scan axis 0 (%xt = %x) init (%s = %h) : (tensor<?xi32>, tensor<i32>) -> (tensor<?xi32>, tensor<i32>) {
+    %next = pw.map (%a = %s, %b = %xt) : (tensor<i32>, tensor<i32>) -> tensor<i32> {
+      %c = arith.muli %a, %b : i32
+      pw.yield %c : i32
+    }
+    axis.yield %next, %next : tensor<i32>, tensor<i32>
+  }
+  return %y#0, %y#1 : tensor<?xi32>, tensor<i32>
+}
+
+// CHECK-LABEL: func @product_of_floats(
+// CHECK-NEXT: axis.scan axis 0
+// CHECK-NOT: axis.scan
+func.func @product_of_floats(%x: tensor<?xf32>, %h: tensor<f32>) -> (tensor<?xf32>, tensor<f32>) {
   %y:2 = axis.scan axis 0 (%xt = %x) init (%s = %h) : (tensor<?xf32>, tensor<f32>) -> (tensor<?xf32>, tensor<f32>) {
     %next = pw.map (%a = %s, %b = %xt) : (tensor<f32>, tensor<f32>) -> tensor<f32> {
       %c = arith.mulf %a, %b : f32

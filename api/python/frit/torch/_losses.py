@@ -43,7 +43,9 @@ def _nll_loss_backward(
     if weight is not None:
         slope = slope * weight.view(per_class)
     labels, classes = labels.long().unsqueeze(axis), torch.arange(x.shape[axis], device=x.device)
-    is_labelled = (labels == classes.view(per_class)) & (labels != ignored)
+    # Under `torch.func.grad` the loss itself is dead, and its check with it.
+    checked = check_labels(labels.where(labels != ignored, 0), x.shape[axis])
+    is_labelled = (checked == classes.view(per_class)) & (labels != ignored)
     return torch.where(is_labelled, slope, 0).to(x.dtype)
 
 
@@ -57,6 +59,11 @@ def _binary_cross_entropy(
     losses = (target - 1) * log_no - target * log_yes
     losses = losses if weight is None else losses * weight
     return decompositions.apply_loss_reduction(losses, reduction).to(x.dtype)
+
+
+def _binary_cross_entropy_backward(grad: Tensor, x: Tensor, target: Tensor, *rest: Any) -> Any:
+    x, target = check_probabilities(x, "inputs"), check_probabilities(target, "targets")
+    return decompositions.binary_cross_entropy_backward(grad, x, target, *rest)
 
 
 def _binary_cross_entropy_with_logits(x: Tensor, target: Tensor, *rest: Any) -> Any:
@@ -89,6 +96,7 @@ def multilabel_margin_loss(x: Tensor, labels: Tensor, reduction: int) -> tuple[T
 
 LOSSES: dict[Any, Callable[..., Any]] = {
     aten.binary_cross_entropy.default: _binary_cross_entropy,
+    aten.binary_cross_entropy_backward.default: _binary_cross_entropy_backward,
     aten.binary_cross_entropy_with_logits.default: _binary_cross_entropy_with_logits,
     aten.multi_margin_loss.default: multi_margin_loss,
     aten.multilabel_margin_loss_forward.default: multilabel_margin_loss,
