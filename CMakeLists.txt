@@ -7,7 +7,7 @@ enable_testing()
 foreach(folder
     runtime
     dialects/common dialects/pw dialects/view dialects/axis dialects/fused
-    dialects/kernel
+    dialects/kernel dialects/builder
     passes/analysis passes/unfuse passes/fusion passes/rangeify passes/schedule
     passes/memory passes/math passes/scans passes/support passes/matching
     passes/guard passes/autodiff passes/raise

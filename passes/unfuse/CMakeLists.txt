@@ -1,7 +1,5 @@
 frit_passes(Unfuse)
 
 frit_library(FritUnfuse
-  SOURCES ChunkedDelta.cpp Elementwise.cpp Rules.cpp Tensor.cpp Unfuse.cpp
-          UnrollScan.cpp
-  LINK FritAxis FritFused FritKernel FritPw FritView MLIRArithDialect
-       MLIRMathDialect MLIRPass MLIRTensorDialect)
+  SOURCES ChunkedDelta.cpp Rules.cpp Unfuse.cpp UnrollScan.cpp
+  LINK FritBuilder FritFused FritKernel MLIRPass)

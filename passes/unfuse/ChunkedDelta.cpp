@@ -25,6 +25,7 @@
 #include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;
+using namespace frit::builder;
 
 namespace frit::unfuse {
 

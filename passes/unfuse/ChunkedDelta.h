@@ -5,9 +5,9 @@
 #ifndef FRIT_PASSES_UNFUSE_CHUNKEDDELTA_H
 #define FRIT_PASSES_UNFUSE_CHUNKEDDELTA_H
 
+#include "dialects/builder/Tensor.h"
 #include "dialects/fused/FusedOps.h"
 #include "dialects/kernel/Target.h"
-#include "passes/unfuse/Tensor.h"
 
 namespace frit::unfuse {
 
@@ -15,7 +15,7 @@ namespace frit::unfuse {
 bool prefersChunks(fused::GatedDeltaNetOp op, const Target &target);
 
 /// The outputs and the final state.
-Step expandInChunks(Expansion &e, fused::GatedDeltaNetOp op);
+builder::Step expandInChunks(builder::Expansion &e, fused::GatedDeltaNetOp op);
 
 /// As `UnfusableOpInterface::unfuse`, but by `expandInChunks`.
 mlir::FailureOr<llvm::SmallVector<mlir::Value>>

@@ -4,12 +4,12 @@
 // returns its results wide, and `Rule` rounds them to the op's result types.
 
 #include "dialects/axis/AxisOps.h"
+#include "dialects/builder/Tensor.h"
 #include "dialects/fused/FusedOps.h"
 #include "dialects/pw/PwOps.h"
 #include "dialects/view/ViewOps.h"
 #include "passes/unfuse/ChunkedDelta.h"
 #include "passes/unfuse/Passes.h"
-#include "passes/unfuse/Tensor.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -21,6 +21,7 @@
 #include <numbers>
 
 using namespace mlir;
+using namespace frit::builder;
 using namespace frit::fused;
 using namespace frit::unfuse;
 

@@ -4,13 +4,14 @@
 
 #include "passes/unfuse/UnrollScan.h"
 
+#include "dialects/builder/Tensor.h"
 #include "dialects/view/ViewOps.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/IR/IRMapping.h"
 #include "mlir/IR/TypeUtilities.h"
-#include "passes/unfuse/Tensor.h"
 
 using namespace mlir;
+using namespace frit::builder;
 
 namespace frit::unfuse {
 

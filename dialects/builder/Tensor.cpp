@@ -3,7 +3,7 @@
 // The part of the vocabulary that emits its op at once. Each tensor carries its
 // sizes, so only an expansion's operands are ever asked for theirs.
 
-#include "passes/unfuse/Tensor.h"
+#include "dialects/builder/Tensor.h"
 
 #include "dialects/axis/AxisOps.h"
 #include "dialects/pw/PwOps.h"
@@ -13,7 +13,7 @@
 
 using namespace mlir;
 
-namespace frit::unfuse {
+namespace frit::builder {
 
 Tensor Expansion::operator()(Value value) {
   if (!value)
@@ -299,4 +299,4 @@ Tensor inverseRoot(Expansion &e, Size size) {
   return rsqrt(size.toScalar(e, e.wide));
 }
 
-} // namespace frit::unfuse
+} // namespace frit::builder

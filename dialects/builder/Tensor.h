@@ -1,6 +1,6 @@
-// The vocabulary of the unfuse rules.
+// The vocabulary that tensor programs are built with.
 //
-// Tensors with operators and broadcasting, so that a rule reads like its
+// Tensors with operators and broadcasting, so that code reads like its
 // formula:
 //
 //   Tensor e = exp(x - maximum(x, axis));
@@ -12,15 +12,15 @@
 // gets a map of its own, so `1 / sum` above is computed once a row. Floats are
 // widened as a formula reads them, and narrowed only by `as`.
 
-#ifndef FRIT_PASSES_UNFUSE_TENSOR_H
-#define FRIT_PASSES_UNFUSE_TENSOR_H
+#ifndef FRIT_DIALECTS_BUILDER_TENSOR_H
+#define FRIT_DIALECTS_BUILDER_TENSOR_H
 
 #include "mlir/IR/Builders.h"
 
 #include <functional>
 #include <memory>
 
-namespace frit::unfuse {
+namespace frit::builder {
 
 class Tensor;
 
@@ -195,6 +195,6 @@ Step scan(llvm::ArrayRef<Tensor> inputs, int64_t axis, const Tensor &initial,
 /// 1 / √size.
 Tensor inverseRoot(Expansion &e, Size size);
 
-} // namespace frit::unfuse
+} // namespace frit::builder
 
-#endif // FRIT_PASSES_UNFUSE_TENSOR_H
+#endif // FRIT_DIALECTS_BUILDER_TENSOR_H

@@ -2,7 +2,7 @@
 //
 // Builds formulas from operators, and emits each as one `pw.map`.
 
-#include "passes/unfuse/Tensor.h"
+#include "dialects/builder/Tensor.h"
 
 #include "dialects/pw/PwOps.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -12,7 +12,7 @@
 using namespace mlir;
 using arith::FastMathFlags;
 
-namespace frit::unfuse {
+namespace frit::builder {
 
 /// Holds a value, or else a function of other nodes.
 struct Tensor::Node {
@@ -123,11 +123,9 @@ static Sizes broadcast(ArrayRef<Size> a, ArrayRef<Size> b) {
 /// Whether broadcasting `from` to `to` may repeat elements.
 static bool repeats(ArrayRef<Size> from, ArrayRef<Size> to) {
   return from.size() < to.size() ||
-         llvm::any_of(
-             llvm::zip_equal(from, to),
-             [](auto pair) {
-               return std::get<0>(pair) == 1 && std::get<1>(pair) != 1;
-             });
+         llvm::any_of(llvm::zip_equal(from, to), [](auto pair) {
+           return std::get<0>(pair) == 1 && std::get<1>(pair) != 1;
+         });
 }
 
 Tensor Tensor::apply(ArrayRef<Tensor> operands, ScalarFn fn) {
@@ -269,4 +267,4 @@ Tensor sqrt(const Tensor &x) { return transcendental<math::SqrtOp>(x); }
 Tensor tan(const Tensor &x) { return transcendental<math::TanOp>(x); }
 Tensor tanh(const Tensor &x) { return transcendental<math::TanhOp>(x); }
 
-} // namespace frit::unfuse
+} // namespace frit::builder
