@@ -172,6 +172,14 @@ Status Frame::resolve(const format::Operand &operand, Argument &argument) {
   return {};
 }
 
+/// Whether `operand` lies in the memory of one of the call's arguments.
+static bool isArgument(const format::Operand &operand,
+                       const format::FunctionT &function) {
+  return operand.source() == Source::Argument ||
+         (operand.source() == Source::Result &&
+          function.results[operand.a()]->reuses >= 0);
+}
+
 Status Frame::addLaunch(const format::LaunchT &launch) {
   const format::KernelT &kernel = *module->kernels[launch.kernel];
   int64_t blocks = registers[launch.blocks];
@@ -186,7 +194,7 @@ Status Frame::addLaunch(const format::LaunchT &launch) {
     Argument &argument = launchArguments.emplace_back();
     FRIT_TRY(resolve(launch.operands[i], argument));
     argument.access = getAccess(kernel.arguments[i]);
-    overwrites |= launch.operands[i].source() == Source::Argument &&
+    overwrites |= isArgument(launch.operands[i], *function) &&
                   (argument.access == Access::Write ||
                    argument.access == Access::ReadWrite);
   }

@@ -329,6 +329,13 @@ def test_autograd_learns_what_a_call_has_written(target):
         assert double(torch.ones(4, device=device)).tolist() == [2] * 4
 
 
+def test_one_tensor_may_be_several_arguments(target):
+    add = frit.jit(lambda a, b: a + b, target=target)
+    x = torch.ones(3, device="cuda" if target.startswith("cuda") else "cpu")
+    for other, total in [(x, 2), (x, 2), (x * 2, 3), (x, 2)]:
+        assert add(x, other).tolist() == [total] * 3
+
+
 def test_a_call_that_repeats_sees_each_change(target):
     f = frit.compile(
         """func.func @f(%x: tensor<?xf32>, %i: tensor<1xi32>, %s: f32) -> tensor<1xf32> {

@@ -222,13 +222,19 @@ def test_each_backward_pass_draws_its_own_noise():
 
 
 def test_a_buffer_that_eager_does_not_save_may_change_before_the_backward_pass():
-    def score(x, queue):
-        return (x @ queue.clone()).sin().sum() + (x * (queue[:, 0] > 0)).sum()
+    class Contrast(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.register_buffer("queue", torch.arange(12.0).view(3, 4) / 9)
+
+        def forward(self, x, mask):
+            return (x @ self.queue.clone()).sin().sum() + (x * mask.float()).sum()
 
     gradients = []
-    for run in (score, Compiled(score)):
-        x, queue = torch.ones(2, 3, requires_grad=True), torch.arange(12.0).view(3, 4) / 9
-        loss = run(x, queue)
-        queue.fill_(-1)
+    for wrap in (lambda model: model, Compiled):
+        model, x, mask = Contrast(), torch.ones(2, 3, requires_grad=True), torch.eye(2, 3).bool()
+        loss = wrap(model)(x, mask)
+        model.queue.fill_(-1)
+        mask.fill_(False)
         gradients += torch.autograd.grad(loss, x)
     assert_same(*gradients)

@@ -60,7 +60,7 @@ def _compile_stretch(module: fx.GraphModule, inputs: Sequence[Any], options: Opt
         fw_compiler=functools.partial(_compile_forward, options=options),
         bw_compiler=functools.partial(_compile_backward, options=options),
         decompositions=get_decompositions(),
-        partition_fn=split_passes,
+        partition_fn=functools.partial(split_passes, examples=inputs),
         keep_inference_input_mutations=True,
     )
     # Dynamo can suppress only the errors that this call raises, so the backward pass cannot wait.

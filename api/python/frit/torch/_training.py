@@ -6,7 +6,7 @@ that never change. This module mends its input and its output where that is untr
 """
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -109,6 +109,23 @@ def _find_mutated_inputs(joint: fx.Graph) -> set[str]:
         if unwrap(node.meta.get("desc")) in returned
         or any(_writes(user, node) and not _is_of_backward(user) for user in node.users)
     }
+
+
+def _find_unsaved_inputs(joint: fx.Graph, examples: Sequence[Any]) -> set[str]:
+    """The names of the buffers and data of which eager saves only what it computes from them.
+
+    A program may write these before the backward pass, as MoCo does its queue.
+    """
+
+    def is_data(description: Any) -> bool:
+        x = examples[description.idx] if isinstance(description, descriptors.PlainAOTInput) else 0
+        return torch.is_tensor(x) and not (x.requires_grad or isinstance(x, torch.nn.Parameter))
+
+    def is_saved(node: fx.Node) -> bool:
+        return any(_is_of_backward(x) or (is_view(x) and is_saved(x)) for x in node.users)
+
+    inputs = joint.find_nodes(op="placeholder")
+    return {node.name for node in inputs if is_data(node.meta.get("desc")) and not is_saved(node)}
 
 
 def _writes(user: fx.Node, node: fx.Node) -> bool:
@@ -220,16 +237,17 @@ def split_passes(
     joint: fx.GraphModule,
     inputs: Any,
     *,
+    examples: Sequence[Any],
     num_fwd_outputs: int,
     static_lifetime_input_indices: list[int] | None = None,
     **settings: Any,
 ) -> tuple[fx.GraphModule, fx.GraphModule]:
-    """AOTAutograd's `partition_fn`."""
+    """AOTAutograd's `partition_fn`, for the graph that Dynamo traced on `examples`."""
     joint.graph.eliminate_dead_code()
+    mutated = _find_mutated_inputs(joint.graph) | _find_unsaved_inputs(joint.graph, examples)
     if config.cse:
         _merge_duplicates(joint)
     _prepare_draws(joint.graph)
-    mutated = _find_mutated_inputs(joint.graph)
     # Saving a parameter or a buffer is free, unless it needs a snapshot.
     names = [node.name for node in joint.graph.find_nodes(op="placeholder")]
     free = [i for i in static_lifetime_input_indices or () if names[i] not in mutated]
