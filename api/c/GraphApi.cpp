@@ -56,7 +56,7 @@ FritStatus fritGraphDescribe(const FritGraph *graph, FritNode node,
   if (!found)
     return publish(
         {FRIT_INVALID_ARGUMENT,
-         "the node is of another graph, or of a scan's finished step"});
+         "the node is of another graph, or of a finished step or body"});
   static_assert(FRIT_DYNAMIC == mlir::ShapedType::kDynamic);
   *info = {found->getDType().getName(),
            found->isTensor() ? int32_t(found->getRank()) : -1,

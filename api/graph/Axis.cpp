@@ -1,4 +1,4 @@
-// The graph's reductions, contractions, scatters and scans.
+// The graph's reductions, contractions and scatters.
 
 #include "api/graph/Rules.h"
 #include "dialects/axis/AxisOps.h"
@@ -17,6 +17,16 @@ static std::optional<Combiner> findCombiner(StringRef name, bool isUnsigned) {
   return isUnsigned && signless ? signless : symbolizeCombiner(name);
 }
 
+/// The combiner that does the work of `combiner` on elements of type `type`.
+static Combiner adapt(Combiner combiner, Type type) {
+  using enum Combiner;
+  if (!type.isInteger(1))
+    return combiner;
+  return combiner == Max                          ? Any
+         : combiner == Min || combiner == Product ? All
+                                                  : combiner;
+}
+
 static Nodes addReduce(Request &r) {
   Node x = r.tensor();
   SmallVector<int64_t> axes = r.axes(x.getRank());
@@ -33,10 +43,13 @@ static Nodes addReduce(Request &r) {
     r.refuse() << "is not defined for " << x.getDType().getName();
   if (!r)
     return {};
-  // The op itself would extend the sign.
-  if (!yieldsPosition(combiner) &&
-      (x.isUnsigned || x.getDType().type.isInteger(1)))
+  bool isBoolean = x.getDType().type.isInteger(1);
+  // The op itself would extend the sign, and does not order booleans.
+  if (!yieldsPosition(combiner) && (x.isUnsigned || isBoolean))
     x = r.cast(x, dtype);
+  else if (isBoolean)
+    x = r.cast(x, {r.b.getI8Type()});
+  combiner = adapt(combiner, x.getDType().type);
   Type total = isMean ? getAccumulatorType(dtype.type) : dtype.type;
   Node result{
       r.create<axis::ReduceOp>(combiner, x.value, axes, total).getResult(0),
@@ -71,7 +84,7 @@ static Nodes contract(Request &r, Node x, Node y, const Axes (&batch)[2],
     r.refuse() << "expected as many axes of one operand as of the other";
   if (!r)
     return {};
-  if (x.isUnsigned) {
+  if (x.isUnsigned || x.getDType().type.isInteger(1)) {
     x = r.cast(x, dtype);
     y = r.cast(y, dtype);
   }
@@ -116,72 +129,10 @@ static Nodes addScatter(Request &r) {
   std::optional<Combiner> combiner = findCombiner(name, x.isUnsigned);
   if (!name.empty() && !combiner)
     r.refuse() << "there is no combiner '" << name << "'";
+  if (combiner)
+    combiner = adapt(*combiner, x.getDType().type);
   return derive<axis::ScatterOp>(r, x, readIndices(r, updates, {}), axes,
                                  updates.value, combiner);
-}
-
-static Nodes addScan(Request &r) {
-  OpenScan scan{.inputs = {r.tensor()}};
-  scan.inputs.append(r.tensors());
-  scan.initial = r.tensors("init");
-  scan.axis = r.axis(scan.inputs[0].getRank(), 0);
-  scan.reverse = r.flag("reverse");
-  for (Node x : scan.inputs)
-    if (x.getRank() <= scan.axis)
-      r.refuse() << "expected an axis " << scan.axis << ", found "
-                 << x.value.getType();
-  r.finish();
-  if (!r)
-    return {};
-  auto draft =
-      axis::ScanOp::create(r.b, TypeRange(), getValues(scan.inputs),
-                           getValues(scan.initial), scan.axis, scan.reverse);
-  scan.step = &draft.getRegion().emplaceBlock();
-  Nodes arguments;
-  for (Node x : scan.inputs) {
-    RankedTensorType slice =
-        RankedTensorType::Builder(getTensorType(x.value)).dropDim(scan.axis);
-    arguments.push_back(x.with(scan.step->addArgument(slice, r.b.getLoc())));
-  }
-  for (Node x : scan.initial)
-    arguments.push_back(
-        x.with(scan.step->addArgument(x.value.getType(), r.b.getLoc())));
-  r.openScan(std::move(scan));
-  return arguments;
-}
-
-static Nodes addYield(Request &r) {
-  if (!r.closing) {
-    r.refuse() << "there is no scan to end";
-    return {};
-  }
-  OpenScan &scan = *r.closing;
-  Nodes results = r.tensors();
-  if (results.size() < scan.initial.size()) {
-    r.refuse() << "expected outputs and then " << scan.initial.size()
-               << " states, found " << results.size() << " tensors";
-    return {};
-  }
-  for (Node x : ArrayRef(results).drop_back(scan.initial.size()))
-    if (x.getRank() < scan.axis)
-      r.refuse() << "cannot stack " << x.value.getType() << " along axis "
-                 << scan.axis;
-  if (!r)
-    return {};
-  auto body = [&](OpBuilder &inner, Location, ValueRange, ValueRange) {
-    IRMapping clones;
-    clones.map(scan.step->getArguments(), inner.getBlock()->getArguments());
-    for (Operation &op : *scan.step)
-      inner.clone(op, clones);
-    return llvm::map_to_vector(
-        results, [&](Node x) { return clones.lookupOrDefault(x.value); });
-  };
-  auto op =
-      r.create<axis::ScanOp>(getValues(scan.inputs), getValues(scan.initial),
-                             scan.axis, scan.reverse, body);
-  for (auto [result, value] : llvm::zip_equal(results, op.getResults()))
-    result.value = value;
-  return results;
 }
 
 std::optional<Nodes> addAxis(Request &r) {
@@ -190,8 +141,6 @@ std::optional<Nodes> addAxis(Request &r) {
                   .Case("matmul", addMatmul)
                   .Case("scatter", addScatter)
                   .Case("mean", addReduce)
-                  .Case("scan", addScan)
-                  .Case("yield", addYield)
                   .Default(findCombiner(r.name, false) ? addReduce : nullptr);
   return rule ? std::optional(rule(r)) : std::nullopt;
 }

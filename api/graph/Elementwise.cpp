@@ -26,11 +26,14 @@ static constexpr Function kFunctions[] = {
     {"mul", 2, "arith.mulf", "arith.muli", "arith.muli", nullptr},
     {"div", 2, "arith.divf", nullptr, nullptr, nullptr},
     {"floordiv", 2, nullptr, "arith.floordivsi", "arith.divui", nullptr},
+    {"truncdiv", 2, nullptr, "arith.divsi", "arith.divui", nullptr},
     {"rem", 2, "arith.remf", "arith.remsi", "arith.remui", nullptr},
     {"pow", 2, "math.powf", "math.ipowi", nullptr, nullptr},
     {"maximum", 2, "arith.maximumf", "arith.maxsi", "arith.maxui", "arith.ori"},
     {"minimum", 2, "arith.minimumf", "arith.minsi", "arith.minui",
      "arith.andi"},
+    {"fmax", 2, "arith.maxnumf", "arith.maxsi", "arith.maxui", "arith.ori"},
+    {"fmin", 2, "arith.minnumf", "arith.minsi", "arith.minui", "arith.andi"},
     {"and", 2, nullptr, "arith.andi", "arith.andi", "arith.andi"},
     {"or", 2, nullptr, "arith.ori", "arith.ori", "arith.ori"},
     {"xor", 2, nullptr, "arith.xori", "arith.xori", "arith.xori"},
@@ -53,16 +56,8 @@ using ScalarFn = function_ref<Value(ImplicitLocOpBuilder &, ValueRange)>;
 
 /// A map of `function` over the tensors among `operands`, or else a scalar.
 static Value apply(Request &r, ArrayRef<Node> operands, ScalarFn function) {
-  SmallVector<Sizes> shapes;
-  SmallVector<Value> scalars, inputs;
-  for (Node x : operands) {
-    shapes.push_back(r.getSizes(x));
-    scalars.push_back(x.value);
-  }
-  Sizes shape = r.broadcast(shapes);
-  for (Node x : operands)
-    if (x.isTensor())
-      inputs.push_back(r.expand(x, shape).value);
+  SmallVector<Value> scalars = getValues(operands);
+  SmallVector<Value> inputs = r.broadcastTensors(operands);
   if (!r)
     return operands[0].value;
   if (inputs.empty()) {
@@ -254,15 +249,38 @@ static Nodes addUpstream(Request &r, StringRef op) {
            dtype.isUnsigned}};
 }
 
+static Nodes addCast(Request &r) {
+  const FritOperand *x = r.take();
+  DType dtype = r.dtype();
+  if (x && x->kind != FRIT_OPERAND_NODE)
+    return {{r.getScalar(*x, dtype), dtype.isUnsigned}};
+  return {r.cast(x ? r.getNode(*x) : r.getTensor(x), dtype)};
+}
+
+static Nodes addCheck(Request &r) {
+  SmallVector<const FritOperand *> given = r.takeAll();
+  StringRef message = r.string("message");
+  bool isIndex = r.flag("out_of_range");
+  if (given.size() != 2 || message.empty()) {
+    r.refuse() << "expected a value, a condition and a 'message'";
+    return {};
+  }
+  Node x = r.getNode(*given[0]), holds = r.getNode(*given[1]);
+  auto check = [&](ImplicitLocOpBuilder &b, ValueRange scalars) -> Value {
+    return pw::CheckOp::create(b, scalars[0].getType(), scalars[0], scalars[1],
+                               message, isIndex);
+  };
+  return {x.with(apply(r, {x, holds}, check))};
+}
+
 std::optional<Nodes> addElementwise(Request &r) {
   for (const Function &function : kFunctions)
     if (function.name == r.name)
       return addFunction(r, function);
-  if (r.name == "cast") {
-    const FritOperand *x = r.take();
-    Node node = x ? r.getNode(*x) : r.getTensor(x);
-    return Nodes{r.cast(node, r.dtype())};
-  }
+  if (r.name == "cast")
+    return addCast(r);
+  if (r.name == "check")
+    return addCheck(r);
   std::string op = r.name.starts_with("arith.") || r.name.starts_with("math.")
                        ? r.name.str()
                        : "math." + r.name.str();

@@ -32,16 +32,47 @@ const Node *Graph::find(FritNode node) const {
   return index < nodes.size() && nodes[index].value ? &nodes[index] : nullptr;
 }
 
+/// Goes through the sizes that follow `last` in `block`. Erases those that
+/// nothing reads, and moves the others out of each of the first `depth` bodies
+/// on which they do not depend. The host then computes them, and their nodes
+/// outlast the body.
+void Graph::hoistSizes(Block &block, Operation *last, ArrayRef<Node> results,
+                       size_t depth) {
+  SmallVector<Operation *> sizes;
+  auto first = last ? std::next(last->getIterator()) : block.begin();
+  for (Operation &op : llvm::make_range(first, block.end()))
+    if (op.getNumResults() == 1 && op.getResult(0).getType().isIndex())
+      sizes.push_back(&op);
+
+  for (Operation *&size : llvm::reverse(sizes))
+    if (size->use_empty() &&
+        !llvm::is_contained(getValues(results), size->getResult(0)))
+      std::exchange(size, nullptr)->erase();
+  llvm::erase(sizes, nullptr);
+
+  for (Operation *size : sizes) {
+    for (const OpenBody &body :
+         llvm::reverse(ArrayRef(bodies).take_front(depth))) {
+      if (llvm::any_of(size->getOperands(), [&](Value operand) {
+            return operand.getParentBlock() == body.block;
+          }))
+        break;
+      size->moveBefore(body.block->getParentOp());
+    }
+  }
+}
+
 FailureOr<ArrayRef<FritNode>> Graph::add(const FritOp &op) {
-  std::optional<OpenScan> closing;
+  std::optional<OpenBody> closing;
   OwningOpRef<Operation *> draft;
-  if (op.name == StringRef("yield") && !scans.empty()) {
-    closing = std::move(scans.back());
-    scans.pop_back();
-    draft = closing->step->getParentOp();
+  if (op.name == StringRef("yield") && !bodies.empty()) {
+    closing = std::move(bodies.back());
+    bodies.pop_back();
+    draft = closing->block->getParentOp();
     draft->remove();
   }
-  Block *block = scans.empty() ? &function->front() : scans.back().step;
+  size_t depth = bodies.size();
+  Block *block = bodies.empty() ? &function->front() : bodies.back().block;
   Operation *last = block->empty() ? nullptr : &block->back();
   MLIRContext *context = &compiler.getContext();
   Request request(
@@ -52,20 +83,24 @@ FailureOr<ArrayRef<FritNode>> Graph::add(const FritOp &op) {
   request.closing = std::move(closing);
 
   std::optional<Nodes> results;
-  for (auto apply : {addSource, addView, addAxis, addFused, addElementwise})
+  for (auto apply :
+       {addSource, addView, addBody, addAxis, addFused, addElementwise})
     if (!results)
       results = apply(request);
   if (!results)
     request.refuse() << "there is no such op";
   request.finish();
   if (request.closing)
-    std::fill(nodes.begin() + request.closing->firstNode, nodes.end(), Node());
+    for (Node &node : llvm::drop_begin(nodes, request.closing->firstNode))
+      if (node.value && node.value.getParentBlock() == request.closing->block)
+        node = Node();
   if (!request) {
     while (!block->empty() && &block->back() != last)
       block->back().erase();
     return failure();
   }
 
+  hoistSizes(*block, last, *results, depth);
   latest.clear();
   for (Node result : *results) {
     latest.push_back(serial + nodes.size());
@@ -75,8 +110,9 @@ FailureOr<ArrayRef<FritNode>> Graph::add(const FritOp &op) {
 }
 
 FailureOr<std::string> Graph::print(ArrayRef<FritNode> results) {
-  if (!scans.empty())
-    return emitError(function->getLoc(), "a scan has had no 'yield'");
+  if (!bodies.empty())
+    return emitError(bodies.back().block->getParentOp()->getLoc(),
+                     "this op's body has had no 'yield'");
   IRMapping clones;
   OwningOpRef<func::FuncOp> copy = function->clone(clones);
   auto b = OpBuilder::atBlockEnd(&copy->front());
@@ -91,13 +127,23 @@ FailureOr<std::string> Graph::print(ArrayRef<FritNode> results) {
   func::ReturnOp::create(b, copy->getLoc(), values);
   copy->setType(b.getFunctionType(copy->getArgumentTypes(),
                                   ValueRange(values).getTypes()));
-  for (auto [index, result] : llvm::enumerate(results))
+  SmallVector<DictionaryAttr> declared;
+  for (FritNode result : results) {
+    NamedAttrList attributes(outputs.lookup(result - serial));
     if (find(result)->isUnsigned)
-      copy->setResultAttr(index, Signature::kUnsigned, b.getUnitAttr());
+      attributes.set(Signature::kUnsigned, b.getUnitAttr());
+    declared.push_back(attributes.getDictionary(b.getContext()));
+  }
+  copy->setAllResultAttrs(declared);
+  if (failed(Signature::read(*copy)))
+    return failure();
 
+  // Each op was verified as it was added.
   std::string text;
   llvm::raw_string_ostream stream(text);
-  copy->print(stream, OpPrintingFlags().enableDebugInfo().useLocalScope());
+  copy->print(
+      stream,
+      OpPrintingFlags().enableDebugInfo().useLocalScope().assumeVerified());
   return text + "\n";
 }
 

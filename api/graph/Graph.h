@@ -44,14 +44,15 @@ struct Node {
 };
 using Nodes = SmallVector<Node, 2>;
 
-/// A scan whose step is being written.
-struct OpenScan {
-  Nodes inputs, initial;
-  int64_t axis;
-  bool reverse;
-  /// The body of a draft of the scan, which has no results yet.
-  Block *step;
-  /// The nodes from this one on end with the step.
+class Request;
+
+/// The body of a map, a scan or a derivative, until "yield" ends it.
+struct OpenBody {
+  /// It belongs to a draft of the op, which has no results.
+  Block *block;
+  /// Creates the op, given the block and what it yields.
+  std::function<Nodes(Request &, Block &, Nodes)> close;
+  /// No earlier node is in the block.
   size_t firstNode;
 };
 
@@ -61,7 +62,7 @@ public:
 
   /// The results last until the next call.
   FailureOr<ArrayRef<FritNode>> add(const FritOp &op);
-  /// Null if the node is not of this graph, or was part of a scan's step.
+  /// Null if the node is not of this graph, or was in a body that has ended.
   const Node *find(FritNode node) const;
   /// The MLIR of a function that returns `results`.
   FailureOr<std::string> print(ArrayRef<FritNode> results);
@@ -71,12 +72,18 @@ public:
 private:
   friend class Request;
 
+  void hoistSizes(Block &block, Operation *last, ArrayRef<Node> results,
+                  size_t depth);
+
   Compiler compiler;
   OwningOpRef<func::FuncOp> function;
   /// The upper half of each FritNode.
   uint64_t serial;
   std::vector<Node> nodes;
-  std::vector<OpenScan> scans;
+  /// What "output" has declared of a node, by its position in `nodes`.
+  DenseMap<size_t, DictionaryAttr> outputs;
+  /// From the outermost to the innermost.
+  std::vector<OpenBody> bodies;
   SmallVector<FritNode> latest;
 };
 

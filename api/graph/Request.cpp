@@ -33,6 +33,8 @@ Request::Request(Graph &graph, const FritOp &op, Location loc, Block *block)
       graph(graph),
       left(llvm::make_pointer_range(ArrayRef(op.operands, op.numOperands))) {
   b.setInsertionPointToEnd(block);
+  if (StringRef label = string("label"); !label.empty())
+    b.setLoc(NameLoc::get(b.getStringAttr(label), loc));
 }
 
 InFlightDiagnostic Request::refuse() {
@@ -80,7 +82,7 @@ Node Request::getNode(const FritOperand &operand) {
   else if (const Node *node = graph.find(operand.node))
     return *node;
   else
-    refuse() << "found a node of another graph, or of a scan's finished step";
+    refuse() << "found a node of another graph, or of a finished step or body";
   return getTensor(nullptr);
 }
 
@@ -226,6 +228,14 @@ Sizes Request::broadcast(ArrayRef<Sizes> shapes) {
   return result;
 }
 
+SmallVector<Value> Request::broadcastTensors(ArrayRef<Node> nodes) {
+  auto tensors = llvm::filter_to_vector(nodes, std::mem_fn(&Node::isTensor));
+  Sizes shape = broadcast(
+      llvm::map_to_vector(tensors, [&](Node x) { return getSizes(x); }));
+  return llvm::map_to_vector(tensors,
+                             [&](Node x) { return expand(x, shape).value; });
+}
+
 Node Request::expand(Node x, ArrayRef<OpFoldResult> sizes) {
   if (llvm::equal(x.getShape(), decomposeMixedValues(sizes).first))
     return x;
@@ -238,7 +248,7 @@ Node Request::expand(Node x, ArrayRef<OpFoldResult> sizes) {
 
 Node Request::addArgument(Type type, bool isUnsigned,
                           NamedAttrList attributes) {
-  func::FuncOp function = *graph.function;
+  func::FuncOp function = getFunction();
   if (isUnsigned)
     attributes.set(Signature::kUnsigned, b.getUnitAttr());
   (void)function.insertArgument(function.getNumArguments(), type,
@@ -247,9 +257,20 @@ Node Request::addArgument(Type type, bool isUnsigned,
   return {function.getArguments().back(), isUnsigned};
 }
 
-void Request::openScan(OpenScan scan) {
-  scan.firstNode = graph.nodes.size();
-  graph.scans.push_back(std::move(scan));
+void Request::declareOutput(NamedAttrList attributes) {
+  graph.outputs[graph.nodes.size()] = attributes.getDictionary(b.getContext());
+}
+
+Nodes Request::openBody(StringRef op, ArrayRef<Node> like, TypeRange types,
+                        decltype(OpenBody::close) close) {
+  OperationState draft(b.getLoc(), op);
+  Block &block = draft.addRegion()->emplaceBlock();
+  b.OpBuilder::create(draft);
+  graph.bodies.push_back({&block, std::move(close), graph.nodes.size()});
+  Nodes arguments;
+  for (auto [x, type] : llvm::zip_equal(like, types))
+    arguments.push_back(x.with(block.addArgument(type, b.getLoc())));
+  return arguments;
 }
 
 } // namespace frit::graph

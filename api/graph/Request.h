@@ -57,18 +57,26 @@ public:
   Sizes getSizes(Node x);
   /// The shape that all of `shapes` broadcast to.
   Sizes broadcast(ArrayRef<Sizes> shapes);
+  /// Expands the tensors among `nodes` to one shape, and returns them.
+  SmallVector<Value> broadcastTensors(ArrayRef<Node> nodes);
   Node expand(Node x, ArrayRef<OpFoldResult> sizes);
   /// A number or a scalar node, as a scalar of type `dtype`.
   Value getScalar(const FritOperand &operand, DType dtype);
   Node cast(Node x, DType dtype);
 
+  func::FuncOp getFunction() { return *graph.function; }
   Node addArgument(Type type, bool isUnsigned, NamedAttrList attributes);
-  void openScan(OpenScan scan);
+  /// Gives the op's one result `attributes`, for when it is returned.
+  void declareOutput(NamedAttrList attributes);
+  /// Later ops go into the body of a draft of `op`, until "yield" calls
+  /// `close`. Returns the body's arguments, which have the signs of `like`.
+  Nodes openBody(StringRef op, ArrayRef<Node> like, TypeRange types,
+                 decltype(OpenBody::close) close);
 
   StringRef name;
   ImplicitLocOpBuilder b;
-  /// For "yield": the scan that it ends.
-  std::optional<OpenScan> closing;
+  /// For "yield": the body that it ends.
+  std::optional<OpenBody> closing;
 
 private:
   int64_t getAxis(int64_t given, int64_t rank);

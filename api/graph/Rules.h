@@ -14,6 +14,7 @@ using Rule = Nodes (*)(Request &);
 /// Each applies the request if its name is one of theirs.
 std::optional<Nodes> addSource(Request &r);
 std::optional<Nodes> addView(Request &r);
+std::optional<Nodes> addBody(Request &r);
 std::optional<Nodes> addAxis(Request &r);
 std::optional<Nodes> addFused(Request &r);
 std::optional<Nodes> addElementwise(Request &r);
@@ -21,6 +22,21 @@ std::optional<Nodes> addElementwise(Request &r);
 inline SmallVector<Value> getValues(ArrayRef<Node> nodes) {
   return llvm::map_to_vector(nodes, [](Node x) { return x.value; });
 }
+
+/// The nodes for `values`, with the signs of `like`.
+inline Nodes withValues(Nodes like, ValueRange values) {
+  for (auto [node, value] : llvm::zip_equal(like, values))
+    node.value = value;
+  return like;
+}
+
+/// Copies the ops of `block` to `b`, with `arguments` in the place of its own.
+/// Returns what `results` have become.
+SmallVector<Value> cloneBody(OpBuilder &b, Block &block, ValueRange arguments,
+                             ValueRange results, IRMapping clones = {});
+
+/// The rule of "vjp" and "jvp".
+Nodes addDerivative(Request &r);
 
 inline Value getIndex(Request &r, OpFoldResult size) {
   return getValueOrCreateConstantIndexOp(r.b, r.b.getLoc(), size);

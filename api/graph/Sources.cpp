@@ -1,4 +1,4 @@
-// The graph's inputs, constants and sizes.
+// The graph's signature, constants and sizes.
 
 #include "api/graph/Rules.h"
 #include "dialects/common/Verify.h"
@@ -9,38 +9,107 @@
 
 namespace frit::graph {
 
-static Nodes addInput(Request &r) {
+/// Integers, of which FRIT_DYNAMIC stands for one that only a call knows.
+static SmallVector<int64_t> readExtents(Request &r, StringRef key) {
+  SmallVector<int64_t> all;
+  for (const FritOperand *each : r.takeAll(key)) {
+    bool isDynamic =
+        each->kind == FRIT_OPERAND_INTEGER && each->integer == FRIT_DYNAMIC;
+    all.push_back(isDynamic ? ShapedType::kDynamic : r.getInteger(*each));
+    if (!isDynamic && all.back() < 0)
+      r.refuse() << "expected nothing negative in '" << key << "', found "
+                 << all.back();
+  }
+  return all;
+}
+
+static NamedAttrList readName(Request &r) {
   NamedAttrList attributes;
   if (StringRef name = r.string("name"); !name.empty())
     attributes.set(Signature::kName, r.b.getStringAttr(name));
+  return attributes;
+}
+
+/// Replaces what `attributes` say of the memory of a tensor of type `type`.
+/// `Graph::print` verifies them.
+static void readLayout(Request &r, RankedTensorType type,
+                       NamedAttrList &attributes) {
+  SmallVector<int64_t> strides = readExtents(r, "strides");
+  bool isAnyView = r.flag("strided");
+  if (isAnyView && !strides.empty())
+    r.refuse() << "expected 'strided' or 'strides', found both";
+  if (isAnyView)
+    strides.assign(type.getRank(), ShapedType::kDynamic);
+  int64_t alignment = r.integer(
+      "align",
+      isAnyView ? llvm::divideCeil(type.getElementTypeBitWidth(), 8) : 0);
+
+  for (StringRef name :
+       {Signature::kLayout, Signature::kAlign, Signature::kDonated})
+    attributes.erase(name);
+  if (!strides.empty())
+    attributes.set(Signature::kLayout,
+                   StridedLayoutAttr::get(r.b.getContext(), 0, strides));
+  if (alignment != 0)
+    attributes.set(Signature::kAlign, r.b.getI64IntegerAttr(alignment));
+  if (r.flag("donated"))
+    attributes.set(Signature::kDonated, r.b.getUnitAttr());
+}
+
+static Nodes addInput(Request &r) {
+  NamedAttrList attributes = readName(r);
   DType dtype = r.dtype();
   Type type = dtype.type;
   if (!r.flag("scalar")) {
-    SmallVector<int64_t> shape;
-    for (const FritOperand *each : r.takeAll("shape")) {
-      bool isDynamic =
-          each->kind == FRIT_OPERAND_INTEGER && each->integer == FRIT_DYNAMIC;
-      shape.push_back(isDynamic ? ShapedType::kDynamic : r.getInteger(*each));
-      if (!isDynamic && shape.back() < 0)
-        r.refuse() << "expected no negative extent, found " << shape.back();
-    }
+    SmallVector<int64_t> shape = readExtents(r, "shape");
     if (type.isIndex())
       r.refuse() << "only a scalar can be an index";
     if (!r)
       return {};
-    if (r.flag("donated"))
-      attributes.set(Signature::kDonated, r.b.getUnitAttr());
-    if (r.flag("strided")) {
-      SmallVector<int64_t> strides(shape.size(), ShapedType::kDynamic);
-      attributes.set(Signature::kLayout,
-                     StridedLayoutAttr::get(r.b.getContext(), 0, strides));
-      attributes.set(Signature::kAlign, r.b.getI64IntegerAttr(llvm::divideCeil(
-                                            type.getIntOrFloatBitWidth(), 8)));
-    }
-    type = RankedTensorType::get(shape, type);
+    auto tensor = RankedTensorType::get(shape, type);
+    readLayout(r, tensor, attributes);
+    if (SmallVector<int64_t> hints = readExtents(r, "hints"); !hints.empty())
+      attributes.set("frit.hints", r.b.getDenseI64ArrayAttr(hints));
+    type = tensor;
   }
   r.finish();
   return r ? Nodes{r.addArgument(type, dtype.isUnsigned, attributes)} : Nodes();
+}
+
+static Nodes addLayout(Request &r) {
+  Node x = r.tensor();
+  func::FuncOp function = r.getFunction();
+  auto input = dyn_cast<BlockArgument>(x.value);
+  if (!input || input.getOwner() != &function.front()) {
+    r.refuse() << "expected an input of the graph, found another node";
+    return {};
+  }
+  NamedAttrList attributes(function.getArgAttrDict(input.getArgNumber()));
+  readLayout(r, getTensorType(input), attributes);
+  r.finish();
+  if (r)
+    function.setArgAttrs(input.getArgNumber(), attributes.getAttrs());
+  return {};
+}
+
+static Nodes addOutput(Request &r) {
+  Node x = r.tensor();
+  NamedAttrList attributes = readName(r);
+  readLayout(r, getTensorType(x.value), attributes);
+  r.finish();
+  if (r)
+    r.declareOutput(attributes);
+  return {x};
+}
+
+static Nodes addFunctionName(Request &r) {
+  StringRef name = r.string("name");
+  if (name.empty())
+    r.refuse() << "expected a 'name', found none";
+  r.finish();
+  if (r)
+    r.getFunction().setName(name);
+  return {};
 }
 
 static Type getType(Builder &b, DLDataType type) {
@@ -122,6 +191,9 @@ static Nodes addSize(Request &r) {
 std::optional<Nodes> addSource(Request &r) {
   Rule rule = llvm::StringSwitch<Rule>(r.name)
                   .Case("input", addInput)
+                  .Case("layout", addLayout)
+                  .Case("output", addOutput)
+                  .Case("function", addFunctionName)
                   .Case("constant", addConstant)
                   .Case("full", addFull)
                   .Case("iota", addIota)

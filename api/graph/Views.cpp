@@ -150,7 +150,11 @@ SmallVector<Value> readIndices(Request &r, Node like, ArrayRef<int64_t> free) {
 static Nodes addGather(Request &r) {
   Node x = r.tensor();
   SmallVector<int64_t> axes = r.axes(x.getRank());
-  return derive<view::GatherOp>(r, x, readIndices(r, x, axes), axes);
+  bool isStrict = r.flag("strict");
+  Nodes read = derive<view::GatherOp>(r, x, readIndices(r, x, axes), axes);
+  if (r && isStrict)
+    read[0].value.getDefiningOp()->setAttr("view.strict", r.b.getUnitAttr());
+  return read;
 }
 
 std::optional<Nodes> addView(Request &r) {

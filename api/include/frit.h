@@ -142,8 +142,8 @@ typedef struct {
 FRIT_API FritStatus fritGraphDescribe(const FritGraph *graph, FritNode node,
                                       FritNodeInfo *info);
 
-/// Gives the source for fritCompile: the MLIR of a function "main" that takes
-/// the graph's inputs in their order and returns `results`.
+/// Gives the source for fritCompile: the MLIR of a function, by default "main",
+/// that takes the graph's inputs in their order and returns `results`.
 FRIT_API FritStatus fritGraphPrint(FritGraph *graph, const FritNode *results,
                                    size_t numResults, FritArtifact **artifact);
 

@@ -3,6 +3,7 @@
 #include "dialects/kernel/Signature.h"
 
 #include "dialects/common/Scalars.h"
+#include "dialects/common/Verify.h"
 #include "dialects/kernel/KernelOps.h"
 
 #include "llvm/ADT/StringSet.h"
@@ -62,6 +63,17 @@ static LogicalResult readLayout(Attribute value, bool isResult,
   return success();
 }
 
+/// Whether `value` holds one size for each run-time extent of `type`.
+static bool areHintsFor(Attribute value, Type type) {
+  auto tensor = dyn_cast<RankedTensorType>(type);
+  auto hints = dyn_cast<DenseI64ArrayAttr>(value);
+  return tensor && hints &&
+         std::cmp_equal(hints.size(), tensor.getNumDynamicDims()) &&
+         llvm::all_of(hints.asArrayRef(), [](int64_t hint) {
+           return hint >= 0 && hint <= kMaxStaticSize;
+         });
+}
+
 static LogicalResult readAttribute(NamedAttribute attribute, bool isResult,
                                    Parameter &parameter, ErrorEmitter error) {
   StringRef name = attribute.getName();
@@ -96,6 +108,13 @@ static LogicalResult readAttribute(NamedAttribute attribute, bool isResult,
       return error() << "cannot be donated: 'frit.donated' marks a tensor "
                         "argument, and takes no value";
     parameter.donated = true;
+  } else if (name == "frit.hints") {
+    if (isResult || !areHintsFor(value, parameter.type))
+      return error()
+             << "needs to be a tensor argument, with a likely size from "
+                "0 to 2^48 for each run-time extent in 'frit.hints', "
+                "found "
+             << value << " for " << parameter.type;
   } else if (name.starts_with("frit.")) {
     return error() << "has the unknown attribute '" << name
                    << "': expected frit.name, frit.layout, frit.align, "

@@ -36,6 +36,11 @@ def cumsum(x):
     return ops.scan(lambda a, s: [s + a] * 2, [x], [x.graph.full([6], 0, "f32")])[0]
 
 
+def fmax_of_logs(x, w):
+    with np.errstate(invalid="ignore"):
+        return np.fmax(np.log(x), np.log(w))
+
+
 # Each on nodes, and on arrays.
 CASES = [
     same(lambda x, w, **_: (2 - x * w) / (1 + abs(x)) ** 1.5),
@@ -82,6 +87,27 @@ CASES = [
     (lambda x, **_: x.graph.iota(x.shape, 0), lambda x, **_: np.indices(x.shape, np.int32)[0]),
     (lambda x, **_: ops.contract(x, x, lhs_over=0, rhs_over=0), lambda x, **_: x.T @ x),
     (lambda x, **_: cumsum(x), lambda x, **_: x.cumsum(0)),
+    same(lambda u, **_: (u > 127).min(0) ^ (u > 250).max(0)),
+    same(lambda u, **_: (u > 127).argmax(1)),
+    (lambda i, **_: i.apply("truncdiv", -4), lambda i, **_: (i / -4).astype(np.int32)),
+    (lambda x, w, **_: x.log().apply("fmax", w.log()), lambda x, w, **_: fmax_of_logs(x, w)),
+    (
+        lambda x, w, **_: ops.map(lambda a, b: [a * b + x.shape[0], a], x, w)[0],
+        lambda x, w, **_: x * w + 5,
+    ),
+    (
+        lambda x, w, **_: ops.vjp(lambda v: (x * v).sin().sum(1), [w], [x.sum(1)])[0],
+        lambda x, w, **_: x.sum(1) @ (np.cos(x * w) * x),
+    ),
+    (
+        lambda x, w, **_: ops.jvp(lambda a, b: a * b.exp(), [x, w], [x * x, w])[1],
+        lambda x, w, **_: (x * x + x * w) * np.exp(w),
+    ),
+    # The inner function reads `w` both as its argument and as a constant.
+    (
+        lambda w, **_: ops.jvp(lambda a: ops.vjp(lambda b: b * b * b * w, [a], [a]), [w], [w])[1],
+        lambda w, **_: 9 * w**4,
+    ),
 ]
 
 
@@ -161,6 +187,14 @@ MISTAKES = [
     (lambda x, **_: x.apply("sort"), "sort: there is no such op"),
     (lambda x, **_: x + frit.Graph().scalar("s", "f32"), "a node of another graph"),
     (lambda x, w, **_: ops.scan(lambda a, s: [a.to("f16")], [x], [w]), "'axis.scan' op"),
+    (lambda x, **_: ops.map(lambda a: a.to("f8"), x), "found 'f8'"),
+    (lambda x, **_: ops.map(lambda a: x + a, x), "expected an element of a tensor"),
+    (lambda x, w, **_: ops.vjp(lambda a: a * a, [x], [w]), "expected a seed of type"),
+    (lambda x, **_: ops.jvp(lambda a: a * a, [x], [x, x]), "expected 1 seeds, found 2"),
+    (lambda x, i, **_: ops.vjp(lambda a: a.to("f32"), [i], [x]), "expected floats in argument"),
+    (lambda x, **_: x.check(x, "no"), "'pw.check' op operand #1 must be 1-bit"),
+    (lambda x, **_: x.graph.set_layout(-x), "expected an input of the graph"),
+    (lambda x, **_: x.graph.input("y", "f32", [2], strides=[-1]), "nothing negative in 'strides'"),
 ]
 
 
@@ -193,7 +227,7 @@ def test_no_list_of_operands_aborts():
             try:
                 graph.apply(op, *operands, **options)
                 added += 1
-                if op == "scan":
+                if op in ("map", "scan", "vjp", "jvp"):
                     graph.apply("yield", *operands)
             except frit.CompileError:
                 pass
@@ -207,6 +241,54 @@ def test_a_node_of_a_scans_step_ends_with_it():
     ops.scan(lambda a, s: [escaped.append(a) or s + a], [x], [w])
     with pytest.raises(frit.CompileError, match="finished step"):
         escaped[0] + 1
+
+
+def test_a_size_outlasts_the_body_that_asks_for_it():
+    graph = frit.Graph()
+    x, sizes = declare(graph)["x"], []
+    y = ops.map(lambda a: sizes.append(x.shape[0] * 3) or a * sizes[0], x)
+    found = graph.compile(y.reshape(sizes[0], 2))(**ARRAYS)
+    np.testing.assert_array_equal(found, ARRAYS["x"].reshape(15, 2) * 15)
+
+
+def test_layouts_are_declared_and_can_be_changed():
+    graph = frit.Graph("turn")
+    x = graph.input("x", "f32", [5, 6], strides=[None, 2], align=4)
+    y = graph.output(-x, "y", strides=[1, 5])
+    wide = np.repeat(ARRAYS["x"], 2, 1)
+    turn = graph.compile(y)["turn"]
+    assert turn.results[0].name == "y" and turn(wide[:, ::2]).strides == (4, 20)
+    np.testing.assert_array_equal(turn(wide[:, ::2]), -ARRAYS["x"])
+    graph.set_layout(x, donated=True)
+    own = ARRAYS["x"].copy()
+    assert graph.compile(-x)(own) is own
+    np.testing.assert_array_equal(own, -ARRAYS["x"])
+
+
+def test_hints_are_printed_and_verified():
+    graph = frit.Graph()
+    x = graph.input("x", "f32", [None, 6], hints=[4096])
+    assert "frit.hints = array<i64: 4096>" in graph.source(x)
+    np.testing.assert_array_equal(graph.compile(-x)(ARRAYS["x"]), -ARRAYS["x"])
+    graph.input("y", "f32", [None, None], hints=[3])
+    line = sys._getframe().f_lineno - 1
+    with pytest.raises(frit.CompileError, match=f":{line}:.*for each run-time extent"):
+        graph.source(x)
+
+
+def test_a_failed_check_has_the_graphs_location():
+    graph = frit.Graph()
+    x, i = graph.input("x", "f32", [3]), graph.input("i", "i32", [1])
+    graph.location = "first_layer"
+    positive = x.check(x > 0, "expected positive numbers")
+    graph.location = ("model.onnx", 7)
+    discarded = ops.where(i < 3, x.apply("gather", axes=0, indices=i, strict=True), 0)
+    module, ones = graph.compile(positive, discarded), np.ones(3, np.float32)
+    np.testing.assert_array_equal(module(ones, np.int32([2]))[0], ones)
+    with pytest.raises(frit.CheckError, match=r"first_layer.*expected positive numbers"):
+        module(-ones, np.int32([2]))
+    with pytest.raises(frit.IndexRangeError, match=r"model\.onnx:7"):
+        module(ones, np.int32([3]))
 
 
 def test_jit_compiles_once_for_each_kind_of_call():

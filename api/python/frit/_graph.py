@@ -38,11 +38,15 @@ def spell_dtype(dtype: Any) -> str:
     return _SPELLINGS.get(name, name)
 
 
-def _find_caller() -> tuple[bytes, int]:
+def _find_caller() -> tuple[str, int]:
     frame = sys._getframe()
     while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
         frame = frame.f_back
-    return os.fsencode(frame.f_code.co_filename), frame.f_lineno
+    return frame.f_code.co_filename, frame.f_lineno
+
+
+def _mark_dynamic(sizes: Sequence[int | None] | None) -> list[int]:
+    return [DYNAMIC if size is None else size for size in sizes or ()]
 
 
 class Graph:
@@ -52,8 +56,12 @@ class Graph:
     # The module's globals may be gone by the time that a graph is collected.
     _release = staticmethod(lib.fritGraphRelease)
 
-    def __init__(self) -> None:
+    def __init__(self, name: str = "main") -> None:
         self._handle = create(lib.fritGraphCreate)
+        #: How errors and reports name the ops that are added from now on: by a label, by a file
+        #: and a line, or, for None, by the line of Python that adds each.
+        self.location: str | tuple[str, int] | None = None
+        self.apply("function", name=name)
 
     def __del__(self) -> None:
         self._release(self._handle)
@@ -93,11 +101,29 @@ class Graph:
             if value is not None:
                 values = value if isinstance(value, list | tuple | range) else [value]
                 encoded += [self._encode(key, each) for each in values]
+        file, line = None, 0
+        if isinstance(self.location, str):
+            encoded.append(self._encode("label", self.location))
+        else:
+            path, line = self.location or _find_caller()
+            file = os.fsencode(path)
         array = (_library.Operand * len(encoded))(*encoded)
-        request = _library.Op(op.encode(), array, len(encoded), *_find_caller())
+        request = _library.Op(op.encode(), array, len(encoded), file, line)
         results, count = POINTER(c_uint64)(), c_size_t()
         check(lib.fritGraphAdd(self._handle, request, byref(results), byref(count)))
         return [Node(self, each) for each in results[: count.value]]
+
+    def apply_with_body(
+        self, op: str, body: Callable[..., Any], /, *operands: Operand, **options: Any
+    ) -> list[Node]:
+        """Adds a "map", "scan", "vjp" or "jvp". `body` gives a node, or a sequence of them."""
+        arguments = self.apply(op, *operands, **options)
+        try:
+            yielded = body(*arguments)
+        except BaseException:
+            self.apply("yield", discard=True)
+            raise
+        return self.apply("yield", *(yielded if isinstance(yielded, Sequence) else [yielded]))
 
     def input(
         self,
@@ -107,11 +133,39 @@ class Graph:
         *,
         donated: bool = False,
         strided: bool = False,
+        strides: Sequence[int | None] | None = None,
+        align: int | None = None,
+        hints: Sequence[int] | None = None,
     ) -> Node:
-        """A tensor argument. An extent of None is known only at run time."""
-        extents = [DYNAMIC if extent is None else extent for extent in shape]
-        flags = dict(donated=donated, strided=strided)
-        return self.apply("input", name=name, dtype=dtype, shape=extents, **flags)[0]
+        """A tensor argument. An extent or a stride of None is known only at run time.
+
+        `hints` has a likely value for each run-time extent.
+        """
+        layout = dict(donated=donated, strided=strided, strides=_mark_dynamic(strides), align=align)
+        extents = _mark_dynamic(shape)
+        return self.apply("input", name=name, dtype=dtype, shape=extents, hints=hints, **layout)[0]
+
+    def set_layout(
+        self,
+        x: Node,
+        *,
+        donated: bool = False,
+        strides: Sequence[int | None] | None = None,
+        align: int | None = None,
+    ) -> None:
+        """Declares anew how the input `x` lies in memory, for the next `source` or `compile`."""
+        self.apply("layout", x, donated=donated, strides=_mark_dynamic(strides), align=align)
+
+    def output(
+        self,
+        x: Node,
+        name: str = "",
+        *,
+        strides: Sequence[int] | None = None,
+        align: int | None = None,
+    ) -> Node:
+        """`x`, with the name and the layout that it is to have as a result."""
+        return self.apply("output", x, name=name, strides=strides, align=align)[0]
 
     def scalar(self, name: str, dtype: Any) -> Node:
         """A scalar argument. One of type "index" is a size."""
@@ -245,6 +299,10 @@ class Node:
 
     def to(self, dtype: Any) -> Node:
         return self.apply("cast", dtype=dtype)
+
+    def check(self, holds: Node, message: str, *, out_of_range: bool = False) -> Node:
+        """The same values. Where one is computed and `holds` is false, the call fails."""
+        return self.apply("check", holds, message=message, out_of_range=out_of_range)
 
     # Views.
 

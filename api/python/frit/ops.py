@@ -14,10 +14,13 @@ def _find_graph(operands: Sequence[Operand]) -> Graph:
     raise ArgumentError("expected a node among the operands, found none")
 
 
+def _unpack(results: list[Node]) -> Any:
+    return results[0] if len(results) == 1 else tuple(results)
+
+
 def apply(op: str, /, *operands: Operand, **options: Any) -> Any:
     """Adds any op to the graph of its operands. Gives its result, or a tuple of several."""
-    results = _find_graph([*operands, *options.values()]).apply(op, *operands, **options)
-    return results[0] if len(results) == 1 else tuple(results)
+    return _unpack(_find_graph([*operands, *options.values()]).apply(op, *operands, **options))
 
 
 def _named(op: str) -> Callable[..., Any]:
@@ -66,5 +69,30 @@ def scan(
     next states.
     """
     graph = _find_graph([*inputs, *init])
-    arguments = graph.apply("scan", *inputs, init=init, axis=axis, reverse=reverse)
-    return graph.apply("yield", *step(*arguments))
+    return graph.apply_with_body("scan", step, *inputs, init=init, axis=axis, reverse=reverse)
+
+
+def map(function: Callable[..., Any], *tensors: Operand, approximate: bool = False) -> Any:
+    """One op that applies `function` of scalars to the elements of `tensors`, which broadcast.
+
+    With `approximate`, a target may use its cheaper divisions and transcendentals.
+    """
+    graph = _find_graph(tensors)
+    return _unpack(graph.apply_with_body("map", function, *tensors, approximate=approximate))
+
+
+def vjp(
+    function: Callable[..., Any], primals: Sequence[Operand], cotangents: Sequence[Operand]
+) -> list[Node]:
+    """The gradient for each of `primals`, given a cotangent for each float result of `function`.
+
+    Any other node that `function` reads counts as a constant.
+    """
+    return _find_graph(primals).apply_with_body("vjp", function, *primals, seeds=cotangents)
+
+
+def jvp(
+    function: Callable[..., Any], primals: Sequence[Operand], tangents: Sequence[Operand]
+) -> list[Node]:
+    """The results of `function`, and then the tangent of each float one."""
+    return _find_graph(primals).apply_with_body("jvp", function, *primals, seeds=tangents)
