@@ -1,4 +1,4 @@
 frit_library(FritBuilder
-  SOURCES Elementwise.cpp Tensor.cpp
+  SOURCES Axis.cpp Elementwise.cpp Scalar.cpp Size.cpp Views.cpp
   LINK FritAxis FritPw FritView MLIRArithDialect MLIRMathDialect
        MLIRTensorDialect)

@@ -1,37 +1,25 @@
-// Elementwise formulas.
-//
 // Builds formulas from operators, and emits each as one `pw.map`.
 
 #include "dialects/builder/Tensor.h"
 
-#include "dialects/pw/PwOps.h"
-#include "mlir/Dialect/Arith/IR/Arith.h"
-#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;
-using arith::FastMathFlags;
 
 namespace frit::builder {
 
 /// Holds a value, or else a function of other nodes.
 struct Tensor::Node {
   Expansion *expansion = nullptr;
+  DType type;
   Sizes shape;
   Value value;
   SmallVector<Tensor, 2> operands;
-  ScalarFn fn;
+  std::function<Scalar(Elements)> function;
 
   bool holdsTensor() const { return value && isa<TensorType>(value.getType()); }
 };
-
-static Value convertFloat(Expansion &e, Value x, Type type) {
-  if (x.getType() == type)
-    return x;
-  if (x.getType().getIntOrFloatBitWidth() < type.getIntOrFloatBitWidth())
-    return arith::ExtFOp::create(e.builder, e.loc, type, x);
-  return arith::TruncFOp::create(e.builder, e.loc, type, x);
-}
 
 /// Emits one formula.
 class Tensor::MapEmitter {
@@ -40,32 +28,18 @@ public:
     collectInputs(root);
   }
 
-  /// With an `elementType`, converts the formula's result to it.
-  Value emit(Type elementType = {}) {
+  Value emit() {
     SmallVector<Value> values;
-    SmallVector<int64_t> shape = getStaticSizes(root.getShape());
-    for (const Tensor &input : inputs) {
-      // The map itself checks that its inputs' run-time extents agree.
-      bool fits = getStaticSizes(input.getShape()) == shape;
-      values.push_back((fits ? input : input.expand(root.getShape())).get());
-    }
-    auto body = [&](OpBuilder &builder, Location, ValueRange elements) {
-      Expansion inside{builder, e.loc, e.wide, e.approximate};
+    for (const Tensor &input : inputs)
+      values.push_back(input.broadcastTo(root.getShape()));
+    return map(e, values, [&](Elements elements) {
       for (auto [input, element] : llvm::zip_equal(inputs, elements))
-        scalars[input.node.get()] = widen(inside, element);
-      Value result = evaluate(inside, *root.node);
-      return SmallVector<Value>{
-          elementType ? convertFloat(inside, result, elementType) : result};
-    };
-    return pw::MapOp::create(e.builder, e.loc, shape, values, body)
-        .getResult(0);
+        scalars[input.node.get()] = widen(element.to(input.getDType()));
+      return evaluate(*root.node);
+    });
   }
 
 private:
-  static Value widen(Expansion &e, Value x) {
-    return isa<FloatType>(x.getType()) ? convertFloat(e, x, e.wide) : x;
-  }
-
   void collectInputs(const Tensor &tensor) {
     if (!scalars.try_emplace(tensor.node.get()).second)
       return;
@@ -75,80 +49,80 @@ private:
       collectInputs(operand);
   }
 
-  Value evaluate(Expansion &inside, Node &node) {
-    if (Value known = scalars.lookup(&node))
-      return known;
-    SmallVector<Value> operands;
-    for (const Tensor &operand : node.operands)
-      operands.push_back(evaluate(inside, *operand.node));
-    Value result =
-        node.value ? widen(inside, node.value) : node.fn(inside, operands);
-    return scalars[&node] = result;
+  Scalar widen(Scalar x) { return x.value ? x.to(e.widen(x.getDType())) : x; }
+
+  Scalar evaluate(Node &node) {
+    if (node.value)
+      return {e, node.value, node.type.isUnsigned};
+    SmallVector<Scalar, 3> operands;
+    for (const Tensor &operand : node.operands) {
+      // Every node has its entry already, so this one does not move.
+      std::optional<Scalar> &known = scalars.find(operand.node.get())->second;
+      if (!known)
+        known = widen(evaluate(*operand.node));
+      operands.push_back(*known);
+    }
+    return node.function(operands).in(e);
   }
 
   const Tensor &root;
   Expansion &e;
   SmallVector<Tensor> inputs;
-  DenseMap<Node *, Value> scalars;
+  DenseMap<Node *, std::optional<Scalar>> scalars;
 };
 
 //===----------------------------------------------------------------------===//
-// Tensor
+// Values
 //===----------------------------------------------------------------------===//
 
-Tensor::Tensor(double literal) : node(std::make_shared<Node>()) {
-  node->fn = [literal](Expansion &e, ValueRange) -> Value {
-    return arith::ConstantOp::create(e.builder, e.loc,
-                                     FloatAttr::get(e.wide, literal));
-  };
+Tensor Expansion::operator()(Value value, bool isUnsigned) {
+  if (!value)
+    return {};
+  auto type = dyn_cast<RankedTensorType>(value.getType());
+  return {*this, value, Sizes(type ? type.getRank() : 0, ShapedType::kDynamic),
+          isUnsigned};
 }
 
-Tensor::Tensor(Expansion &expansion, Value value, Sizes shape)
+Tensor Expansion::constant(double number, DType type) {
+  return (*this)(Scalar(number).in(*this).to(type.type ? type : widen({})),
+                 type.isUnsigned);
+}
+
+DType Expansion::widen(DType type) {
+  if (wide && (!type.type || type.isFloat()))
+    return wide;
+  return type.type ? type : getF32Type();
+}
+
+Tensor::Tensor(double literal) : node(std::make_shared<Node>()) {
+  node->function = [literal](Elements) { return Scalar(literal); };
+}
+
+Tensor::Tensor(Expansion &e, Value value, Sizes shape, bool isUnsigned)
     : node(std::make_shared<Node>()) {
-  node->expansion = &expansion;
+  // What broadcasts follows from the type, so just its constants are static.
+  for (auto [axis, size] : llvm::enumerate(shape)) {
+    int64_t extent = cast<ShapedType>(value.getType()).getDimSize(axis);
+    if (ShapedType::isStatic(extent))
+      size = extent;
+    else if (size.isStatic())
+      size = Size(e, tensor::DimOp::create(e, value, axis).getResult());
+  }
+  node->expansion = &e;
+  node->type = {getElementTypeOrSelf(value), isUnsigned};
   node->shape = std::move(shape);
   node->value = value;
 }
 
-static Sizes broadcast(ArrayRef<Size> a, ArrayRef<Size> b) {
-  if (a.size() < b.size())
-    std::swap(a, b);
-  Sizes shape(a);
-  for (auto [size, other] : llvm::zip(llvm::reverse(shape), llvm::reverse(b)))
-    if (other != 1)
-      size = size == 1 ? other : merge(size, other);
-  return shape;
-}
-
-/// Whether broadcasting `from` to `to` may repeat elements.
-static bool repeats(ArrayRef<Size> from, ArrayRef<Size> to) {
-  return from.size() < to.size() ||
-         llvm::any_of(llvm::zip_equal(from, to), [](auto pair) {
-           return std::get<0>(pair) == 1 && std::get<1>(pair) != 1;
-         });
-}
-
-Tensor Tensor::apply(ArrayRef<Tensor> operands, ScalarFn fn) {
-  Tensor result;
-  Node &node = *(result.node = std::make_shared<Node>());
-  node.operands.assign(operands);
-  node.fn = std::move(fn);
-  for (const Tensor &operand : operands) {
-    node.shape = broadcast(node.shape, operand.getShape());
-    if (!node.expansion)
-      node.expansion = operand.node->expansion;
-  }
-  for (const Tensor &operand : operands)
-    if (operand.getRank() > 0 && repeats(operand.getShape(), node.shape))
-      operand.get();
-  return result;
-}
-
 Expansion &Tensor::getExpansion() const { return *node->expansion; }
+
+DType Tensor::getDType() const { return node->type; }
 
 const Sizes &Tensor::getShape() const { return node->shape; }
 
 Value Tensor::get() const {
+  if (!node)
+    return {};
   if (!node->holdsTensor()) {
     node->value = MapEmitter(*this).emit();
     node->operands.clear();
@@ -156,115 +130,74 @@ Value Tensor::get() const {
   return node->value;
 }
 
-Tensor Tensor::as(Type elementType) const {
-  Type current = node->holdsTensor() ? getElementTypeOrSelf(node->value)
-                                     : getExpansion().wide;
-  if (current == elementType)
+Tensor Tensor::keep() const {
+  return {getExpansion(), get(), getShape(), node->type.isUnsigned};
+}
+
+//===----------------------------------------------------------------------===//
+// Formulas
+//===----------------------------------------------------------------------===//
+
+/// Whether broadcasting `from` to `to` may repeat elements.
+static bool repeats(ArrayRef<Size> from, ArrayRef<Size> to) {
+  return from.size() < to.size() ||
+         llvm::any_of(llvm::seq(from.size()), [&](size_t axis) {
+           return from[axis] == 1 && to[axis] != 1;
+         });
+}
+
+Tensor Tensor::apply(ArrayRef<Tensor> operands, DType result,
+                     std::function<Scalar(Elements)> function) {
+  Tensor formula;
+  Node &node = *(formula.node = std::make_shared<Node>());
+  node.type = result;
+  node.operands.assign(operands);
+  node.function = std::move(function);
+  for (const Tensor &operand : operands) {
+    // The map's verifier reports constant extents that clash.
+    node.shape = broadcast(node.shape, operand.getShape()).value_or(node.shape);
+    if (!node.expansion)
+      node.expansion = operand.node->expansion;
+  }
+  for (const Tensor &operand : operands)
+    if (operand.getRank() > 0 && repeats(operand.getShape(), node.shape))
+      operand.get();
+  return formula;
+}
+
+/// The default type of `Scalar::call` on the widened elements of `operands`.
+/// It is null if they are all literals.
+static DType inferType(StringRef name, ArrayRef<Tensor> operands) {
+  const Function *function = Function::find(name);
+  bool selects = name == "where";
+  for (const Tensor &x : operands.drop_front(selects))
+    if (x.getDType().type)
+      return function && function->isComparison()
+                 ? x.getExpansion().getI1Type()
+                 : x.getExpansion().widen(x.getDType());
+  return selects ? operands[0].getExpansion().widen({}) : DType();
+}
+
+Tensor Tensor::call(StringRef name, ArrayRef<Tensor> operands, DType result) {
+  if (llvm::is_contained({"add", "mul", "and", "or"}, name) &&
+      (!operands[0] || !operands[1]))
+    return operands[0] ? operands[0] : operands[1];
+  return apply(operands, result.type ? result : inferType(name, operands),
+               [name = name.str(), result](Elements x) {
+                 return Scalar::call(name, x, result);
+               });
+}
+
+Tensor Tensor::to(DType type) const {
+  if (node->type == type)
     return *this;
-  return {getExpansion(), MapEmitter(*this).emit(elementType), getShape()};
+  if (node->value && node->type.type == type.type)
+    return {getExpansion(), node->value, getShape(), type.isUnsigned};
+  return apply(*this, type, [type](Elements x) { return x[0].to(type); });
 }
 
-//===----------------------------------------------------------------------===//
-// Operators
-//===----------------------------------------------------------------------===//
-
-/// Applies a float op, with `cheaper` as its flags if the expansion allows.
-template <typename OpTy>
-static Tensor floatOp(ArrayRef<Tensor> operands,
-                      FastMathFlags cheaper = FastMathFlags::none) {
-  return Tensor::apply(operands, [=](Expansion &e, ValueRange x) -> Value {
-    auto op = OpTy::create(e.builder, e.loc, x.front().getType(), x);
-    if (e.approximate)
-      op.setFastmath(cheaper);
-    return op;
-  });
+Tensor Tensor::as(DType type) const {
+  return node->type.type == type.type ? to(type) : to(type).keep();
 }
-
-template <typename FloatOp, typename IntegerOp>
-static Tensor arithmetic(const Tensor &a, const Tensor &b) {
-  return Tensor::apply({a, b}, [](Expansion &e, ValueRange x) -> Value {
-    if (isa<FloatType>(x[0].getType()))
-      return FloatOp::create(e.builder, e.loc, x[0], x[1]);
-    return IntegerOp::create(e.builder, e.loc, x[0], x[1]);
-  });
-}
-
-static Tensor compare(const Tensor &a, const Tensor &b,
-                      arith::CmpFPredicate onFloats,
-                      arith::CmpIPredicate onIntegers) {
-  return Tensor::apply({a, b}, [=](Expansion &e, ValueRange x) -> Value {
-    if (isa<FloatType>(x[0].getType()))
-      return arith::CmpFOp::create(e.builder, e.loc, onFloats, x[0], x[1]);
-    return arith::CmpIOp::create(e.builder, e.loc, onIntegers, x[0], x[1]);
-  });
-}
-
-Tensor operator+(const Tensor &a, const Tensor &b) {
-  return b ? arithmetic<arith::AddFOp, arith::AddIOp>(a, b) : a;
-}
-
-Tensor operator-(const Tensor &a, const Tensor &b) {
-  return arithmetic<arith::SubFOp, arith::SubIOp>(a, b);
-}
-
-Tensor operator*(const Tensor &a, const Tensor &b) {
-  return b ? arithmetic<arith::MulFOp, arith::MulIOp>(a, b) : a;
-}
-
-Tensor operator/(const Tensor &a, const Tensor &b) {
-  return floatOp<arith::DivFOp>({a, b}, FastMathFlags::arcp);
-}
-
-Tensor operator-(const Tensor &x) { return floatOp<arith::NegFOp>(x); }
-
-Tensor operator&(const Tensor &a, const Tensor &b) {
-  if (!a || !b)
-    return a ? a : b;
-  return Tensor::apply({a, b}, [](Expansion &e, ValueRange x) -> Value {
-    return arith::AndIOp::create(e.builder, e.loc, x[0], x[1]);
-  });
-}
-
-Tensor operator<=(const Tensor &a, const Tensor &b) {
-  return compare(a, b, arith::CmpFPredicate::OLE, arith::CmpIPredicate::sle);
-}
-
-Tensor equal(const Tensor &a, const Tensor &b) {
-  return compare(a, b, arith::CmpFPredicate::OEQ, arith::CmpIPredicate::eq);
-}
-
-Tensor select(const Tensor &condition, const Tensor &a, const Tensor &b) {
-  return Tensor::apply(
-      {condition, a, b}, [](Expansion &e, ValueRange x) -> Value {
-        return arith::SelectOp::create(e.builder, e.loc, x[0], x[1], x[2]);
-      });
-}
-
-Tensor multiplyAdd(const Tensor &a, const Tensor &b, const Tensor &c) {
-  return floatOp<math::FmaOp>({a, b, c});
-}
-
-Tensor max(const Tensor &a, const Tensor &b) {
-  return floatOp<arith::MaximumFOp>({a, b});
-}
-
-Tensor abs(const Tensor &x) { return floatOp<math::AbsFOp>(x); }
-Tensor roundEven(const Tensor &x) { return floatOp<math::RoundEvenOp>(x); }
-
-template <typename OpTy>
-static Tensor transcendental(const Tensor &x) {
-  return floatOp<OpTy>(x, FastMathFlags::afn);
-}
-
-Tensor atan(const Tensor &x) { return transcendental<math::AtanOp>(x); }
-Tensor cos(const Tensor &x) { return transcendental<math::CosOp>(x); }
-Tensor erf(const Tensor &x) { return transcendental<math::ErfOp>(x); }
-Tensor exp(const Tensor &x) { return transcendental<math::ExpOp>(x); }
-Tensor log(const Tensor &x) { return transcendental<math::LogOp>(x); }
-Tensor rsqrt(const Tensor &x) { return transcendental<math::RsqrtOp>(x); }
-Tensor sin(const Tensor &x) { return transcendental<math::SinOp>(x); }
-Tensor sqrt(const Tensor &x) { return transcendental<math::SqrtOp>(x); }
-Tensor tan(const Tensor &x) { return transcendental<math::TanOp>(x); }
-Tensor tanh(const Tensor &x) { return transcendental<math::TanhOp>(x); }
 
 } // namespace frit::builder

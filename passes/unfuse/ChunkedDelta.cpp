@@ -19,9 +19,6 @@
 
 #include "passes/unfuse/ChunkedDelta.h"
 
-#include "dialects/view/ViewOps.h"
-
-#include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;
@@ -43,29 +40,9 @@ bool prefersChunks(fused::GatedDeltaNetOp op, const Target &target) {
          key.getDimSize(1) >= 4 * kChunk && key.getDimSize(3) >= kNarrowest;
 }
 
-/// Adds zeros before and after `axis`.
-static Tensor pad(const Tensor &x, int64_t axis, Size before, Size after) {
-  if (before == 0 && after == 0)
-    return x;
-  Expansion &e = x.getExpansion();
-  SmallVector<OpFoldResult> low(x.getRank(), e.builder.getIndexAttr(0)),
-      high = low;
-  low[axis] = before.get(e);
-  high[axis] = after.get(e);
-  Value input = x.get();
-  Value zero = arith::ConstantOp::create(
-      e.builder, e.loc, e.builder.getZeroAttr(getElementTypeOrSelf(input)));
-  Sizes shape = x.getShape();
-  shape[axis] = shape[axis] + before + after;
-  return {e, view::PadOp::create(e.builder, e.loc, input, low, high, zero),
-          shape};
-}
-
 /// Exchanges the last two axes.
 static Tensor transpose(const Tensor &x) {
-  auto order = llvm::to_vector(llvm::seq(x.getRank()));
-  std::swap(order.back(), order[order.size() - 2]);
-  return x.permute(order);
+  return x.moveAxis(x.getLastAxis(), x.getLastAxis() - 1);
 }
 
 /// a · b, and a · bᵀ, in the last two axes.
@@ -94,12 +71,7 @@ static Tensor isModerate(const Tensor &x, Type type) {
 
 /// Whether positions `i` and `j` lie in one block of `size`.
 static Tensor inOneBlock(const Tensor &i, const Tensor &j, int64_t size) {
-  return Tensor::apply({i, j}, [size](Expansion &e, ValueRange at) -> Value {
-    return arith::CmpIOp::create(
-        e.builder, e.loc, arith::CmpIPredicate::ult,
-        arith::XOrIOp::create(e.builder, e.loc, at[0], at[1]),
-        arith::ConstantIntOp::create(e.builder, e.loc, size, 32));
-  });
+  return (i ^ j).to({i.getDType().type, /*isUnsigned=*/true}) < double(size);
 }
 
 /// (I - a)⁻¹, for `a` that is zero on and above its diagonal. If t inverts the
@@ -136,8 +108,8 @@ Step expandInChunks(Expansion &e, fused::GatedDeltaNetOp op) {
     Tensor x = e(operand);
     if (x.getRank() == 3)
       x = x.unsqueeze(3);
-    return pad(x.expand({batch, length, heads, x.size(3)}), 1, 0,
-               chunks * kChunk - length)
+    return x.expand({batch, length, heads, x.size(3)})
+        .pad(1, 0, chunks * kChunk - length)
         .reshape({batch, chunks, kChunk, heads, x.size(3)})
         .permute({0, 3, 1, 2, 4});
   };
@@ -157,7 +129,7 @@ Step expandInChunks(Expansion &e, fused::GatedDeltaNetOp op) {
            });
   Tensor log = transpose(logs);
   Sizes square = {batch, heads, chunks, kChunk, kChunk};
-  Type i32 = e.builder.getI32Type();
+  Type i32 = e.getI32Type();
   Tensor i = iota(e, square, 3, i32), j = iota(e, square, 4, i32);
   Tensor inverse =
       invert(select(i <= j, 0, -beta * exp(logs - log) * timesTransposed(k, k)),

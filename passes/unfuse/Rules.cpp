@@ -43,7 +43,7 @@ template <typename OpTy, typename... Args>
 static Tensor nest(Expansion &e, const Sizes &shape, Type elementType,
                    Args &&...args) {
   Type type = RankedTensorType::get(getStaticSizes(shape), elementType);
-  auto op = OpTy::create(e.builder, e.loc, type, std::forward<Args>(args)...);
+  auto op = OpTy::create(e, type, std::forward<Args>(args)...);
   return {e, op.getResult(), shape};
 }
 
@@ -165,7 +165,7 @@ static Tensor keepByPosition(Expansion &e, AttentionOp op, const Sizes &shape) {
   bool small = llvm::all_of(Sizes{queries, keys, window}, [](Size size) {
     return size.isStatic() && size.getStatic() < (1 << 30);
   });
-  Type type = e.builder.getIntegerType(small ? 32 : 64);
+  Type type = e.getIntegerType(small ? 32 : 64);
 
   Tensor p = iota(e, shape, queryAxis, type), j = iota(e, shape, keyAxis, type);
   if (queries != keys)
@@ -277,8 +277,7 @@ static Tensor keptKeys(Expansion &e, Value mask) {
   Type type = getElementTypeOrSelf(mask);
   if (type.isInteger(1))
     return e(mask);
-  Tensor least = isa<FloatType>(type) ? 0.5 : Size(1).toScalar(e, type);
-  return least <= e(mask);
+  return (isa<FloatType>(type) ? 0.5 : 1) <= e(mask);
 }
 
 static Results expand(Expansion &e, AttentionBlockOp op) {
@@ -397,9 +396,8 @@ static SmallVector<Value> finish(ArrayRef<Tensor> results, TypeRange inferred,
          llvm::zip_equal(shape, cast<ShapedType>(exact).getShape()))
       if (ShapedType::isStatic(extent))
         size = extent;
-    values.push_back(result.as(getElementTypeOrSelf(type))
-                         .expand(shape)
-                         .get(cast<RankedTensorType>(type)));
+    values.push_back(
+        result.as(getElementTypeOrSelf(type)).expand(shape).get(type));
   }
   return values;
 }
@@ -414,9 +412,9 @@ applyRule(OpTy op, OpBuilder &builder, Results (*rule)(Expansion &, OpTy)) {
   bool coarse = llvm::all_of(op->getResultTypes(), [](Type type) {
     return getElementTypeOrSelf(type).getIntOrFloatBitWidth() == 16;
   });
-  Expansion e{builder, op->getLoc(),
-              getComputeType(op->getOperandTypes(), op->getResultTypes()),
-              coarse};
+  Expansion e(op->getLoc(), builder);
+  e.wide = getComputeType(op->getOperandTypes(), op->getResultTypes());
+  e.approximate = coarse;
   return finish(rule(e, op), inferred, op->getResultTypes());
 }
 

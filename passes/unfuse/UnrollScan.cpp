@@ -5,10 +5,7 @@
 #include "passes/unfuse/UnrollScan.h"
 
 #include "dialects/builder/Tensor.h"
-#include "dialects/view/ViewOps.h"
-#include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/IR/IRMapping.h"
-#include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;
 using namespace frit::builder;
@@ -18,21 +15,12 @@ namespace frit::unfuse {
 /// More steps than this would only exhaust the compiler's memory.
 constexpr int64_t kMaxSteps = 1 << 16;
 
-static Value retype(const Tensor &x, Type type) {
-  return x.get(cast<RankedTensorType>(type));
-}
-
 /// The slice of `input` at `step`, or zeros of its shape if there are no steps.
 static Tensor getSlice(const Tensor &input, int64_t axis, int64_t step) {
-  Expansion &e = input.getExpansion();
-  Sizes shape = input.getShape();
-  shape.erase(shape.begin() + axis);
+  Sizes shape = withoutAxis(input.getShape(), axis);
   if (input.size(axis) != 0)
     return input.narrow(axis, step, 1).reshape(shape);
-  auto scalar = RankedTensorType::get({}, getElementTypeOrSelf(input.get()));
-  return e(arith::ConstantOp::create(e.builder, e.loc,
-                                     e.builder.getZeroAttr(scalar)))
-      .expand(shape);
+  return input.getExpansion().constant(0, input.getDType()).expand(shape);
 }
 
 /// Copies the body. Returns the output slices, and advances `states`.
@@ -42,10 +30,10 @@ static SmallVector<Tensor> emitStep(Expansion &e, axis::ScanOp scan,
   IRMapping mapping;
   for (auto [input, slice] : llvm::zip_equal(inputs, scan.getInputSlices()))
     mapping.map(slice,
-                retype(getSlice(input, scan.getAxis(), step), slice.getType()));
+                getSlice(input, scan.getAxis(), step).get(slice.getType()));
   mapping.map(scan.getStates(), states);
   for (Operation &op : scan.getBody()->without_terminator())
-    e.builder.clone(op, mapping);
+    e.clone(op, mapping);
   for (auto [state, next] : llvm::zip_equal(states, scan.getNextStates()))
     state = mapping.lookupOrDefault(next);
   SmallVector<Tensor> outputs;
@@ -65,8 +53,7 @@ LogicalResult unrollScan(axis::ScanOp scan) {
     return emitError(scan.getLoc(), "cannot unroll a scan: expected at most ")
            << kMaxSteps << " steps, found " << length;
 
-  OpBuilder builder(scan);
-  Expansion e{builder, scan.getLoc(), builder.getF32Type(), false};
+  Expansion e(scan.getLoc(), scan);
   SmallVector<Tensor> inputs;
   for (Value value : scan.getInputs()) {
     Tensor input = e(value);
@@ -91,10 +78,10 @@ LogicalResult unrollScan(axis::ScanOp scan) {
       slices.push_back(step[index]);
     Tensor all = stack(slices, axis);
     output.replaceAllUsesWith(
-        retype(length ? all : all.narrow(axis, 0, 0), output.getType()));
+        (length ? all : all.narrow(axis, 0, 0)).get(output.getType()));
   }
   for (auto [result, state] : llvm::zip_equal(scan.getFinalStates(), states))
-    result.replaceAllUsesWith(retype(e(state), result.getType()));
+    result.replaceAllUsesWith(e(state).get(result.getType()));
   scan.erase();
   return success();
 }

@@ -1,0 +1,121 @@
+// Reductions, contractions, scatters and scans of tensors.
+
+#include "dialects/builder/Tensor.h"
+
+#include "dialects/axis/AxisOps.h"
+#include "dialects/common/Verify.h"
+
+using namespace mlir;
+
+namespace frit::builder {
+
+static Sizes getExtents(const Tensor &x, Axes axes) {
+  return llvm::map_to_vector<5>(axes, [&](int64_t k) { return x.size(k); });
+}
+
+/// The combiner that does to the elements of `x` what `combiner` says.
+static Combiner withSignOf(const Tensor &x, Combiner combiner) {
+  if (!x.getDType().isUnsigned)
+    return combiner;
+  return symbolizeCombiner("u" + stringifyCombiner(combiner).str())
+      .value_or(combiner);
+}
+
+/// Converts `x` to `type`, where an axis op would extend its sign.
+static Tensor zeroExtend(const Tensor &x, DType type) {
+  DType own = x.getDType();
+  return own.isUnsigned || own.type.isInteger(1) ? x.as(type) : x;
+}
+
+Tensor reduce(Combiner combiner, const Tensor &x, Axes axes, DType type) {
+  Expansion &e = x.getExpansion();
+  bool isPosition = yieldsPosition(combiner);
+  if (!type.type)
+    type = isPosition ? e.getI64Type() : e.widen(x.getDType());
+  Value input = isPosition ? x : zeroExtend(x, type);
+  auto op = axis::ReduceOp::create(e, withSignOf(x, combiner), input, axes,
+                                   type.type);
+  return {e, op.getResult(0), getExtents(x, getOtherAxes(x.getRank(), axes)),
+          type.isUnsigned};
+}
+
+Tensor sumOut(const Tensor &x, Axes axes) {
+  return axes.empty() ? x : reduce(Combiner::Sum, x, axes);
+}
+
+Tensor maximum(const Tensor &x, Axes axes) {
+  return reduce(Combiner::Max, x, axes).unsqueeze(axes);
+}
+
+Tensor sum(const Tensor &x, Axes axes) {
+  return sumOut(x, axes).unsqueeze(axes);
+}
+
+Tensor mean(const Tensor &x, Axes axes) {
+  Expansion &e = x.getExpansion();
+  Tensor count =
+      product(getExtents(x, axes)).toScalar(e, e.widen(x.getDType()));
+  return sum(x, axes) / count;
+}
+
+Tensor contract(const Tensor &a, const Tensor &b, const AxisPairs &batch,
+                const AxisPairs &over, DType type) {
+  Expansion &e = a.getExpansion();
+  if (!type.type)
+    type = e.widen(a.getDType());
+  Value lhs = zeroExtend(a, type), rhs = zeroExtend(b, type);
+  auto op = axis::ContractOp::create(e, lhs, rhs, batch.lhs, batch.rhs,
+                                     over.lhs, over.rhs, type.type);
+  Sizes shape = getExtents(a, batch.lhs);
+  shape.append(getExtents(a, op.getLhsFree()));
+  shape.append(getExtents(b, op.getRhsFree()));
+  return {e, op, shape, type.isUnsigned};
+}
+
+Tensor contract(const Tensor &a, const Tensor &b, int64_t axis,
+                int64_t batchRank) {
+  SmallVector<int64_t> batch = getOtherAxes(batchRank, {});
+  return contract(a, b, {batch, batch}, {{a.getLastAxis()}, {axis}});
+}
+
+Tensor Tensor::scatter(Axes axes, ArrayRef<Value> indices,
+                       const Tensor &updates,
+                       std::optional<Combiner> combiner) const {
+  Expansion &e = getExpansion();
+  if (combiner)
+    combiner = withSignOf(*this, *combiner);
+  Value dest = get();
+  return {e, axis::ScatterOp::create(e, dest, indices, axes, updates, combiner),
+          getShape(), getDType().isUnsigned};
+}
+
+Step scan(ArrayRef<Tensor> inputs, int64_t axis, const Tensor &initial,
+          function_ref<Step(ArrayRef<Tensor>, Tensor)> step, bool reverse) {
+  Expansion &e = initial.getExpansion();
+  DType type = e.widen(initial.getDType()), outputType;
+  Value init = initial.as(type);
+  Sizes stacked;
+  auto body = [&](OpBuilder &, Location, ValueRange values, ValueRange states) {
+    SmallVector<Tensor> slices;
+    for (auto [input, value] : llvm::zip_equal(inputs, values))
+      slices.emplace_back(e, value, withoutAxis(input.getShape(), axis),
+                          input.getDType().isUnsigned);
+    auto [output, next] =
+        step(slices, {e, states.front(), initial.getShape(), type.isUnsigned});
+    stacked = withAxis(output.getShape(), axis, inputs[0].size(axis));
+    outputType = output.getDType();
+    return SmallVector<Value>{output, next.get(init.getType())};
+  };
+  auto op = axis::ScanOp::create(e, llvm::to_vector_of<Value>(inputs), init,
+                                 axis, reverse, body);
+  return {{e, op.getResult(0), stacked, outputType.isUnsigned},
+          {e, op.getResult(1), initial.getShape(), type.isUnsigned}};
+}
+
+Tensor inverseRoot(Expansion &e, Size size) {
+  if (size.isStatic())
+    return 1 / std::sqrt(static_cast<double>(size.getStatic()));
+  return rsqrt(size.toScalar(e, e.wide));
+}
+
+} // namespace frit::builder
