@@ -125,7 +125,7 @@ FailureOr<std::string> Graph::print(ArrayRef<FritNode> results) {
     values.push_back(clones.lookup(node->value));
   }
   func::ReturnOp::create(b, copy->getLoc(), values);
-  copy->setType(b.getFunctionType(copy->getArgumentTypes(),
+  copy->setType(b.getFunctionType(copy->front().getArgumentTypes(),
                                   ValueRange(values).getTypes()));
   SmallVector<DictionaryAttr> declared;
   for (FritNode result : results) {
@@ -134,6 +134,7 @@ FailureOr<std::string> Graph::print(ArrayRef<FritNode> results) {
       attributes.set(Signature::kUnsigned, b.getUnitAttr());
     declared.push_back(attributes.getDictionary(b.getContext()));
   }
+  copy->setAllArgAttrs(inputs);
   copy->setAllResultAttrs(declared);
   if (failed(Signature::read(*copy)))
     return failure();

@@ -76,7 +76,10 @@ private:
                   size_t depth);
 
   Compiler compiler;
+  /// It gets its signature only in print, as each change to that is a copy.
   OwningOpRef<func::FuncOp> function;
+  /// The attributes of each argument.
+  SmallVector<DictionaryAttr> inputs;
   /// The upper half of each FritNode.
   uint64_t serial;
   std::vector<Node> nodes;

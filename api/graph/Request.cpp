@@ -248,13 +248,10 @@ Node Request::expand(Node x, ArrayRef<OpFoldResult> sizes) {
 
 Node Request::addArgument(Type type, bool isUnsigned,
                           NamedAttrList attributes) {
-  func::FuncOp function = getFunction();
   if (isUnsigned)
     attributes.set(Signature::kUnsigned, b.getUnitAttr());
-  (void)function.insertArgument(function.getNumArguments(), type,
-                                attributes.getDictionary(b.getContext()),
-                                b.getLoc());
-  return {function.getArguments().back(), isUnsigned};
+  graph.inputs.push_back(attributes.getDictionary(b.getContext()));
+  return {getFunction().front().addArgument(type, b.getLoc()), isUnsigned};
 }
 
 void Request::declareOutput(NamedAttrList attributes) {

@@ -66,6 +66,9 @@ public:
 
   func::FuncOp getFunction() { return *graph.function; }
   Node addArgument(Type type, bool isUnsigned, NamedAttrList attributes);
+  DictionaryAttr &getInputAttributes(BlockArgument input) {
+    return graph.inputs[input.getArgNumber()];
+  }
   /// Gives the op's one result `attributes`, for when it is returned.
   void declareOutput(NamedAttrList attributes);
   /// Later ops go into the body of a draft of `op`, until "yield" calls

@@ -78,17 +78,16 @@ static Nodes addInput(Request &r) {
 
 static Nodes addLayout(Request &r) {
   Node x = r.tensor();
-  func::FuncOp function = r.getFunction();
   auto input = dyn_cast<BlockArgument>(x.value);
-  if (!input || input.getOwner() != &function.front()) {
+  if (!input || input.getOwner() != &r.getFunction().front()) {
     r.refuse() << "expected an input of the graph, found another node";
     return {};
   }
-  NamedAttrList attributes(function.getArgAttrDict(input.getArgNumber()));
+  NamedAttrList attributes(r.getInputAttributes(input));
   readLayout(r, getTensorType(input), attributes);
   r.finish();
   if (r)
-    function.setArgAttrs(input.getArgNumber(), attributes.getAttrs());
+    r.getInputAttributes(input) = attributes.getDictionary(r.b.getContext());
   return {};
 }
 

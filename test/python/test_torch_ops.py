@@ -12,9 +12,9 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.checkpoint import checkpoint
 
 import frit.torch
-from frit.torch._ir.builder import Builder
-from frit.torch._ir.value import Value
+from frit.torch._builder import Builder
 from frit.torch._lowerings.pointwise import promote
+from frit.torch._value import Value
 from harness.backend import Compiled, assert_same, check, fresh_backend, home  # noqa: F401
 
 TYPES = [torch.bool, torch.uint8, torch.int8, torch.int64, torch.half, torch.bfloat16, torch.float]
@@ -29,8 +29,12 @@ def leaf(*shape):
 
 def test_promotion_is_pytorchs():
     tensors = [torch.ones(shape, dtype=dtype) for dtype in TYPES for shape in ((), (2,))]
+    builder = Builder()
     for pair in itertools.product([*tensors, True, 2, 2.5], repeat=2):
-        values = [Value(Builder(), "", x.dtype, x.shape) if torch.is_tensor(x) else x for x in pair]
+        values = [
+            Value(builder.input("", x.dtype, x.shape), x.shape) if torch.is_tensor(x) else x
+            for x in pair
+        ]
         assert promote(*values) == torch.result_type(*pair), pair
 
 

@@ -243,21 +243,25 @@ class Node:
         check(lib.fritGraphDescribe(graph._handle, identity, info))
         #: As NumPy and PyTorch name it, or "index".
         self.dtype: str = _NAMES.get(decode(info.dtype), "index")
-        self._extents = None if info.rank < 0 else info.shape[: info.rank] if info.rank else []
+        self._is_scalar = info.rank < 0
+        #: The shape as far as it is known now, with None for each run-time extent.
+        self.extents: tuple[int | None, ...] = tuple(
+            None if n == DYNAMIC else n for n in (info.shape[: info.rank] if info.rank > 0 else ())
+        )
 
     @property
     def shape(self) -> tuple[Size, ...]:
         """A run-time extent is a scalar node, which serves wherever a size does."""
-        extents = enumerate(self._extents or ())
-        return tuple(self.apply("size", axis=i) if n == DYNAMIC else n for i, n in extents)
+        extents = enumerate(self.extents)
+        return tuple(self.apply("size", axis=i) if n is None else n for i, n in extents)
 
     @property
     def ndim(self) -> int:
-        return len(self._extents or ())
+        return len(self.extents)
 
     def __repr__(self) -> str:
-        extents = ", ".join("?" if n == DYNAMIC else str(n) for n in self._extents or ())
-        return f"frit.Node({self.dtype}{'' if self._extents is None else f'[{extents}]'})"
+        extents = ", ".join("?" if n is None else str(n) for n in self.extents)
+        return f"frit.Node({self.dtype}{'' if self._is_scalar else f'[{extents}]'})"
 
     def __bool__(self) -> bool:
         raise TypeError("a node has no value until the function runs; use frit.ops.where")

@@ -18,9 +18,9 @@ from torch.utils._python_dispatch import is_traceable_wrapper_subclass
 
 from frit.torch._attention_ops import attend_plainly
 from frit.torch._graphs import bind, walk
-from frit.torch._ir.ops import invert
-from frit.torch._ir.types import ELEMENTS, known
 from frit.torch._layouts import order_axes
+from frit.torch._primitives import invert
+from frit.torch._types import ELEMENTS, known
 
 _SDPA = torch.ops.aten.scaled_dot_product_attention.default
 _SPELLINGS = (torch.nn.functional.scaled_dot_product_attention, _SDPA, _SDPA.overloadpacket)

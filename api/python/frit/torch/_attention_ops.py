@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from frit.torch._ir.types import same, widen
+from frit.torch._types import same, widen
 
 _OPERANDS = "Tensor query, Tensor key, Tensor value, Tensor? mask, bool causal, float? scale"
 torch.library.define("frit::attention", f"({_OPERANDS}) -> Tensor")

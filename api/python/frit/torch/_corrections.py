@@ -14,9 +14,9 @@ from torch._decomp import decompositions
 from torch._subclasses import fake_impls
 
 from frit.torch._checks import check_labels
-from frit.torch._ir.types import guarded
 from frit.torch._losses import multi_margin_loss, multilabel_margin_loss
 from frit.torch._sampling import interpolate
+from frit.torch._types import guarded
 
 aten = torch.ops.aten
 Key = torch._C.DispatchKey

@@ -11,10 +11,10 @@ from torch.utils import _pytree as pytree
 
 from frit.torch._checks import check_probabilities
 from frit.torch._fast_paths import FAST_PATHS
-from frit.torch._ir.types import guarded, widen
 from frit.torch._losses import LOSSES
 from frit.torch._lowerings import LOWERINGS
 from frit.torch._sampling import sample_grid
+from frit.torch._types import guarded, widen
 
 aten = torch.ops.aten
 

@@ -8,13 +8,13 @@ import torch
 from torch import fx
 from torch.utils import _pytree as pytree
 
+from frit.torch import _primitives as ops
+from frit.torch._builder import Builder
 from frit.torch._errors import UnsupportedError
-from frit.torch._ir import ops
-from frit.torch._ir.builder import Builder, Parameter
-from frit.torch._ir.types import known, settle, spell_type
-from frit.torch._ir.value import Value
 from frit.torch._lowerings import LOWERINGS
 from frit.torch._lowerings.registry import Result
+from frit.torch._types import get_static_extents, known, require_element, settle
+from frit.torch._value import Value
 
 _SCALARS = {torch.SymFloat: torch.float64, torch.SymBool: torch.bool}
 
@@ -46,7 +46,7 @@ def is_number(tensor: torch.Tensor) -> bool:
 
 
 def get_static_strides(tensor: torch.Tensor) -> tuple[int | None, ...]:
-    return tuple(each if isinstance(each, int) else None for each in map(settle, tensor.stride()))
+    return get_static_extents(tensor.stride())
 
 
 def _bind(node: fx.Node) -> list[Any]:
@@ -58,7 +58,7 @@ def _bind(node: fx.Node) -> list[Any]:
 
 
 def _check(tensor: torch.Tensor) -> None:
-    spell_type(tensor.dtype)
+    require_element(tensor.dtype)
     if tensor.layout != torch.strided:
         raise UnsupportedError(f"Frit takes no tensors of layout {tensor.layout}")
     if tensor.is_neg():
@@ -111,13 +111,11 @@ class Importer:
 
     def _take(self, node: fx.Node) -> Any:
         builder, example = self._builder, get_example(node)
-        name = builder.make_argument_name()
+        builder.location = f"%{node.name}"
         if isinstance(example, fx.GraphModule):
             return lambda *values: self._inline(example, values)
         if type(example) in _SCALARS:
-            value = Value(builder, name, _SCALARS[type(example)])
-            builder.add_argument(node, Parameter(name, value.type, value.dtype))
-            return value
+            return Value(builder.add_scalar(node, _SCALARS[type(example)]))
         if isinstance(example, int | float | torch.SymInt):
             return settle(example)
         if not isinstance(example, torch.Tensor):
@@ -125,14 +123,10 @@ class Importer:
 
         _check(example)
         if example.device == self._device or not is_number(example):
-            value = Value(builder, name, example.dtype, example.shape)
-            parameter = Parameter(name, value.type, value.dtype, get_static_strides(example))
-            builder.add_argument(node, parameter, value.shape)
-            return value
+            shape, strides = example.shape, get_static_strides(example)
+            return Value(builder.add_tensor(node, example.dtype, shape, strides), shape)
         # A number goes to another device by value, and so needs no copy.
-        value = Value(builder, name, example.dtype)
-        builder.add_argument(node, Parameter(name, value.type, value.dtype))
-        return ops.full(builder, [], value, value.dtype)
+        return ops.full(builder, [], Value(builder.add_scalar(node, example.dtype)), example.dtype)
 
     def _inline(self, module: fx.GraphModule, values: tuple[Any, ...]) -> list[Any]:
         """Writes the body of a higher-order op, and returns its outputs."""
@@ -149,6 +143,7 @@ class Importer:
             except UnsupportedError as refusal:
                 why = f", and {refusal}" if str(refusal) else ", which Frit lacks"
                 raise UnsupportedError(f"its body holds {node.target}{why}") from None
-        self._builder.location = location
         outputs = pytree.tree_leaves(graph.output_node().args[0])
-        return [None if each is None else inner.read(each) for each in outputs]
+        results = [None if each is None else inner.read(each) for each in outputs]
+        self._builder.location = location
+        return results

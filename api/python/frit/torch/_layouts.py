@@ -2,7 +2,7 @@
 
 import torch
 
-from frit.torch._ir.types import same
+from frit.torch._types import same
 
 
 def order_axes(tensor: torch.Tensor) -> list[int]:

@@ -8,7 +8,7 @@ from torch import Tensor
 from torch._decomp import decompositions
 
 from frit.torch._checks import check_labels, check_probabilities
-from frit.torch._ir.types import widen
+from frit.torch._types import widen
 
 aten = torch.ops.aten
 

@@ -17,19 +17,19 @@ import torch
 from torch import fx
 from torch._ops import HigherOrderOperator, OpOverload
 
+from frit.torch._builder import Builder, Parameter
 from frit.torch._effects import has_effect, is_collective, returns_nothing
 from frit.torch._errors import UnsupportedError
 from frit.torch._fallbacks import name_op, report
 from frit.torch._graphs import walk
 from frit.torch._importer import Importer, get_example, get_tensors, is_number, is_view
-from frit.torch._ir.builder import Builder, Parameter
-from frit.torch._ir.value import Value
 from frit.torch._lowerings import LOWERINGS
 from frit.torch._lowerings.random import KEY, draw_key
 from frit.torch._options import Options
 from frit.torch._program import Program
 from frit.torch._results import commit, export
 from frit.torch._symbols import Symbols
+from frit.torch._value import Value
 
 aten = torch.ops.aten
 
@@ -105,6 +105,8 @@ class _Partitioner:
         self._parts: dict[torch.device, dict[fx.Node, None]] = {}
         #: Each view that belongs to no part, and the node that holds its elements.
         self._bases: dict[fx.Node, fx.Node] = {}
+        #: The graphs that trial lowerings write into.
+        self._drafts: dict[torch.device, Builder] = {}
 
     def run(self) -> fx.GraphModule:
         for node in self._module.graph.nodes:
@@ -144,11 +146,16 @@ class _Partitioner:
         if device.type not in ("cpu", "cuda"):
             raise UnsupportedError(f"Frit has no device {device}")
         if not (self._trusting and node.target in LOWERINGS):
-            Importer(self._make_builder(device), device, lambda _: False).lower(node)
+            Importer(self._get_draft(device), device, lambda _: False).lower(node)
         return device
 
     def _make_builder(self, device: torch.device) -> Builder:
         return Builder(has_f64="float64=false" not in self._options.choose_device(device).target)
+
+    def _get_draft(self, device: torch.device) -> Builder:
+        if device not in self._drafts:
+            self._drafts[device] = self._make_builder(device)
+        return self._drafts[device]
 
     def _find_parts(self, node: fx.Node) -> list[torch.device]:
         """The open parts that must run before `node`."""
@@ -219,7 +226,7 @@ class _Partitioner:
             return
         plans = [export(node, importer.read(node), self._symbols) for node in exported]
         results = [plan.result for plan in plans]
-        program = Program(builder.arguments, builder.get_body(), results, device, self._options)
+        program = Program(builder, results, device, self._options)
         program.expect(
             [get_example(x) if isinstance(x, fx.Node) else None for x in builder.sources]
         )

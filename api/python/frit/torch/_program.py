@@ -15,10 +15,10 @@ from frit._cache import compile_cached
 from frit._function import Function
 from frit._launch import Launch, Launches
 from frit._module import Module
-from frit.torch._ir.builder import Parameter
-from frit.torch._ir.types import same
+from frit.torch._builder import Builder, Parameter
 from frit.torch._layouts import is_dense
 from frit.torch._options import Options
+from frit.torch._types import same
 
 #: The alignment, in bytes, that lets a GPU read whole vectors.
 _ALIGNMENT = 16
@@ -26,35 +26,26 @@ _ALIGNMENT = 16
 Strides = tuple[int | None, ...] | None
 #: A tensor's strides, and whether it is less aligned than the target would assume.
 Layout = tuple[Strides, bool]
+_PLAIN: Layout = (None, False)
 
 
-def _spell(parameter: Parameter, layout: Layout, donated: bool = False) -> str:
+def _describe(parameter: Parameter, layout: Layout) -> dict[str, Any]:
+    """The layout as the graph takes it."""
     strides, misaligned = layout
-    attributes = []
-    if strides is not None:
-        listed = ", ".join("?" if each is None else str(each) for each in strides)
-        attributes.append(f"frit.layout = strided<[{listed}]>")
-    if misaligned:
-        attributes.append(f"frit.align = {parameter.dtype.itemsize}")
-    if not parameter.dtype.is_signed and parameter.dtype != torch.bool:
-        attributes.append("frit.unsigned")
-    if donated:
-        attributes.append("frit.donated")
-    return f"{parameter.type} {{{', '.join(attributes)}}}" if attributes else parameter.type
+    return dict(strides=strides, align=parameter.itemsize if misaligned else None)
 
 
 def _get_strides(parameter: Parameter, tensor: torch.Tensor) -> Strides:
     """The strides to compile for. Those that vary with run-time sizes stay open."""
-    is_static = "?" not in parameter.type
     return tuple(
-        stride if stride == traced or (is_static and traced is not None) else None
+        stride if stride == traced or (parameter.is_static and traced is not None) else None
         for stride, traced in zip(tensor.stride(), parameter.strides or (), strict=True)
     )
 
 
 def _get_traced_layout(parameter: Parameter, example: torch.Tensor | None, mask: int) -> Layout:
     if example is None:
-        return None, False
+        return _PLAIN
     is_empty = any(same(size, 0) for size in example.shape)
     is_row_major = is_empty or is_dense(example, list(range(example.ndim)))
     offset: Any = example.storage_offset()
@@ -77,14 +68,13 @@ class Program:
 
     def __init__(
         self,
-        arguments: Sequence[Parameter],
-        body: str,
+        builder: Builder,
         results: Sequence[Parameter],
         device: torch.device,
         options: Options,
     ) -> None:
-        self._arguments = list(arguments)
-        self._body = body
+        self._graph = builder
+        arguments = list(builder.arguments)
         self._results = results
         self._options = options
         self._device = options.choose_device(device)
@@ -92,12 +82,12 @@ class Program:
         self._extra: tuple[torch.Tensor, ...] = ()
         # Results go where the tensor arguments are, so there must be one.
         if all(each.strides is None for each in arguments):
-            self._arguments.append(Parameter("%place", "tensor<0xi64>", strides=(1,)))
+            arguments.append(Parameter(builder.input("", torch.int64, [0]), strides=(1,)))
             with unset_fake_temporarily():
                 self._extra = (torch.empty(0, dtype=torch.int64, device=device),)
-        self._tensors = {i: x for i, x in enumerate(self._arguments) if x.strides is not None}
+        self._tensors = {i: x for i, x in enumerate(arguments) if x.strides is not None}
         self._masks = [
-            (_ALIGNMENT if device.type == "cuda" else each.dtype.itemsize) - 1
+            (_ALIGNMENT if device.type == "cuda" else each.itemsize) - 1
             for each in self._tensors.values()
         ]
         self._functions: dict[tuple[Layout, ...], Function] = {}
@@ -175,22 +165,15 @@ class Program:
             donated -= strays
 
     def _write(self, layouts: dict[int, Layout], donated: set[int]) -> str:
-        arguments = ",\n    ".join(
-            f"{each.name}: {_spell(each, layouts.get(i, (None, False)), i in donated)}"
-            for i, each in enumerate(self._arguments)
-        )
+        for i, each in self._tensors.items():
+            self._graph.set_layout(each.node, donated=i in donated, **_describe(each, layouts[i]))
         results = []
         for each in self._results:
             layout: Layout = (each.strides, False)
             if each.replaces in donated:
                 strides = layouts[each.replaces][0]
                 # A result can declare only strides that are static, as its shape must then be.
-                if strides is None or ("?" not in each.type and None not in strides):
+                if strides is None or (each.is_static and None not in strides):
                     layout = layouts[each.replaces]
-            results.append(_spell(each, layout))
-        names = ", ".join(each.name for each in self._results)
-        types = ", ".join(each.type for each in self._results)
-        return (
-            f"func.func @main(\n    {arguments})\n    -> ({', '.join(results)}) {{\n"
-            f"{self._body}\n  return {names} : {types}\n}}\n"
-        )
+            results.append(self._graph.output(each.node, **_describe(each, layout)))
+        return self._graph.source(*results)

@@ -1,7 +1,7 @@
 """The selective scan and the gated delta rule, as functions of PyTorch's tensors.
 
 Each is an op that lowers to its namesake in the `fused` dialect. Given steps of
-differentiation, the same op lowers to what `frit.vjp` and `frit.jvp` make of that.
+differentiation, the same op lowers to what `frit.ops.vjp` and `jvp` make of that.
 A derivative needs only the inputs, so autograd saves nothing else.
 """
 
@@ -14,11 +14,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from frit import ops
 from frit._autograd import Derivative, apply
 from frit._errors import ArgumentError
-from frit.torch._ir.builder import Parameter
-from frit.torch._ir.gradients import spell_derivative
-from frit.torch._ir.types import spell_type
+from frit._graph import Node
+from frit.torch._builder import Builder, Parameter
 from frit.torch._options import Options
 from frit.torch._program import Program
 
@@ -73,26 +73,28 @@ def _get_signature(
     return arguments, results
 
 
-def infer_results(
-    name: str, operands: Sequence[Any], steps: Sequence[Derivative]
-) -> list[tuple[torch.dtype, list[Any]]]:
-    """The element type and the shape of each."""
-    sizes = _measure(name, operands)
-    _, results = _get_signature(name, [each.dtype for each in operands], steps)
-    return [(dtype, [sizes[axis] for axis in axes]) for dtype, axes in results]
-
-
 def _infer(name: str, operands: list[Tensor], seeds: list[Tensor], steps: str) -> list[Tensor]:
-    results = infer_results(name, operands, parse_steps(steps))
-    return [operands[0].new_empty(shape, dtype=dtype) for dtype, shape in results]
+    sizes = _measure(name, operands)
+    _, results = _get_signature(name, [each.dtype for each in operands], parse_steps(steps))
+    return [operands[0].new_empty([sizes[x] for x in axes], dtype=dtype) for dtype, axes in results]
 
 
-def spell_op(name: str, operands: Sequence[Parameter], results: Sequence[str]) -> str:
-    """The `fused` op, whose sixth operand, if there is one, is the state."""
-    names = ", ".join(each.name for each in operands[:5])
-    names += "".join(f" state {each.name}" for each in operands[5:])
-    types = ", ".join(each.type for each in operands)
-    return f"fused.{name} {names} : ({types}) -> ({', '.join(results)})"
+def add_recurrence(
+    name: str, count: int, steps: Sequence[Derivative], arguments: Sequence[Node]
+) -> list[Node]:
+    """The fused op on the first `count` arguments, or a derivative, whose seeds are the rest."""
+    if not steps:
+        return arguments[0].graph.apply(name, *arguments)
+    *earlier, (is_reverse, wrt) = steps
+    inner_count = len(_get_signature(name, [torch.float32] * count, earlier)[0])
+
+    def inner(*primals: Node) -> list[Node]:
+        chosen = dict(zip(wrt, primals, strict=True))
+        given = [chosen.get(i, each) for i, each in enumerate(arguments[:inner_count])]
+        return add_recurrence(name, count, earlier, given)
+
+    differentiate = ops.vjp if is_reverse else ops.jvp
+    return differentiate(inner, [arguments[i] for i in wrt], arguments[inner_count:])
 
 
 @functools.lru_cache(maxsize=256)
@@ -103,22 +105,14 @@ def _get_program(
     device: torch.device,
     steps: str,
 ) -> Program:
-    def describe(value: str, kind: _Kind, is_argument: bool = False) -> Parameter:
-        dtype, axes = kind
-        shape = [dict(fixed).get(axis) for axis in axes]
-        strides = (*[None] * (len(shape) - 1), 1) if is_argument else None
-        return Parameter(value, spell_type(dtype, shape), dtype, strides)
-
-    taken, given = _get_signature(name, dtypes, parse_steps(steps))
-    arguments = [describe(f"%arg{i}", kind, is_argument=True) for i, kind in enumerate(taken)]
-    operands, seeds = arguments[: len(dtypes)], arguments[len(dtypes) :]
-    types = [describe("", kind).type for kind in _get_signature(name, dtypes, [])[1]]
-    spell = functools.partial(spell_op, name)
-    if steps:
-        lines, names = spell_derivative(spell, operands, types, parse_steps(steps), seeds, "%d_")
-    else:
-        lines, names = [f"  %y, %final = {spell(operands, types)}"], ["%y", "%final"]
-    return Program(arguments, "\n".join(lines), [*map(describe, names, given)], device, Options())
+    builder, derivatives = Builder(), parse_steps(steps)
+    builder.location = f"frit.{name}"
+    arguments = []
+    for dtype, axes in _get_signature(name, dtypes, derivatives)[0]:
+        shape, strides = [dict(fixed).get(axis) for axis in axes], (*[None] * (len(axes) - 1), 1)
+        arguments.append(builder.add_tensor(None, dtype, shape, strides))
+    results = add_recurrence(name, len(dtypes), derivatives, arguments)
+    return Program(builder, [*map(Parameter, results)], device, Options())
 
 
 def _run(name: str, operands: list[Tensor], seeds: list[Tensor], steps: str) -> list[Tensor]:

@@ -6,12 +6,12 @@ from typing import NamedTuple
 import torch
 from torch import fx
 
+from frit.torch import _primitives as ops
+from frit.torch._builder import Parameter
 from frit.torch._importer import get_example, get_static_strides, get_tensors
-from frit.torch._ir import ops
-from frit.torch._ir.builder import Parameter
-from frit.torch._ir.value import Value
 from frit.torch._layouts import is_dense, order_axes, overlaps_itself
 from frit.torch._symbols import Symbols
+from frit.torch._value import Value
 
 
 class Export(NamedTuple):
@@ -49,22 +49,23 @@ def _find_donor(node: fx.Node, value: Value) -> int | None:
 def export(node: fx.Node, value: Value, symbols: Symbols) -> Export:
     if node.target is torch.ops.aten.copy_.default:
         donor = _find_donor(node, value)
-        return Export(Parameter(value.name, value.type, value.dtype, replaces=donor))
+        return Export(Parameter(value.node, replaces=donor))
 
     example, natural = get_example(node), list(range(value.rank))
-    row_major = Parameter(value.name, value.type, value.dtype)
+    row_major = Parameter(value.node)
     strides = get_static_strides(example)
-    is_static = "?" not in value.type and None not in strides
+    is_static = row_major.is_static and None not in strides
     if overlaps_itself(example) or (is_static and 0 in value.shape):
         return Export(row_major)
     if is_static:
         is_plain = strides == torch._prims_common.make_contiguous_strides_for(tuple(value.shape))
-        return Export(Parameter(value.name, value.type, value.dtype, None if is_plain else strides))
+        return Export(Parameter(value.node, None if is_plain else strides))
     if is_dense(example, natural):
         return Export(row_major)
 
     # Only a result of static shape can declare strides. Another is stored with its axes permuted.
     order = order_axes(example)
+    value.builder.location = f"%{node.name}"
     stored = ops.permute(value, order)
 
     def finish(result: fx.Node) -> fx.Node:
@@ -74,4 +75,4 @@ def export(node: fx.Node, value: Value, symbols: Symbols) -> Export:
         wanted = [symbols.compute_size(each) for each in example.stride()]
         return result.graph.call_function(_restride, (result, wanted))
 
-    return Export(Parameter(stored.name, stored.type, stored.dtype), finish)
+    return Export(Parameter(stored.node), finish)

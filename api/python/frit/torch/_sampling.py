@@ -10,7 +10,7 @@ from torch import Tensor
 from torch._decomp import decompositions
 from torch._prims_common import suggest_memory_format
 
-from frit.torch._ir.types import Shape, Size, guarded, same, widen
+from frit.torch._types import Shape, Size, guarded, same, widen
 
 _LINEAR, _NEAREST, _CUBIC = range(3)
 _ZEROS, _BORDER, _REFLECTION = range(3)

@@ -14,8 +14,8 @@ from torch._guards import TracingContext
 from torch._prims_common import is_non_overlapping_and_dense_or_false
 
 from frit.torch._fallbacks import report
-from frit.torch._ir.types import guarded
 from frit.torch._options import Options
+from frit.torch._types import guarded
 
 
 def _fills_storage(x: torch.Tensor) -> bool:

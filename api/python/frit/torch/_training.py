@@ -19,10 +19,10 @@ from torch.fx.experimental.proxy_tensor import py_sym_types
 from torch.utils import _pytree as pytree
 from torch.utils.checkpoint import CheckpointPolicy
 
+from frit.torch._builder import Builder
 from frit.torch._effects import has_effect
 from frit.torch._errors import UnsupportedError
 from frit.torch._importer import Importer, get_example, get_tensors, is_view
-from frit.torch._ir.builder import Builder
 from frit.torch._lowerings.random import KEYED, draw_key
 
 aten = torch.ops.aten

@@ -1,16 +1,16 @@
 """Attention and its gradient, as `frit.torch._attention` captures them."""
 
-from collections.abc import Sequence
+from typing import Any
 
 import torch
 
-import frit.torch._attention_ops  # noqa: F401
-from frit._autograd import Derivative
-from frit.torch._ir import gradients, ops
-from frit.torch._ir.builder import Parameter
-from frit.torch._ir.types import same
-from frit.torch._ir.value import Operand, Value
-from frit.torch._lowerings.registry import Result, lowers, spell_attribute
+import frit.ops
+import frit.torch._attention_ops
+from frit._graph import Node
+from frit.torch import _primitives as ops
+from frit.torch._lowerings.registry import Result, lowers, require_constant
+from frit.torch._types import same
+from frit.torch._value import Operand, Value
 
 
 def _keep_causal(q: Value, k: Value) -> Value:
@@ -22,27 +22,21 @@ def _keep_causal(q: Value, k: Value) -> Value:
 
 def _prepare(
     q: Value, k: Value, v: Value, mask: Value | None, causal: bool, scale: Operand
-) -> tuple[str, list[Value]]:
-    """The op up to its types, with a `{}` for each operand; and the operands."""
+) -> dict[str, Any]:
+    """What the graph's op takes. The tensors that may have a gradient come first."""
     bias, keep = (None, mask) if mask is not None and mask.dtype == torch.bool else (mask, None)
     if causal and not same(q.shape[2], k.shape[2]):
         causal, keep = False, _keep_causal(q, k) if keep is None else keep & _keep_causal(q, k)
-    head, operands = "fused.attention {}, {}, {}", [q, k, v]
-    for keyword, given in (("bias", bias), ("mask", keep)):
-        if given is not None:
-            head += f" {keyword} {{}}"
-            operands.append(given)
-    if scale is not None:
-        head += f" scale {spell_attribute(scale)}"
-    return head + " causal" * causal, operands
+    tensors = dict(query=q, key=k, value=v, bias=bias, mask=keep)
+    given = {name: x.node for name, x in tensors.items() if x is not None}
+    return dict(given, causal=causal, scale=None if scale is None else require_constant(scale))
 
 
 @lowers("frit::attention.default")
 def _attention(
     out: Result, q: Value, k: Value, v: Value, mask: Value | None, causal: bool, scale: Operand
 ) -> Value:
-    head, operands = _prepare(q, k, v, mask, causal, scale)
-    return ops.create(head.format(*(x.name for x in operands)), operands, out.dtype, out.shape)
+    return Value(frit.ops.attention(**_prepare(q, k, v, mask, causal, scale)), out.shape)
 
 
 @lowers("frit::attention_backward.default")
@@ -57,16 +51,11 @@ def _attention_backward(
     scale: Operand,
     count: int,
 ) -> list[Value]:
-    head, operands = _prepare(q, k, v, mask, causal, scale)
+    given = _prepare(q, k, v, mask, causal, scale)
+    names = [*given][:count]
 
-    def spell(given: Sequence[Parameter], results: Sequence[str]) -> str:
-        types = ", ".join(x.type for x in given)
-        return f"{head.format(*(x.name for x in given))} : ({types}) -> {results[0]}"
+    def attend(*primals: Node) -> Any:
+        return frit.ops.attention(**given | dict(zip(names, primals, strict=True)))
 
-    names = gradients.differentiate(
-        spell, operands, [grad.type], [Derivative(True, tuple(range(count)))], [grad]
-    )
-    return [
-        Value(grad.builder, name, x.dtype, x.shape)
-        for name, x in zip(names, operands, strict=False)
-    ]
+    gradients = frit.ops.vjp(attend, [given[name] for name in names], [grad.node])
+    return [Value(each, out[i].shape) for i, each in enumerate(gradients)]

@@ -4,11 +4,11 @@ Activations are [N, C, ...]. A weight is [O, I / G, ...] and takes I channels to
 O, in G groups. A transposed convolution applies the same weight the other way.
 """
 
-from frit.torch._ir import ops
-from frit.torch._ir.types import Shape, Size, widen
-from frit.torch._ir.value import Value
+from frit.torch import _primitives as ops
 from frit.torch._lowerings.registry import Result, lowers
 from frit.torch._lowerings.windows import Window, make_windows, unfold, unfold_transposed
+from frit.torch._types import Shape, Size, widen
+from frit.torch._value import Value
 
 
 def _group(x: Value, axis: int, groups: Size) -> Value:

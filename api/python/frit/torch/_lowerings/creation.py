@@ -4,9 +4,9 @@ from typing import Any
 
 import torch
 
-from frit.torch._ir import ops
-from frit.torch._ir.value import Operand, Value, apply, scalar
+from frit.torch import _primitives as ops
 from frit.torch._lowerings.registry import Result, is_number, lowers
+from frit.torch._value import Operand, Value, apply, scalar
 
 
 @lowers("full.default full_like fill")

@@ -5,10 +5,12 @@ from typing import Any
 
 import torch
 
+from frit.torch import _primitives as ops
 from frit.torch._errors import UnsupportedError
-from frit.torch._ir import ops
-from frit.torch._ir.types import Shape, Size, same, widen
-from frit.torch._ir.value import (
+from frit.torch._lowerings.pointwise import floor_divide
+from frit.torch._lowerings.registry import Result, is_number, lowers, require_shape, wrap
+from frit.torch._types import Shape, Size, same, widen
+from frit.torch._value import (
     Operand,
     Value,
     apply,
@@ -19,8 +21,6 @@ from frit.torch._ir.value import (
     scalar,
     where,
 )
-from frit.torch._lowerings.pointwise import floor_divide
-from frit.torch._lowerings.registry import Result, is_number, lowers, require_shape, wrap
 
 _COMBINERS = {
     None: "",

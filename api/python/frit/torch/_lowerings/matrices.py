@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from frit.torch._ir import ops
-from frit.torch._ir.types import widen
-from frit.torch._ir.value import Operand, Value, apply, scalar, where
+from frit.torch import _primitives as ops
 from frit.torch._lowerings.registry import Result, is_number, lowers
+from frit.torch._types import widen
+from frit.torch._value import Operand, Value, apply, scalar, where
 
 
 def _multiply(out: Result, a: Value, b: Value) -> Value:

@@ -2,17 +2,17 @@
 
 import math
 
-from frit.torch._ir import ops
-from frit.torch._ir.types import Shape, widen
-from frit.torch._ir.value import Operand, Value, call
+from frit.torch import _primitives as ops
 from frit.torch._lowerings.reductions import moments
-from frit.torch._lowerings.registry import Result, lowers, spell_attribute, wrap, wrap_all
+from frit.torch._lowerings.registry import Result, lowers, wrap, wrap_all
+from frit.torch._types import Shape, widen
+from frit.torch._value import Operand, Value, call
 
 
 @lowers("_softmax")
 def _softmax(out: Result, x: Value, axis: int, half_to_float: bool) -> Value:
     axis, x = wrap(axis, x), x if x.rank else ops.reshape(x, [1])
-    return ops.create_unary(f"fused.softmax {x.name} axis {axis}", x, x.shape, out.dtype)
+    return ops.create("softmax", x.shape, x, axis=axis, dtype=out.dtype)
 
 
 @lowers("_log_softmax")
@@ -36,11 +36,8 @@ def _layer_norm(
         y = y if gamma is None else y * ops.flatten(gamma).to(y.dtype)
         return [y if beta is None else y + ops.flatten(beta).to(y.dtype), centre, scale]
 
-    head, operands = f"fused.layer_norm {rows.name}", [rows]
-    for keyword, given in (("gamma", gamma), ("beta", beta)):
-        if given is not None:
-            operands.append(ops.flatten(given))
-            head += f" {keyword} {operands[-1].name}"
-    result = ops.create(f"{head} eps {spell_attribute(eps)}", operands, out[0].dtype, rows.shape)
+    gamma, beta = (None if each is None else ops.flatten(each) for each in (gamma, beta))
+    options = dict(gamma=gamma, beta=beta, eps=float(eps), dtype=out[0].dtype)
+    result = ops.create("layer_norm", rows.shape, rows, **options)
     # Only a backward pass reads the last two.
     return [result, centre, scale]

@@ -10,9 +10,10 @@ import torch
 from torch._inductor import inductor_prims  # noqa: F401 (defines prims::fma)
 
 from frit.torch import _checks  # noqa: F401 (defines frit::check)
-from frit.torch._ir import ops
-from frit.torch._ir.types import HALVES, get_bits, known, widen
-from frit.torch._ir.value import (
+from frit.torch import _primitives as ops
+from frit.torch._lowerings.registry import Result, is_number, lowers
+from frit.torch._types import HALVES, get_bits, known, widen
+from frit.torch._value import (
     Operand,
     Value,
     apply,
@@ -29,7 +30,6 @@ from frit.torch._ir.value import (
     scalar,
     where,
 )
-from frit.torch._lowerings.registry import Result, is_number, lowers
 
 Formula = Callable[..., Value]
 
@@ -43,12 +43,10 @@ def compute(out: Result, formula: Formula, *operands: Operand) -> Value:
     def body(*elements: Operand) -> list[Value]:
         pairs = zip(elements, types, strict=True)
         values = [scalar(builder, each, dtype).to(wide) for each, dtype in pairs]
-        builder.approximate = out.dtype in HALVES
-        result = formula(*values).to(out.dtype)
-        builder.approximate = False
-        return [result]
+        return [formula(*values).to(out.dtype)]
 
-    return expand(apply_all(builder, body, *operands)[0], out.shape)
+    (result,) = apply_all(builder, body, *operands, approximate=out.dtype in HALVES)
+    return expand(result, out.shape)
 
 
 def compute_in(dtype: torch.dtype, out: Result, formula: Formula, *operands: Operand) -> Value:
@@ -165,7 +163,7 @@ def _divide(out: Result, a: Operand, b: Operand, mode: str | None = None) -> Val
 
 
 def _power(a: Value, b: Value) -> Value:
-    return call("powf" if a.dtype.is_floating_point else "ipowi", a, b)
+    return call("pow", a, b)
 
 
 _SIMPLE_POWERS: dict[float, Formula] = {
@@ -313,7 +311,7 @@ lowers("frit::check.default")(lambda out, *operands: check(*operands))
 
 def _activate(kind: str, out: Result, x: Value) -> Value:
     x = x.to(out.dtype)
-    return ops.create_unary(f"fused.activation {kind} {x.name}", x, x.shape)
+    return ops.create(kind, x.shape, x)
 
 
 lowers("sigmoid")(functools.partial(_activate, "sigmoid"))

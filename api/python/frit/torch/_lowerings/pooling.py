@@ -7,11 +7,11 @@ from typing import Any
 
 import torch
 
-from frit.torch._ir import ops
-from frit.torch._ir.types import Shape, Size, widen
-from frit.torch._ir.value import Operand, Value, expand, maximum, minimum, where
+from frit.torch import _primitives as ops
 from frit.torch._lowerings.registry import Result, lowers
 from frit.torch._lowerings.windows import Window, make_windows, unfold, unfold_transposed
+from frit.torch._types import Shape, Size, widen
+from frit.torch._value import Operand, Value, expand, maximum, minimum, where
 
 
 def _reduce_windows(combiner: str, patches: Value, rank: int) -> Value:

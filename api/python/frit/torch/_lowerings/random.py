@@ -12,12 +12,12 @@ from typing import Any
 import torch
 from torch._prims.rng_prims import run_with_rng_state
 
+from frit.torch import _primitives as ops
+from frit.torch._builder import Builder
 from frit.torch._errors import UnsupportedError
-from frit.torch._ir import ops
-from frit.torch._ir.builder import Builder, Parameter
-from frit.torch._ir.types import known, widen
-from frit.torch._ir.value import Operand, Value, apply, call, scalar
 from frit.torch._lowerings.registry import LOWERINGS, Result, lowers
+from frit.torch._types import known, widen
+from frit.torch._value import Operand, Value, apply, call, scalar
 
 #: The source of an argument that is to be a new key at each call.
 KEY = object()
@@ -55,16 +55,15 @@ class _KeyedResult(Result):
 
 def _take_key(builder: Builder) -> tuple[Value, int]:
     """The program's key, and the number of the next draw under it."""
-    key, number = Value(builder, "%key", torch.int32, [2]), next(builder.draws)
-    if number == 0:
-        builder.add_argument(KEY, Parameter(key.name, key.type, key.dtype, (1,)))
-    return key, number
+    if (number := next(builder.draws)) == 0:
+        builder.add_tensor(KEY, torch.int32, [2], (1,))
+    return Value(builder.arguments[builder.sources.index(KEY)].node, [2]), number
 
 
 def _generate(out: Result, shape_words: Callable[..., Value], *operands: Operand) -> Value:
     """Each element is `shape_words` of two random words, and of `operands`."""
     builder, count = out.builder, math.prod(out.shape)
-    if builder.is_in_region:
+    if builder.loop_depth:
         raise UnsupportedError("each step of the loop would get the same numbers")
     key, number = (out.key, 0) if isinstance(out, _KeyedResult) else _take_key(builder)
     counter = torch.uint32 if known(count <= 2**31) else torch.uint64

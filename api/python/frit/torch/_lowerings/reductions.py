@@ -7,10 +7,10 @@ from typing import Any
 
 import torch
 
-from frit.torch._ir import ops
-from frit.torch._ir.types import widen
-from frit.torch._ir.value import Operand, Value, apply, maximum, scalar
+from frit.torch import _primitives as ops
 from frit.torch._lowerings.registry import Result, lowers, wrap_all
+from frit.torch._types import widen
+from frit.torch._value import Operand, Value, apply, maximum, scalar
 
 Axes = int | Sequence[int] | None
 

@@ -12,11 +12,11 @@ import torch
 from torch import fx
 
 from frit._errors import ArgumentError
+from frit.torch import _primitives as ops
+from frit.torch._builder import Builder
 from frit.torch._errors import UnsupportedError
-from frit.torch._ir import ops
-from frit.torch._ir.builder import Builder
-from frit.torch._ir.types import Shape, Size, guarded, settle, spell_number
-from frit.torch._ir.value import Operand, Value
+from frit.torch._types import Shape, Size, guarded, settle
+from frit.torch._value import Operand, Value
 
 Lowering = TypeVar("Lowering", bound=Callable[..., Any])
 LOWERINGS: dict[Any, Callable[..., Any]] = {}
@@ -101,7 +101,7 @@ def is_number(operand: Operand, number: float) -> bool:
     return isinstance(operand, int | float) and operand == number
 
 
-def spell_attribute(number: Operand) -> str:
+def require_constant(number: Operand) -> float:
     if not isinstance(number, int | float):
         raise UnsupportedError("a setting of it is known only at run time")
-    return spell_number(number, torch.float64).removesuffix(" : f64")
+    return float(number)

@@ -8,20 +8,21 @@ from typing import Any
 
 import torch
 
+from frit.torch import _primitives as ops
 from frit.torch._errors import UnsupportedError
-from frit.torch._ir import gradients, ops
-from frit.torch._ir.types import known, spell_type, widen
-from frit.torch._ir.value import (
+from frit.torch._lowerings.registry import LOWERINGS, Result, lowers, wrap
+from frit.torch._recurrences import add_recurrence, parse_steps
+from frit.torch._types import known, widen
+from frit.torch._value import (
     Value,
     apply,
     apply_all,
     call,
+    get_nodes,
     maximum,
     minimum,
     where,
 )
-from frit.torch._lowerings.registry import LOWERINGS, Result, lowers, wrap
-from frit.torch._recurrences import infer_results, parse_steps, spell_op
 
 #: Up to this many steps, the rounding errors of f32 add up to at most 2 parts in 100,000.
 _SHORT = 256
@@ -98,13 +99,8 @@ LOWERINGS[torch.ops.higher_order.scan] = _scan
 
 
 def _recur(name: str, out: Result, operands: list[Value], seeds: list[Value], steps: str) -> Any:
-    spell, given = functools.partial(spell_op, name), gradients.describe(operands)
-    types = [spell_type(*each) for each in infer_results(name, operands, [])]
-    if steps:
-        names = gradients.differentiate(spell, operands, types, parse_steps(steps), seeds)
-    else:
-        names = out.builder.emit_located(spell(given, types), count=2)
-    return [Value(out.builder, each, out[i].dtype, out[i].shape) for i, each in enumerate(names)]
+    nodes = add_recurrence(name, len(operands), parse_steps(steps), get_nodes([*operands, *seeds]))
+    return [Value(each, out[i].shape) for i, each in enumerate(nodes)]
 
 
 for _name in ("selective_scan", "gated_delta_net"):

@@ -12,11 +12,11 @@ from typing import Any
 import torch
 from torch import fx
 
+from frit.torch import _primitives as ops
 from frit.torch._errors import UnsupportedError
-from frit.torch._ir import ops
-from frit.torch._ir.types import Shape, Size, known, same
-from frit.torch._ir.value import Value, expand
 from frit.torch._lowerings.registry import Result, lowers, require_shape
+from frit.torch._types import Shape, Size, known, same
+from frit.torch._value import Value, expand
 
 
 def _find_order(shape: Shape, strides: Shape) -> list[int] | None:

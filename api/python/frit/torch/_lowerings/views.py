@@ -7,11 +7,11 @@ from typing import Any
 import torch
 from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
 
+from frit.torch import _primitives as ops
 from frit.torch._errors import UnsupportedError
-from frit.torch._ir import ops
-from frit.torch._ir.types import Shape, Size, get_bits, known, same
-from frit.torch._ir.value import Operand, Value, bitcast, expand, where
 from frit.torch._lowerings.registry import Result, lowers, require_shape, wrap
+from frit.torch._types import Shape, Size, get_bits, known, same
+from frit.torch._value import Operand, Value, bitcast, expand, where
 
 
 @lowers("view.default _unsafe_view alias detach squeeze.default squeeze.dim squeeze.dims unsqueeze")

@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from frit.torch._ir import ops
-from frit.torch._ir.types import Shape, Size
-from frit.torch._ir.value import Operand, Value
+from frit.torch import _primitives as ops
+from frit.torch._types import Shape, Size
+from frit.torch._value import Operand, Value
 
 
 class Window(NamedTuple):

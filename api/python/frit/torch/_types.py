@@ -1,9 +1,9 @@
-"""Element types and sizes, and how MLIR spells them."""
+"""PyTorch's element types and symbolic sizes."""
 
 from collections.abc import Sequence
+from ctypes import c_float
 from typing import Any, TypeAlias
 
-import numpy as np
 import torch
 from torch.fx.experimental.symbolic_shapes import guard_or_false, statically_known_true
 
@@ -14,19 +14,14 @@ from frit.torch._errors import UnsupportedError
 Size: TypeAlias = Any
 Shape: TypeAlias = Sequence[Size]
 
-ELEMENTS = {
-    torch.bool: "i1",
-    torch.float16: "f16",
-    torch.bfloat16: "bf16",
-    torch.float32: "f32",
-    torch.float64: "f64",
-    **{
-        getattr(torch, f"{sign}int{bits}"): f"i{bits}"
-        for sign in ("", "u")
-        for bits in (8, 16, 32, 64)
-    },
-}
 HALVES = (torch.float16, torch.bfloat16)
+ELEMENTS = {
+    torch.bool,
+    *HALVES,
+    torch.float32,
+    torch.float64,
+    *(getattr(torch, f"{sign}int{bits}") for sign in ("", "u") for bits in (8, 16, 32, 64)),
+}
 
 
 def known(condition: Any) -> bool:
@@ -53,6 +48,11 @@ def settle(size: Size) -> Size:
     return size
 
 
+def get_static_extents(shape: Shape) -> tuple[int | None, ...]:
+    """With None for each size that may vary."""
+    return tuple(size if isinstance(size, int) else None for size in map(settle, shape))
+
+
 def widen(dtype: torch.dtype) -> torch.dtype:
     """The type that PyTorch computes in, for elements of type `dtype`."""
     return torch.float32 if dtype in HALVES else dtype
@@ -62,29 +62,19 @@ def get_bits(dtype: torch.dtype) -> int:
     return 1 if dtype == torch.bool else 8 * dtype.itemsize
 
 
-def spell_type(dtype: torch.dtype, shape: Shape | None = None) -> str:
+def require_element(dtype: torch.dtype) -> None:
     if dtype not in ELEMENTS:
         raise UnsupportedError(f"Frit has no elements of type {dtype}")
-    if shape is None:
-        return ELEMENTS[dtype]
-    extents = "".join(f"{size}x" if isinstance(size, int) else "?x" for size in shape)
-    return f"tensor<{extents}{ELEMENTS[dtype]}>"
 
 
-def spell_number(number: float, dtype: torch.dtype) -> str:
-    """The number as PyTorch converts it, with its type. Floats go by their bits."""
+def convert_number(number: float, dtype: torch.dtype) -> float:
+    """The number as PyTorch converts it: integers wrap, and 16-bit floats round by way of f32."""
     if dtype == torch.bool:
-        return "true" if number else "false"
-    if not dtype.is_floating_point:
-        half = 1 << (get_bits(dtype) - 1)
-        return f"{(int(number) + half) % (2 * half) - half} : {spell_type(dtype)}"
-    with np.errstate(over="ignore"):
-        if dtype == torch.float64:
-            bits = int(np.float64(number).view(np.uint64))
-        elif dtype == torch.float16:
-            bits = int(np.float16(np.float32(number)).view(np.uint16))
-        else:
-            bits = int(np.float32(number).view(np.uint32))
-    if dtype == torch.bfloat16:
-        bits = (bits + 0x7FFF + (bits >> 16 & 1)) >> 16
-    return f"0x{bits:X} : {spell_type(dtype)}"
+        return bool(number)
+    if dtype.is_floating_point:
+        return float(number) if dtype == torch.float64 else c_float(number).value
+    bits = get_bits(dtype)
+    # The graph takes the bits of a u64 as an i64.
+    lowest = -(2 ** (bits - 1)) if dtype.is_signed or bits == 64 else 0
+    wrapped: int = (int(number) - lowest) % 2**bits + lowest
+    return wrapped

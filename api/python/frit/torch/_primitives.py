@@ -1,39 +1,30 @@
-"""The primitives of the `view` and `axis` dialects, as functions of Values."""
+"""The graph's views and axis ops on Values. Each adds the symbolic shape of its result."""
 
 import math
 from collections.abc import Callable, Iterable, Sequence
+from typing import Any
 
 import torch
 
-from frit.torch._ir.builder import Builder
-from frit.torch._ir.types import Shape, Size, same, settle, spell_type
-from frit.torch._ir.value import (
-    Operand,
-    Value,
-    apply_all,
-    expand,
-    is_tensor,
-    join_names,
-    join_types,
-    resize,
-    scalar,
-)
+from frit._graph import Node
+from frit.torch._builder import Builder
+from frit.torch._types import Shape, Size, same, settle
+from frit.torch._value import Operand, Value, apply_all, expand, get_nodes, resize, scalar
 
 
-def create(head: str, operands: list[Value], dtype: torch.dtype, shape: Shape) -> Value:
-    """An op whose syntax is `head : (operand types) -> result type`."""
-    result = Value(operands[0].builder, "", dtype, shape)
-    (result.name,) = result.builder.emit_located(
-        f"{head} : ({join_types(operands)}) -> {result.type}"
-    )
-    return result
+def _unwrap(builder: Builder, operand: Any) -> Any:
+    if isinstance(operand, Value):
+        return operand.node
+    if isinstance(operand, list | tuple):
+        return [_unwrap(builder, each) for each in operand]
+    return builder.get_size(operand) if isinstance(operand, torch.SymInt) else operand
 
 
-def create_unary(head: str, x: Value, shape: Shape, dtype: torch.dtype | None = None) -> Value:
-    """An op whose syntax is `head : operand type -> result type`."""
-    result = Value(x.builder, "", dtype or x.dtype, shape)
-    (result.name,) = x.builder.emit_located(f"{head} : {x.type} -> {result.type}")
-    return result
+def create(op: str, shape: Shape, /, *operands: Value, **options: Any) -> Value:
+    """Any op of the graph whose result has `shape`. Its options may hold Values and sizes."""
+    builder = operands[0].builder
+    options = {key: _unwrap(builder, each) for key, each in options.items()}
+    return Value(builder.apply(op, *get_nodes(operands), **options)[0], shape)
 
 
 def replace(shape: Shape, axis: int, *sizes: Size) -> list[Size]:
@@ -50,10 +41,7 @@ def full(builder: Builder, shape: Shape, fill: Operand, dtype: torch.dtype) -> V
 
 
 def iota(builder: Builder, shape: Shape, axis: int, dtype: torch.dtype = torch.int64) -> Value:
-    result = Value(builder, "", dtype, shape)
-    text = f"pw.iota {builder.spell_sizes(shape)} axis {axis} : {result.type}"
-    (result.name,) = builder.emit_located(text)
-    return result
+    return Value(builder.iota(_unwrap(builder, shape), axis, dtype), shape)
 
 
 # Views
@@ -81,7 +69,7 @@ def permute(x: Value, order: Iterable[int]) -> Value:
     order = list(order)
     if order == sorted(order):
         return x
-    return create_unary(f"view.permute {x.name} {order}", x, [x.shape[axis] for axis in order])
+    return create("permute", [x.shape[axis] for axis in order], x, axes=order)
 
 
 def invert(order: Sequence[int]) -> list[int]:
@@ -95,10 +83,8 @@ def move(x: Value, source: int, destination: int) -> Value:
 
 
 def flip(x: Value, axes: Iterable[int]) -> Value:
-    if not (axes := sorted(axes)):
-        return x
-    (name,) = x.builder.emit_located(f"view.flip {x.name} axes {axes} : {x.type}")
-    return Value(x.builder, name, x.dtype, x.shape)
+    axes = sorted(axes)
+    return create("flip", x.shape, x, axes=axes) if axes else x
 
 
 def narrow(x: Value, axis: int, start: Size, size: Size, step: Size = 1) -> Value:
@@ -107,9 +93,7 @@ def narrow(x: Value, axis: int, start: Size, size: Size, step: Size = 1) -> Valu
     shape = replace(x.shape, axis, size)
     if not isinstance(step := settle(step), int):
         return gather(x, {axis: iota(x.builder, shape, axis) * step + start})
-    spell = x.builder.spell_size
-    head = f"view.narrow {x.name} axis {axis} start {spell(start)} size {spell(size)} step {step}"
-    return create_unary(head, x, shape)
+    return create("narrow", shape, x, axis=axis, start=start, size=size, step=step)
 
 
 def select(x: Value, axis: int, index: Size) -> Value:
@@ -121,9 +105,8 @@ def pad(x: Value, margins: dict[int, tuple[Size, Size]], fill: Operand = 0) -> V
     if all(same(amount, 0) for pair in margins.values() for amount in pair):
         return x
     low, high = zip(*(margins.get(axis, (0, 0)) for axis in range(x.rank)), strict=True)
-    spell, element = x.builder.spell_sizes, scalar(x.builder, fill, x.dtype)
-    head = f"view.pad {x.name} low {spell(low)} high {spell(high)} fill {element.name}"
-    return create_unary(head, x, [sum(each) for each in zip(low, x.shape, high, strict=True)])
+    shape = [sum(each) for each in zip(low, x.shape, high, strict=True)]
+    return create("pad", shape, x, low=low, high=high, fill=scalar(x.builder, fill, x.dtype))
 
 
 def dilate(x: Value, axis: int, step: Size) -> Value:
@@ -138,7 +121,7 @@ def concat(parts: list[Value], axis: int) -> Value:
     if len(parts) == 1:
         return parts[0]
     shape = replace(parts[0].shape, axis, sum(part.shape[axis] for part in parts))
-    return create(f"view.concat {join_names(parts)} axis {axis}", parts, parts[0].dtype, shape)
+    return create("concat", shape, *parts, axis=axis)
 
 
 def window(x: Value, axis: int, size: Size, stride: Size = 1, dilation: Size = 1) -> Value:
@@ -147,8 +130,7 @@ def window(x: Value, axis: int, size: Size, stride: Size = 1, dilation: Size = 1
     count = (x.shape[axis] - (size - 1) * dilation - 1) // stride + 1
     shape = [*replace(x.shape, axis, count), size]
     if all(isinstance(each, int) for each in (size, stride, dilation)) and size > 0:
-        head = f"view.window {x.name} axis {axis} size {size} stride {stride} dilation {dilation}"
-        return create_unary(head, x, shape)
+        return create("window", shape, x, axis=axis, size=size, stride=stride, dilation=dilation)
     index = iota(x.builder, shape, axis) * stride + iota(x.builder, shape, x.rank) * dilation
     return gather(expand(unsqueeze(x, x.rank), [*x.shape, size]), {axis: index})
 
@@ -157,38 +139,28 @@ def gather(x: Value, indices: dict[int, Value]) -> Value:
     """Reads `x` at the indices given for some axes. They have the result's shape."""
     values = list(indices.values())
     # As in eager, a bad index is a failure even if a `where` discards what it reads.
-    head = f"view.gather {x.name}[{join_names(values)}] axes {list(indices)} {{view.strict}}"
-    return create(head, [x, *values], x.dtype, values[0].shape)
+    return create("gather", values[0].shape, x, axes=[*indices], indices=values, strict=True)
 
 
 def update(x: Value, part: Value, axis: int, start: Operand) -> Value:
     """`x` with `part` from `start` on, which is a size or a tensor of rank 0."""
-    where = f"({start.name} : {start.type})" if is_tensor(start) else x.builder.spell_size(start)
-    head = f"view.update {x.name} with {part.name} axis {axis} start {where}"
-    return create(head, [x, part], x.dtype, x.shape)
+    return create("update", x.shape, x, part, axis=axis, start=start)
 
 
 # Ops along an axis
 
 
-def _adapt(combiner: str, dtype: torch.dtype) -> str:
-    """The combiner that does the job for elements of type `dtype`."""
-    if dtype == torch.bool:
-        return {"sum": "any", "max": "any", "product": "all", "min": "all"}.get(combiner, combiner)
-    is_ordered = combiner.endswith(("max", "min"))
-    return f"u{combiner}" if is_ordered and not dtype.is_signed else combiner
+def _adapt(combiner: str, x: Value) -> str:
+    """To PyTorch, a sum of booleans is their disjunction."""
+    return "any" if combiner == "sum" and x.dtype == torch.bool else combiner
 
 
 def reduce(combiner: str, x: Value, axes: Iterable[int], keep: bool = False) -> Value:
     """Combines the elements along `axes`, which stay with the extent 1 if `keep`."""
-    axes, is_position = sorted(axes), combiner.startswith("arg")
-    if not axes:
-        return full(x.builder, x.shape, 0, torch.int64) if is_position else x
-    if is_position and x.dtype == torch.bool:
-        x = x.to(torch.int8)
-    head = f"axis.reduce {_adapt(combiner, x.dtype)} {x.name} axes {axes}"
+    if not (axes := sorted(axes)):
+        return full(x.builder, x.shape, 0, torch.int64) if combiner.startswith("arg") else x
     shape = [size for axis, size in enumerate(x.shape) if axis not in axes]
-    result = create(head, [x], torch.int64 if is_position else x.dtype, shape)
+    result = create(_adapt(combiner, x), shape, x, axes=axes)
     kept = [1 if axis in axes else size for axis, size in enumerate(x.shape)]
     return reshape(result, kept) if keep else result
 
@@ -202,27 +174,21 @@ def contract(
 ) -> Value:
     """Sums products over pairs of axes. The result has the batch axes, then a's, then b's."""
     over, batch, dtype = list(over), list(batch), dtype or a.dtype
-    # The op takes its operands as signed when it widens them.
-    if not (a.dtype.is_signed and b.dtype.is_signed):
+    if a.dtype != b.dtype:
         a, b = a.to(dtype), b.to(dtype)
-
-    def spell(pairs: list[tuple[int, int]]) -> str:
-        return f"{[i for i, _ in pairs]} x {[j for _, j in pairs]}"
-
     shape = [a.shape[i] for i, _ in batch]
-    for side, x in enumerate((a, b)):
-        paired = [pair[side] for pair in over + batch]
-        shape += [size for axis, size in enumerate(x.shape) if axis not in paired]
-    head = f"axis.contract {a.name}, {b.name}{f' batch {spell(batch)}' if batch else ''}"
-    return create(f"{head} over {spell(over)}", [a, b], dtype, shape)
+    axes: dict[str, list[int]] = {}
+    for side, (name, x) in enumerate((("lhs", a), ("rhs", b))):
+        summed, shared = ([pair[side] for pair in pairs] for pairs in (over, batch))
+        shape += [size for axis, size in enumerate(x.shape) if axis not in summed + shared]
+        axes |= {f"{name}_over": summed, f"{name}_batch": shared}
+    return create("contract", shape, a, b, dtype=dtype, **axes)
 
 
 def scatter(x: Value, indices: dict[int, Value], updates: Value, combiner: str = "") -> Value:
     """`x` with `updates` written at the indices given for some axes, or combined with it there."""
-    values = list(indices.values())
-    head = f"axis.scatter {combiner and _adapt(combiner, x.dtype)} {x.name}[{join_names(values)}]"
-    head += f" axes {list(indices)} with {updates.name}"
-    return create(head, [x, *values, updates], x.dtype, x.shape)
+    places = dict(axes=[*indices], indices=[*indices.values()])
+    return create("scatter", x.shape, x, updates, combiner=_adapt(combiner, x), **places)
 
 
 def scan(
@@ -233,20 +199,20 @@ def scan(
 ) -> tuple[list[Value], list[Value]]:
     """Loops along `axis`. Both `step` and the loop take (inputs, states) to (outputs, states)."""
     builder, length = inputs[0].builder, inputs[0].shape[axis]
-    slices = [Value(builder, builder.make_name(), x.dtype, replace(x.shape, axis)) for x in inputs]
-    carried = [Value(builder, builder.make_name(), x.dtype, x.shape) for x in states]
-    with builder.region() as body:
-        outputs, following = step(slices, carried)
-        yielded = [*outputs, *(reshape(a, b.shape) for a, b in zip(following, states, strict=True))]
-        builder.write(f"axis.yield {join_names(yielded)} : {join_types(yielded)}")
+    carried = [x.shape for x in states]
+    stacked: list[list[Size]] = []
 
-    def bind(inner: list[Value], outer: list[Value]) -> str:
-        return ", ".join(f"{a.name} = {b.name}" for a, b in zip(inner, outer, strict=True))
+    def body(*arguments: Node) -> list[Node]:
+        values = [*map(Value, arguments, [replace(x.shape, axis) for x in inputs] + carried)]
+        builder.loop_depth += 1
+        try:
+            outputs, following = step(values[: len(inputs)], values[len(inputs) :])
+        finally:
+            builder.loop_depth -= 1
+        stacked.extend([*x.shape[:axis], length, *x.shape[axis:]] for x in outputs)
+        return get_nodes([*outputs, *(reshape(*x) for x in zip(following, carried, strict=True))])
 
-    types = [(x.dtype, [*x.shape[:axis], length, *x.shape[axis:]]) for x in outputs]
-    types += [(x.dtype, x.shape) for x in states]
-    head = f"axis.scan axis {axis} ({bind(slices, inputs)}) init ({bind(carried, states)})"
-    head += f" : ({join_types(inputs + states)}) -> ({', '.join(spell_type(*t) for t in types)})"
-    names = builder.emit_located(head, len(types), body)
-    results = [Value(builder, name, *type) for name, type in zip(names, types, strict=True)]
-    return results[: len(outputs)], results[len(outputs) :]
+    init = get_nodes(states)
+    nodes = builder.apply_with_body("scan", body, *get_nodes(inputs), init=init, axis=axis)
+    results = [*map(Value, nodes, stacked + carried)]
+    return results[: len(stacked)], results[len(stacked) :]
