@@ -78,8 +78,7 @@ Tensor contract(const Tensor &a, const Tensor &b, int64_t axis,
   return contract(a, b, {batch, batch}, {{a.getLastAxis()}, {axis}});
 }
 
-Tensor Tensor::scatter(Axes axes, ArrayRef<Value> indices,
-                       const Tensor &updates,
+Tensor Tensor::scatter(Axes axes, ValueRange indices, const Tensor &updates,
                        std::optional<Combiner> combiner) const {
   Expansion &e = getExpansion();
   if (combiner)

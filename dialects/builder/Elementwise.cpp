@@ -83,6 +83,10 @@ Tensor Expansion::operator()(Value value, bool isUnsigned) {
           isUnsigned};
 }
 
+SmallVector<Tensor, 4> Expansion::all(ValueRange values) {
+  return llvm::map_to_vector<4>(values, [&](Value x) { return (*this)(x); });
+}
+
 Tensor Expansion::constant(double number, DType type) {
   return (*this)(Scalar(number).in(*this).to(type.type ? type : widen({})),
                  type.isUnsigned);

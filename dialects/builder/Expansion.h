@@ -31,6 +31,7 @@ public:
 
   /// A tensor or a scalar of the IR, or the absent tensor for null.
   Tensor operator()(mlir::Value value, bool isUnsigned = false);
+  llvm::SmallVector<Tensor, 4> all(mlir::ValueRange values);
   /// A scalar for use in formulas, by default of the wide type.
   Tensor constant(double number, DType type = {});
 

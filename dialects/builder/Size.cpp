@@ -115,6 +115,11 @@ Sizes withoutAxis(Sizes shape, int64_t axis) {
   return shape;
 }
 
+Sizes withExtent(Sizes shape, int64_t axis, Size size) {
+  shape[axis] = size;
+  return shape;
+}
+
 Size product(ArrayRef<Size> sizes) {
   return llvm::accumulate(sizes, Size(1), std::multiplies<>());
 }

@@ -57,6 +57,7 @@ llvm::SmallVector<int64_t> getStaticSizes(llvm::ArrayRef<Size> sizes);
 
 Sizes withAxis(Sizes shape, int64_t axis, Size size);
 Sizes withoutAxis(Sizes shape, int64_t axis);
+Sizes withExtent(Sizes shape, int64_t axis, Size size);
 Size product(llvm::ArrayRef<Size> sizes);
 
 /// Of two sizes that must be equal, the one that says more.

@@ -92,9 +92,8 @@ public:
   Tensor window(int64_t axis, int64_t size, int64_t stride = 1,
                 int64_t dilation = 1) const;
   /// The indices have the shape of the result, or that of the updates.
-  Tensor gather(Axes axes, llvm::ArrayRef<mlir::Value> indices) const;
-  Tensor scatter(Axes axes, llvm::ArrayRef<mlir::Value> indices,
-                 const Tensor &updates,
+  Tensor gather(Axes axes, mlir::ValueRange indices) const;
+  Tensor scatter(Axes axes, mlir::ValueRange indices, const Tensor &updates,
                  std::optional<Combiner> combiner = {}) const;
 
 private:
@@ -109,6 +108,8 @@ private:
   std::shared_ptr<Node> node;
 };
 
+/// A tensor with the shape of `x`, and by default with its type.
+Tensor fullLike(const Tensor &x, double number, DType type = {});
 Tensor iota(Expansion &e, llvm::ArrayRef<Size> shape, int64_t axis, DType type);
 Tensor concat(llvm::ArrayRef<Tensor> parts, int64_t axis);
 Tensor stack(llvm::ArrayRef<Tensor> parts, int64_t axis);

@@ -22,11 +22,6 @@ static Tensor createView(const Tensor &x, ArrayRef<Size> shape,
           x.getDType().isUnsigned};
 }
 
-static Sizes withExtent(Sizes shape, int64_t axis, Size size) {
-  shape[axis] = size;
-  return shape;
-}
-
 //===----------------------------------------------------------------------===//
 // Shapes
 //===----------------------------------------------------------------------===//
@@ -140,7 +135,7 @@ Tensor Tensor::window(int64_t axis, int64_t size, int64_t stride,
                                     get(), axis, size, stride, dilation);
 }
 
-Tensor Tensor::gather(Axes axes, ArrayRef<Value> indices) const {
+Tensor Tensor::gather(Axes axes, ValueRange indices) const {
   Sizes shape = getShape();
   for (int64_t axis : axes)
     shape[axis] = ShapedType::kDynamic;
@@ -185,6 +180,12 @@ Tensor stack(ArrayRef<Tensor> parts, int64_t axis) {
   Sizes shape = withAxis(parts.front().getShape(), axis, std::ssize(parts));
   return createView<view::StackOp>(parts.front(), shape,
                                    llvm::to_vector_of<Value>(parts), axis);
+}
+
+Tensor fullLike(const Tensor &x, double number, DType type) {
+  return x.getExpansion()
+      .constant(number, type.type ? type : x.getDType())
+      .expand(x.getShape());
 }
 
 Tensor iota(Expansion &e, ArrayRef<Size> shape, int64_t axis, DType type) {

@@ -19,26 +19,26 @@ namespace frit::autodiff {
 // Loop
 //===----------------------------------------------------------------------===//
 
-Loop::Loop(Writer &b, ScanOp old, bool reverse)
-    : b(b), axis(old.getAxis()), reverse(reverse), ops(getOps(*old.getBody())),
+Loop::Loop(Expansion &e, ScanOp old, bool reverse)
+    : e(e), axis(old.getAxis()), reverse(reverse), ops(getOps(*old.getBody())),
       inputs(old.getInputs()), slices(old.getInputSlices()) {}
 
 Value Loop::addInput(Value input) {
   inputs.push_back(input);
   RankedTensorType type =
       RankedTensorType::Builder(getTensorType(input)).dropDim(axis);
-  return slices.emplace_back(aside.addArgument(type, b.getLoc()));
+  return slices.emplace_back(aside.addArgument(type, e.getLoc()));
 }
 
 Value Loop::addState(Value init) {
   inits.push_back(init);
-  return states.emplace_back(aside.addArgument(init.getType(), b.getLoc()));
+  return states.emplace_back(aside.addArgument(init.getType(), e.getLoc()));
 }
 
 void Loop::addTotal(Value term, Value like) {
-  Value total = addState(full(b, getSizes(b, like), getWideType(like), 0));
+  Value total = addState(fullLike(e(like), 0, getWideType(like)));
   nexts.push_back(extend([&] {
-    return map(b, {total, term}, [](Elements x) { return x[0] + x[1].wide(); });
+    return map(e, {total, term}, [](Elements x) { return x[0] + x[1].wide(); });
   }));
 }
 
@@ -57,11 +57,11 @@ ScanOp Loop::create(ArrayRef<Value> outputs) {
     mapping.map(slices, now);
     mapping.map(states, carried);
     for (Operation *op : keepNeeded(getStep(), read))
-      b.clone(*op, mapping);
+      e.clone(*op, mapping);
     return llvm::map_to_vector(
         yielded, [&](Value value) { return mapping.lookupOrDefault(value); });
   };
-  return ScanOp::create(b, inputs, inits, axis, reverse, body);
+  return ScanOp::create(e, inputs, inits, axis, reverse, body);
 }
 
 //===----------------------------------------------------------------------===//
@@ -116,7 +116,7 @@ static Value getSummand(Value term) {
 }
 
 AllSteps::AllSteps(Loop &loop, ArrayRef<Value> outputs, ArrayRef<Value> terms)
-    : loop(loop), b(loop.b) {
+    : loop(loop), e(loop.e) {
   SmallVector<Operation *> step = loop.getStep();
   varying.insert_range(loop.slices);
   varying.insert_range(loop.states);
@@ -168,16 +168,16 @@ Sizes AllSteps::withSteps(ArrayRef<OpFoldResult> sizes) {
   Sizes all = {length};
   for (OpFoldResult size : sizes) {
     auto value = dyn_cast<Value>(size);
-    all.push_back(value ? copies.lookupOrDefault(value) : size);
+    all.emplace_back(e, value ? copies.lookupOrDefault(value) : size);
   }
   return all;
 }
 
-Value AllSteps::get(Value value) {
-  Value copy = copies.lookupOrDefault(value);
+Tensor AllSteps::get(Value value) {
+  Tensor copy = e(copies.lookupOrDefault(value));
   if (varying.contains(value))
     return copy;
-  return view::ExpandOp::create(b, copy, withSteps(getSizes(b, copy)));
+  return copy.expand(withAxis(copy.getShape(), 0, length));
 }
 
 static SmallVector<int64_t> shift(ArrayRef<int64_t> axes, bool withFirst) {
@@ -187,29 +187,28 @@ static SmallVector<int64_t> shift(ArrayRef<int64_t> axes, bool withFirst) {
   return shifted;
 }
 
-Value AllSteps::contract(ContractOp op, bool sumsSteps) {
-  Type type = getElementTypeOrSelf(op.getResult());
+Tensor AllSteps::contract(ContractOp op, bool sumsSteps) {
   Value lhs = op.getLhs(), rhs = op.getRhs();
-  if (sumsSteps || (varying.contains(lhs) && varying.contains(rhs))) {
-    lhs = get(lhs);
-    return ContractOp::create(b, lhs, get(rhs),
-                              shift(op.getLhsBatch(), !sumsSteps),
-                              shift(op.getRhsBatch(), !sumsSteps),
-                              shift(op.getLhsContracted(), sumsSteps),
-                              shift(op.getRhsContracted(), sumsSteps), type);
-  }
-  // The steps are a free axis of the one operand that varies.
-  auto place = [&](Value operand, ArrayRef<int64_t> axes) {
-    return varying.contains(operand) ? shift(axes, false)
-                                     : llvm::to_vector(axes);
+  // If only one operand varies, the steps are a free axis of it.
+  bool inBoth = sumsSteps || (varying.contains(lhs) && varying.contains(rhs));
+  auto hasSteps = [&](Value x) { return inBoth || varying.contains(x); };
+  auto read = [&](Value x) {
+    return hasSteps(x) ? get(x) : e(copies.lookupOrDefault(x));
   };
-  Value product = ContractOp::create(
-      b, copies.lookupOrDefault(lhs), copies.lookupOrDefault(rhs),
-      place(lhs, op.getLhsBatch()), place(rhs, op.getRhsBatch()),
-      place(lhs, op.getLhsContracted()), place(rhs, op.getRhsContracted()),
-      type);
-  size_t before = varying.contains(lhs) ? 0 : op.getLhsFree().size();
-  return moveAxis(b, product, op.getLhsBatch().size() + before, 0);
+  auto pair = [&](Axes left, Axes right, bool withFirst) {
+    return AxisPairs{
+        hasSteps(lhs) ? shift(left, withFirst) : llvm::to_vector(left),
+        hasSteps(rhs) ? shift(right, withFirst) : llvm::to_vector(right)};
+  };
+  Tensor x = read(lhs), y = read(rhs);
+  Tensor product = builder::contract(
+      x, y, pair(op.getLhsBatch(), op.getRhsBatch(), inBoth && !sumsSteps),
+      pair(op.getLhsContracted(), op.getRhsContracted(), sumsSteps),
+      getElementTypeOrSelf(op.getResult()));
+  if (inBoth)
+    return product;
+  size_t before = hasSteps(lhs) ? 0 : op.getLhsFree().size();
+  return product.moveAxis(op.getLhsBatch().size() + before, 0);
 }
 
 void AllSteps::emit(Operation *op) {
@@ -217,9 +216,9 @@ void AllSteps::emit(Operation *op) {
   if (dim && varying.contains(dim.getSource()))
     return copies.map(
         dim.getResult(),
-        getSize(b, get(dim.getSource()), *dim.getConstantIndex() + 1).get());
+        get(dim.getSource()).size(*dim.getConstantIndex() + 1).getValue(e));
   if (!varying.contains(op->getResult(0))) {
-    b.clone(*op, copies);
+    e.clone(*op, copies);
     return;
   }
 
@@ -227,20 +226,20 @@ void AllSteps::emit(Operation *op) {
   if (auto product = dyn_cast<ContractOp>(op)) {
     results = {contract(product, /*sumsSteps=*/false)};
   } else if (auto order = dyn_cast<view::PermuteOp>(op)) {
-    results = {permute(b, get(order.getSource()),
-                       shift(order.getPermutation(), true))};
+    results = {
+        get(order.getSource()).permute(shift(order.getPermutation(), true))};
   } else if (auto sized = dyn_cast<view::ReshapeOp>(op)) {
-    Value source = get(sized.getSource());
-    results = {reshape(b, source, withSteps(sized.getMixedSizes()))};
+    results = {
+        get(sized.getSource()).reshape(withSteps(sized.getMixedSizes()))};
   } else if (auto repeat = dyn_cast<view::ExpandOp>(op)) {
-    Value source = get(repeat.getSource());
-    Sizes sizes = withSteps(repeat.getMixedSizes()), own = getSizes(b, source);
-    own.insert(own.begin() + 1, sizes.size() - own.size(), b.getIndexAttr(1));
-    results = {view::ExpandOp::create(b, reshape(b, source, own), sizes)};
+    Tensor source = get(repeat.getSource());
+    Sizes sizes = withSteps(repeat.getMixedSizes()), own = source.getShape();
+    own.insert(own.begin() + 1, sizes.size() - own.size(), 1);
+    results = {source.reshape(own).expand(sizes)};
   } else {
-    Values operands =
-        llvm::map_to_vector(op->getOperands(), [&](Value v) { return get(v); });
-    Operation *copy = b.clone(*op, copies);
+    Values operands = llvm::map_to_vector(
+        op->getOperands(), [&](Value v) -> Value { return get(v); });
+    Operation *copy = e.clone(*op, copies);
     copy->setOperands(operands);
     if (auto reduce = dyn_cast<ReduceOp>(copy))
       reduce.setAxes(shift(reduce.getAxes(), false));
@@ -252,17 +251,16 @@ void AllSteps::emit(Operation *op) {
   }
   // What an expand broadcasts follows from the types, so they must stay.
   for (auto [old, result] : llvm::zip_equal(op->getResults(), results))
-    copies.map(old, retype(b, result,
-                           RankedTensorType(
-                               RankedTensorType::Builder(getTensorType(old))
-                                   .insertDim(getStaticShape(result)[0], 0))));
+    copies.map(old, e(result).get(RankedTensorType(
+                        RankedTensorType::Builder(getTensorType(old))
+                            .insertDim(getStaticShape(result)[0], 0))));
 }
 
 Values AllSteps::emit() {
-  Values inputs = llvm::map_to_vector(loop.inputs, [&](Value input) {
-    return moveAxis(b, input, loop.axis, 0);
+  Values inputs = llvm::map_to_vector(loop.inputs, [&](Value input) -> Value {
+    return e(input).moveAxis(loop.axis, 0);
   });
-  length = getSize(b, inputs.front(), 0);
+  length = e(inputs.front()).size(0);
   copies.map(loop.slices, inputs);
   // On its own axis the loop stacks a gradient just as it is wanted.
   if (llvm::any_of(stacked, [&](Value v) { return getRank(v) < loop.axis; })) {
@@ -275,7 +273,7 @@ Values AllSteps::emit() {
   if (!loop.states.empty()) {
     ScanOp scan = loop.create(stacked.getArrayRef());
     for (auto [value, output] : llvm::zip_equal(stacked, scan.getOutputs()))
-      copies.map(value, moveAxis(b, output, loop.axis, 0));
+      copies.map(value, e(output).moveAxis(loop.axis, 0).get());
     finals = scan.getFinalStates();
     for (auto &[term, total] : llvm::reverse(carriedTotals))
       total = finals.pop_back_val();
@@ -286,23 +284,23 @@ Values AllSteps::emit() {
 }
 
 /// A sum that ends a step takes in the steps too, so that they are not stored.
-Value AllSteps::getTotal(Value value) {
+Tensor AllSteps::getTotal(Value value) {
   Operation *op = value.getDefiningOp();
-  if (Value total = carriedTotals.lookup(getSummand(value)))
+  if (Tensor total = e(carriedTotals.lookup(getSummand(value))))
     return getSummand(value) == value
                ? total
-               : sum(b, total, cast<ReduceOp>(op).getAxes());
+               : sumOut(total, cast<ReduceOp>(op).getAxes());
   if (op && varying.contains(value) && !stacked.contains(value)) {
     if (auto product = dyn_cast<ContractOp>(op))
       return contract(product, /*sumsSteps=*/true);
     if (auto order = dyn_cast<view::PermuteOp>(op))
-      return permute(b, getTotal(order.getSource()), order.getPermutation());
+      return getTotal(order.getSource()).permute(order.getPermutation());
     auto reduce = dyn_cast<ReduceOp>(op);
     if (reduce && reduce.getCombiner() == Combiner::Sum &&
         reduce.getResult(0) == value)
-      return sum(b, get(reduce.getInputs()[0]), shift(reduce.getAxes(), true));
+      return sumOut(get(reduce.getInputs()[0]), shift(reduce.getAxes(), true));
   }
-  return sum(b, get(value), 0);
+  return sumOut(get(value), 0);
 }
 
 } // namespace frit::autodiff

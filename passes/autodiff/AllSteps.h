@@ -18,7 +18,7 @@ namespace frit::autodiff {
 
 /// A scan in the making. Its ops and arguments lie in the old body or `aside`.
 struct Loop {
-  Loop(Writer &b, axis::ScanOp old, bool reverse);
+  Loop(Expansion &e, axis::ScanOp old, bool reverse);
 
   /// These return the argument that a step sees.
   mlir::Value addInput(mlir::Value input);
@@ -30,8 +30,8 @@ struct Loop {
   /// Appends the ops that `build` emits to the step.
   template <typename Fn>
   std::invoke_result_t<Fn> extend(Fn build) {
-    mlir::OpBuilder::InsertionGuard guard(b);
-    b.setInsertionPointToEnd(&aside);
+    mlir::OpBuilder::InsertionGuard guard(e);
+    e.setInsertionPointToEnd(&aside);
     return build();
   }
 
@@ -40,7 +40,7 @@ struct Loop {
   /// The scan that stacks `outputs`.
   axis::ScanOp create(llvm::ArrayRef<mlir::Value> outputs);
 
-  Writer &b;
+  Expansion &e;
   int64_t axis;
   bool reverse;
   llvm::SmallVector<mlir::Operation *> ops;
@@ -61,19 +61,19 @@ public:
   /// Emits the loop and what follows it. Returns the final states.
   Values emit();
 
-  mlir::Value get(mlir::Value value);
-  mlir::Value getTotal(mlir::Value value);
+  Tensor get(mlir::Value value);
+  Tensor getTotal(mlir::Value value);
 
 private:
   void findRowLocal(llvm::ArrayRef<mlir::Operation *> step);
   bool isTotal(mlir::Value output) const;
   Sizes withSteps(llvm::ArrayRef<mlir::OpFoldResult> sizes);
-  mlir::Value contract(axis::ContractOp op, bool sumsSteps);
+  Tensor contract(axis::ContractOp op, bool sumsSteps);
   void emit(mlir::Operation *op);
 
   Loop &loop;
-  Writer &b;
-  mlir::OpFoldResult length;
+  Expansion &e;
+  Size length = 0;
   llvm::DenseSet<mlir::Value> varying;
   /// The ops that run after the loop, and what it stacks for them.
   llvm::SmallVector<mlir::Operation *> after;

@@ -3,12 +3,8 @@
 #include "passes/autodiff/Rules.h"
 
 #include "dialects/axis/AxisOps.h"
+#include "dialects/builder/Factor.h"
 #include "dialects/common/Verify.h"
-#include "dialects/pw/PwOps.h"
-#include "dialects/view/ViewOps.h"
-
-#include "mlir/Dialect/Utils/IndexingUtils.h"
-#include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;
 using namespace frit::axis;
@@ -33,7 +29,7 @@ struct Combination {
 } // namespace
 
 /// Maps each member, widened, with its elements of `totals`.
-static Values mapMembers(Writer &b, const Combination &c,
+static Values mapMembers(Expansion &e, const Combination &c,
                          ArrayRef<Value> totals,
                          function_ref<Scalar(Scalar, Elements)> body) {
   Values mapped;
@@ -41,7 +37,7 @@ static Values mapMembers(Writer &b, const Combination &c,
     Values inputs = {member};
     for (Value total : totals)
       inputs.push_back(c.spread(total, position));
-    mapped.push_back(map(b, inputs, [&](Elements x) {
+    mapped.push_back(map(e, inputs, [&](Elements x) {
       return body(x[0].to(getWideType(c.result)), x.drop_front());
     }));
   }
@@ -49,48 +45,50 @@ static Values mapMembers(Writer &b, const Combination &c,
 }
 
 /// The elements that equal an extreme share its derivative.
-static Values weighExtremes(Writer &b, const Combination &c) {
+static Values weighExtremes(Expansion &e, const Combination &c) {
   auto isExtreme = [](Scalar x, Elements y) {
-    return select((x == y[0].wide()) | isNan(x), x.like(1), 0);
+    return select(equal(x, y[0].wide()) | notEqual(x, x), x.like(1), 0);
   };
-  Value count = c.combine(Combiner::Sum, mapMembers(b, c, c.result, isExtreme));
-  return mapMembers(b, c, {c.result, count}, [&](Scalar x, Elements y) {
+  Value count = c.combine(Combiner::Sum, mapMembers(e, c, c.result, isExtreme));
+  return mapMembers(e, c, {c.result, count}, [&](Scalar x, Elements y) {
     return isExtreme(x, y) / y[1];
   });
 }
 
 /// A factor's weight is the product of the others. Zeros cannot be divided out,
 /// so they are counted. Their sum, though 0, carries their second derivative.
-static Values weighFactors(Writer &b, const Combination &c) {
-  auto nonzero = [](Scalar x, Elements) { return select(x == 0, 1, x); };
-  auto one = [](Scalar x, Elements) { return select(x == 0, x.like(1), 0); };
-  auto zero = [](Scalar x, Elements) { return select(x == 0, x, 0); };
-  Values totals = {c.combine(Combiner::Product, mapMembers(b, c, {}, nonzero)),
-                   c.combine(Combiner::Sum, mapMembers(b, c, {}, one)),
-                   c.combine(Combiner::Sum, mapMembers(b, c, {}, zero))};
-  return mapMembers(b, c, totals, [&](Scalar x, Elements all) {
+static Values weighFactors(Expansion &e, const Combination &c) {
+  auto nonzero = [](Scalar x, Elements) { return select(equal(x, 0), 1, x); };
+  auto one = [](Scalar x, Elements) {
+    return select(equal(x, 0), x.like(1), 0);
+  };
+  auto zero = [](Scalar x, Elements) { return select(equal(x, 0), x, 0); };
+  Values totals = {c.combine(Combiner::Product, mapMembers(e, c, {}, nonzero)),
+                   c.combine(Combiner::Sum, mapMembers(e, c, {}, one)),
+                   c.combine(Combiner::Sum, mapMembers(e, c, {}, zero))};
+  return mapMembers(e, c, totals, [&](Scalar x, Elements all) {
     Scalar product = all[0] / nonzero(x, {}), zeros = all[1] - one(x, {});
-    return select(zeros == 0, product,
-                  select(zeros == 1, product * (all[2] - zero(x, {})), 0));
+    return select(equal(zeros, 0), product,
+                  select(equal(zeros, 1), product * (all[2] - zero(x, {})), 0));
   });
 }
 
 static void differentiate(Derivatives &d, const Combination &c) {
-  Writer &b = d.builder;
+  Expansion &e = d.builder;
   Type wide = getWideType(c.result);
   Values weights = c.combiner == Combiner::Sum       ? Values(c.members.size())
-                   : c.combiner == Combiner::Product ? weighFactors(b, c)
-                                                     : weighExtremes(b, c);
+                   : c.combiner == Combiner::Product ? weighFactors(e, c)
+                                                     : weighExtremes(e, c);
   auto weigh = [&](Value weight, Value t) {
     if (!weight)
       return t;
-    return map(b, {weight, t},
+    return map(e, {weight, t},
                [&](Elements x) { return x[0] * x[1].to(wide); });
   };
   if (d.mode == Derivatives::Forward) {
     Values terms;
     for (auto [member, weight] : llvm::zip_equal(c.members, weights))
-      terms.push_back(convert(b, weigh(weight, d.getOrZero(member)), wide));
+      terms.push_back(convertOnce(e, weigh(weight, d.getOrZero(member)), wide));
     d.add(c.result, c.combine(Combiner::Sum, terms));
   } else if (Value g = d.get(c.result)) {
     for (auto [position, member] : llvm::enumerate(c.members))
@@ -99,16 +97,16 @@ static void differentiate(Derivatives &d, const Combination &c) {
 }
 
 static LogicalResult differentiateReduce(Derivatives &d, ReduceOp op) {
-  Writer &b = d.builder;
+  Expansion &e = d.builder;
   for (auto [input, result] :
        llvm::zip_equal(op.getInputs(), op.getResults())) {
     if (!d.isActive(result) || !isFloat(result))
       continue;
     auto combine = [&](Combiner combiner, ArrayRef<Value> x) -> Value {
-      return ReduceOp::create(b, combiner, x, op.getAxes()).getResult(0);
+      return reduce(combiner, e(x[0]), op.getAxes());
     };
     auto spread = [&](Value tensor, size_t) {
-      return broadcast(b, tensor, input, op.getAxes());
+      return e(tensor).unsqueeze(op.getAxes()).expand(e(input).getShape());
     };
     differentiate(d, {op.getCombiner(), {input}, result, combine, spread});
   }
@@ -116,41 +114,38 @@ static LogicalResult differentiateReduce(Derivatives &d, ReduceOp op) {
 }
 
 /// Gives each element its row-major position.
-static Value numberElements(Writer &b, Value tensor) {
-  Sizes sizes = getSizes(b, tensor);
-  Scalar count(b, b.getIndexAttr(1));
-  for (OpFoldResult size : sizes)
-    count = count * Scalar(b, size);
-  std::optional<int64_t> known = getConstantIntValue(count.get());
-  Type type = b.getIntegerType(known && llvm::isInt<32>(*known) ? 32 : 64);
-  return reshape(b, pw::IotaOp::create(b, Sizes{count}, 0, type), sizes);
+static Tensor numberElements(const Tensor &x) {
+  Expansion &e = x.getExpansion();
+  Size count = product(x.getShape());
+  bool isSmall = count.isStatic() && llvm::isInt<32>(count.getStatic());
+  return iota(e, count, 0, e.getIntegerType(isSmall ? 32 : 64))
+      .reshape(x.getShape());
 }
 
 static LogicalResult differentiateScatter(Derivatives &d, ScatterOp op) {
-  Writer &b = d.builder;
+  Expansion &e = d.builder;
   Value dest = op.getDest(), updates = op.getUpdates(), result = op.getResult();
-  auto scatter = [&](std::optional<Combiner> by, ArrayRef<Value> x) -> Value {
-    return ScatterOp::create(b, x[0], op.getIndices(), op.getAxes(), x[1], by);
+  auto scatter = [&](std::optional<Combiner> by, ArrayRef<Value> x) {
+    return e(x[0]).scatter(op.getAxes(), op.getIndices(), e(x[1]), by);
   };
-  auto gather = [&](Value tensor) -> Value {
-    return view::GatherOp::create(b, tensor, op.getIndices(), op.getAxes());
+  auto gather = [&](Value tensor) {
+    return e(tensor).gather(op.getAxes(), op.getIndices());
   };
   if (std::optional<Combiner> combiner = op.getCombiner()) {
     auto spread = [&](Value tensor, size_t member) {
-      return member == 0 ? tensor : gather(tensor);
+      return member == 0 ? tensor : gather(tensor).get();
     };
     differentiate(d, {*combiner, {dest, updates}, result, scatter, spread});
   } else if (d.mode == Derivatives::Forward) {
     applyToTangents(d, op);
   } else {
     // Of the updates to one element, only the last is in the result.
-    Value g = d.get(result), numbers = numberElements(b, updates);
-    Value blank = full(b, getSizes(b, dest), getElementTypeOrSelf(numbers), 0);
-    Value last = gather(scatter(std::nullopt, {blank, numbers}));
-    d.add(dest, scatter(std::nullopt, {g, zerosLike(b, updates)}));
-    d.add(updates, map(b, {numbers, last, gather(g)}, [](Elements x) {
-            return select(x[0] == x[1], x[2], 0);
-          }));
+    Value g = d.get(result);
+    Tensor numbers = numberElements(e(updates));
+    Tensor blank = fullLike(e(dest), 0, numbers.getDType());
+    Tensor last = gather(scatter(std::nullopt, {blank, numbers}));
+    d.add(dest, scatter(std::nullopt, {g, fullLike(e(updates), 0)}));
+    d.add(updates, select(equal(numbers, last), gather(g), 0));
   }
   return success();
 }
@@ -159,79 +154,26 @@ static LogicalResult differentiateScatter(Derivatives &d, ScatterOp op) {
 // Contractions
 //===----------------------------------------------------------------------===//
 
-namespace {
-/// An operand of a contraction, with a label on each axis. Axes that go
-/// together have one label.
-struct Factor {
-  Value value;
-  SmallVector<int64_t> labels;
-};
-} // namespace
-
-/// An outer product sums nothing. As a map, it joins any kernel that reads it.
-static Value multiplyOut(Writer &b, const Factor &x, const Factor &y,
-                         ArrayRef<int64_t> wanted) {
-  auto findAxis = [](const Factor &factor, int64_t label) {
-    return llvm::find(factor.labels, label) - factor.labels.begin();
-  };
-  Sizes sizes = llvm::map_to_vector(wanted, [&](int64_t label) -> OpFoldResult {
-    const Factor &owner = llvm::is_contained(x.labels, label) ? x : y;
-    return getSize(b, owner.value, findAxis(owner, label));
-  });
-  auto spread = [&](const Factor &factor) -> Value {
-    SmallVector<int64_t> order;
-    Sizes own = sizes;
-    for (auto [label, size] : llvm::zip_equal(wanted, own))
-      if (llvm::is_contained(factor.labels, label))
-        order.push_back(findAxis(factor, label));
-      else
-        size = b.getIndexAttr(1);
-    return b.createOrFold<view::ExpandOp>(
-        reshape(b, permute(b, factor.value, order), own), sizes);
-  };
-  Value left = spread(x);
-  return map(b, {left, spread(y)}, [](Elements at) { return at[0] * at[1]; });
-}
-
-/// The contraction of `x` and `y` whose axes have the `wanted` labels.
-static Value contract(Writer &b, const Factor &x, const Factor &y,
-                      ArrayRef<int64_t> wanted, bool maySwap = true) {
-  SmallVector<int64_t> batch[2], summed[2], labels, free;
-  for (auto [axis, label] : llvm::enumerate(x.labels)) {
-    const int64_t *other = llvm::find(y.labels, label);
-    if (other == y.labels.end()) {
-      free.push_back(label);
-      continue;
-    }
-    bool isBatch = llvm::is_contained(wanted, label);
-    (isBatch ? batch : summed)[0].push_back(axis);
-    (isBatch ? batch : summed)[1].push_back(other - y.labels.begin());
-    if (isBatch)
-      labels.push_back(label);
-  }
-  if (summed[0].empty())
-    return multiplyOut(b, x, y, wanted);
-  // The operand that has the last axis goes last, which may spare a transpose.
-  if (maySwap && !wanted.empty() && llvm::is_contained(free, wanted.back()))
-    return contract(b, y, x, wanted, /*maySwap=*/false);
-  labels.append(free);
-  for (int64_t label : y.labels)
-    if (!llvm::is_contained(x.labels, label))
-      labels.push_back(label);
-  Value product = ContractOp::create(b, x.value, y.value, batch[0], batch[1],
-                                     summed[0], summed[1]);
-  return permute(b, product, llvm::map_to_vector(wanted, [&](int64_t label) {
-                   return llvm::find(labels, label) - labels.begin();
-                 }));
+/// The cotangent of `operand`, given the result's and the other operand.
+static Tensor pullBack(const Factor &operand, Factor g, Factor other) {
+  const Labels &wanted = operand.labels;
+  const Sizes &shape = operand.tensor.getShape();
+  // An outer product sums nothing. As a map, it joins any kernel that reads it.
+  if (llvm::all_of(other.labels, [&](int64_t k) { return operand.has(k); }))
+    return g.spread(wanted, shape) * other.spread(wanted, shape);
+  // The factor that has the last axis goes last, which may spare a transpose.
+  if (!wanted.empty() && !other.has(wanted.back()))
+    std::swap(g, other);
+  return contract(g, other, wanted).spread(wanted, shape);
 }
 
 static LogicalResult differentiateContract(Derivatives &d, ContractOp op) {
-  Writer &b = d.builder;
+  Expansion &e = d.builder;
   Value result = op.getResult();
   if (d.mode == Derivatives::Forward) {
     for (OpOperand &operand : op->getOpOperands()) {
       if (Value tangent = d.get(operand.get())) {
-        Operation *term = b.clone(*op);
+        Operation *term = e.clone(*op);
         term->setOperand(operand.getOperandNumber(), tangent);
         d.add(result, term->getResult(0));
       }
@@ -239,8 +181,8 @@ static LogicalResult differentiateContract(Derivatives &d, ContractOp op) {
     return success();
   }
 
-  Factor lhs = {op.getLhs(), SmallVector<int64_t>(getRank(op.getLhs()))};
-  Factor rhs = {op.getRhs(), SmallVector<int64_t>(getRank(op.getRhs()))};
+  Factor lhs = {e(op.getLhs()), Labels(getRank(op.getLhs()))};
+  Factor rhs = {e(op.getRhs()), Labels(getRank(op.getRhs()))};
   int64_t next = 0;
   for (auto [i, j] : llvm::zip_equal(op.getLhsBatch(), op.getRhsBatch()))
     lhs.labels[i] = rhs.labels[j] = next++;
@@ -248,13 +190,13 @@ static LogicalResult differentiateContract(Derivatives &d, ContractOp op) {
     lhs.labels[i] = next++;
   for (int64_t j : op.getRhsFree())
     rhs.labels[j] = next++;
-  Factor g = {convert(b, d.get(result), getElementTypeOrSelf(lhs.value)),
+  Factor g = {e(convertOnce(e, d.get(result), lhs.tensor.getDType().type)),
               getOtherAxes(next, {})};
   for (auto [i, j] :
        llvm::zip_equal(op.getLhsContracted(), op.getRhsContracted()))
     lhs.labels[i] = rhs.labels[j] = next++;
-  d.add(rhs.value, contract(b, g, lhs, rhs.labels));
-  d.add(lhs.value, contract(b, g, rhs, lhs.labels));
+  d.add(rhs.tensor, pullBack(rhs, g, lhs));
+  d.add(lhs.tensor, pullBack(lhs, g, rhs));
   return success();
 }
 

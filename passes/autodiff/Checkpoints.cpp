@@ -8,8 +8,6 @@
 #include "passes/autodiff/Rules.h"
 
 #include "dialects/axis/AxisOps.h"
-#include "dialects/common/Verify.h"
-#include "dialects/view/ViewOps.h"
 #include "passes/analysis/SizeAnalysis.h"
 
 #include <cmath>
@@ -46,99 +44,89 @@ static int64_t chooseSteps(ScanOp scan, SizeAnalysis &sizes) {
 }
 
 /// Copies `scan` for other operands.
-static ScanOp rerun(Writer &b, ScanOp scan, ValueRange inputs, ValueRange inits,
-                    int64_t axis) {
+static ScanOp rerun(Expansion &e, ScanOp scan, ValueRange inputs,
+                    ValueRange inits, int64_t axis) {
   auto body = [&](OpBuilder &, Location, ValueRange slices, ValueRange states) {
     IRMapping mapping;
     for (auto [old, now] : llvm::zip_equal(scan.getBody()->getArguments(),
                                            llvm::concat<Value>(slices, states)))
-      mapping.map(old, retype(b, now, old.getType()));
+      mapping.map(old, e(now).get(old.getType()));
     for (Operation *op : getOps(*scan.getBody()))
-      b.clone(*op, mapping);
+      e.clone(*op, mapping);
     return llvm::map_to_vector(
         scan.getBody()->getTerminator()->getOperands(),
         [&](Value value) { return mapping.lookupOrDefault(value); });
   };
-  return ScanOp::create(b, inputs, inits, axis, scan.getReverse(), body);
+  return ScanOp::create(e, inputs, inits, axis, scan.getReverse(), body);
 }
 
-static void replace(Writer &b, ScanOp scan, ArrayRef<Value> results) {
+static void replace(Expansion &e, ScanOp scan, ArrayRef<Value> results) {
   for (auto [old, result] : llvm::zip_equal(scan.getResults(), results))
-    old.replaceAllUsesWith(retype(b, result, old.getType()));
+    old.replaceAllUsesWith(e(result).get(old.getType()));
   scan.erase();
 }
 
 static void cutIntoChunks(ScanOp scan, int64_t chunkSteps) {
-  Writer b(scan.getLoc(), scan);
+  Expansion e(scan.getLoc(), scan);
   int64_t axis = scan.getAxis();
-  // A static length says most, if any input has one.
-  Scalar length = getSize(b,
-                          *llvm::max_element(scan.getInputs(),
-                                             [&](Value x, Value y) {
-                                               return getStaticShape(x)[axis] <
-                                                      getStaticShape(y)[axis];
-                                             }),
-                          axis);
+  SmallVector<Tensor> wholes = e.all(scan.getInputs());
+  Size length = wholes.front().size(axis);
+  for (const Tensor &input : wholes)
+    length = merge(length, input.size(axis));
   struct Part {
-    Scalar start, chunks, steps;
+    Size start, chunks, steps;
   };
-  Scalar each(b, b.getIndexAttr(chunkSteps)), whole = length / each;
+  Size filled = length / chunkSteps, rest = length % chunkSteps;
   SmallVector<Part, 2> parts;
-  if (!isZeroInteger(whole))
-    parts.push_back({each.like(0), whole, each});
-  Scalar rest(b, b.createOrFold<arith::RemUIOp>(length.get(), each.get()));
-  if (!isZeroInteger(rest) || parts.empty())
-    parts.push_back({whole * each, each.like(1), rest});
+  if (filled != 0)
+    parts.push_back({0, filled, chunkSteps});
+  if (rest != 0 || parts.empty())
+    parts.push_back({filled * chunkSteps, 1, rest});
   if (scan.getReverse())
     std::reverse(parts.begin(), parts.end());
 
   Values states = scan.getInits();
-  SmallVector<Values> outputs(scan.getOutputs().size());
+  SmallVector<SmallVector<Tensor>> outputs(scan.getOutputs().size());
   for (auto [start, chunks, steps] : parts) {
     Values inputs;
-    for (Value input : scan.getInputs()) {
-      Sizes sizes = getSizes(b, input);
-      sizes[axis] = length;
-      input = b.createOrFold<view::NarrowOp>(pin(b, input, sizes), axis, start,
-                                             chunks * steps);
-      sizes[axis] = steps;
-      sizes.insert(sizes.begin() + axis, chunks);
-      inputs.push_back(reshape(b, input, sizes));
-    }
+    for (const Tensor &input : wholes)
+      inputs.push_back(input.expand(withExtent(input.getShape(), axis, length))
+                           .narrow(axis, start, chunks * steps)
+                           .split(axis, chunks, steps));
     auto body = [&](OpBuilder &, Location, ValueRange chunk, ValueRange inits) {
-      return Values(rerun(b, scan, chunk, inits, axis).getResults());
+      return Values(rerun(e, scan, chunk, inits, axis).getResults());
     };
     auto outer =
-        ScanOp::create(b, inputs, states, axis, scan.getReverse(), body);
+        ScanOp::create(e, inputs, states, axis, scan.getReverse(), body);
     states = outer.getFinalStates();
     for (auto [pieces, output] : llvm::zip_equal(outputs, outer.getOutputs()))
       pieces.insert(scan.getReverse() ? pieces.begin() : pieces.end(),
-                    flatten(b, output, axis));
+                    e(output).flatten(axis));
   }
   Values results;
-  for (const Values &pieces : outputs)
-    results.push_back(b.createOrFold<view::ConcatOp>(pieces, axis));
+  for (ArrayRef<Tensor> pieces : outputs)
+    results.push_back(concat(pieces, axis));
   results.append(states);
-  replace(b, scan, results);
+  replace(e, scan, results);
 }
 
 static void record(ScanOp scan) {
-  Writer b(scan.getLoc(), scan);
+  Expansion e(scan.getLoc(), scan);
   // A state is stacked along the scan's axis, and so needs that many axes.
   int64_t axis = scan.getAxis();
   for (Value init : scan.getInits())
     axis = std::min(axis, getRank(init));
   Values inputs;
   for (Value input : scan.getInputs())
-    inputs.push_back(moveAxis(b, input, scan.getAxis(), axis));
+    inputs.push_back(e(input).moveAxis(scan.getAxis(), axis));
   size_t outputs = scan.getOutputs().size();
   scan.getBody()->getTerminator()->insertOperands(outputs, scan.getStates());
-  ScanOp recording = rerun(b, scan, inputs, scan.getInits(), axis);
+  ScanOp recording = rerun(e, scan, inputs, scan.getInits(), axis);
   Values results;
   for (Value output : recording.getOutputs().take_front(outputs))
-    results.push_back(moveAxis(b, output, axis, scan.getAxis()));
+    results.push_back(e(output).moveAxis(axis, scan.getAxis()));
   llvm::append_range(results, recording.getFinalStates());
-  replace(b, scan, results);
+  replace(e, scan, results);
 }
 
 void recordStates(Block &body, ValueRange arguments, SizeAnalysis &sizes,

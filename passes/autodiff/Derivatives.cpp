@@ -3,6 +3,7 @@
 #include "passes/autodiff/Rules.h"
 
 #include "dialects/axis/AxisOps.h"
+#include "dialects/common/Verify.h"
 #include "dialects/pw/PwOps.h"
 
 #include "mlir/IR/TypeUtilities.h"
@@ -112,9 +113,33 @@ Value Derivatives::getOrZero(Value value) {
   if (Value derivative = get(value))
     return derivative;
   if (isa<TensorType>(value.getType()))
-    return retype(builder, zerosLike(builder, value), value.getType());
-  return mode == Reverse ? zerosLike(builder, value)
-                         : constant(builder, value.getType(), 0);
+    return fullLike(builder(value), 0).get(value.getType());
+  if (mode == Reverse)
+    return fullLike(builder(value), 0);
+  return Scalar(builder, value).like(0);
+}
+
+Value convertOnce(Expansion &e, Value tensor, Type type) {
+  Type from = getElementTypeOrSelf(tensor);
+  if (from == type)
+    return tensor;
+  Value source = getCastSource(tensor);
+  if (source && getElementTypeOrSelf(source) == type &&
+      type.getIntOrFloatBitWidth() < from.getIntOrFloatBitWidth())
+    return source;
+  Block *block = e.getInsertionBlock();
+  for (Operation *user : tensor.getUsers())
+    if (user->getBlock() == block && isa<pw::MapOp>(user) &&
+        getCastSource(user->getResult(0)) &&
+        getElementTypeOrSelf(user->getResult(0)) == type &&
+        (e.getInsertionPoint() == block->end() ||
+         user->isBeforeInBlock(&*e.getInsertionPoint())))
+      return user->getResult(0);
+  return e(tensor).as(type);
+}
+
+Tensor sumAll(const Tensor &x) {
+  return sumOut(x, getOtherAxes(x.getRank(), {}));
 }
 
 void Derivatives::add(Value value, Value term) {
@@ -125,12 +150,12 @@ void Derivatives::add(Value value, Value term) {
   auto plus = [&](Elements x) { return (x[0].to(element) + x[1].to(element)); };
   if (!isa<TensorType>(term.getType())) {
     Scalar x(builder, term);
-    total = (total ? plus({{builder, total}, x}) : x.to(element)).get();
+    total = total ? plus({{builder, total}, x}) : x.to(element);
   } else {
     total = total ? map(builder, {total, term}, plus)
-                  : convert(builder, term, element);
-    if (isa<TensorType>(value.getType()))
-      total = retype(builder, total, value.getType());
+                  : convertOnce(builder, term, element);
+    if (isa<TensorType>(value.getType()) && total.getType() != value.getType())
+      total = builder(total).get(value.getType());
   }
   known[value] = total;
 }

@@ -10,7 +10,7 @@
 #ifndef FRIT_PASSES_AUTODIFF_DERIVATIVES_H
 #define FRIT_PASSES_AUTODIFF_DERIVATIVES_H
 
-#include "mlir/IR/Builders.h"
+#include "dialects/builder/Tensor.h"
 #include "mlir/IR/OpDefinition.h"
 
 namespace frit::autodiff {
@@ -25,7 +25,7 @@ class Derivatives {
 public:
   enum Mode : uint8_t { Forward, Reverse };
 
-  Derivatives(mlir::ImplicitLocOpBuilder &builder, Mode mode,
+  Derivatives(frit::builder::Expansion &builder, Mode mode,
               const Primal &primal)
       : builder(builder), mode(mode), primal(primal) {}
 
@@ -47,7 +47,7 @@ public:
   llvm::LogicalResult sweep(llvm::ArrayRef<mlir::Operation *> ops);
 
   /// Has the location of the op whose rule is running.
-  mlir::ImplicitLocOpBuilder &builder;
+  frit::builder::Expansion &builder;
   const Mode mode;
   const Primal &primal;
 

@@ -25,11 +25,6 @@ namespace frit::autodiff {
 // Scalar ops
 //===----------------------------------------------------------------------===//
 
-template <typename OpTy, typename... Operands>
-static Scalar call(Operands... operands) {
-  return Scalar::apply<OpTy>({operands...});
-}
-
 /// `t` times the derivative of y = op(x).
 static std::optional<Scalar> applyUnary(Operation *op, Scalar x, Scalar y,
                                         Scalar t) {
@@ -40,13 +35,13 @@ static std::optional<Scalar> applyUnary(Operation *op, Scalar x, Scalar y,
   if (isa<arith::NegFOp>(op))
     return -t;
   if (isa<AbsFOp>(op))
-    return select(x == 0, 0, select(x < 0, -t, t));
+    return select(equal(x, 0), 0, select(x < 0, -t, t));
   if (isa<ExpOp>(op))
     return t * y;
   if (isa<Exp2Op>(op))
     return t * y * ln2;
   if (isa<ExpM1Op>(op))
-    return t * call<ExpOp>(x);
+    return t * exp(x);
   if (isa<LogOp>(op))
     return t / x;
   if (isa<Log2Op, Log10Op>(op))
@@ -60,29 +55,29 @@ static std::optional<Scalar> applyUnary(Operation *op, Scalar x, Scalar y,
   if (isa<CbrtOp>(op))
     return t / (3 * y * y);
   if (isa<SinOp>(op))
-    return t * call<CosOp>(x);
+    return t * cos(x);
   if (isa<CosOp>(op))
-    return -t * call<SinOp>(x);
+    return -t * sin(x);
   if (isa<TanOp>(op))
     return t * (1 + y * y);
   if (isa<AsinOp, AcosOp>(op))
-    return (isa<AsinOp>(op) ? t : -t) * call<RsqrtOp>((1 - x) * (1 + x));
+    return (isa<AsinOp>(op) ? t : -t) * rsqrt((1 - x) * (1 + x));
   if (isa<AtanOp>(op))
     return t / (1 + x * x);
   if (isa<SinhOp>(op))
-    return t * call<CoshOp>(x);
+    return t * Scalar::call("math.cosh", x);
   if (isa<CoshOp>(op))
-    return t * call<SinhOp>(x);
+    return t * Scalar::call("math.sinh", x);
   if (isa<TanhOp>(op))
     return t * ((1 - y) * (1 + y));
   if (isa<AsinhOp>(op))
-    return t * call<RsqrtOp>(x * x + 1);
+    return t * rsqrt(x * x + 1);
   if (isa<AcoshOp>(op))
-    return t * call<RsqrtOp>((x - 1) * (x + 1));
+    return t * rsqrt((x - 1) * (x + 1));
   if (isa<AtanhOp>(op))
     return t / ((1 - x) * (1 + x));
   if (isa<ErfOp, ErfcOp>(op))
-    return t * call<ExpOp>(-(x * x)) * ((isa<ErfOp>(op) ? 2 : -2) * inv_sqrtpi);
+    return t * exp(-(x * x)) * ((isa<ErfOp>(op) ? 2 : -2) * inv_sqrtpi);
   return std::nullopt;
 }
 
@@ -91,12 +86,12 @@ static std::optional<Scalar> applyUnary(Operation *op, Scalar x, Scalar y,
 static Scalar applyExtreme(Operation *op, Elements x, unsigned wrt, Scalar t) {
   Scalar own = x[wrt], other = x[1 - wrt];
   if (isa<arith::MaxNumFOp, arith::MinNumFOp>(op))
-    t = select(isNan(own), 0, t);
+    t = select(notEqual(own, own), 0, t);
   if (isa<arith::MinimumFOp, arith::MinNumFOp>(op))
     std::swap(own, other);
   if (matchPattern(op->getOperand(1 - wrt), m_Constant()))
     return select(own <= other, 0, t);
-  return select(own < other, 0, select(own == other, t * 0.5, t));
+  return select(own < other, 0, select(equal(own, other), t * 0.5, t));
 }
 
 /// `t` times the derivative of y = op(x...) in x[wrt].
@@ -114,7 +109,7 @@ static std::optional<Scalar> applyPartial(Operation *op, Elements x, Scalar y,
   if (isa<arith::DivFOp>(op))
     return wrt == 0 ? t / x[1] : -t * (y / x[1]);
   if (isa<arith::RemFOp>(op))
-    return wrt == 0 ? t : t * call<RoundEvenOp>((y - x[0]) / x[1]);
+    return wrt == 0 ? t : t * roundEven((y - x[0]) / x[1]);
   if (isa<arith::SelectOp>(op))
     return wrt == 1 ? select(x[0], t, 0) : select(x[0], 0, t);
   if (isa<arith::MaximumFOp, arith::MinimumFOp, arith::MaxNumFOp,
@@ -123,20 +118,22 @@ static std::optional<Scalar> applyPartial(Operation *op, Elements x, Scalar y,
   if (isa<ClampFOp>(op)) {
     // The first operand that equals the result gave it.
     for (unsigned earlier : llvm::seq(wrt))
-      t = select(x[earlier] == y, 0, t);
-    return select(x[wrt] == y, t, 0);
+      t = select(equal(x[earlier], y), 0, t);
+    return select(equal(x[wrt], y), t, 0);
   }
   if (isa<CopySignOp>(op))
-    return wrt == 0 ? select(y == 0, 0, select(x[0] == y, t, -t)) : t.like(0);
+    return wrt == 0 ? select(equal(y, 0), 0, select(equal(x[0], y), t, -t))
+                    : t.like(0);
   if (isa<Atan2Op>(op))
     return t * (wrt == 0 ? x[1] : -x[0]) / (x[0] * x[0] + x[1] * x[1]);
   if (isa<PowFOp>(op) && wrt == 1)
-    return t * y * call<LogOp>(select(y == 0, 1, x[0]));
+    return t * y * log(select(equal(y, 0), 1, x[0]));
   // The base 0 has a derivative, of 0, at the exponent 0.
   if (isa<PowFOp>(op))
     return t * x[1] *
-           call<PowFOp>(select(x[1] == 0, select(x[0] == 0, 1, x[0]), x[0]),
-                        x[1] - 1);
+           Scalar::call("pow", {select(equal(x[1], 0),
+                                       select(equal(x[0], 0), 1, x[0]), x[0]),
+                                x[1] - 1});
   return std::nullopt;
 }
 
@@ -157,14 +154,14 @@ static Value getLogisticArgument(Operation *op) {
 }
 
 /// Lets the ops after `last` take cheaper forms, if `op` may.
-static void copyFastMath(Writer &b, Operation *op, Operation *last) {
+static void copyFastMath(Expansion &e, Operation *op, Operation *last) {
   auto original = dyn_cast<arith::ArithFastMathInterface>(op);
   arith::FastMathFlagsAttr flags =
       original ? original.getFastMathFlagsAttr() : nullptr;
   if (!flags || flags.getValue() == arith::FastMathFlags::none)
     return;
   for (Operation &each : llvm::make_range(std::next(last->getIterator()),
-                                          b.getInsertionPoint())) {
+                                          e.getInsertionPoint())) {
     if (auto division = dyn_cast<arith::DivFOp>(each))
       division.setFastmath(arith::FastMathFlags::arcp);
     else if (isa<math::ExpOp, math::SinOp, math::CosOp>(each))
@@ -173,21 +170,19 @@ static void copyFastMath(Writer &b, Operation *op, Operation *last) {
 }
 
 /// `t` times the derivative of `result` in operand `wrt`, in f32 or wider.
-static std::optional<Scalar> differentiateIn(Writer &b, OpResult result,
+static std::optional<Scalar> differentiateIn(Expansion &e, OpResult result,
                                              unsigned wrt, Scalar t) {
   Operation *op = result.getOwner();
   SmallVector<Scalar> x;
   for (Value operand : op->getOperands())
-    x.push_back(Scalar(b, operand).wide());
-  Scalar y = Scalar(b, result).wide();
+    x.push_back(Scalar(e, operand).wide());
+  Scalar y = Scalar(e, result).wide();
   if (auto both = dyn_cast<math::SincosOp>(op))
-    return result == both.getSin() ? t * Scalar(b, both.getCos()).wide()
-                                   : -t * Scalar(b, both.getSin()).wide();
+    return result == both.getSin() ? t * Scalar(e, both.getCos()).wide()
+                                   : -t * Scalar(e, both.getSin()).wide();
   if (isa<math::FPowIOp>(op)) {
-    Scalar less = select(x[1] == 0, 0, x[1] - 1);
-    return t * x[1].to(y.get().getType()) *
-           Scalar(b,
-                  math::FPowIOp::create(b, x[0].get(), less.get()).getResult());
+    Scalar less = select(equal(x[1], 0), 0, x[1] - 1);
+    return t * x[1].to(y.getDType()) * Scalar::call("math.fpowi", {x[0], less});
   }
   if (wrt == 1 && getLogisticArgument(op))
     return t * y * (1 / x[1] - 1);
@@ -200,7 +195,7 @@ static LogicalResult differentiateElement(Derivatives &d, Operation *op) {
     return success();
   if (isa<arith::BitcastOp>(op))
     return emitNoDerivative(op);
-  Writer &b = d.builder;
+  Expansion &e = d.builder;
   Values arguments(op->getOperands());
   if (Value u = getLogisticArgument(op))
     arguments[1] = u;
@@ -211,13 +206,13 @@ static LogicalResult differentiateElement(Derivatives &d, Operation *op) {
         std::swap(from, to);
       if (!d.get(from) || !d.isActive(to) || !isFloat(to))
         continue;
-      Scalar t = Scalar(b, d.get(from)).wide();
-      Operation *mark = t.like(0).get().getDefiningOp();
-      std::optional<Scalar> term = differentiateIn(b, result, wrt, t);
+      Scalar t = Scalar(e, d.get(from)).wide();
+      Operation *mark = Value(t.like(0)).getDefiningOp();
+      std::optional<Scalar> term = differentiateIn(e, result, wrt, t);
       if (!term)
         return emitNoDerivative(op);
-      copyFastMath(b, op, mark);
-      d.add(to, term->get());
+      copyFastMath(e, op, mark);
+      d.add(to, *term);
     }
   }
   return success();
@@ -233,7 +228,7 @@ namespace {
 class ElementDerivatives {
 public:
   ElementDerivatives(Derivatives &outer, ArrayRef<Operation *> ops)
-      : inner(outer.nest()), b(outer.builder), ops(ops) {}
+      : inner(outer.nest()), e(outer.builder), ops(ops) {}
 
   /// Says that `element` is an element of `tensor`.
   void bind(Value element, Value tensor) { tensors[element] = tensor; }
@@ -242,17 +237,17 @@ public:
   void seed(Value element, Value derivative) {
     if (derivative && isa<TensorType>(derivative.getType())) {
       Value tensor = derivative;
-      derivative = aside.addArgument(getElementTypeOrSelf(tensor), b.getLoc());
+      derivative = aside.addArgument(getElementTypeOrSelf(tensor), e.getLoc());
       bind(derivative, tensor);
     }
-    OpBuilder::InsertionGuard guard(b);
-    b.setInsertionPointToEnd(&aside);
+    OpBuilder::InsertionGuard guard(e);
+    e.setInsertionPointToEnd(&aside);
     inner.add(element, derivative);
   }
 
   LogicalResult sweep() {
-    OpBuilder::InsertionGuard guard(b);
-    b.setInsertionPointToEnd(&aside);
+    OpBuilder::InsertionGuard guard(e);
+    e.setInsertionPointToEnd(&aside);
     LogicalResult swept = inner.sweep(ops);
     llvm::append_range(ops, llvm::make_pointer_range(aside));
     return swept;
@@ -265,7 +260,7 @@ public:
       return tensors.lookup(root);
     if (auto cast = root.getDefiningOp<arith::TruncFOp>())
       if (Value tensor = tensors.lookup(cast.getIn()))
-        return convert(b, tensor, root.getType());
+        return convertOnce(e, tensor, root.getType());
     DenseSet<Value> read = {root};
     SmallVector<Operation *> needed = keepNeeded(ops, read);
     Values elements, inputs;
@@ -276,20 +271,20 @@ public:
       }
     }
     if (inputs.empty())
-      inputs.push_back(zerosLike(b, like));
-    return map(b, inputs, [&](Elements x) {
+      inputs.push_back(fullLike(e(like), 0));
+    return map(e, inputs, [&](Elements x) {
       IRMapping mapping;
       for (auto [old, now] : llvm::zip(elements, x))
-        mapping.map(old, now.get());
+        mapping.map(old, Value(now));
       for (Operation *op : needed)
-        b.clone(*op, mapping);
-      return Scalar(b, mapping.lookupOrDefault(root));
+        e.clone(*op, mapping);
+      return Scalar(e, mapping.lookupOrDefault(root));
     });
   }
 
 private:
   Derivatives inner;
-  Writer &b;
+  Expansion &e;
   SmallVector<Operation *> ops;
   Block aside;
   llvm::MapVector<Value, Value> tensors;
@@ -314,8 +309,8 @@ LogicalResult differentiateScalar(Derivatives &d, Operation *op) {
 
 /// Σ g·p along the axis of a softmax that feeds attention's second product. It
 /// equals Σ dO·O along the features, which needs no pass over the scores.
-static Value sumOverFeatures(Derivatives &d, OpOperand &weights, Type wide) {
-  Writer &b = d.builder;
+static Tensor sumOverFeatures(Derivatives &d, OpOperand &weights, Type wide) {
+  Expansion &e = d.builder;
   auto mix = cast<axis::ContractOp>(weights.getOwner());
   Value output = mix.getResult();
   // The rounded output is the one that is stored anyway.
@@ -324,9 +319,7 @@ static Value sumOverFeatures(Derivatives &d, OpOperand &weights, Type wide) {
         user->getBlock() == mix->getBlock() &&
         getCastSource(user->getResult(0)))
       output = user->getResult(0);
-  Value products = map(b, {d.get(mix.getResult()), output}, [&](Elements x) {
-    return x[0].to(wide) * x[1].to(wide);
-  });
+  Tensor products = e(d.get(mix.getResult())).to(wide) * e(output).to(wide);
 
   bool isLhs = weights.getOperandNumber() == 0;
   auto kept = llvm::to_vector(isLhs ? mix.getLhsBatch() : mix.getRhsBatch());
@@ -336,31 +329,29 @@ static Value sumOverFeatures(Derivatives &d, OpOperand &weights, Type wide) {
   kept.append(isLhs ? mix.getLhsFree() : mix.getRhsFree());
   SmallVector<int64_t> order = getOtherAxes(std::ssize(kept), {});
   llvm::sort(order, [&](int64_t i, int64_t j) { return kept[i] < kept[j]; });
-  return permute(b, sum(b, products, features), order);
+  return sumOut(products, features).permute(order);
 }
 
 /// The scores of p = softmax(s) get p · (g − Σ g·p). Nothing goes through the
 /// maximum, on which p does not depend.
 static void pullBackSoftmax(Derivatives &d, const Primal::Softmax &softmax) {
-  Writer &b = d.builder;
-  Value p = softmax.weights, g = d.get(p), rowTerm;
+  Expansion &e = d.builder;
+  Tensor p = e(softmax.weights), rowTerm;
+  Value g = d.get(p);
   Type wide = getWideType(p);
   if (softmax.mixed) {
     rowTerm = sumOverFeatures(d, *softmax.mixed, wide);
     // The difference cancels, so its first term is not rounded.
     if (auto product = g.getDefiningOp<axis::ContractOp>()) {
-      g = b.clone(*product)->getResult(0);
+      g = e.clone(*product)->getResult(0);
       g.setType(getTensorType(g).clone(wide));
     }
   } else {
-    auto times = [&](Elements x) { return x[0].wide() * x[1].wide(); };
-    rowTerm = sum(b, map(b, {g, p}, times), softmax.axis);
+    rowTerm = sumOut(e(g).to(wide) * p.to(wide), softmax.axis);
   }
-  rowTerm = broadcast(b, rowTerm, p, softmax.axis);
-  d.add(softmax.scores, map(b, {p, g, rowTerm}, [&](Elements x) {
-          return (x[0].wide() * (x[1].wide() - x[2]))
-              .to(getElementTypeOrSelf(softmax.scores));
-        }));
+  rowTerm = rowTerm.unsqueeze(softmax.axis).expand(p.getShape());
+  Tensor term = p.to(wide) * (e(g).to(wide) - rowTerm);
+  d.add(softmax.scores, term.to(getElementTypeOrSelf(softmax.scores)));
 }
 
 static LogicalResult differentiateMap(Derivatives &d, pw::MapOp op) {
@@ -391,7 +382,9 @@ static LogicalResult differentiateMap(Derivatives &d, pw::MapOp op) {
     return failure();
   for (auto [element, value] : isReverse ? inputs : results) {
     Value term = elements.outline(element, op.getResult(0));
-    d.add(value, term && element == value ? sumAll(d.builder, term) : term);
+    if (term && element == value)
+      term = sumAll(d.builder(term));
+    d.add(value, term);
   }
   return success();
 }

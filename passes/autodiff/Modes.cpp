@@ -1,5 +1,7 @@
 // Appends a function's derivative to its body, in forward or in reverse mode.
 
+#include "dialects/common/Verify.h"
+#include "dialects/view/ViewOps.h"
 #include "passes/autodiff/Subject.h"
 #include "passes/support/Tidy.h"
 
@@ -18,10 +20,10 @@ LogicalResult pushForward(Subject &subject, SizeAnalysis &sizes) {
   Side arguments = subject.getArguments(), results = subject.getResults();
   SmallVector<Operation *> ops = getOps(body);
   Primal primal(body, subject.chosen, sizes);
-  Writer b(subject.function.getLoc(), body.getTerminator());
-  Derivatives d(b, Derivatives::Forward, primal);
+  Expansion e(subject.function.getLoc(), body.getTerminator());
+  Derivatives d(e, Derivatives::Forward, primal);
   for (Value argument : subject.chosen)
-    d.add(argument, addArgumentLike(b, argument, arguments,
+    d.add(argument, addArgumentLike(e, argument, arguments,
                                     "tangent_" + subject.getName(argument)));
   if (failed(d.sweep(ops)))
     return failure();
@@ -42,7 +44,7 @@ class Pullback {
 public:
   Pullback(Subject &subject, const VjpPassOptions &options)
       : subject(subject), options(options), function(subject.function),
-        body(function.front()), b(function.getLoc(), function.getContext()) {}
+        body(function.front()), e(function.getLoc(), function.getContext()) {}
 
   LogicalResult run(SizeAnalysis &sizes);
 
@@ -60,7 +62,7 @@ private:
   const VjpPassOptions &options;
   func::FuncOp function;
   Block &body;
-  Writer b;
+  Expansion e;
   Operation *forwardEnd = nullptr;
   Side arguments, results;
 };
@@ -91,22 +93,22 @@ LogicalResult Pullback::appendBackward() {
   arguments = subject.getArguments();
   results = subject.getResults();
   Primal primal(body, subject.chosen, *sizes);
-  Derivatives d(b, Derivatives::Reverse, primal);
-  b.setInsertionPointToEnd(&body);
+  Derivatives d(e, Derivatives::Reverse, primal);
+  e.setInsertionPointToEnd(&body);
   for (auto [result, parameter] :
        llvm::zip_equal(results.values, subject.signature.results))
     if (isFloat(result))
       d.add(result,
-            addArgumentLike(b, result, arguments, "grad_" + parameter.name));
+            addArgumentLike(e, result, arguments, "grad_" + parameter.name));
   if (failed(d.sweep(getForwardOps())))
     return failure();
   Values gradients;
   for (Value argument : subject.chosen)
     gradients.push_back(d.getOrZero(argument));
-  func::ReturnOp::create(b, gradients);
+  func::ReturnOp::create(e, gradients);
 
   // The analyses read the signature.
-  function.setType(b.getFunctionType(body.getArgumentTypes(),
+  function.setType(e.getFunctionType(body.getArgumentTypes(),
                                      ValueRange(gradients).getTypes()));
   function.setAllArgAttrs(arguments.attributes);
   function.removeResAttrsAttr();
@@ -141,7 +143,7 @@ Values Pullback::copyBackward(IRMapping &available) {
   std::reverse(ops.begin(), ops.end());
   ops.append(getBackwardOps());
   for (Operation *op : ops)
-    b.clone(*op, available);
+    e.clone(*op, available);
   return llvm::map_to_vector(body.back().getOperands(), [&](Value gradient) {
     return available.lookup(gradient);
   });
@@ -158,7 +160,7 @@ LogicalResult Pullback::join(ArrayRef<Value> saved) {
   available.map(body.getArguments(), body.getArguments());
   available.map(results.values, results.values);
   available.map(saved, saved);
-  b.setInsertionPoint(&body.back());
+  e.setInsertionPoint(&body.back());
   addGradients(results, copyBackward(available));
   forwardEnd->erase();
   finish(function, arguments, results);
@@ -182,14 +184,15 @@ LogicalResult Pullback::split(ArrayRef<Value> saved) {
              << suffix;
 
   // The backward function learns how the sizes of what it is handed follow from
-  // those of the arguments.
+  // those of the arguments. The builder would fold these expands away.
   forwardEnd->insertOperands(forwardEnd->getNumOperands(), saved);
-  b.setInsertionPointAfter(forwardEnd);
+  e.setInsertionPointAfter(forwardEnd);
   SmallVector<std::pair<Value, Value>> pins;
   for (Value value : forwardEnd->getOperands())
-    if (!isa<BlockArgument>(value))
-      pins.emplace_back(value, pin(b, value, getSizes(b, value)));
-  Operation *lastPin = b.getInsertionPoint()->getPrevNode();
+    if (!isa<BlockArgument>(value) && !getTensorType(value).hasStaticShape())
+      pins.emplace_back(value, view::ExpandOp::create(
+                                   e, value, getMixed(e, e(value).getShape())));
+  Operation *lastPin = e.getInsertionPoint()->getPrevNode();
   for (auto [value, pinned] : pins)
     value.replaceUsesWithIf(pinned, [&](OpOperand &use) {
       return lastPin->isBeforeInBlock(
@@ -205,11 +208,11 @@ LogicalResult Pullback::split(ArrayRef<Value> saved) {
     results.add(value, "saved" + std::to_string(k));
   arguments.forgetDonations();
 
-  b.setInsertionPointAfter(function);
+  e.setInsertionPointAfter(function);
   auto backward =
-      func::FuncOp::create(b, name + "_backward", b.getFunctionType({}, {}));
+      func::FuncOp::create(e, name + "_backward", e.getFunctionType({}, {}));
   backward.setVisibility(function.getVisibility());
-  b.setInsertionPointToEnd(backward.addEntryBlock());
+  e.setInsertionPointToEnd(backward.addEntryBlock());
   IRMapping available;
   Side handed, gradients;
   auto hand = [&](const Side &side, size_t first, size_t last) {
@@ -217,7 +220,7 @@ LogicalResult Pullback::split(ArrayRef<Value> saved) {
       Value value = side.values[k];
       DictionaryAttr attributes = side.attributes[k];
       Value argument =
-          b.getBlock()->addArgument(value.getType(), value.getLoc());
+          e.getBlock()->addArgument(value.getType(), value.getLoc());
       handed.add(argument, attributes.getAs<StringAttr>(Signature::kName).str(),
                  attributes);
       if (!available.contains(value))

@@ -5,10 +5,11 @@
 
 #include "passes/autodiff/Derivatives.h"
 #include "passes/matching/Softmax.h"
-#include "passes/support/Vocabulary.h"
+#include "passes/support/Dataflow.h"
 
 namespace frit::autodiff {
 
+using namespace builder;
 using namespace support;
 
 /// The values in `body` that lie on a path from `arguments` to its terminator.
@@ -54,6 +55,12 @@ void registerScanRules(mlir::DialectRegistry &registry);
 /// The rule of an `arith` or `math` op. These are all that a map may hold, so
 /// they need no interface.
 llvm::LogicalResult differentiateScalar(Derivatives &d, mlir::Operation *op);
+
+/// Rounds or widens `tensor`, by a map that does so already if there is one.
+/// Its readers can then share the stored copy.
+mlir::Value convertOnce(Expansion &e, mlir::Value tensor, mlir::Type type);
+
+Tensor sumAll(const Tensor &x);
 
 /// The forward rule of an op that is linear in its float operands together.
 void applyToTangents(Derivatives &d, mlir::Operation *op);

@@ -79,8 +79,7 @@ static Values runStepByStep(Loop &loop, ArrayRef<Value> outputs,
 }
 
 static LogicalResult pullBack(Derivatives &d, ScanOp scan) {
-  Writer &b = d.builder;
-  Loop loop(b, scan, !scan.getReverse());
+  Loop loop(d.builder, scan, !scan.getReverse());
   Derivatives step = d.nest();
   auto seed = [&](Value value, Value cotangent) {
     loop.extend([&] { step.add(value, cotangent); });
@@ -128,7 +127,7 @@ static LogicalResult pullBack(Derivatives &d, ScanOp scan) {
   if (all.isWorthwhile()) {
     Values finals = all.emit();
     for (Value output : outputs)
-      gradients.push_back(moveAxis(b, all.get(output), 0, scan.getAxis()));
+      gradients.push_back(all.get(output).moveAxis(0, scan.getAxis()));
     gradients.append(finals);
     for (Value term : totals)
       gradients.push_back(all.getTotal(term));

@@ -47,7 +47,7 @@ void finish(func::FuncOp function, const Side &arguments, const Side &results) {
   Block &body = function.front();
   if (body.mightHaveTerminator())
     body.back().erase();
-  auto b = Writer::atBlockEnd(function.getLoc(), &body);
+  auto b = ImplicitLocOpBuilder::atBlockEnd(function.getLoc(), &body);
   func::ReturnOp::create(b, results.values);
   function.setFunctionType(b.getFunctionType(
       body.getArgumentTypes(), ValueRange(results.values).getTypes()));
@@ -55,12 +55,13 @@ void finish(func::FuncOp function, const Side &arguments, const Side &results) {
   function.setAllResultAttrs(results.attributes);
 }
 
-Value addArgumentLike(Writer &b, Value like, Side &arguments,
+Value addArgumentLike(Expansion &e, Value like, Side &arguments,
                       std::string name) {
-  Value argument = b.getBlock()->addArgument(like.getType(), like.getLoc());
+  Value argument = e.getBlock()->addArgument(like.getType(), like.getLoc());
   arguments.add(argument, std::move(name));
-  return isa<TensorType>(like.getType()) ? pin(b, argument, getSizes(b, like))
-                                         : argument;
+  if (!isa<TensorType>(like.getType()))
+    return argument;
+  return e(argument).expand(e(like).getShape());
 }
 
 } // namespace frit::autodiff

@@ -41,7 +41,7 @@ void finish(mlir::func::FuncOp function, const Side &arguments,
 
 /// Appends an argument to the block. Returns it, checked to have the sizes of
 /// `like`.
-mlir::Value addArgumentLike(Writer &b, mlir::Value like, Side &arguments,
+mlir::Value addArgumentLike(Expansion &e, mlir::Value like, Side &arguments,
                             std::string name);
 
 /// These append the derivative to the body, and give it its signature: in

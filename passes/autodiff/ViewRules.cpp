@@ -3,8 +3,6 @@
 
 #include "passes/autodiff/Rules.h"
 
-#include "dialects/axis/AxisOps.h"
-#include "dialects/common/Verify.h"
 #include "dialects/pw/PwOps.h"
 #include "dialects/view/ViewOps.h"
 #include "passes/analysis/SizeAnalysis.h"
@@ -12,158 +10,123 @@
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "mlir/IR/Matchers.h"
-#include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;
 using namespace frit::view;
 
 namespace frit::autodiff {
 
-static Value getZero(Writer &b, Value tensor) {
-  return constant(b, getElementTypeOrSelf(tensor), 0);
-}
-
 /// Pads one axis with zeros, or crops it, to `size`.
-static Value padTo(Writer &b, Value x, int64_t axis, OpFoldResult low,
-                   Scalar size) {
-  Sizes lows(getRank(x), b.getIndexAttr(0)), highs = lows;
-  lows[axis] = low;
-  highs[axis] = size - Scalar(b, low) - getSize(b, x, axis);
-  return b.createOrFold<PadOp>(x, lows, highs, getZero(b, x));
+static Tensor padTo(const Tensor &x, int64_t axis, Size low, Size size) {
+  return x.pad(axis, low, size - low - x.size(axis));
 }
 
-/// Puts `step` - 1 zeros after each element along `axis`.
-static Value spread(Writer &b, Value x, int64_t axis, int64_t step) {
-  if (step == 1)
-    return x;
-  Sizes sizes = getSizes(b, x);
-  sizes.insert(sizes.begin() + axis + 1, b.getIndexAttr(1));
-  x = padTo(b, reshape(b, x, sizes), axis + 1, b.getIndexAttr(0),
-            {b, b.getIndexAttr(step)});
-  return flatten(b, x, axis);
+// Each `transpose` takes a view's first operand `x` and its result's cotangent
+// `g`, and adds to the cotangents of the operands.
+
+static void transpose(Derivatives &d, ReshapeOp, const Tensor &x,
+                      const Tensor &g) {
+  d.add(x, g.reshape(x.getShape()));
 }
 
-static void transpose(Derivatives &d, ReshapeOp op, Value g) {
-  Writer &b = d.builder;
-  d.add(op.getSource(), reshape(b, g, getSizes(b, op.getSource())));
+static void transpose(Derivatives &d, ExpandOp, const Tensor &x,
+                      const Tensor &g) {
+  int64_t added = g.getRank() - x.getRank();
+  auto repeated =
+      llvm::filter_to_vector(llvm::seq(g.getRank()), [&](int64_t k) {
+        return k < added || (x.size(k - added) == 1 && g.size(k) != 1);
+      });
+  Tensor total = sumOut(g, repeated);
+  d.add(x,
+        total.getRank() == x.getRank() ? total : total.reshape(x.getShape()));
 }
 
-static void transpose(Derivatives &d, ExpandOp op, Value g) {
-  Writer &b = d.builder;
-  ArrayRef<int64_t> shape = getStaticShape(op.getSource());
-  int64_t added = getRank(g) - std::ssize(shape);
-  auto repeated = llvm::filter_to_vector(llvm::seq(getRank(g)), [&](int64_t k) {
-    return k < added || (shape[k - added] == 1 && getStaticShape(g)[k] != 1);
-  });
-  Value total = sum(b, g, repeated);
-  if (getRank(total) != std::ssize(shape))
-    total = reshape(b, total, getSizes(b, op.getSource()));
-  d.add(op.getSource(), total);
+static void transpose(Derivatives &d, PermuteOp op, const Tensor &x,
+                      const Tensor &g) {
+  d.add(x, g.permute(invertPermutationVector(op.getPermutation())));
 }
 
-static void transpose(Derivatives &d, PermuteOp op, Value g) {
-  d.add(op.getSource(),
-        permute(d.builder, g, invertPermutationVector(op.getPermutation())));
+static void transpose(Derivatives &d, FlipOp op, const Tensor &x,
+                      const Tensor &g) {
+  d.add(x, g.flip(op.getAxes()));
 }
 
-static void transpose(Derivatives &d, FlipOp op, Value g) {
-  d.add(op.getSource(),
-        FlipOp::create(d.builder, g.getType(), g, op.getAxes()));
-}
-
-static void transpose(Derivatives &d, NarrowOp op, Value g) {
-  Writer &b = d.builder;
-  Value source = op.getSource();
+static void transpose(Derivatives &d, NarrowOp op, const Tensor &x, Tensor g) {
   int64_t axis = op.getAxis(), step = op.getStep();
-  g = spread(b, g, axis, step);
+  Size start(d.builder, op.getMixedStart());
+  g = g.dilate(axis, step);
   if (!op.hasDataStart())
-    return d.add(source, padTo(b, g, axis, op.getMixedStart(),
-                               getSize(b, source, axis)));
+    return d.add(x, padTo(g, axis, start, x.size(axis)));
   // The start is clamped by the span, which ends at the last element.
-  if (step > 1) {
-    Scalar span = getSize(b, g, axis) - Scalar(b, b.getIndexAttr(step - 1));
-    g = padTo(b, g, axis, b.getIndexAttr(0),
-              Scalar::apply<arith::MaxSIOp>({span, 0}));
-  }
-  d.add(source,
-        UpdateOp::create(b, zerosLike(b, source), g, axis, op.getMixedStart()));
+  if (step > 1)
+    g = padTo(g, axis, 0, max(g.size(axis) - (step - 1), 0));
+  d.add(x, fullLike(x, 0).update(axis, start, g));
 }
 
-static void transpose(Derivatives &d, PadOp op, Value g) {
-  Writer &b = d.builder;
-  auto negate = [&](const Sizes &amounts) {
-    return llvm::map_to_vector(
-        amounts, [&](OpFoldResult n) -> OpFoldResult { return -Scalar(b, n); });
+static void transpose(Derivatives &d, PadOp op, const Tensor &x,
+                      const Tensor &g) {
+  auto negate = [](const Sizes &amounts) {
+    return llvm::map_to_vector(amounts, [](Size n) { return 0 - n; });
   };
-  Sizes low = op.getMixedLow(), high = op.getMixedHigh();
-  d.add(op.getSource(),
-        PadOp::create(b, g, negate(low), negate(high), getZero(b, g)));
+  Sizes low = getSizes(d.builder, op.getMixedLow());
+  Sizes high = getSizes(d.builder, op.getMixedHigh());
+  d.add(x, g.pad(negate(low), negate(high)));
   if (!d.isActive(op.getFill()))
     return;
-  Value isFill = PadOp::create(b, zerosLike(b, op.getSource()), low, high,
-                               constant(b, op.getFill().getType(), 1));
-  d.add(op.getFill(), sumAll(b, map(b, {isFill, g}, [](Elements x) {
-                               return select(x[0] == 0, 0, x[1]);
-                             })));
+  Tensor isFill = fullLike(x, 0).pad(low, high, 1);
+  d.add(op.getFill(), sumAll(select(equal(isFill, 0), 0, g)));
 }
 
-static void transpose(Derivatives &d, ConcatOp op, Value g) {
-  Writer &b = d.builder;
-  Scalar start(b, b.getIndexAttr(0));
+static void transpose(Derivatives &d, ConcatOp op, const Tensor &,
+                      const Tensor &g) {
+  Size start = 0;
   for (Value input : op.getInputs()) {
-    Scalar size = getSize(b, input, op.getAxis());
-    d.add(input, NarrowOp::create(b, g, op.getAxis(), start, size));
+    Size size = d.builder(input).size(op.getAxis());
+    d.add(input, g.narrow(op.getAxis(), start, size));
     start = start + size;
   }
 }
 
-static void transpose(Derivatives &d, StackOp op, Value g) {
-  Writer &b = d.builder;
+static void transpose(Derivatives &d, StackOp op, const Tensor &,
+                      const Tensor &g) {
   for (auto [position, input] : llvm::enumerate(op.getInputs())) {
-    Value slice = NarrowOp::create(b, g, op.getAxis(), b.getIndexAttr(position),
-                                   b.getIndexAttr(1));
-    d.add(input, reshape(b, slice, getSizes(b, input)));
+    Tensor slice = g.narrow(op.getAxis(), position, 1);
+    d.add(input, slice.reshape(d.builder(input).getShape()));
   }
 }
 
 /// Offset w of each window gets a row, which must move right by w · dilation.
 /// Rows that are that much too long do so when read at the true length.
-static void transpose(Derivatives &d, WindowOp op, Value g) {
-  Writer &b = d.builder;
+static void transpose(Derivatives &d, WindowOp op, const Tensor &x, Tensor g) {
   int64_t axis = op.getAxis();
-  OpFoldResult zero = b.getIndexAttr(0);
-  Scalar length = getSize(b, op.getSource(), axis);
-  Scalar offsets(b, b.getIndexAttr(op.getSize()));
-  g = spread(b, moveAxis(b, g, getRank(g) - 1, axis), axis + 1, op.getStride());
-  g = padTo(b, g, axis + 1, zero,
-            length + Scalar(b, b.getIndexAttr(op.getDilation())));
-  g = NarrowOp::create(b, flatten(b, g, axis), axis, zero, offsets * length);
-  Sizes sizes = getSizes(b, op.getSource());
-  sizes.insert(sizes.begin() + axis, offsets);
-  d.add(op.getSource(), sum(b, reshape(b, g, sizes), axis));
+  Size length = x.size(axis), offsets = op.getSize();
+  g = g.moveAxis(g.getLastAxis(), axis).dilate(axis + 1, op.getStride());
+  g = padTo(g, axis + 1, 0, length + op.getDilation());
+  g = g.flatten(axis).narrow(axis, 0, offsets * length);
+  d.add(x, sumOut(g.reshape(withAxis(x.getShape(), axis, offsets)), axis));
 }
 
-static void transpose(Derivatives &d, GatherOp op, Value g) {
-  Writer &b = d.builder;
+static void transpose(Derivatives &d, GatherOp op, const Tensor &x,
+                      const Tensor &g) {
   Type wide = getWideType(g);
-  Value zeros = full(b, getSizes(b, op.getSource()), wide, 0);
-  d.add(op.getSource(),
-        axis::ScatterOp::create(b, zeros, op.getIndices(), op.getAxes(),
-                                convert(b, g, wide), Combiner::Sum));
+  Tensor zeros = fullLike(x, 0, wide);
+  d.add(x, zeros.scatter(op.getAxes(), op.getIndices(),
+                         d.builder(convertOnce(d.builder, g, wide)),
+                         Combiner::Sum));
 }
 
-static void transpose(Derivatives &d, UpdateOp op, Value g) {
-  Writer &b = d.builder;
-  Value slice = op.getSlice();
+static void transpose(Derivatives &d, UpdateOp op, const Tensor &x,
+                      const Tensor &g) {
   int64_t axis = op.getAxis();
-  d.add(op.getDest(),
-        UpdateOp::create(b, g, zerosLike(b, slice), axis, op.getMixedStart()));
-  d.add(slice, NarrowOp::create(b, g, axis, op.getMixedStart(),
-                                getSize(b, slice, axis)));
+  Size start(d.builder, op.getMixedStart());
+  Tensor slice = d.builder(op.getSlice());
+  d.add(x, g.update(axis, start, fullLike(slice, 0)));
+  d.add(slice, g.narrow(axis, start, slice.size(axis)));
 }
 
-static void transpose(Derivatives &d, tensor::CastOp op, Value g) {
-  d.add(op.getSource(), g);
+static void transpose(Derivatives &d, tensor::CastOp, const Tensor &x,
+                      const Tensor &g) {
+  d.add(x, g);
 }
 
 namespace {
@@ -177,7 +140,7 @@ struct Slice {
 
 static std::optional<Slice> matchSlice(PadOp pad, SizeAnalysis &sizes) {
   Shape inner = sizes.getShape(pad.getSource()), outer = sizes.getShape(pad);
-  Sizes low = pad.getMixedLow();
+  SmallVector<OpFoldResult> low = pad.getMixedLow();
   auto padded = llvm::filter_to_vector(llvm::seq(low.size()), [&](size_t k) {
     return inner[k] != outer[k] || sizes.getSize(low[k]) != 0;
   });
@@ -215,9 +178,9 @@ void joinSlices(ArrayRef<Operation *> ops, SizeAnalysis &sizes) {
   }
   for (auto &[value, slice] : llvm::reverse(slices)) {
     if (slice.start == 0 && slice.end == sizes.getShape(value)[slice.axis]) {
-      Writer b(value.getLoc(), value.getDefiningOp());
-      Value whole = ConcatOp::create(b, slice.parts, slice.axis);
-      value.replaceAllUsesWith(retype(b, whole, value.getType()));
+      Expansion e(value.getLoc(), value.getDefiningOp());
+      Tensor whole = concat(e.all(slice.parts), slice.axis);
+      value.replaceAllUsesWith(whole.get(value.getType()));
     }
   }
 }
@@ -236,7 +199,8 @@ static LogicalResult differentiateView(Derivatives &d, OpTy op) {
   if (llvm::any_of(op->getOperandTypes(), llvm::IsaPred<UnrankedTensorType>))
     return emitNoDerivative(op);
   if (d.mode == Derivatives::Reverse)
-    transpose(d, op, d.get(op->getResult(0)));
+    transpose(d, op, d.builder(op->getOperand(0)),
+              d.builder(d.get(op->getResult(0))));
   else
     applyToTangents(d, op);
   return success();

@@ -10,17 +10,18 @@
 #include "passes/fusion/Plan.h"
 
 #include "dialects/axis/AxisOps.h"
+#include "dialects/builder/Tensor.h"
 #include "dialects/common/Verify.h"
 #include "dialects/pw/PwOps.h"
-#include "passes/support/Vocabulary.h"
+#include "passes/support/Dataflow.h"
 
-#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;
 
 namespace frit {
 
+using namespace builder;
 using namespace support;
 
 //===----------------------------------------------------------------------===//
@@ -39,15 +40,13 @@ static bool needsWidening(axis::ScatterOp scatter) {
 }
 
 static void widen(axis::ScatterOp scatter) {
-  Writer b(scatter.getLoc(), scatter);
-  Type narrow = getElementTypeOrSelf(scatter), wide = getWideType(scatter);
-  auto toWide = [&](Value tensor) {
-    return map(b, tensor, [&](Elements x) { return x[0].to(wide); });
-  };
-  Value sums = axis::ScatterOp::create(
-      b, toWide(scatter.getDest()), scatter.getIndices(), scatter.getAxes(),
-      toWide(scatter.getUpdates()), scatter.getCombiner());
-  Value result = convert(b, sums, narrow);
+  Expansion e(scatter.getLoc(), scatter);
+  Type wide = getWideType(scatter);
+  Tensor dest = e(scatter.getDest()).as(wide);
+  Tensor updates = e(scatter.getUpdates()).as(wide);
+  Value result = dest.scatter(scatter.getAxes(), scatter.getIndices(), updates,
+                              scatter.getCombiner())
+                     .as(getElementTypeOrSelf(scatter));
   result.setType(scatter.getType());
   scatter.replaceAllUsesWith(result);
   scatter.erase();
@@ -106,19 +105,19 @@ static Value compensate(OpOperand &term, Value lost) {
   Operation *sum = term.getOwner();
   auto step = cast<pw::MapOp>(sum->getParentOp());
   step.getInputsMutable().append(lost);
-  Writer b(sum->getLoc(), sum);
-  Scalar carried(b,
-                 step.getBody()->addArgument(term.get().getType(), b.getLoc()));
-  Scalar corrected = Scalar(b, term.get()) + carried;
-  term.set(corrected.get());
+  Expansion e(sum->getLoc(), sum);
+  Scalar carried(e,
+                 step.getBody()->addArgument(term.get().getType(), e.getLoc()));
+  Scalar corrected = Scalar(e, term.get()) + carried;
+  term.set(corrected);
 
-  b.setInsertionPointAfter(sum);
-  Scalar before(b, sum->getOperand(1 - term.getOperandNumber()));
-  Scalar after(b, sum->getResult(0));
+  e.setInsertionPointAfter(sum);
+  Scalar before(e, sum->getOperand(1 - term.getOperandNumber()));
+  Scalar after(e, sum->getResult(0));
   Scalar added = isa<arith::AddFOp>(sum) ? after - before : before - after;
   // An infinite total must stay so, and not become NaN.
-  Scalar isFinite = Scalar::apply<math::AbsFOp>(added) < HUGE_VAL;
-  Value error = select(isFinite, corrected - added, 0).get();
+  Scalar isFinite = abs(added) < HUGE_VAL;
+  Value error = select(isFinite, corrected - added, 0);
   return appendResult(step, error, lost.getType())->getResults().back();
 }
 
@@ -135,11 +134,11 @@ static void compensate(axis::ScanOp scan) {
   for (auto [number, term] : llvm::enumerate(terms)) {
     if (!term)
       continue;
-    Writer b(scan.getLoc(), scan);
+    Expansion e(scan.getLoc(), scan);
     Type type = scan.getStates()[number].getType();
     Type finalType = scan.getFinalStates()[number].getType();
     // Adding -0 changes nothing, not even the sign of a zero.
-    Value nothing = map(b, scan.getInits()[number],
+    Value nothing = map(e, scan.getInits()[number],
                         [](Elements x) { return x[0].like(-0.0); });
     Value lost = scan.getBody()->addArgument(type, scan.getLoc());
     scan.getInitsMutable().append(nothing);

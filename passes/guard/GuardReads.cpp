@@ -12,11 +12,12 @@
 
 #include "passes/guard/Passes.h"
 
+#include "dialects/builder/Tensor.h"
 #include "dialects/common/Verify.h"
 #include "dialects/fused/FusedOps.h"
 #include "dialects/pw/PwOps.h"
 #include "dialects/view/ViewOps.h"
-#include "passes/support/Vocabulary.h"
+#include "passes/support/Dataflow.h"
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/TypeUtilities.h"
@@ -28,6 +29,7 @@ namespace frit {
 #define GEN_PASS_DEF_GUARDREADSPASS
 #include "passes/guard/Passes.h.inc"
 
+using namespace builder;
 using namespace support;
 
 constexpr llvm::StringLiteral kStrictAttr = "view.strict";
@@ -69,7 +71,7 @@ class Guard {
 public:
   explicit Guard(Block &block)
       : block(block),
-        b(block.getParentOp()->getLoc(), block.getParentOp()->getContext()) {}
+        e(block.getParentOp()->getLoc(), block.getParentOp()->getContext()) {}
 
   void run();
 
@@ -85,7 +87,7 @@ private:
   void flagMap(pw::MapOp op);
 
   Block &block;
-  Writer b;
+  Expansion e;
   DenseSet<Value> guarded;
   DenseMap<Value, Flag> flags;
 };
@@ -140,24 +142,21 @@ void Guard::findGuarded(Block &ops) {
 Flag Guard::either(Flag x, Flag y) {
   if (!x.spoilt || !y.spoilt)
     return x.spoilt ? x : y;
-  Value spoilt =
-      isa<TensorType>(x.spoilt.getType())
-          ? map(b, {x.spoilt, y.spoilt}, [](Elements e) { return e[0] | e[1]; })
-          : (Scalar(b, x.spoilt) | Scalar(b, y.spoilt)).get();
+  Value spoilt = isa<TensorType>(x.spoilt.getType())
+                     ? Value(e(x.spoilt) | e(y.spoilt))
+                     : Value(Scalar(e, x.spoilt) | Scalar(e, y.spoilt));
   return {spoilt, x.read,
           x.hasOtherReads || y.hasOtherReads || x.read != y.read};
 }
 
 /// The greatest value that `read` takes from its indices number `number`.
-static Scalar getLastIndex(Writer &b, Operation *read, size_t number) {
-  Value source = read->getOperand(0);
+static Size getLastIndex(Expansion &e, Operation *read, size_t number) {
+  Tensor source = e(read->getOperand(0));
   if (auto gather = dyn_cast<view::GatherOp>(read))
-    return getSize(b, source, gather.getAxes()[number]) - 1;
+    return source.size(gather.getAxes()[number]) - 1;
   auto narrow = cast<view::NarrowOp>(read);
-  Scalar reach =
-      (Scalar(b, narrow.getMixedSize()) - 1) * double(narrow.getStep()) + 1;
-  return getSize(b, source, narrow.getAxis()) -
-         Scalar::apply<arith::MaxSIOp>({reach, 0});
+  Size reach = (Size(e, narrow.getMixedSize()) - 1) * narrow.getStep() + 1;
+  return source.size(narrow.getAxis()) - max(reach, 0);
 }
 
 /// Brings the indices of `read` into range. Flags those that were not.
@@ -165,24 +164,17 @@ Flag Guard::clampIndices(Operation *read) {
   Flag outside;
   for (auto [number, indices] : llvm::enumerate(getIndices(read))) {
     Type type = getElementTypeOrSelf(indices.get());
-    Scalar greatest = getLastIndex(b, read, number);
+    Size last = getLastIndex(e, read, number);
     if (unsigned bits = type.getIntOrFloatBitWidth(); bits < 64)
-      greatest = Scalar::apply<arith::MinSIOp>(
-          {greatest, double(llvm::maxIntN(bits))});
-    Value clamped = map(b, indices.get(), [&](Elements i) {
-      Scalar last(b,
-                  arith::IndexCastOp::create(b, type, greatest.get()).getOut());
-      return Scalar::apply<arith::MaxSIOp>(
-          {Scalar::apply<arith::MinSIOp>({i[0], last}), 0});
-    });
-    Value changed = map(b, {indices.get(), clamped}, [](Elements i) {
-      return Scalar::apply<arith::CmpIOp>(i, arith::CmpIPredicate::ne);
-    });
+      last = min(last, llvm::maxIntN(bits));
+    Tensor given = e(indices.get());
+    Tensor clamped = max(min(given, last.toScalar(e, type)), 0).keep();
+    Tensor changed = notEqual(given, clamped);
     outside =
         either(outside, either(flags.lookup(indices.get()), {changed, read}));
     indices.set(clamped);
   }
-  read->setAttr(kStrictAttr, b.getUnitAttr());
+  read->setAttr(kStrictAttr, e.getUnitAttr());
   return outside;
 }
 
@@ -195,10 +187,9 @@ Flag Guard::flagView(Operation *op) {
   else
     for (OpOperand &indices : getIndices(op))
       ofIndices = either(ofIndices, flags.lookup(indices.get()));
-  b.setInsertionPointAfter(op);
+  e.setInsertionPointAfter(op);
   if (ofIndices.spoilt && isa<view::NarrowOp>(op))
-    ofIndices.spoilt =
-        view::ExpandOp::create(b, ofIndices.spoilt, getSizes(b, result));
+    ofIndices.spoilt = e(ofIndices.spoilt).expand(e(result).getShape());
 
   auto moved = llvm::filter_to_vector(
       llvm::make_pointer_range(op->getOpOperands()), [](OpOperand *use) {
@@ -215,18 +206,17 @@ Flag Guard::flagView(Operation *op) {
     Flag flag = flags.lookup(use->get());
     ofElements.hasOtherReads |=
         flag.spoilt && (flag.hasOtherReads || flag.read != ofElements.read);
-    if (auto type = dyn_cast<RankedTensorType>(use->get().getType()))
-      flag.spoilt = retype(
-          b,
-          flag.spoilt ? flag.spoilt
-                      : full(b, getSizes(b, use->get()), b.getI1Type(), 0),
-          type.clone(b.getI1Type()));
-    else
-      flag.spoilt = constant(b, b.getI1Type(), 0);
+    if (auto type = dyn_cast<RankedTensorType>(use->get().getType())) {
+      Tensor spoilt = flag.spoilt ? e(flag.spoilt)
+                                  : fullLike(e(use->get()), 0, e.getI1Type());
+      flag.spoilt = spoilt.get(type.clone(e.getI1Type()));
+    } else {
+      flag.spoilt = Scalar::constant(e, e.getBoolAttr(false));
+    }
     twin->setOperand(use->getOperandNumber(), flag.spoilt);
   }
-  ofElements.spoilt = b.insert(twin)->getResult(0);
-  ofElements.spoilt.setType(getTensorType(result).clone(b.getI1Type()));
+  ofElements.spoilt = e.insert(twin)->getResult(0);
+  ofElements.spoilt.setType(getTensorType(result).clone(e.getI1Type()));
   return either(ofIndices, ofElements);
 }
 
@@ -235,9 +225,9 @@ void Guard::check(OpOperand &choice, Flag kept) {
   Location loc = kept.read->getLoc();
   if (!isa<NameLoc>(loc))
     loc = NameLoc::get(kept.read->getName().getIdentifier(), loc);
-  Scalar isSound = Scalar(b, kept.spoilt) == 0;
+  Scalar isSound = equal(Scalar(e, kept.spoilt), 0);
   choice.set(pw::CheckOp::create(
-      b, loc, choice.get(), isSound.get(),
+      e, loc, choice.get(), isSound,
       kept.hasOtherReads ? "it, or a read that it is combined with, has an "
                            "index out of range"
                          : "it has an index out of range",
@@ -246,16 +236,15 @@ void Guard::check(OpOperand &choice, Flag kept) {
 
 Flag Guard::flagSelect(arith::SelectOp op) {
   Flag all = flags.lookup(op.getCondition());
-  Scalar condition(b, op.getCondition());
+  Scalar condition(e, op.getCondition());
   for (OpOperand &choice : op->getOpOperands().drop_front()) {
     Flag kept = flags.lookup(choice.get());
     if (!kept.spoilt)
       continue;
-    Scalar spoilt(b, kept.spoilt);
-    kept.spoilt =
-        (&choice == &op.getTrueValueMutable() ? select(condition, spoilt, 0)
-                                              : select(condition, 0, spoilt))
-            .get();
+    Scalar spoilt(e, kept.spoilt);
+    kept.spoilt = &choice == &op.getTrueValueMutable()
+                      ? select(condition, spoilt, 0)
+                      : select(condition, 0, spoilt);
     if (guarded.contains(op))
       all = either(all, kept);
     else
@@ -272,11 +261,11 @@ void Guard::flagMap(pw::MapOp op) {
     if (!flag.spoilt)
       continue;
     op.getInputsMutable().append(flag.spoilt);
-    flag.spoilt = body->addArgument(b.getI1Type(), op.getLoc());
+    flag.spoilt = body->addArgument(e.getI1Type(), op.getLoc());
     flags[body->getArgument(number)] = flag;
   }
   for (Operation *scalarOp : getOps(*body)) {
-    b.setInsertionPoint(scalarOp);
+    e.setInsertionPoint(scalarOp);
     Flag flag;
     if (auto choice = dyn_cast<arith::SelectOp>(scalarOp))
       flag = flagSelect(choice);
@@ -294,7 +283,7 @@ void Guard::flagMap(pw::MapOp op) {
   for (auto [number, value] : llvm::enumerate(op.getYieldedValues()))
     if (flags.lookup(value).spoilt)
       yielded.emplace_back(number, flags.at(value));
-  Type type = getTensorType(op.getResult(0)).clone(b.getI1Type());
+  Type type = getTensorType(op.getResult(0)).clone(e.getI1Type());
   for (auto &[number, flag] : yielded)
     op = cast<pw::MapOp>(appendResult(op, flag.spoilt, type));
   for (auto [entry, spoilt] :
@@ -307,8 +296,8 @@ void Guard::flagMap(pw::MapOp op) {
 void Guard::run() {
   findGuarded(block);
   for (Operation *op : getOps(block)) {
-    b.setInsertionPoint(op);
-    b.setLoc(op->getLoc());
+    e.setInsertionPoint(op);
+    e.setLoc(op->getLoc());
     if (auto map = dyn_cast<pw::MapOp>(op)) {
       flagMap(map);
     } else if (isa<ViewOpInterface, fused::ActivationOp>(op)) {

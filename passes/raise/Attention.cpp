@@ -190,7 +190,7 @@ bool Attention::matchScaled(const Element &scores) {
 }
 
 Value Attention::build(Arranger &arrange, Type type) const {
-  Writer &b = arrange.b;
+  Expansion &e = arrange.e;
   auto byHead = [&](const Element &operand, Index labels) -> Value {
     if (group == 0 || member == 0) {
       labels.erase(labels.begin() + (member == 0 ? 2 : 1));
@@ -199,13 +199,13 @@ Value Attention::build(Arranger &arrange, Type type) const {
     }
     if (!operand)
       return nullptr;
-    Value tensor = arrange(operand, labels);
+    Tensor tensor = e(arrange(operand, labels));
     if (variesWith(operand, group) != variesWith(operand, member)) {
-      support::Sizes sizes = support::getSizes(b, tensor);
+      Sizes sizes = tensor.getShape();
       llvm::copy(arrange.getSizes({group, member}), sizes.begin() + 1);
-      tensor = view::ExpandOp::create(b, tensor, sizes);
+      tensor = tensor.expand(sizes);
     }
-    return support::flatten(b, tensor, 1);
+    return tensor.flatten(1);
   };
   Values operands = {byHead(q, getQueryLabels()), arrange(k, getKeyLabels()),
                      arrange(v, getValueLabels()),
@@ -214,24 +214,24 @@ Value Attention::build(Arranger &arrange, Type type) const {
   SmallVector<int64_t> shape(getStaticShape(operands[0]));
   shape.back() = getStaticShape(operands[2]).back();
   return fused::AttentionOp::create(
-      b, cast<ShapedType>(type).clone(shape), operands[0], operands[1],
+      e, cast<ShapedType>(type).clone(shape), operands[0], operands[1],
       operands[2], operands[3], operands[4], scale.value, scale.number,
-      softcap ? b.getF64FloatAttr(*softcap) : nullptr,
-      causal ? b.getUnitAttr() : nullptr,
-      window ? b.getI64IntegerAttr(*window) : nullptr);
+      softcap ? e.getF64FloatAttr(*softcap) : nullptr,
+      causal ? e.getUnitAttr() : nullptr,
+      window ? e.getI64IntegerAttr(*window) : nullptr);
 }
 
 std::optional<Match> matchAttention(const Element &y) {
   Attention a;
   if (!a.matchMix(y))
     return std::nullopt;
-  return Match{
-      {a.q, a.k, a.v, a.bias, a.mask}, [=](Arranger &arrange, TypeRange types) {
-        Value mixed = a.build(arrange, types[0]);
-        if (y.index.size() != 4)
-          mixed = support::reshape(arrange.b, mixed, arrange.getSizes(y.index));
-        return Values{support::retype(arrange.b, mixed, types[0])};
-      }};
+  return Match{{a.q, a.k, a.v, a.bias, a.mask},
+               [=](Arranger &arrange, TypeRange types) {
+                 Tensor mixed = arrange.e(a.build(arrange, types[0]));
+                 if (y.index.size() != 4)
+                   mixed = mixed.reshape(arrange.getSizes(y.index));
+                 return Values{mixed.get(types[0])};
+               }};
 }
 
 } // namespace frit::raising

@@ -131,10 +131,9 @@ Product matchProduct(const Element &element, IndexExpr summed) {
   return {lhs, rhs, summed};
 }
 
-support::Sizes Arranger::getSizes(ArrayRef<IndexExpr> labels) {
-  return llvm::map_to_vector(labels, [&](IndexExpr label) {
-    return sizes.lookup_or(label, b.getIndexAttr(1));
-  });
+Sizes Arranger::getSizes(ArrayRef<IndexExpr> labels) {
+  return llvm::map_to_vector(
+      labels, [&](IndexExpr label) { return sizes.lookup_or(label, 1); });
 }
 
 Value Arranger::operator()(const Element &operand, ArrayRef<IndexExpr> labels) {
@@ -150,15 +149,15 @@ Value Arranger::operator()(const Element &operand, ArrayRef<IndexExpr> labels) {
       ++place;
     *place++ = llvm::find(operand.index, label) - operand.index.begin();
   }
-  Value tensor = support::permute(b, operand.value, order);
+  Tensor tensor = e(operand.value).permute(order);
   for (auto [axis, from] : llvm::enumerate(order))
     if (operand.index[from] != 0)
-      sizes[operand.index[from]] = support::getSize(b, tensor, axis);
-  support::Sizes wanted = getSizes(labels);
+      sizes.insert_or_assign(operand.index[from], tensor.size(axis));
+  Sizes wanted = getSizes(labels);
   for (auto [size, label] : llvm::zip_equal(wanted, labels))
     if (!variesWith(operand, label))
-      size = b.getIndexAttr(1);
-  return support::reshape(b, tensor, wanted);
+      size = 1;
+  return tensor.reshape(wanted);
 }
 
 Value Arranger::broadcast(const Element &operand, ArrayRef<IndexExpr> labels) {

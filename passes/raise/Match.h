@@ -7,19 +7,22 @@
 #ifndef FRIT_PASSES_RAISE_MATCH_H
 #define FRIT_PASSES_RAISE_MATCH_H
 
+#include "dialects/builder/Tensor.h"
 #include "passes/matching/Element.h"
-#include "passes/support/Vocabulary.h"
+#include "passes/support/Dataflow.h"
 
 namespace frit::raising {
 
+using builder::Expansion;
+using builder::Sizes;
+using builder::Tensor;
 using matching::Element;
 using support::Values;
-using support::Writer;
 
 /// Transposes and reshapes operands.
 class Arranger {
 public:
-  explicit Arranger(Writer &b) : b(b) {}
+  explicit Arranger(Expansion &e) : e(e) {}
 
   /// Gives `operand` an axis for each of `labels`, of extent 1 where it does
   /// not vary. Null for a null operand.
@@ -29,12 +32,12 @@ public:
   mlir::Value broadcast(const Element &operand,
                         llvm::ArrayRef<IndexExpr> labels);
   /// The extents of labels that the operands so far have had.
-  support::Sizes getSizes(llvm::ArrayRef<IndexExpr> labels);
+  Sizes getSizes(llvm::ArrayRef<IndexExpr> labels);
 
-  Writer &b;
+  Expansion &e;
 
 private:
-  llvm::DenseMap<IndexExpr, mlir::OpFoldResult> sizes;
+  llvm::DenseMap<IndexExpr, builder::Size> sizes;
 };
 
 struct Match {

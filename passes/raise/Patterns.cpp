@@ -168,7 +168,7 @@ std::optional<Match> matchSwiglu(const Element &y) {
       if (x && x == findHalf(gateFirst ? up : gate, half))
         return Match{{{x, {}}}, [=](Arranger &arrange, TypeRange types) {
                        return Values{
-                           SwigluOp::create(arrange.b, types[0], x, gateFirst)};
+                           SwigluOp::create(arrange.e, types[0], x, gateFirst)};
                      }};
     }
   }
@@ -182,7 +182,7 @@ std::optional<Match> matchSoftmax(const Element &y) {
   Element x = findWhole({softmax->scores, y.index, y.sizes}, y.index);
   return Match{{x}, [=](Arranger &arrange, TypeRange types) {
                  return Values{SoftmaxOp::create(
-                     arrange.b, types[0], arrange(x, y.index), softmax->axis)};
+                     arrange.e, types[0], arrange(x, y.index), softmax->axis)};
                }};
 }
 
@@ -230,16 +230,16 @@ static std::pair<Element, double> matchNormalized(const Element &y,
 }
 
 template <typename PlainOp, typename ResidualOp>
-static Values buildNorm(Writer &b, TypeRange types, ArrayRef<Value> operands,
+static Values buildNorm(Expansion &e, TypeRange types, ArrayRef<Value> operands,
                         FloatAttr eps) {
   auto [x, residual, bias, gamma, beta] =
       std::tie(operands[0], operands[1], operands[2], operands[3], operands[4]);
   if (!residual)
-    return {PlainOp::create(b, types[0], x, gamma, beta, eps)};
+    return {PlainOp::create(e, types[0], x, gamma, beta, eps)};
   bool withSum = types.size() == 2;
-  return ResidualOp::create(b, types[0], withSum ? types[1] : Type(), x,
+  return ResidualOp::create(e, types[0], withSum ? types[1] : Type(), x,
                             residual, bias, gamma, beta, eps,
-                            withSum ? b.getUnitAttr() : nullptr)
+                            withSum ? e.getUnitAttr() : nullptr)
       .getResults();
 }
 
@@ -281,10 +281,10 @@ std::optional<Match> matchNorm(const Element &y, bool centred, bool residual) {
                        arrange.broadcast(bias, labels),
                        arrange.broadcast(gamma, labels),
                        arrange.broadcast(beta, labels)};
-    FloatAttr number = arrange.b.getF64FloatAttr(eps);
+    FloatAttr number = arrange.e.getF64FloatAttr(eps);
     return centred ? buildNorm<LayerNormOp, ResidualLayerNormOp>(
-                         arrange.b, types, operands, number)
-                   : buildNorm<RmsNormOp, ResidualRmsNormOp>(arrange.b, types,
+                         arrange.e, types, operands, number)
+                   : buildNorm<RmsNormOp, ResidualRmsNormOp>(arrange.e, types,
                                                              operands, number);
   };
   return Match{{x, other, bias, gamma, beta},
@@ -337,9 +337,9 @@ std::optional<Match> matchMatmulBiasAct(const Element &y) {
                  Values operands = {arrange(linear.x, linear.xLabels),
                                     arrange(linear.w, linear.wLabels),
                                     arrange.broadcast(bias, y.index)};
-                 MLIRContext *context = arrange.b.getContext();
+                 MLIRContext *context = arrange.e.getContext();
                  return Values{MatmulBiasActOp::create(
-                     arrange.b, types[0], operands[0], operands[1], operands[2],
+                     arrange.e, types[0], operands[0], operands[1], operands[2],
                      act ? ActivationAttr::get(context, *act) : nullptr)};
                }};
 }
@@ -371,7 +371,7 @@ std::optional<Match> matchLoraMatmul(const Element &y) {
                                       arrange(down.w, down.wLabels),
                                       arrange(up.w, up.wLabels)};
                    return Values{LoraMatmulOp::create(
-                       arrange.b, types[0], operands[0], operands[1],
+                       arrange.e, types[0], operands[0], operands[1],
                        operands[2], operands[3], scale.value, scale.number)};
                  }};
   }

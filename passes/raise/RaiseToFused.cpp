@@ -159,8 +159,8 @@ static void raiseGroups(func::FuncOp function, SizeAnalysis &sizes,
 
   // Later groups go first, so that their operands are replaced in their turn.
   for (Group &group : groups) {
-    Writer b(group.results[0].getLoc(), group.results[0].getDefiningOp());
-    Arranger arrange(b);
+    Expansion e(group.results[0].getLoc(), group.results[0].getDefiningOp());
+    Arranger arrange(e);
     Values built =
         group.match.build(arrange, ValueRange(group.results).getTypes());
     for (auto [old, result] : llvm::zip_equal(group.results, built))

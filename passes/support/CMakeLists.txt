@@ -1,3 +1,3 @@
 frit_library(FritRewriting
-  SOURCES Tidy.cpp Vocabulary.cpp
-  LINK FritAnalysis)
+  SOURCES Dataflow.cpp Tidy.cpp
+  LINK FritAnalysis FritBuilder)

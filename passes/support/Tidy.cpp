@@ -5,7 +5,7 @@
 
 #include "dialects/axis/AxisOps.h"
 #include "passes/analysis/ArgumentSizes.h"
-#include "passes/support/Vocabulary.h"
+#include "passes/support/Dataflow.h"
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/PatternMatch.h"

@@ -1,0 +1,31 @@
+// Tensors whose axes have labels, as in Einstein's notation.
+//
+//   contract({a, {i, k}}, {b, {j, k}}, /*kept=*/{i, j})   // a · bᵀ
+
+#ifndef FRIT_DIALECTS_BUILDER_FACTOR_H
+#define FRIT_DIALECTS_BUILDER_FACTOR_H
+
+#include "dialects/builder/Tensor.h"
+
+namespace frit::builder {
+
+using Labels = llvm::SmallVector<int64_t>;
+
+/// A tensor whose axis `k` runs along `labels[k]`. It does not vary along other
+/// labels.
+struct Factor {
+  Tensor tensor;
+  Labels labels;
+
+  bool has(int64_t label) const { return llvm::is_contained(labels, label); }
+  /// The tensor with an axis for each of `wanted`, which include its own labels
+  /// and have the extents `shape`.
+  Tensor spread(Axes wanted, llvm::ArrayRef<Size> shape) const;
+};
+
+/// Sums products over the labels that both factors have, but for those `kept`.
+Factor contract(const Factor &a, const Factor &b, Axes kept, DType type = {});
+
+} // namespace frit::builder
+
+#endif // FRIT_DIALECTS_BUILDER_FACTOR_H
