@@ -16,7 +16,7 @@ foreach(folder
     api/support api/pipelines api/codegen api/spirv api/compiler api/c
     api/python api/graph api/plugin
     tools/interpreter tools/support tools/frit-opt tools/frit-compile
-    tools/frit-run tools/frit-lsp-server
+    tools/simulator tools/frit-run tools/frit-lsp-server
     test)
   add_subdirectory(${folder})
 endforeach()

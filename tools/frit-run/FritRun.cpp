@@ -266,6 +266,10 @@ static Error run(const Flags &flags) {
   if (flags.interprets() && flags.inspects())
     return makeError("--check, --bench, --profile and --report need a target "
                      "other than the interpreter");
+  if (flags.simulate && flags.interprets())
+    return makeError("--simulate needs the target cuda, found interpreter");
+  if (flags.simulate && flags.times())
+    return makeError("--bench and --profile need a device, not --simulate");
   if (flags.f64 && !flags.interprets())
     return makeError("--f64 needs --target=interpreter");
 

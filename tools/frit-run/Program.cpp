@@ -1,6 +1,7 @@
 // Takes a file to functions that are ready to run.
 
 #include "tools/frit-run/Program.h"
+#include "tools/simulator/Simulator.h"
 #include "tools/support/Error.h"
 #include "tools/support/Files.h"
 
@@ -31,6 +32,17 @@ void listDevices() {
   }
 }
 
+static Error findDevice(const ProgramFlags &flags, FritBackend backend,
+                        FritDevice *&device) {
+  if (!flags.simulate)
+    return toError(fritDeviceGet(backend, flags.device, &device));
+  if (backend != FRIT_BACKEND_CUDA)
+    return makeError("--simulate needs the target cuda, found {0}",
+                     fritBackendName(backend));
+  device = simulator::getDevice();
+  return Error::success();
+}
+
 Error Program::readFiles(const ProgramFlags &flags) {
   std::unique_ptr<MemoryBuffer> file;
   if (Error error = readFile(flags.file).moveInto(file))
@@ -44,9 +56,10 @@ Error Program::readFiles(const ProgramFlags &flags) {
 
   // A module with several targets is asked for that of the chosen device. If
   // there is no such device, a later step says so.
-  FritDevice *chosen = nullptr;
+  FritDevice *chosen = flags.simulate ? simulator::getDevice() : nullptr;
   for (FritBackend backend : getBackends())
-    if (StringRef(flags.target).starts_with(fritBackendName(backend)))
+    if (!chosen &&
+        StringRef(flags.target).starts_with(fritBackendName(backend)))
       fritDeviceGet(backend, flags.device, &chosen);
   if (Error error = Module::load(file->getBuffer(), chosen).moveInto(module))
     return at(flags.file, std::move(error));
@@ -129,7 +142,9 @@ Error Program::open(const ProgramFlags &flags) {
 
 /// Finds the device for the source, and compiles the chosen functions for it.
 Error Program::compile(const ProgramFlags &flags) {
-  std::string target = flags.target.empty() ? "cpu" : flags.target.getValue();
+  std::string target = flags.target;
+  if (target.empty())
+    target = flags.simulate ? "cuda" : "cpu";
   StringRef kind =
       StringRef(target).take_until([](char c) { return c == ':' || c == ','; });
   auto backends = getBackends();
@@ -140,7 +155,7 @@ Error Program::compile(const ProgramFlags &flags) {
     return makeError(
         "expected the target cpu, cuda, vulkan or interpreter, found '{0}'",
         target);
-  if (Error error = toError(fritDeviceGet(*backend, flags.device, &device)))
+  if (Error error = findDevice(flags, *backend, device))
     return error;
   if (target[kind.size()] != ':')
     target = fritDeviceInfo(device)->target + target.substr(kind.size());
@@ -174,9 +189,9 @@ Error Program::compile(const ProgramFlags &flags) {
 }
 
 Error Program::load(const ProgramFlags &flags) {
-  if (Error error = module ? toError(fritDeviceGet(module->getInfo().backend,
-                                                   flags.device, &device))
-                           : compile(flags))
+  if (Error error = module
+                        ? findDevice(flags, module->getInfo().backend, device)
+                        : compile(flags))
     return error;
   FritInstance *created = nullptr;
   if (Error error =

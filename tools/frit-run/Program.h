@@ -22,6 +22,10 @@ struct ProgramFlags : CompileFlags {
   llvm::cl::opt<unsigned> device{
       "device", llvm::cl::value_desc("n"),
       llvm::cl::desc("Which of the target's devices to use (default: 0)")};
+  llvm::cl::opt<bool> simulate{
+      "simulate",
+      llvm::cl::desc("Run CUDA kernels on the CPU, and report deadlocks, stray "
+                     "accesses and races")};
   llvm::cl::list<std::string> functions{
       "function", llvm::cl::CommaSeparated, llvm::cl::value_desc("name,..."),
       llvm::cl::desc("The functions to run (default: all)")};

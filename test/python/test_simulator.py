@@ -1,0 +1,243 @@
+"""CUDA kernels run in the simulator, and agree with the interpreter there."""
+
+import itertools
+import re
+from pathlib import Path
+
+import pytest
+
+import frit
+from fuzz.campaign import Campaign
+from fuzz.runner import Runner
+from harness import ROOT, emit, module, run_tool, tool
+from test_scan import matrix_scans, one_kernel_programs
+from test_scatter import scatter_rows
+
+each_architecture = pytest.mark.parametrize("arch", ["sm_80", "sm_90a"])
+
+TMA_LOAD = r"cp\.async\.bulk\.tensor\.\dd\.shared::cluster"
+TMA_STORE = r"cp\.async\.bulk\.tensor\.\dd\.global"
+FAST_PATH = {
+    "sm_80": [r"cp\.async\.cg", "ldmatrix", r"mma\.sync"],
+    "sm_90a": [TMA_LOAD, r"wgmma\.mma_async"],
+}
+
+
+def simulate(text, target, *flags, uses=(), options=""):
+    """Every function agrees with the interpreter, and the PTX has each pattern of `uses`."""
+    arguments = [f"--target=cuda:{target}", f"--pipeline-options={options}", *flags]
+    said = run_tool("frit-run", "-", "--simulate", "--check", *arguments, source=text).stdout
+    assert said.count(": ok") == text.count("func.func @") > 0
+    if uses:
+        ptx = emit(text, f"cuda:{target}", "ptx", options)
+        assert [pattern for pattern in uses if not re.search(pattern, ptx)] == []
+
+
+def function(name, op, arguments, result):
+    """A function of one op, whose operands are %0, %1 and so on. Types may have attributes."""
+    types = [re.sub(r"^(\S+)", r"tensor<\1>", each) for each in arguments]
+    declared = ", ".join(f"%{number}: {each}" for number, each in enumerate(types))
+    plain = ", ".join(each.split()[0] for each in types)
+    return f"""func.func @{name}({declared}) -> tensor<{result}> {{
+      %y = {op if " : " in op else f"{op} : ({plain}) -> tensor<{result}>"}
+      return %y : tensor<{result}>
+    }}\n"""
+
+
+def product(m, k, n, dtype="bf16", lhs_transposed=False, rhs_transposed=False, result=None):
+    lhs = f"{k}x{m}" if lhs_transposed else f"{m}x{k}"
+    rhs = f"{n}x{k}" if rhs_transposed else f"{k}x{n}"
+    over = f"over [{int(not lhs_transposed)}] x [{int(rhs_transposed)}]"
+    name = re.sub(r"\W+", "_", f"product {lhs} {rhs} {dtype} {over}")
+    operands = f"{lhs}x{dtype}", f"{rhs}x{dtype}"
+    return function(name, f"axis.contract %0, %1 {over}", operands, f"{m}x{n}x{result or dtype}")
+
+
+def attention(queries, keys, depth, dtype="bf16", flags="causal", heads=2):
+    q, kv = f"1x{heads}x{queries}x{depth}x{dtype}", f"1x1x{keys}x{depth}x{dtype}"
+    name = re.sub(r"\W+", "_", f"attention {q} {kv} {flags}")
+    return function(name, f"fused.attention %0, %1, %2 {flags}", [q, kv, kv], q)
+
+
+def softmax(shape, axis=1):
+    name = re.sub(r"\W+", "_", f"softmax {shape} {axis}")
+    return function(name, f"fused.softmax %0 axis {axis} : tensor<{shape}>", [shape], shape)
+
+
+@each_architecture
+@pytest.mark.parametrize("example", sorted(ROOT.glob("examples/*.mlir")), ids=lambda p: p.stem)
+def test_examples(arch, example):
+    simulate(example.read_text(encoding="utf-8"), arch)
+
+
+@each_architecture
+@pytest.mark.parametrize("layout", [*itertools.product([False, True], repeat=2)], ids=str)
+def test_products_in_each_layout(arch, layout):
+    """One block takes all tiles, of which the last are ragged on every side."""
+    for size, dtype in [((264, 328, 376), "bf16"), ((72, 72, 40), "f16")]:
+        stores = [TMA_STORE] * (arch == "sm_90a")
+        text = product(*size, dtype, *layout)
+        simulate(text, f"{arch},processors=1", uses=FAST_PATH[arch] + stores)
+
+
+def test_blocks_of_a_cluster_share_a_factor():
+    uses = [*FAST_PATH["sm_90a"], "multicast::cluster", "setmaxnreg"]
+    simulate(product(512, 328, 504), "sm_90a,processors=4", uses=uses)
+    simulate(product(256, 328, 512, "f16", True, True), "sm_90a,processors=2", uses=uses)
+
+
+@each_architecture
+@pytest.mark.parametrize("size", [0, 1, 77, 136])
+def test_products_of_run_time_sizes(arch, size):
+    """Only the last size is aligned, and so takes the fast variant."""
+    text = product("?", "?", "?") + product("?", 136, 72, "f16", result="f32")
+    simulate(text, f"{arch},processors=3", f"--size={size}", uses=FAST_PATH[arch])
+
+
+@each_architecture
+def test_products_without_tensor_cores_or_with_odd_sizes(arch):
+    programs = [product(151, 67, 131, dtype) for dtype in ("f32", "bf16")]
+    programs += [product(35, 48, 40, dtype) for dtype in ("f64", "i8", "i64")]
+    simulate("".join([*programs, product(1, 300, 70), product(70, 300, 1)]), arch)
+
+
+def test_tf32():
+    """The factors are small integers, which TF32 holds exactly."""
+    text = """func.func @main(%a: tensor<72x200xi8>, %b: tensor<200x136xi8>) -> tensor<72x136xf32> {
+      %x = pw.map (%i = %a) : (tensor<72x200xi8>) -> tensor<72x200xf32> {
+        %f = arith.sitofp %i : i8 to f32
+        pw.yield %f : f32
+      }
+      %y = pw.map (%i = %b) : (tensor<200x136xi8>) -> tensor<200x136xf32> {
+        %f = arith.sitofp %i : i8 to f32
+        pw.yield %f : f32
+      }
+      %z = axis.contract %x, %y over [1] x [0]
+          : (tensor<72x200xf32>, tensor<200x136xf32>) -> tensor<72x136xf32>
+      return %z : tensor<72x136xf32>
+    }"""
+    simulate(text, "sm_80,tf32=true", uses=[r"mma\.sync.*tf32"])
+
+
+@each_architecture
+def test_split_sums(arch):
+    for text in (product(72, 3072, 16, "f16", True), attention(1, 2000, 32, flags="")):
+        simulate(text, arch)
+        report = run_tool("frit-compile", "-", f"--target=cuda:{arch}", "--report", source=text)
+        assert "partial results" in report.stdout
+
+
+@each_architecture
+@pytest.mark.parametrize(
+    "shape",
+    [(300, 520, 64), (200, 136, 80, "f16", ""), (136, 264, 128, "bf16", "causal window 70")],
+    ids=str,
+)
+def test_attention(arch, shape):
+    simulate(attention(*shape), f"{arch},processors=2", uses=FAST_PATH[arch])
+
+
+@each_architecture
+@pytest.mark.parametrize("size", [1, 150])
+def test_attention_of_run_time_lengths(arch, size):
+    text = attention("?", "?", 64)
+    simulate(text, f"{arch},processors=2", f"--size={size}", uses=FAST_PATH[arch])
+
+
+@each_architecture
+def test_attention_in_registers(arch):
+    simulate(attention(67, 131, 19, "f32") + attention(5, 7, 3), arch)
+
+
+@each_architecture
+@pytest.mark.parametrize("length", [200, "?"])
+def test_the_gradient_of_attention(arch, length):
+    text = frit.vjp(attention(length, length, 64))
+    simulate(text, f"{arch},processors=2", "--size=136", uses=FAST_PATH[arch])
+
+
+@each_architecture
+@pytest.mark.parametrize(("dtype", "steps", "rows"), [("bf16", 6, 35), ("f32", "?", "?")])
+def test_matrix_scans(arch, dtype, steps, rows):
+    text = module(matrix_scans(dtype, steps, rows))
+    simulate(text, arch, uses=[r"mma\.sync"] * (dtype != "f32"))
+
+
+@each_architecture
+def test_gated_delta_in_chunks(arch):
+    q, v, gates = (f"tensor<1x300x2x{shape}bf16>" for shape in ("40x", "72x", ""))
+    text = f"""func.func @main(%q: {q}, %k: {q} {{seed.std = 0.08}}, %v: {v},
+        %g: {gates} {{seed.range = [-0.2, 0.0]}}, %beta: {gates} {{seed.range = [0.0, 1.0]}})
+        -> ({v}, tensor<1x2x40x72xf32>) {{
+      %y, %m = fused.gated_delta_net %q, %k, %v, %g, %beta
+          : ({q}, {q}, {v}, {gates}, {gates}) -> ({v}, tensor<1x2x40x72xf32>)
+      return %y, %m : {v}, tensor<1x2x40x72xf32>
+    }}"""
+    assert "scf.for" not in emit(text, f"cuda:{arch}", "rangeify")
+    simulate(text, arch, uses=[r"mma\.sync"])
+
+
+@each_architecture
+def test_rows_and_columns(arch):
+    shapes = ["3x20000xf32", "3x40008xbf16", "37x1001xf16", "?x?xf64"]
+    text = "".join(map(softmax, shapes)) + softmax("701x24xf32", axis=0)
+    uses = ["shfl"] + [r"st\.shared::cluster"] * (arch == "sm_90a")
+    simulate(text, f"{arch},max_threads=128", uses=uses, options="split-threshold=1000000000")
+
+
+@each_architecture
+def test_the_totals_of_a_norms_gradient(arch):
+    operands = ["300x200xf32", "200xf32"]
+    norm = function("norm", "fused.rms_norm %0 gamma %1", operands, operands[0])
+    simulate(frit.vjp(norm), f"{arch},processors=2", options="split-threshold=2")
+
+
+@pytest.mark.parametrize("dtype", ["i8", "bf16", "f32", "i64"])
+def test_transposes(dtype):
+    text = ""
+    for m, n in [(256, 128), (131, 77)]:
+        given, turned = f"{m}x{n}x{dtype}", f"{n}x{m}x{dtype}"
+        op = f"view.permute %0 [1, 0] : tensor<{given}> -> tensor<{turned}>"
+        text += function(f"turn{m}", op, [given], turned)
+    simulate(text, "sm_90a", uses=[r"st\.shared"])
+
+
+@pytest.mark.parametrize("steps", [35, "?"])
+def test_scans(steps):
+    text = module(one_kernel_programs(steps))
+    simulate(text, "sm_90a", "--size=19", uses=[r"cp\.async\.cg"])
+
+
+def test_scatters():
+    programs = {
+        f"by {combiner}": (scatter_rows(combiner), f"9x40x{dtype}", f"300x40x{dtype}", "300x1xi32")
+        for combiner, dtype in [("", "i8"), ("sum", "f32"), ("max", "bf16")]
+    }
+    simulate(module(programs), "sm_90a")
+
+
+@pytest.mark.parametrize(("arch", "seeds"), [("sm_80", range(16)), ("sm_90a", range(16, 48))])
+def test_random_programs(arch, seeds):
+    campaign = Campaign(Runner(Path(tool("frit-run")), ["--simulate", f"--target=cuda:{arch}"]))
+    for _, reproducer in campaign.run(seeds):
+        pytest.fail(reproducer, pytrace=False)
+    assert campaign.checked == len(seeds)
+
+
+def test_a_module_that_is_compiled_already(tmp_path):
+    source, compiled = ROOT / "examples/attention.mlir", tmp_path / "attention.frit"
+    run_tool("frit-compile", source, "--target=cpu", "--target=cuda:sm_90a", "-o", compiled)
+    assert ": ok" in run_tool("frit-run", compiled, "--simulate", f"--check={source}").stdout
+
+
+@pytest.mark.parametrize(
+    ("flag", "message"),
+    [
+        ("--target=cpu", "--simulate needs the target cuda, found cpu"),
+        ("--target=interpreter", "--simulate needs the target cuda, found interpreter"),
+        ("--bench", "--bench and --profile need a device, not --simulate"),
+    ],
+)
+def test_flags_that_do_not_go_with_it(flag, message):
+    done = run_tool("frit-run", ROOT / "examples/softmax.mlir", "--simulate", flag, status=1)
+    assert message in done.stderr

@@ -1,0 +1,170 @@
+// Loads, stores, cp.async, and addresses in the state spaces.
+
+#include "tools/simulator/Machine.h"
+
+using namespace llvm;
+
+namespace frit::simulator {
+
+constexpr unsigned kWidestAccess = 16;
+
+static unsigned takeVectorLength(Statement &statement, const Type &type) {
+  unsigned length = statement.take("v4") ? 4 : statement.take("v2") ? 2 : 1;
+  if (length * type.getBytes() > kWidestAccess || type.getBytes() == 0)
+    statement.refuse("an access has 1 to 16 bytes");
+  return length;
+}
+
+static Action load(Statement &statement) {
+  Space space = statement.takeSpace();
+  statement.take("nc");
+  Type type = statement.takeType();
+  Registers values = statement.takeVector(takeVectorLength(statement, type));
+  Address address = statement.takeAddress();
+  unsigned bytes = type.getBytes();
+  return [=](Warp &warp) {
+    for (unsigned lane : warp.getLanes()) {
+      uint8_t *data = warp.access(lane, space, warp.evaluate(address, lane),
+                                  values.size() * bytes, /*isWrite=*/false);
+      if (!data)
+        return;
+      for (auto [k, value] : enumerate(values)) {
+        Word word = 0;
+        std::memcpy(&word, data + k * bytes, bytes);
+        warp[value][lane] = type.count == 1 ? Word(type.toInteger(word)) : word;
+      }
+    }
+  };
+}
+
+static Action store(Statement &statement) {
+  Space space = statement.takeSpace();
+  Type type = statement.takeType();
+  Address address = statement.takeAddress();
+  Registers values = statement.takeVector(takeVectorLength(statement, type));
+  unsigned bytes = type.getBytes();
+  return [=](Warp &warp) {
+    for (unsigned lane : warp.getLanes()) {
+      uint8_t *data = warp.access(lane, space, warp.evaluate(address, lane),
+                                  values.size() * bytes, /*isWrite=*/true);
+      if (!data)
+        return;
+      for (auto [k, value] : enumerate(values))
+        std::memcpy(data + k * bytes, &warp[value][lane], bytes);
+    }
+  };
+}
+
+//===----------------------------------------------------------------------===//
+// cp.async
+//===----------------------------------------------------------------------===//
+
+/// An optional operand says how many bytes to read. The rest become zeros.
+static Action copyAsync(Statement &statement) {
+  statement.require("shared.global");
+  Address to = statement.takeAddress(), from = statement.takeAddress();
+  int64_t bytes = statement.takeConstant();
+  if (!is_contained<int64_t>({4, 8, 16}, bytes))
+    return statement.refuse("a copy has 4, 8 or 16 bytes");
+  std::optional<Register> length;
+  if (statement.hasOperand())
+    length = statement.takeRegister();
+  return [=](Warp &warp) {
+    for (unsigned lane : warp.getLanes()) {
+      std::optional<SharedPlace> place = warp.locateShared(
+          lane, Space::Shared, warp.evaluate(to, lane), bytes, bytes);
+      if (!place)
+        return;
+      warp.record(lane, *place, bytes, /*isWrite=*/true, Unit::CpAsync,
+                  warp.copies[lane].getOpenGroup(warp.cluster));
+      std::memset(place->getData(), 0, bytes);
+      uint32_t read = length ? warp[*length][lane] : bytes;
+      if (read == 0)
+        continue;
+      if (read != bytes)
+        return warp.fail(lane, "the simulator copies all bytes or none");
+      if (uint8_t *data =
+              warp.access(lane, Space::Global, warp.evaluate(from, lane), bytes,
+                          /*isWrite=*/false))
+        std::memcpy(place->getData(), data, bytes);
+    }
+  };
+}
+
+using GroupsOfLanes = std::array<AsyncGroups, kWarpSize> Warp::*;
+
+template <GroupsOfLanes Groups>
+static Action commitGroup(Statement &) {
+  return [](Warp &warp) {
+    for (unsigned lane : warp.getLanes())
+      (warp.*Groups)[lane].commit(warp.cluster);
+  };
+}
+
+/// A thread waits only for its own copies.
+template <GroupsOfLanes Groups>
+static Action waitGroup(Statement &statement) {
+  int64_t pending = statement.takeConstant();
+  return [=](Warp &warp) {
+    for (unsigned lane : warp.getLanes())
+      (warp.*Groups)[lane].wait(warp.cluster, pending,
+                                warp.witness(Mask(1) << lane));
+  };
+}
+
+//===----------------------------------------------------------------------===//
+// Addresses
+//===----------------------------------------------------------------------===//
+
+static Action convertAddress(Statement &statement) {
+  bool isToSpace = statement.take("to");
+  Space space = statement.takeSpace();
+  statement.require("u64");
+  auto [d, a] = statement.takeRegisters<2>();
+  Word window = space == Space::Parameter ? kParameterWindow : kSharedWindow;
+  return [=](Warp &warp) {
+    for (unsigned lane : warp.getLanes()) {
+      Word address = warp[a][lane];
+      if (space != Space::Global)
+        address = uint32_t(address) | (isToSpace ? 0 : window << kWindowShift);
+      warp[d][lane] = address;
+    }
+  };
+}
+
+/// The same place in another block's shared memory.
+static Action mapAddress(Statement &statement) {
+  statement.require("shared::cluster");
+  statement.takeType();
+  auto [d, a, rank] = statement.takeRegisters<3>();
+  return [=](Warp &warp) {
+    for (unsigned lane : warp.getLanes()) {
+      auto other = uint32_t(warp[rank][lane]);
+      if (other >= warp.cluster.blocks.size())
+        return warp.fail(
+            lane,
+            formatv("out of bounds: the cluster has no block {0}", other));
+      warp[d][lane] = other << kRankShift |
+                      (warp[a][lane] & maskTrailingOnes<Word>(kRankShift));
+    }
+  };
+}
+
+ArrayRef<Opcode> getAccessOpcodes() {
+  static constexpr Opcode kOpcodes[] = {
+      {"ld", load},
+      {"st", store},
+      {"cp.async.ca", copyAsync},
+      {"cp.async.cg", copyAsync},
+      {"cp.async.commit_group", commitGroup<&Warp::copies>},
+      {"cp.async.wait_group", waitGroup<&Warp::copies>},
+      {"cp.async.bulk.commit_group", commitGroup<&Warp::bulkStores>},
+      {"cp.async.bulk.wait_group", waitGroup<&Warp::bulkStores>},
+      {"cp.async.bulk.wait_group.read", waitGroup<&Warp::bulkStores>},
+      {"cvta", convertAddress},
+      {"mapa", mapAddress},
+  };
+  return kOpcodes;
+}
+
+} // namespace frit::simulator

@@ -1,0 +1,105 @@
+// Runs a grid's clusters, and gives each cluster's warps their turns.
+
+#include "tools/simulator/Machine.h"
+
+#include "llvm/ADT/StringExtras.h"
+
+using namespace llvm;
+
+namespace frit::simulator {
+
+uint32_t AsyncGroups::getOpenGroup(Cluster &cluster) {
+  if (!open)
+    open = cluster.addCompletion();
+  return *open;
+}
+
+void AsyncGroups::commit(Cluster &cluster) {
+  committed.push_back(getOpenGroup(cluster));
+  open.reset();
+}
+
+void AsyncGroups::wait(Cluster &cluster, uint64_t pending,
+                       Completion completion) {
+  while (committed.size() > pending) {
+    cluster.completions[committed.front()] = completion;
+    committed.erase(committed.begin());
+  }
+}
+
+Cluster::Cluster(Grid &grid, uint64_t firstBlock,
+                 MutableArrayRef<Words> registers)
+    : grid(grid), warpsPerBlock(divideCeil(grid.threads, kWarpSize)),
+      numAgents(grid.kernel.clusterBlocks * warpsPerBlock * kWarpSize) {
+  size_t perWarp = grid.kernel.numRegisters;
+  for (unsigned rank : seq<unsigned>(grid.kernel.clusterBlocks)) {
+    blocks.push_back(
+        {firstBlock + rank, rank,
+         std::vector<uint8_t>(grid.sharedBytes, uint8_t(Warp::kUndefined)),
+         History(grid.sharedBytes, completions), warpsPerBlock});
+    for (unsigned index : seq(warpsPerBlock))
+      warps.emplace_back(*this, blocks.back(), index,
+                         registers.slice(warps.size() * perWarp, perWarp));
+  }
+}
+
+std::string Cluster::describe(Agent thread, unsigned instruction) const {
+  const Warp &warp = warps[thread / kWarpSize];
+  return formatv("block {0}, thread {1}, {2}", warp.block.index,
+                 warp.getThread(thread % kWarpSize),
+                 grid.kernel.code[instruction].describe());
+}
+
+/// Names one thread for each instruction at which some are stuck.
+void Cluster::reportDeadlock() {
+  std::map<unsigned, std::string> waits;
+  for (const Warp &warp : warps)
+    if (warp.live)
+      waits.insert(warp.describeWait());
+  fault = "deadlock: " + join(make_second_range(waits), "; ");
+}
+
+void Cluster::checkEnd(const Block &block) {
+  if (std::optional<Race> race = block.history.findUnfinished(block.atEnd))
+    fault = formatv("{0}: race: nothing orders this access to byte {1} of "
+                    "shared memory before the end of block {2}, which owns it",
+                    describe(race->thread, race->earlier.instruction),
+                    race->offset, block.index);
+}
+
+Error Cluster::run() {
+  auto isLive = [](const Block &block) { return block.liveWarps > 0; };
+  while (fault.empty() && any_of(blocks, isLive)) {
+    bool hasMoved = false;
+    // Producers come last in a block. If they run first, a consumer that lacks
+    // its wait is blamed for the race, and not for a later deadlock.
+    for (Warp &warp : reverse(warps))
+      hasMoved |= warp.run();
+    if (!hasMoved && fault.empty())
+      reportDeadlock();
+  }
+  for (const Block &block : blocks)
+    if (fault.empty())
+      checkEnd(block);
+  return fault.empty() ? Error::success() : createStringError(fault);
+}
+
+Error runGrid(Grid &grid) {
+  const Kernel &kernel = grid.kernel;
+  Words undefined;
+  undefined.fill(Warp::kUndefined);
+  std::vector<Words> ofOneWarp(kernel.numRegisters, undefined), registers;
+  for (auto [which, value] : kernel.constants)
+    ofOneWarp[which].fill(value);
+  uint64_t warps = kernel.clusterBlocks * divideCeil(grid.threads, kWarpSize);
+  registers.reserve(warps * ofOneWarp.size());
+  for (uint64_t warp = 0; warp < warps; ++warp)
+    append_range(registers, ofOneWarp);
+
+  for (uint64_t first = 0; first < grid.blocks; first += kernel.clusterBlocks)
+    if (Error error = Cluster(grid, first, registers).run())
+      return error;
+  return Error::success();
+}
+
+} // namespace frit::simulator

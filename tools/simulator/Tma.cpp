@@ -1,0 +1,225 @@
+// TMA: copies of boxes between a tensor in global memory and shared memory.
+//
+// In shared memory a box is dense, with its innermost axis first, and swizzled.
+// An element outside the tensor is loaded as zero, and is not stored.
+
+#include "tools/simulator/Tma.h"
+
+#include "tools/simulator/Machine.h"
+
+using namespace llvm;
+using frit::runtime::TensorMap;
+
+namespace frit::simulator {
+
+/// The runtime asks the driver for these in every map.
+constexpr int64_t kElementBytes = 2, kSwizzleBytes = 128;
+/// What is aligned to this in global memory: the tensor, its strides and a box.
+constexpr int64_t kGlobalAlignment = 16;
+constexpr unsigned kSharedAlignment = 128;
+
+Error checkTensorMap(const TensorMap &map) {
+  constexpr uint64_t kMostElements = 1ULL << 32, kStrideLimit = 1ULL << 40;
+  constexpr uint64_t kLongestBox = 256;
+  auto refuse = [](StringRef what, uint64_t found) {
+    return createStringError(
+        formatv("a tensor map cannot have {0} {1}", what, found));
+  };
+  if (map.address % kGlobalAlignment != 0)
+    return refuse("an address whose remainder by 16 is",
+                  map.address % kGlobalAlignment);
+  if (map.box[0] * kElementBytes != kSwizzleBytes)
+    return refuse("rows other than the swizzle's 128 bytes, such as",
+                  map.box[0] * kElementBytes);
+  for (unsigned axis : seq(map.rank)) {
+    if (map.sizes[axis] == 0 || map.sizes[axis] > kMostElements)
+      return refuse("the size", map.sizes[axis]);
+    if (map.box[axis] == 0 || map.box[axis] > kLongestBox)
+      return refuse("a box of length", map.box[axis]);
+  }
+  for (uint64_t stride : ArrayRef(map.strideBytes, map.rank - 1))
+    if (stride % kGlobalAlignment != 0 || stride >= kStrideLimit)
+      return refuse("a stride in bytes of", stride);
+  return Error::success();
+}
+
+namespace {
+
+/// The box that one thread copies.
+class Box {
+public:
+  static std::optional<Box> find(Warp &warp, unsigned lane,
+                                 const Address &tensor);
+
+  int64_t countBytes() const {
+    return product_of(ArrayRef(map.box, map.rank), kElementBytes);
+  }
+  bool startsInside() const {
+    return all_of(corner, [](int64_t start) { return start >= 0; });
+  }
+
+  /// Copies it to `start`, or if `isStore` from there.
+  void copy(SharedPlace start, bool isStore, uint32_t completion) const;
+
+private:
+  Box(Warp &warp, unsigned lane, const TensorMap &map)
+      : warp(warp), lane(lane), map(map) {}
+
+  MutableArrayRef<uint8_t> findInTensor(int64_t offset, bool isStore) const;
+
+  Warp &warp;
+  unsigned lane;
+  const TensorMap &map;
+  SmallVector<int64_t, TensorMap::kMaxRank> corner;
+};
+
+} // namespace
+
+std::optional<Box> Box::find(Warp &warp, unsigned lane, const Address &tensor) {
+  auto found = warp.grid.maps.find(warp.evaluate(tensor, lane));
+  if (found == warp.grid.maps.end() ||
+      found->second.rank != tensor.coordinates.size()) {
+    warp.fail(lane, "its operand is no tensor map of that rank");
+    return std::nullopt;
+  }
+  Box box(warp, lane, found->second);
+  for (Register coordinate : tensor.coordinates)
+    box.corner.push_back(int32_t(warp[coordinate][lane]));
+  if (box.corner[0] * kElementBytes % kGlobalAlignment != 0)
+    warp.fail(lane, formatv("misaligned: the box starts at element {0} of a "
+                            "row, which is no multiple of 16 bytes",
+                            box.corner[0]));
+  else if (warp.mayUseGlobalMemory(lane))
+    return box;
+  return std::nullopt;
+}
+
+/// The part of the tensor that is the box's chunk at `offset`. It is shorter
+/// than a chunk, or empty, where the tensor ends.
+MutableArrayRef<uint8_t> Box::findInTensor(int64_t offset, bool isStore) const {
+  uint64_t address = map.address, bytes = History::kChunkBytes;
+  int64_t rest = offset / kElementBytes;
+  for (unsigned axis : seq(map.rank)) {
+    int64_t position = corner[axis] + rest % map.box[axis];
+    rest /= map.box[axis];
+    if (position < 0 || uint64_t(position) >= map.sizes[axis])
+      return {};
+    if (axis == 0)
+      bytes = std::min(bytes, (map.sizes[0] - position) * kElementBytes);
+    address += position * (axis ? map.strideBytes[axis - 1] : kElementBytes);
+  }
+  for (const Region &region : warp.grid.regions) {
+    uint64_t start = address - reinterpret_cast<uintptr_t>(region.data);
+    if (start < region.bytes && start + bytes <= region.bytes &&
+        (region.isWritable || !isStore))
+      return {region.data + start, bytes};
+  }
+  warp.fail(lane, formatv("out of bounds: byte {0} of the tensor map is in no "
+                          "buffer that the kernel may {1}",
+                          address - map.address, isStore ? "write" : "read"));
+  return {};
+}
+
+void Box::copy(SharedPlace start, bool isStore, uint32_t completion) const {
+  constexpr unsigned kChunk = History::kChunkBytes;
+  for (int64_t offset = 0, end = countBytes(); offset < end; offset += kChunk) {
+    SharedPlace place = {start.block,
+                         swizzle(start.offset + offset, kSwizzleBytes)};
+    warp.record(lane, place, kChunk, /*isWrite=*/!isStore, Unit::Tma,
+                completion);
+    MutableArrayRef<uint8_t> part = findInTensor(offset, isStore);
+    if (isStore) {
+      std::copy_n(place.getData(), part.size(), part.begin());
+    } else {
+      std::fill_n(place.getData(), kChunk, 0);
+      llvm::copy(part, place.getData());
+    }
+  }
+}
+
+/// With multicast, each block of the mask gets the box, and has the bytes
+/// counted, at the same offsets of its own shared memory.
+static Action loadBox(Statement &statement, unsigned rank) {
+  statement.require("global.mbarrier::complete_tx::bytes");
+  Address to = statement.takeAddress(), tensor = statement.takeAddress(rank);
+  Address counter = statement.takeAddress();
+  std::optional<Register> receivers;
+  if (statement.take("multicast::cluster"))
+    receivers = statement.takeRegister();
+  return [=](Warp &warp) {
+    for (unsigned lane : warp.getLanes()) {
+      std::optional<Box> box = Box::find(warp, lane, tensor);
+      if (!box)
+        return;
+      auto start =
+          warp.locateShared(lane, Space::Cluster, warp.evaluate(to, lane),
+                            box->countBytes(), kSharedAlignment);
+      auto counted =
+          warp.locateShared(lane, Space::Cluster, warp.evaluate(counter, lane),
+                            kMbarrierBytes, kMbarrierBytes);
+      if (!start || !counted)
+        return;
+      Mask ranks = receivers ? uint16_t(warp[*receivers][lane])
+                             : Mask(1) << start->block->rank;
+      if (ranks >> warp.cluster.blocks.size() != 0)
+        return warp.fail(lane, "out of bounds: the mask names a block that the "
+                               "cluster does not have");
+      for (unsigned receiver : Lanes{ranks}) {
+        Block *block = &warp.cluster.blocks[receiver];
+        Mbarrier *mbarrier = findMbarrier(warp, lane, {block, counted->offset});
+        if (!mbarrier)
+          return;
+        box->copy({block, start->offset}, /*isStore=*/false,
+                  warp.cluster.addCompletion(
+                      {mbarrier->agent, /*lanes=*/1, mbarrier->phase + 1}));
+        updateMbarrier(warp, lane, *mbarrier, /*arrivals=*/0,
+                       -box->countBytes());
+      }
+    }
+  };
+}
+
+static Action storeBox(Statement &statement, unsigned rank) {
+  statement.require("shared::cta.bulk_group");
+  Address tensor = statement.takeAddress(rank), from = statement.takeAddress();
+  return [=](Warp &warp) {
+    for (unsigned lane : warp.getLanes()) {
+      std::optional<Box> box = Box::find(warp, lane, tensor);
+      if (!box)
+        return;
+      if (!box->startsInside())
+        return warp.fail(lane, "out of bounds: a box that is stored cannot "
+                               "start at a negative coordinate");
+      if (auto start =
+              warp.locateShared(lane, Space::Shared, warp.evaluate(from, lane),
+                                box->countBytes(), kSharedAlignment))
+        box->copy(*start, /*isStore=*/true,
+                  warp.bulkStores[lane].getOpenGroup(warp.cluster));
+    }
+  };
+}
+
+template <unsigned Rank>
+static Action copyBox(Statement &statement) {
+  statement.take("tile");
+  Space destination = statement.takeSpace();
+  if (destination == Space::Global)
+    return storeBox(statement, Rank);
+  if (destination == Space::Cluster)
+    return loadBox(statement, Rank);
+  return statement.refuse(
+      "the simulator copies to .global or .shared::cluster");
+}
+
+ArrayRef<Opcode> getTmaOpcodes() {
+  static constexpr Opcode kOpcodes[] = {
+      {"cp.async.bulk.tensor.1d", copyBox<1>},
+      {"cp.async.bulk.tensor.2d", copyBox<2>},
+      {"cp.async.bulk.tensor.3d", copyBox<3>},
+      {"cp.async.bulk.tensor.4d", copyBox<4>},
+      {"cp.async.bulk.tensor.5d", copyBox<5>},
+  };
+  return kOpcodes;
+}
+
+} // namespace frit::simulator
