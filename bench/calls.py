@@ -10,8 +10,8 @@ import torch
 
 import frit
 from bench import programs, timing
-from bench.builder import trace
 from bench.measure import Problem, Setting, relative_error, require_vectorised_inductor
+from bench.tracing import trace
 from frit._call import Call
 from frit._library import check, lib
 

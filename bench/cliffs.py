@@ -12,8 +12,8 @@ import torch
 
 import frit
 from bench import programs, timing
-from bench.builder import fused, trace
 from bench.measure import relative_error, require_vectorised_inductor
+from bench.tracing import trace
 
 
 class Kernel(NamedTuple):
@@ -28,9 +28,9 @@ class Kernel(NamedTuple):
 KERNELS = {
     "map": Kernel(lambda x, y: (y * x).contiguous(), lambda x, y: y * x, other=2),
     "map_row": Kernel(lambda x, row: (x + row).contiguous(), lambda x, row: x + row, other=1),
-    "transpose": Kernel(lambda x: x.T.clone(memory_format=torch.contiguous_format), lambda x: x.T),
+    "transpose": Kernel(lambda x: x.T.clone(memory_format=torch.contiguous_format), lambda x: x.mT),
     "row_sum": Kernel(lambda x: x.sum(1), lambda x: x.sum(1)),
-    "softmax": Kernel(lambda x: x.softmax(1).contiguous(), lambda x: fused("softmax {} axis 1", x)),
+    "softmax": Kernel(lambda x: x.softmax(1).contiguous(), lambda x: x.softmax(1)),
     "column_sum": Kernel(lambda x: x.sum(0), lambda x: x.sum(0)),
 }
 #: Row lengths by layout. These matrices have as many rows as make up the sweep's elements.

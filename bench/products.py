@@ -9,8 +9,9 @@ import torch
 
 import frit
 from bench import programs, timing
-from bench.builder import contract, trace
 from bench.measure import relative_error
+from bench.tracing import trace
+from frit.ops import contract
 
 #: Rows, depth and columns. Weights are [out, in], as `torch.nn.Linear` keeps them.
 SHAPES = {
@@ -37,7 +38,9 @@ def compare(name: str, device: str, dtype: torch.dtype, shrink: int) -> float:
     w = torch.randn(n, k, device=device, dtype=dtype) * k**-0.5
     element = programs.DTYPES[dtype]
     text = trace(
-        lambda a, b: contract(a, b, ([1], [1])), f"{m}x{k}x{element}", f"{n}x{k}x{element}"
+        lambda a, b: contract(a, b, lhs_over=1, rhs_over=1),
+        f"{m}x{k}x{element}",
+        f"{n}x{k}x{element}",
     )
     calls = {
         "frit": functools.partial(frit.compile(text, device), x, w),

@@ -10,13 +10,14 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import frit
-from bench.builder import Tensor, concat, fused, trace
+from bench.tracing import trace
+from frit import Node
 
 
 def chain(ops: int) -> str:
     """Maps, each of the one before. No two of its kernels are alike."""
 
-    def body(x: Tensor) -> Tensor:
+    def body(x: Node) -> Node:
         for k in range(ops):
             x = x + k if k % 2 else x * (1 + 1 / (k + 1))
         return x
@@ -25,9 +26,9 @@ def chain(ops: int) -> str:
 
 
 def views(ops: int) -> str:
-    def body(x: Tensor) -> Tensor:
+    def body(x: Node) -> Node:
         for k in range(ops // 4):
-            x = x.T.flip(k % 2).reshape(64, 32) + 1
+            x = x.mT.flip(k % 2).reshape(64, 32) + 1
         return x
 
     return trace(body, "64x32xf32")
@@ -36,9 +37,9 @@ def views(ops: int) -> str:
 def layers(ops: int) -> str:
     """Residual blocks, with run-time rows."""
 
-    def body(x: Tensor, w: Tensor, gamma: Tensor) -> Tensor:
+    def body(x: Node, w: Node, gamma: Node) -> Node:
         for _ in range(ops // 4):
-            x = x + (fused("rms_norm {} gamma {}", x, gamma) @ w).tanh()
+            x = x + (frit.ops.rms_norm(x, gamma) @ w).tanh()
         return x
 
     return trace(body, "?x64xf32", "64x64xf32", "64xf32")
@@ -47,8 +48,8 @@ def layers(ops: int) -> str:
 def fan(ops: int) -> str:
     """Reductions of one tensor, which are then added up."""
 
-    def body(x: Tensor) -> Tensor:
-        return functools.reduce(Tensor.__add__, ((x * k).max(1) for k in range(ops // 3)))
+    def body(x: Node) -> Node:
+        return functools.reduce(Node.__add__, ((x * k).max(1) for k in range(ops // 3)))
 
     return trace(body, "64x64xf32")
 
@@ -56,7 +57,7 @@ def fan(ops: int) -> str:
 def updates(ops: int) -> str:
     """Many arguments and many results, as in a step of an optimiser."""
 
-    def body(*args: Tensor) -> list[Tensor]:
+    def body(*args: Node) -> list[Node]:
         return [x - gradient * 0.1 for x, gradient in zip(args[::2], args[1::2], strict=True)]
 
     return trace(body, *["64x64xf32"] * (ops // 2 * 2))
@@ -64,7 +65,7 @@ def updates(ops: int) -> str:
 
 def pieces(ops: int) -> str:
     """A concatenation of a tenth as many operands, each of a run-time size."""
-    return trace(lambda *args: concat(args, 0), *["?x64xf32"] * (ops // 10))
+    return trace(lambda *args: frit.ops.concat(args, 0), *["?x64xf32"] * (ops // 10))
 
 
 GRAPHS: dict[str, Callable[[int], str]] = {

@@ -10,7 +10,7 @@ import sys
 import torch
 
 import frit
-from bench.builder import pointwise, trace
+from bench.tracing import trace
 from test_math import BINARY, FUNCTIONS, VULKAN_SLACK
 
 BOUNDS = {name: bound for name, (_, bound) in FUNCTIONS.items() if bound}
@@ -48,7 +48,7 @@ def measure(got, exact):
 def sweep(name, target, stride):
     """The largest error, and the operands that give it."""
     arity = len(get_operands(name, torch.arange(1)))
-    text = trace(lambda *x: pointwise(f"math.{name}", *x), *["?xf32"] * arity)
+    text = trace(lambda *x: frit.ops.apply(f"math.{name}", *x), *["?xf32"] * arity)
     function, reference = frit.compile(text, target), REFERENCES.get(name) or getattr(torch, name)
     device = "cuda" if target.startswith("cuda") else "cpu"
     worst = -1.0, []

@@ -233,15 +233,36 @@ static Nodes addFunction(Request &r, const Function &function) {
       {result, dtype.isUnsigned && getElementTypeOrSelf(result) == dtype.type}};
 }
 
-/// Any op of `arith` or `math` that has one result and needs no attribute.
+static StringRef readPredicate(Request &r, StringRef op, ArrayRef<Node> x) {
+  StringRef name = r.string("predicate");
+  DType dtype = x[0].getDType();
+  bool isKnown =
+      isa<FloatType>(dtype.type)
+          ? op == "arith.cmpf" && arith::symbolizeCmpFPredicate(name)
+          : op == "arith.cmpi" && arith::symbolizeCmpIPredicate(name);
+  if (!isKnown || x.size() != 2)
+    r.refuse()
+        << "expected two operands and a 'predicate' for their type, found "
+        << x.size() << " of " << dtype.getName() << " and '" << name << "'";
+  return name;
+}
+
+/// Any op of `arith` or `math` that has one result, and no attribute but a
+/// predicate.
 static Nodes addUpstream(Request &r, StringRef op) {
   Nodes operands = promote(r, r.takeAll(), {r.b.getF32Type()});
   if (operands.empty()) {
     r.refuse() << "expected an operand, found none";
     return {};
   }
-  DType dtype = r.dtype(op.starts_with("math.is") ? DType{r.b.getI1Type()}
-                                                  : operands[0].getDType());
+  bool compares = op.starts_with("arith.cmp");
+  DType dtype =
+      r.dtype(compares || op.starts_with("math.is") ? DType{r.b.getI1Type()}
+                                                    : operands[0].getDType());
+  if (compares)
+    op = readPredicate(r, op, operands);
+  if (!r)
+    return {};
   return {{apply(r, operands,
                  [&](ImplicitLocOpBuilder &b, ValueRange x) {
                    return createScalarOp(b, op, x, dtype.type);

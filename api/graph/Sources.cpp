@@ -56,8 +56,28 @@ static void readLayout(Request &r, RankedTensorType type,
     attributes.set(Signature::kDonated, r.b.getUnitAttr());
 }
 
+/// Adds what says how `frit-run` is to make up the argument.
+static void readSeeds(Request &r, NamedAttrList &attributes) {
+  auto readNumber = [&](const FritOperand *each) -> Attribute {
+    if (each->kind == FRIT_OPERAND_INTEGER)
+      return r.b.getI64IntegerAttr(each->integer);
+    if (each->kind == FRIT_OPERAND_REAL)
+      return r.b.getF64FloatAttr(each->real);
+    r.refuse() << "expected '" << each->key << "' to be a number";
+    return r.b.getUnitAttr();
+  };
+  for (StringRef key : {"seed.value", "seed.std"})
+    if (const FritOperand *given = r.take(key))
+      attributes.set(key, readNumber(given));
+  for (StringRef key : {"seed.shape", "seed.range"})
+    if (auto list = llvm::map_to_vector(r.takeAll(key), readNumber);
+        !list.empty())
+      attributes.set(key, r.b.getArrayAttr(list));
+}
+
 static Nodes addInput(Request &r) {
   NamedAttrList attributes = readName(r);
+  readSeeds(r, attributes);
   DType dtype = r.dtype();
   Type type = dtype.type;
   if (!r.flag("scalar")) {
@@ -106,8 +126,10 @@ static Nodes addFunctionName(Request &r) {
   if (name.empty())
     r.refuse() << "expected a 'name', found none";
   r.finish();
-  if (r)
+  if (r) {
     r.getFunction().setName(name);
+    r.getFunction()->setLoc(r.b.getLoc());
+  }
   return {};
 }
 

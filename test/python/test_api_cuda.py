@@ -11,12 +11,12 @@ import pytest
 import torch
 
 import frit
-from bench.builder import trace
+from bench.tracing import trace
 from harness.processes import run_python
 
 pytestmark = pytest.mark.usefixtures("cuda")
 
-GATHER = trace(lambda x, i: x.gather({0: i}), "3xf32", "2xi32")
+GATHER = trace(lambda x, i: x.gather(0, i), "3xf32", "2xi32")
 DOUBLE = trace(lambda x: x + x, "?xf32")
 #: It has a constant, and unfused it needs a workspace.
 WEIGH = """
@@ -165,7 +165,7 @@ def test_a_fault_in_torchs_tensors_fails_torchs_next_wait(call):
 
 
 def add_rows_to_product(x, i, w):
-    return x @ w + x.gather({0: i.reshape(4096, 1).expand(4096, 1024)})
+    return x @ w + x.gather(0, i.reshape(4096, 1).expand(4096, 1024))
 
 
 def test_so_does_a_fault_in_a_kernel_that_uses_the_matrix_units():

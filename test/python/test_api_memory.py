@@ -8,7 +8,7 @@ import pytest
 import torch
 
 import frit
-from bench.builder import trace
+from bench.tracing import trace
 from harness.build import SANITIZED
 from harness.processes import run_python
 
@@ -150,7 +150,7 @@ def test_a_producers_copy_is_read_but_never_written(target, producer):
 def test_programs_share_one_workspace_which_ends_with_them():
     done = run_python("""
         from pathlib import Path
-        from bench.builder import trace
+        from bench.tracing import trace
 
         def get_resident():
             return int(Path("/proc/self/statm").read_text().split()[1]) * 4096

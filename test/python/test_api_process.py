@@ -15,7 +15,7 @@ UNSET = dict.fromkeys(["FRIT_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS",
 WORKERS = """
         import os
         from pathlib import Path
-        from bench.builder import trace
+        from bench.tracing import trace
 
         def list_workers():
             tasks = Path("/proc/self/task").iterdir()
@@ -105,7 +105,7 @@ def test_workers_do_not_inherit_the_core_that_openmp_binds_the_caller_to(cores):
 
 INTERRUPTS = """
         import os, signal, threading
-        from bench.builder import trace
+        from bench.tracing import trace
 
         def interrupt(work, error=KeyboardInterrupt, number=signal.SIGINT):
             threading.Timer(0.3, os.kill, [os.getpid(), number]).start()
@@ -193,7 +193,7 @@ def test_ctrl_c_ends_a_compile_and_the_process_goes_on(is_caught):
 
 FORKS = """
         import os, signal, sys, warnings
-        from bench.builder import trace
+        from bench.tracing import trace
         warnings.simplefilter("ignore", DeprecationWarning)
 
         def in_child(*works):

@@ -5,9 +5,11 @@ import math
 import pytest
 import torch
 
-from bench.builder import concat, contract, fused, iota, pointwise, trace, where
 from bench.programs import activation, describe, softmax
+from bench.tracing import trace
 from cases import CASES
+from frit import ops
+from frit.ops import concat, contract, where
 from harness import run
 
 PROGRAMS = {}
@@ -19,16 +21,16 @@ def program(body):
 
 
 def mean(x, *axes, keep=False):
-    count = math.prod(x.shape[axis] for axis in axes or range(x.rank))
+    count = math.prod(x.shape[axis] for axis in axes or range(x.ndim))
     return (x.sum(*axes, keep=keep, dtype="f32") / count).to(x.dtype)
 
 
 def cumsum(x, axis):
     """As a sum under a triangular mask, which is a reduction fused with another's epilogue."""
     n, shape = x.shape[axis], [x.shape[axis], *x.shape]
-    terms = where(iota(x, shape, axis + 1) > iota(x, shape, 0), 0, x.expand(n, *x.shape))
+    terms = where(x.graph.iota(shape, axis + 1) > x.graph.iota(shape, 0), 0, x.expand(n, *x.shape))
     sums = terms.sum(axis + 1)
-    return sums.permute(*range(1, axis + 1), 0, *range(axis + 1, x.rank))
+    return sums.permute(*range(1, axis + 1), 0, *range(axis + 1, x.ndim))
 
 
 @program
@@ -51,8 +53,8 @@ def floor_mod(a, b):
 @program
 def flip_of_repeated_view(x):
     back = (x + 0.5).permute(2, 0, 1).reshape(30, 1).expand(30, 3).reshape(90).flip(0)
-    offsets = 4 - iota(x, [90], 0, "i64")
-    picked = back.gather({0: floor_mod(offsets, 11)})
+    offsets = 4 - x.graph.iota([90], 0, "i64")
+    picked = back.gather(0, floor_mod(offsets, 11))
     return back, back.narrow(0, 2, 13, step=7), picked + (offsets // 3).to("f32")
 
 
@@ -66,14 +68,14 @@ def moments_of_permuted_view(x):
     v = x.permute(2, 0, 1)
     centre = mean(v, 2, keep=True)
     dev = v - centre
-    return centre, mean(dev * dev, 2), dev.reshape(6, 20).T.reshape(8, 15).max(1)
+    return centre, mean(dev * dev, 2), dev.reshape(6, 20).mT.reshape(8, 15).max(1)
 
 
 @program
 def empty_contraction_and_empty_output(x, w, b):
-    y = contract(x, w, ([2], [1])) + b
-    nothing = contract(x, w.narrow(0, 0, 0), ([2], [1])) + b.narrow(0, 0, 0)
-    return y, nothing, x.reduce("product", 2), concat([x, y, x], 2)
+    y = contract(x, w, lhs_over=2, rhs_over=1) + b
+    nothing = contract(x, w.narrow(0, 0, 0), lhs_over=2, rhs_over=1) + b.narrow(0, 0, 0)
+    return y, nothing, x.product(2), concat([x, y, x], 2)
 
 
 @program
@@ -90,12 +92,12 @@ def rank0_through_axis_ops(s):
 
 @program
 def byte_min_max_ignore_idle_lanes(u, s):
-    return u.reduce("umin", 1), u.narrow(0, 0, 1).narrow(1, 0, 6).reduce("umin"), s.max(1), s.max()
+    return u.min(1), u.narrow(0, 0, 1).narrow(1, 0, 6).min(), s.max(1), s.max()
 
 
 @program
 def integer_division_in_tail(a, b):
-    return pointwise("arith.remsi", a, b), floor_mod(a, b), a // b, pointwise("arith.divsi", a, b)
+    return a.rem(b), floor_mod(a, b), a // b, a.apply("truncdiv", b)
 
 
 @program
@@ -105,14 +107,14 @@ def max_min_propagate_nan(x):
 
 @program
 def attention_with_fully_masked_rows(q, k, v, allow):
-    by_hand = softmax(where(allow, q @ k.T / 4, -math.inf)) @ v
-    return fused("attention {}, {}, {} mask {}", q, k, v, allow), by_hand
+    by_hand = softmax(where(allow, q @ k.mT / 4, -math.inf)) @ v
+    return ops.attention(q, k, v, mask=allow), by_hand
 
 
 @program
 def norm_with_large_offset(x):
     dev = x - mean(x, 1, keep=True)
-    return fused("layer_norm {}", x), (dev * dev).sum(1) / 44
+    return ops.layer_norm(x), (dev * dev).sum(1) / 44
 
 
 @program
@@ -129,22 +131,22 @@ def cast_round_trip_is_kept(x):
 def argmax_ties_take_first(x):
     above = (x > 2).to("i8")
     return (
-        x.reduce("argmax", 1),
-        x.reduce("argmin", 1),
-        x.reduce("argmax", 0),
-        above.reduce("argmax", 1),
+        x.argmax(1),
+        x.argmin(1),
+        x.argmax(0),
+        above.argmax(1),
     )
 
 
 @program
 def bool_scan_and_sum_promote(m):
-    on = iota(m, m.shape, 0) > -1
+    on = m.graph.iota(m.shape, 0) > -1
     return cumsum(on.to("i64"), 0), cumsum(m.to("i64"), 1), m.to("i64").sum(1), (m | on).to("i32")
 
 
 @program
 def tanh_and_gelu_saturate(x):
-    softplus = where(x > 20, x, x.exp().log1p())
+    softplus = where(x > 20, x, x.exp().apply("log1p"))
     return x.tanh(), activation("gelu_tanh", x), activation("silu", x), softplus
 
 
@@ -199,5 +201,4 @@ def test_case(target, name):
     types = [describe(arg) + " {frit.donated}" * in_place for arg in args]
     results = run(trace(PROGRAMS[name], *types), target, *args)
     for got, wanted in zip(results, expected, strict=True):
-        signless = wanted.view(torch.int8) if wanted.dtype == torch.uint8 else wanted
-        torch.testing.assert_close(got, signless, equal_nan=True, **TOLERANCES.get(name, {}))
+        torch.testing.assert_close(got, wanted, equal_nan=True, **TOLERANCES.get(name, {}))

@@ -6,7 +6,8 @@ import math
 import pytest
 import torch
 
-from bench.builder import concat, contract, trace
+from bench.tracing import trace
+from frit.ops import concat, contract
 from harness import check, kernels, module, run
 
 # M, K and N: single rows and columns, below a tile, whole tiles, ragged ones, long sums.
@@ -25,11 +26,11 @@ SIZES = [
 ]
 
 
-def matmul(lhs_transposed, rhs_transposed, m, k, n, dtype, result=""):
-    over = [0 if lhs_transposed else 1], [1 if rhs_transposed else 0]
+def matmul(lhs_transposed, rhs_transposed, m, k, n, dtype, result=None):
+    over = dict(lhs_over=0 if lhs_transposed else 1, rhs_over=1 if rhs_transposed else 0)
     lhs = f"{k}x{m}" if lhs_transposed else f"{m}x{k}"
     rhs = f"{n}x{k}" if rhs_transposed else f"{k}x{n}"
-    return (lambda a, b: contract(a, b, over, dtype=result)), f"{lhs}x{dtype}", f"{rhs}x{dtype}"
+    return (lambda a, b: contract(a, b, **over, dtype=result)), f"{lhs}x{dtype}", f"{rhs}x{dtype}"
 
 
 @pytest.mark.parametrize("dtype", ["f32", "f16", "bf16"])
@@ -49,14 +50,18 @@ def test_transposed_operands(target, dtype):
 
 
 def test_other_types(target):
-    types = [("f64", ""), ("f16", "f32"), ("bf16", "f32"), ("f32", "f64")]
-    types += [("i8", ""), ("i8", "i32"), ("i16", ""), ("i32", ""), ("i32", "i64"), ("i64", "")]
+    types = [("f64", None), ("f16", "f32"), ("bf16", "f32"), ("f32", "f64")]
+    types += [(t, None) for t in ("i8", "i16", "i32", "i64")] + [("i8", "i32"), ("i32", "i64")]
     programs = {f"{a}_{c}": matmul(False, False, 35, 48, 40, a, c) for a, c in types}
     check(module(programs), target)
 
 
 @pytest.mark.parametrize("dtype", ["f32", "f16"])
 def test_batches_and_several_axes(target, dtype):
+    def contracting(*axes):
+        keys = "lhs_over", "rhs_over", "lhs_batch", "rhs_batch"
+        return lambda a, b: contract(a, b, **dict(zip(keys, axes, strict=True)))
+
     cases = {
         "batch": ("3x33x24", "3x24x40", ([2], [1]), ([0], [0])),
         "two_batches": ("2x3x17x16", "2x3x19x16", ([3], [3]), ([0, 1], [0, 1])),
@@ -72,8 +77,8 @@ def test_batches_and_several_axes(target, dtype):
         "outer": ("37", "41", ([], []), ([], [])),
     }
     programs = {
-        name: (lambda a, b, axes=axes: contract(a, b, *axes), f"{lhs}x{dtype}", f"{rhs}x{dtype}")
-        for name, (lhs, rhs, *axes) in cases.items()
+        name: (contracting(*over, *batch), f"{lhs}x{dtype}", f"{rhs}x{dtype}")
+        for name, (lhs, rhs, over, batch) in cases.items()
     }
     check(module(programs), target)
 
@@ -87,16 +92,16 @@ def test_prologues_and_epilogues(target, dtype):
         "viewed_operands": (lambda a, b: a.flip(1) @ b.narrow(1, 3, 40), a, b),
         "padded_sum": (lambda a, b: a.pad([0, 3], [0, 5], 1) @ b.pad([8, 0], [0, 0], 2), a, b),
         "joined_operands": (lambda a, b: concat([a, a], 1) @ concat([b, b * 2], 0), a, b),
-        "gathered_rows": (lambda a, b, i: a.gather({0: i.expand(33, 24)}) @ b, a, b, "33x1xi32"),
+        "gathered_rows": (lambda a, b, i: a.gather(0, i.expand(33, 24)) @ b, a, b, "33x1xi32"),
         "shared_batch": (lambda a, b: a.reshape(2, 20, 24) @ b.expand(2, 24, 48), a, b),
-        "gram": (lambda a: a @ a.T, a),
+        "gram": (lambda a: a @ a.mT, a),
         "residual": (lambda a, b, c: (a @ b + c).maximum(0), a, b, c),
-        "transposed_result": (lambda a, b, c: (a @ b).T + c.T, a, b, c),
+        "transposed_result": (lambda a, b, c: (a @ b).mT + c.mT, a, b, c),
         "split_heads": (lambda a, b: (a @ b).reshape(40, 3, 16).permute(1, 0, 2), a, b),
         "padded_result": (lambda a, b: (a @ b).pad([1, 0], [0, 3], 5), a, b),
         "halves": (lambda a, b: (y := a @ b).narrow(1, 0, 24) * y.narrow(1, 24, 24), a, b),
         "two_results": (lambda a, b: (y := a @ b, y * y), a, b),
-        "two_products": (lambda a, b, c: a @ b + c @ (b.T @ b), a, b, c),
+        "two_products": (lambda a, b, c: a @ b + c @ (b.mT @ b), a, b, c),
         "row_maxima": (lambda a, b: (y := a @ b) - y.max(1, keep=True), a, b),
         "normalised_operand": (lambda a, b: (a * (a * a).sum(1, keep=True).rsqrt()) @ b, a, b),
     }
@@ -106,7 +111,7 @@ def test_prologues_and_epilogues(target, dtype):
 def test_convolution(target):
     def conv(x, w):
         patches = x.pad([0, 0, 1, 1], [0, 0, 1, 1]).window(2, 3).window(3, 3)
-        return contract(patches, w, over=([1, 4, 5], [1, 2, 3])).permute(0, 3, 1, 2)
+        return contract(patches, w, lhs_over=[1, 4, 5], rhs_over=[1, 2, 3]).permute(0, 3, 1, 2)
 
     check(module({"main": (conv, "2x5x9x11xf32", "7x5x3x3xf32")}), target)
 
@@ -159,7 +164,7 @@ def test_a_cpu_finishes_each_strip_after_its_last_slab(keys, known):
         given = [torch.randint(-3, 4, shape, generator=generator).float() for shape in shapes]
 
         def residual(a, b, c, turn_a=turn_a, turn_b=turn_b):
-            return (a.T if turn_a else a) @ (b.T if turn_b else b) + c
+            return (a.mT if turn_a else a) @ (b.mT if turn_b else b) + c
 
         types = [f"{rows}x{columns}xf32" if known else "?x?xf32" for rows, columns in shapes]
         (result,) = run(trace(residual, *types), f"cpu{keys}", *given)

@@ -1,7 +1,7 @@
 """A module gives the same bits on every run, with any number of threads."""
 
 from bench import programs as workloads
-from bench.builder import contract
+from frit.ops import contract
 from harness import check, emit, module, outputs
 
 PROGRAMS = module(
@@ -37,7 +37,11 @@ def test_threads_share_large_tiles_at_any_strip():
             "whole": (lambda a, b: a @ b, "512x256xf32", "256x64xf32"),
             "ragged_with_slabs": (lambda a, b, c: a @ b + c, "601x300xf32", "300x67xf32", "67xf32"),
             "batched": (lambda a, b: a @ b, "3x263x200xbf16", "3x200x70xbf16"),
-            "across_rows": (lambda a, b: contract(a, b, ([0], [0])), "150x700xf32", "150x90xf32"),
+            "across_rows": (
+                lambda a, b: contract(a, b, lhs_over=0, rhs_over=0),
+                "150x700xf32",
+                "150x90xf32",
+            ),
             "run_time_columns": (
                 lambda a, b: a @ b,
                 "300x130xf32",

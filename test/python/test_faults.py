@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import frit
-from bench.builder import concat, fused, trace, where
+from bench.tracing import trace
+from frit.ops import concat, where
 from harness import check, load, module, run_tool
 
 WILD = "{seed.range = [-2, 12]}"
@@ -18,7 +19,7 @@ def agree_and_fail(programs, target, *flags):
 
 
 def scatter_rows(combiner):
-    return lambda x, rows, ids: x.scatter({0: ids.expand(*rows.shape)}, rows, combiner)
+    return lambda x, rows, ids: x.scatter(0, ids.expand(*rows.shape), rows, combiner)
 
 
 def append(cache, token, position):
@@ -34,7 +35,7 @@ def test_nothing_is_written_for_a_bad_index(target, flags):
         "sums": (scatter_rows("sum"), "10x40xi8", "300x40xi8", f"300x1xi16 {WILD}"),
         "halves": (scatter_rows("max"), "10x3xf16", "?x3xf16", "?x1xi32 {seed.value = 10}"),
         "one of two": (
-            lambda x, y, i, j: x.scatter({0: i, 1: j}, y),
+            lambda x, y, i, j: x.scatter([0, 1], [i, j], y),
             *("10x10xf32", "7x9xf32", "7x9xi32", f"7x9xi32 {WILD}"),
         ),
         "in place": (append, donated, "2x40xf32", past),
@@ -50,7 +51,7 @@ def is_below(index, limit):
 
 
 def look_up(table, ids):
-    return table.gather({0: ids.expand(ids.shape[0], table.shape[1])})
+    return table.gather(0, ids.expand(ids.shape[0], table.shape[1]))
 
 
 def guarded(table, ids):
@@ -58,9 +59,9 @@ def guarded(table, ids):
 
 
 def guarded_later(table, ids):
-    rows = fused("activation gelu {}", look_up(table, ids) * 2).T
+    rows = (look_up(table, ids) * 2).gelu().mT
     rows = concat([rows, rows.flip(0)], 0).pad([1, 0], [0, 0])
-    return where(is_below(ids, 10).T, rows, 0).sum(1)
+    return where(is_below(ids, 10).mT, rows, 0).sum(1)
 
 
 def guarded_twice(table, ids):
@@ -114,7 +115,7 @@ def test_a_strict_read_fails_though_it_is_discarded(target):
     text = trace(guarded, "10x5xf32", "2x1xi32")
     arguments = np.ones((10, 5), np.float32), np.int32([[3], [10]])
     assert load(text, target)(*arguments).sum(1).tolist() == [5, 0]
-    with pytest.raises(frit.IndexRangeError, match=r"view\.gather at <source>:\d+"):
+    with pytest.raises(frit.IndexRangeError, match=r"view\.gather at \S+test_faults\.py:\d+"):
         load(text.replace("axes [0]", "axes [0] {view.strict}"), target)(*arguments)
 
 

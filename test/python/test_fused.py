@@ -6,7 +6,8 @@ import pytest
 import torch
 
 import fused_cases
-from bench.builder import fused, trace
+from bench.tracing import trace
+from frit import ops
 from fused_cases import ACTIVATIONS, CASES
 from harness import ROOT, check, kernels, run, run_tool
 
@@ -44,7 +45,7 @@ def test_activations_at_large_arguments_and_the_infinities(dtype, target):
     element = {"f32": torch.float32, "bf16": torch.bfloat16}[dtype]
     x = torch.tensor([*SPECIAL, *(-value for value in SPECIAL), math.nan]).to(element)
     text = trace(
-        lambda x: [fused(f"activation {kind} {{}}", x) for kind in kinds], f"{len(x)}x{dtype}"
+        lambda x: [x.apply("activation", kind=kind) for kind in kinds], f"{len(x)}x{dtype}"
     )
     for kind, y in zip(kinds, run(text, target, x), strict=True):
         expected = ACTIVATIONS[kind](x.double()).to(element)
@@ -54,7 +55,7 @@ def test_activations_at_large_arguments_and_the_infinities(dtype, target):
 def test_softmax_of_infinities_and_nan(target):
     inf = math.inf
     x = torch.tensor([[0, -inf, 0], [-inf] * 3, [0, inf, 1], [0, math.nan, 1], [3e38, -3e38, 0]])
-    (y,) = run(trace(lambda x: fused("softmax {} axis 1", x), "5x3xf32"), target, x)
+    (y,) = run(trace(lambda x: x.softmax(1), "5x3xf32"), target, x)
     torch.testing.assert_close(y, x.softmax(1), equal_nan=True)
 
 
@@ -63,7 +64,7 @@ def test_a_row_with_no_key_gives_zero(target):
     bias = torch.tensor([[0.0], [-math.inf], [0.0]])
     mask = torch.tensor([[False], [True], [True]])
     text = trace(
-        lambda *operands: fused("attention {}, {}, {} bias {} mask {}", *operands),
+        ops.attention,
         *["1x2x3x5xf32"] * 3,
         "3x1xf32",
         "3x1xi1",

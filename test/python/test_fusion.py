@@ -12,7 +12,8 @@ import torch
 import frit
 from bench import programs as workloads
 from bench import scaling
-from bench.builder import concat, scan, stack, trace, where
+from bench.tracing import trace
+from frit.ops import concat, scan, stack, where
 from harness import check, emit, kernels, module, outputs, run
 
 # These need no device.
@@ -35,7 +36,7 @@ def squarings(x, steps):
 
 
 def ladder(x, steps):
-    re, im = x, x.T
+    re, im = x, x.mT
     for _ in range(steps):
         re, im = 0.8 * re - 0.6 * im, 0.6 * re + 0.8 * im
     return re, im
@@ -68,7 +69,7 @@ def test_one_kernel_each(spec, rows, width, dtype):
         "residual_layer_norm": (workloads.residual_layer_norm, x, x, v, v, v),
         "matmul_bias_act": (workloads.matmul_bias_gelu, x, square, v),
         "movement_chain": (workloads.movement_chain, cube, cube),
-        "plus_transpose": (lambda x: x + x.T, square),
+        "plus_transpose": (lambda x: x + x.mT, square),
         "scaled_by_squares": (scaled_by_squares, x),
         "siblings": (siblings, x),
         "squarings": (lambda x: squarings(x, 60), x),
@@ -112,8 +113,8 @@ def test_fusing_maps_and_views_changes_no_bit(target, dtype):
 def test_awkward_programs(target, options):
     x, square = "7x37xf32", "37x37xf32"
     programs = {
-        "plus_transpose": (lambda x: x + x.T, square),
-        "computed_plus_transpose": (lambda x: (e := x.exp()) + e.T, square),
+        "plus_transpose": (lambda x: x + x.mT, square),
+        "computed_plus_transpose": (lambda x: (e := x.exp()) + e.mT, square),
         "pad_of_exp": (lambda x: x.exp().pad([1, 2], [3, 4]), x),
         "exp_of_pad": (lambda x: x.pad([1, 2], [3, 4]).exp(), x),
         "scaled_by_squares": (scaled_by_squares, x),
@@ -137,7 +138,7 @@ def test_pad_over_nan(target):
 
     def body(x):
         padded = (x / x).pad([1, 2], [1, 3], 5)
-        return padded, where(padded.eq(5), padded, 0).sum(1), x.pad([0, -37], [0, 4], 2)
+        return padded, where(padded == 5, padded, 0).sum(1), x.pad([0, -37], [0, 4], 2)
 
     x = torch.full((3, 37), math.nan)
     x[1] = 2.0
@@ -151,12 +152,12 @@ def test_pad_over_nan(target):
 GROWING = {
     "squarings": squarings,
     "ladder": ladder,
-    "plus_transpose": repeated(lambda x: x + x.T),
+    "plus_transpose": repeated(lambda x: x + x.mT),
     "pad_of_exp": repeated(lambda x: x.exp().pad([1, -1], [-1, 1])),
     "scaled_by_squares": repeated(scaled_by_squares),
     "siblings": repeated(lambda x: x * x.sum(1, keep=True) + x.max(1) - x.min(1, keep=True)),
     "shifts": repeated(shifted),
-    "reshuffles": repeated(lambda x: x + x.reshape(8, 72).T.reshape(24, 24)),
+    "reshuffles": repeated(lambda x: x + x.reshape(8, 72).mT.reshape(24, 24)),
     "rolls": repeated(lambda x: x * concat([x.narrow(1, 5, 19), x.narrow(1, 0, 5)], 1)),
 }
 
@@ -185,11 +186,16 @@ def test_many_pieces_of_run_time_length(target):
     assert torch.equal(joined, torch.cat(pieces))
 
 
+def count_rows(pieces):
+    return functools.reduce(operator.add, (each.shape[0] for each in pieces))
+
+
 def test_views_of_pieces_whose_lengths_are_long_sums(target):
     def body(other, *pieces):
         joined = concat([concat(pieces[:70], 0), concat(pieces[70:], 0), pieces[1]], 0)
-        rest = joined.narrow(0, pieces[0].shape[0], joined.shape[0] - pieces[0].shape[0])
-        return joined.flip(0) + other, rest.reshape(rest.shape[0] * 2)
+        length = count_rows(pieces[:70]) + count_rows(pieces[70:]) + pieces[1].shape[0]
+        rest = joined.narrow(0, pieces[0].shape[0], left := length - pieces[0].shape[0])
+        return joined.flip(0) + other, rest.reshape(left * 2)
 
     pieces = [torch.randn(k * k % 5 + 1, 2) for k in range(140)]
     joined = torch.cat([*pieces, pieces[1]])
@@ -200,8 +206,8 @@ def test_views_of_pieces_whose_lengths_are_long_sums(target):
 
 def test_a_state_of_many_pieces_stays_in_one_kernel():
     def body(x, *pieces):
-        first = concat(pieces, 0)
-        return scan(lambda a, h: (h.reshape(first.shape[0] * 2), h + a), [x], [first], 0)
+        first, rows = concat(pieces, 0), count_rows(pieces)
+        return scan(lambda a, h: (h.reshape(rows * 2), h + a), [x], [first], 0)
 
     text = trace(body, "?xf32", *["?x2xf32"] * 70)
     assert "host_loop" not in emit(text, "cpu", "fuse-by-class")

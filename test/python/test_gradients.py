@@ -9,9 +9,10 @@ import pytest
 import torch
 
 import frit
-from bench import builder
-from bench.builder import concat, contract, fused, pointwise, recurrence, scan, stack, trace, where
+from bench.tracing import trace
+from frit import ops
 from frit._library import DerivativeOptions, create, lib
+from frit.ops import concat, contract, scan, stack, where
 from fused_cases import CASES
 from fuzz.gradients import Checker, draw_functions, run
 from fuzz.values import TYPES
@@ -57,22 +58,21 @@ def ranged(bounds):
     return f"{X} {{seed.range = {bounds}}}"
 
 
-def scalar_op(text):
-    return lambda *x: builder.scalar_map(x, "f64", text)
+def scalar_op(name):
+    return lambda *x: ops.apply(name, *x)
 
 
 SCALAR_OPS = {
     **{
-        op: (scalar_op(f"math.{op} %a0 : f64"), ranged(bounds))
-        for bounds, ops in UNARY.items()
-        for op in ops.split()
+        op: (scalar_op(op), ranged(bounds))
+        for bounds, names in UNARY.items()
+        for op in names.split()
     },
-    **{op.split(".")[1]: (scalar_op(f"{op} %a0, %a1 : f64"), X, X) for op in BINARY},
-    "powf": (scalar_op("math.powf %a0, %a1 : f64"), ranged("[0.5, 2.0]"), X),
-    "fpowi": (scalar_op("math.fpowi %a0, %a1 : f64, i32"), X, "3x7xi32 {seed.range = [-3, 3]}"),
-    "fma": (scalar_op("math.fma %a0, %a1, %a2 : f64"), X, X, X),
+    **{op.split(".")[1]: (scalar_op(op), X, X) for op in BINARY},
+    "powf": (scalar_op("powf"), ranged("[0.5, 2.0]"), X),
+    "fma": (scalar_op("fma"), X, X, X),
     "clampf": (
-        scalar_op("math.clampf %a0 to [%a1, %a2] : f64"),
+        scalar_op("clampf"),
         *(X, ranged("[-1.0, 0.0]"), ranged("[0.1, 1.0]")),
     ),
 }
@@ -86,57 +86,70 @@ SINCOS = """func.func @sincos(%x: tensor<9xf64>, %s: f64) -> (tensor<9xf64>, ten
   return %y#0, %y#1 : tensor<9xf64>, tensor<9xf64>
 }
 """
+FPOWI = """func.func @fpowi(%x: tensor<3x7xf64>, %n: tensor<3x7xi32> {seed.range = [-3, 3]})
+    -> tensor<3x7xf64> {
+  %y = pw.map (%a = %x, %b = %n) : (tensor<3x7xf64>, tensor<3x7xi32>) -> tensor<3x7xf64> {
+    %c = math.fpowi %a, %b : f64, i32
+    pw.yield %c : f64
+  }
+  return %y : tensor<3x7xf64>
+}
+"""
 
 
 def test_every_scalar_op_matches_finite_differences():
-    assert_right(traced(SCALAR_OPS) | {"sincos": SINCOS})
+    assert_right(traced(SCALAR_OPS) | {"sincos": SINCOS, "fpowi": FPOWI})
 
 
 def recurrent_cell(x, w, h):
-    return scan(lambda x, h: [pointwise("math.tanh", h @ w + x)] * 2, [x], [h], 1)
+    return scan(lambda x, h: [(h @ w + x).tanh()] * 2, [x], [h], 1)
 
 
 def embedding_in_a_loop(ids, table, h):
     def step(ids, h):
-        return [h * table.gather({0: ids}), pointwise("math.sin", h) + table.narrow(0, 1, 4)]
+        return [h * table.gather(0, ids), h.sin() + table.narrow(0, 1, 4)]
 
     return scan(step, [ids], [h], 0, reverse=True)
 
 
 def nested_loops(x, h, a):
     def outer(x, h):
-        return scan(lambda x, h: [h.sum(), pointwise("math.cos", h * a + x)], [x], [h], 0)
+        return scan(lambda x, h: [h.sum(), (h * a + x).cos()], [x], [h], 0)
 
     return scan(outer, [x], [h], 0)
 
 
 def scattered(combiner):
-    return lambda x, i, y: x.scatter({1: i}, y, combiner), X, INDICES, "3x9xf64"
+    return lambda x, i, y: x.scatter(1, i, y, combiner), X, INDICES, "3x9xf64"
 
 
 def written_attention(q, k, v):
-    s = contract(k, q, ([1], [1]))
+    s = contract(k, q, lhs_over=1, rhs_over=1)
     e = (s - s.max(0, keep=True)).exp()
-    return contract(v, e / e.sum(0, keep=True), ([0], [0]))
+    return contract(v, e / e.sum(0, keep=True), lhs_over=0, rhs_over=0)
 
 
 INDICES = "3x9xi32 {seed.range = [0, 6]}"
 ANY = "?x?xf64 {seed.shape = [3, 11]}"
 PRIMITIVES = {
     "expand": (lambda x: x.expand(2, 3, 5), "3x1xf64"),
-    "moved": (lambda x: x.flip(0).T.reshape(3, 7), X),
+    "moved": (lambda x: x.flip(0).mT.reshape(3, 7), X),
     "narrow": (lambda x: x.narrow(1, 1, 4, step=3), ANY),
     "narrow_at_data": (lambda x, i: x.narrow(1, i, 3, step=2), X, "tensor<i32> {seed.value = 2}"),
     "pad": (lambda x, fill: x.pad([1, -2], [-1, 3], fill), ANY, "f64"),
     "concat": (lambda x, y: concat([x, y, x], 1), ANY, ANY),
     "stack": (lambda x, y: stack([x, y, x], 1), X, X),
     "window": (lambda x: x.window(1, 3, stride=2, dilation=3), ANY),
-    "gather": (lambda x, i: x.gather({1: i}), X, INDICES),
+    "gather": (lambda x, i: x.gather(1, i), X, INDICES),
     "update": (lambda x, y: x.update(y, 1, 2), X, "3x4xf64"),
-    **{c: (lambda x, c=c: x.reduce(c, 1), ANY) for c in ("sum", "product", "max", "min")},
-    "product_with_a_zero": (lambda x: x.pad([0, 1], [0, 0]).reduce("product", 0), X),
+    **{c: (lambda x, c=c: x.apply(c, axes=1), ANY) for c in ("sum", "product", "max", "min")},
+    "product_with_a_zero": (lambda x: x.pad([0, 1], [0, 0]).product(0), X),
     **{f"scatter_{c}": scattered(c) for c in ("", "sum", "product", "max", "min")},
-    "contract": (lambda a, b: contract(a, b, ([0], [2]), ([2], [0])), "4x2x3xf64", "3x5x4xf64"),
+    "contract": (
+        lambda a, b: contract(a, b, lhs_over=0, rhs_over=2, lhs_batch=2, rhs_batch=0),
+        "4x2x3xf64",
+        "3x5x4xf64",
+    ),
     "written_attention": (written_attention, "5x4xf64", "6x4xf64", "6x3xf64"),
 }
 SCANS = {
@@ -252,18 +265,18 @@ def test_ties_share_the_gradient():
         [0, 0.25, 0.25, 0.25, 0.25],
         [0.5, 0, 0.5, 0, 0],
     ]
-    assert gradient(lambda x: pointwise("arith.maximumf", x, x.flip(0)), [2, 2]) == [1, 1]
-    assert gradient(lambda x: fused("activation relu {}", x), [-1, 0, 1]) == [0, 0, 1]
+    assert gradient(lambda x: x.maximum(x.flip(0)), [2, 2]) == [1, 1]
+    assert gradient(lambda x: x.relu(), [-1, 0, 1]) == [0, 0, 1]
 
 
 def test_a_product_with_zeros():
-    found = gradient(lambda x: x.reduce("product", 1), [[2, 0, 3], [0, 0, 3]])
+    found = gradient(lambda x: x.product(1), [[2, 0, 3], [0, 0, 3]])
     assert found == [[0, 6, 0], [0, 0, 0]]
 
 
 def test_logistic_functions_where_exp_overflows():
     for kind, expected in dict(sigmoid=[0, 0], silu=[0, 1]).items():
-        assert gradient(lambda x, k=kind: fused(f"activation {k} {{}}", x), [-200, 200]) == expected
+        assert gradient(lambda x, k=kind: x.apply(k), [-200, 200]) == expected
 
 
 def test_the_branch_not_taken_gets_no_gradient():
@@ -282,7 +295,7 @@ def saved(text):
 
 def test_attention_saves_only_row_statistics():
     def attend(q, k, v):
-        return fused("attention {}, {}, {} causal softcap 20.0", q, k, v)
+        return ops.attention(q, k, v, causal=True, softcap=20.0)
 
     text = trace(attend, "2x8x512x64xbf16", *["2x2x512x64xbf16"] * 2)
     sizes = [np.prod([int(n) for n in re.findall(r"(\d+)x", each)]) for each in saved(text)]
@@ -294,7 +307,7 @@ def test_attention_saves_only_row_statistics():
 
 def test_maps_are_recomputed():
     def mlp(x, up, down):
-        return fused("activation gelu {}", fused("layer_norm {}", x) @ up) @ down
+        return (ops.layer_norm(x) @ up).gelu() @ down
 
     found = saved(trace(mlp, "64x32xf32", "32x128xf32", "128x32xf32"))
     assert [each for each in found if each not in ("tensor<64xf32>", "tensor<64x1xf32>")] == [
@@ -305,7 +318,7 @@ def test_maps_are_recomputed():
 def test_selective_scan_trains_in_four_times_its_inputs_and_outputs():
     shapes = [(8, 2048, 1536)] * 2 + [(1536, 16)] + [(8, 2048, 16)] * 2
     types = ["x".join(map(str, shape)) + "xf32" for shape in shapes]
-    text = trace(lambda *x: recurrence("selective_scan", *x)[0], *types)
+    text = trace(lambda *x: ops.selective_scan(*x)[0], *types)
     # Only the shapes are read, so these take no memory.
     arguments = [np.empty(shape, np.float32) for shape in [*shapes, shapes[0]]]
     workspace = frit.compile(frit.vjp(text))["main"].workspace_bytes(*arguments)
@@ -342,7 +355,7 @@ def test_a_cotangent_must_have_its_results_shape():
 
 
 def test_bad_choices():
-    with pytest.raises(frit.CompileError, match=r"<source>:1.*of its 2 arguments, found 'y, z'"):
+    with pytest.raises(frit.CompileError, match=r"\.py:\d+.*of its 2 arguments, found 'y, z'"):
         frit.vjp(SCALED, "y, z")
     with pytest.raises(frit.CompileError, match="no function 'other'"):
         frit.jvp(SCALED, functions="other")

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from bench.builder import trace
+from bench.tracing import trace
 from harness import devices, load
 
 ROWS, WIDTH = 32771, 65537
@@ -42,14 +42,14 @@ def test_positions_past_two_to_the_31(backend):
     x = make_matrix().reshape(-1)
     mark = MARK[0] * WIDTH + MARK[1]
     assert mark > 2**31
-    assert load(trace(lambda x: x.reduce("argmax"), "?xi8"), backend)(x) == mark
+    assert load(trace(lambda x: x.argmax(), "?xi8"), backend)(x) == mark
 
     at = np.int64([0, 2**31 - 1, 2**31, mark, x.size - 1])
-    gather = load(trace(lambda x, i: x.gather({0: i}), "?xi8", "5xi64"), backend)
+    gather = load(trace(lambda x, i: x.gather(0, i), "?xi8", "5xi64"), backend)
     np.testing.assert_array_equal(gather(x, at), x[at])
 
     def write(x, i, new):
-        return x.scatter({0: i}, new).update(new, 0, 2**31 + 9)
+        return x.scatter(0, i, new).update(new, 0, 2**31 + 9)
 
     new = np.int8([1, 2, 3, 4, 5])
     assert load(trace(write, "?xi8 {frit.donated}", "5xi64", "5xi8"), backend)(x, at, new) is x

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import frit
-from bench.builder import trace
+from bench.tracing import trace
 from harness import ROOT, check, run_tool, tool
 from harness.build import SANITIZED
 

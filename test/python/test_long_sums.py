@@ -5,14 +5,16 @@ import numpy as np
 import pytest
 
 import frit
-from bench.builder import contract, full, recurrence, scan, trace
+from bench.tracing import trace
+from frit import ops
+from frit.ops import contract, scan
 from harness import check, load, module, run
 
 HALVES = {"bf16": ml_dtypes.bfloat16, "f16": np.float16}
 
 
 def histogram(combiner):
-    return lambda bins, terms, ids: bins.scatter({0: ids}, terms, combiner)
+    return lambda bins, terms, ids: bins.scatter(0, ids, terms, combiner)
 
 
 @pytest.mark.parametrize("dtype", HALVES)
@@ -29,7 +31,7 @@ def test_a_scatter_of_16_bit_floats_accumulates_in_f32(target, dtype, donated):
 
 def cumsum(axis, reverse=False):
     def body(x):
-        start = full(x, x.shape[:axis] + x.shape[axis + 1 :], 0)
+        start = x.graph.full(x.shape[:axis] + x.shape[axis + 1 :], 0, x.dtype)
         return scan(lambda x, total: [total + x] * 2, [x], [start], axis, reverse)
 
     return body
@@ -87,7 +89,9 @@ def test_a_long_reduction_does_not_drift(target, spec):
 def test_a_deep_product_does_not_drift(target, spec):
     x = np.full((150_001, 4), 0.3, np.float32)
     x[7, 2], x[9, 3] = np.inf, np.nan
-    (product,) = run(trace(lambda x: contract(x, x, ([0], [0])), f"{spec}xf32"), target, x)
+    (product,) = run(
+        trace(lambda x: contract(x, x, lhs_over=0, rhs_over=0), f"{spec}xf32"), target, x
+    )
     np.testing.assert_allclose(product, x.T.astype(np.float64) @ x, rtol=5e-5)
 
 
@@ -97,7 +101,7 @@ def test_a_deep_product_does_not_drift(target, spec):
 @pytest.mark.parametrize("dtype", ["f32", "f64", "i64", "i8"])
 def test_a_deep_product_of_run_time_size(target, dtype):
     x = np.ones((60_000, 4), {"f": "float", "i": "int"}[dtype[0]] + dtype[1:])
-    (product,) = run(trace(lambda x: x.T @ x, f"?x?x{dtype}"), target, x)
+    (product,) = run(trace(lambda x: x.mT @ x, f"?x?x{dtype}"), target, x)
     assert (product == np.array(60_000).astype(x.dtype)).all()
 
 
@@ -122,7 +126,7 @@ def test_a_recurrence_of_many_steps(target):
 
 def test_every_loop_that_takes_turns_agrees_with_the_interpreter(vulkan):
     def selective(*given):
-        return recurrence("selective_scan", *given)
+        return ops.selective_scan(*given)
 
     programs = {
         "selective": (selective, "2x?x5xf16", "2x?x5xf16", "5x16xf16", *["2x?x16xf16"] * 2),
@@ -136,7 +140,7 @@ def test_every_loop_that_takes_turns_agrees_with_the_interpreter(vulkan):
 def test_a_loop_that_the_driver_ends_is_an_error(vulkan):
     if "llvmpipe" not in frit.devices()[-1].name or frit.devices()[-2].backend == "vulkan":
         pytest.skip("needs lavapipe as the default device")
-    function = load(trace(lambda x: x.T @ x, "?x?xf32"), f"{vulkan}:desktop")
+    function = load(trace(lambda x: x.mT @ x, "?x?xf32"), f"{vulkan}:desktop")
     ones = np.ones((60_000, 4), np.float32)
     with pytest.raises(frit.DeviceError, match=r"'main_0\w*' takes more than 65535 steps of loops"):
         function(ones)
@@ -157,7 +161,7 @@ def test_a_running_sum_beside_other_states_does_not_drift(target):
 
 def test_a_running_product_stays_zero(target):
     def body(x):
-        return scan(lambda x, product: [product * x] * 2, [x], [full(x, (), 1)], 0)
+        return scan(lambda x, product: [product * x] * 2, [x], [x.graph.full((), 1, x.dtype)], 0)
 
     x = np.full(20_000, 1e3, np.float32)
     x[0] = 0

@@ -4,7 +4,8 @@ import itertools
 
 import pytest
 
-from bench.builder import iota, pointwise, trace, where
+from bench.tracing import trace
+from frit.ops import where
 from harness import check, module
 
 FLOATS = ["f32", "f16", "bf16", "f64"]
@@ -42,18 +43,18 @@ def test_integer_division_by_anything(target, dtype):
     ops = ["divsi", "divui", "remsi", "remui", "floordivsi", "ceildivsi", "ceildivui"]
 
     def body(a, b):
-        return [pointwise(f"arith.{op}", a, b) for op in ops]
+        return [a.apply(f"arith.{op}", b) for op in ops]
 
     arguments = f"203x{dtype}", f"203x{dtype} {{seed.range = [-4, 4]}}"
     check(module({"main": (body, *arguments)}), target)
 
 
 def test_every_cast(target):
-    def body(x):
-        return [x.to(dtype) for dtype in FLOATS + INTEGERS if dtype != x.dtype]
+    def casts(source):
+        return lambda x: [x.to(dtype) for dtype in FLOATS + INTEGERS if dtype != source]
 
-    programs = {dtype: (body, f"37x{dtype} {{seed.std = 20.0}}") for dtype in FLOATS}
-    programs |= {dtype: (body, f"37x{dtype}") for dtype in ["i1", *INTEGERS]}
+    programs = {dtype: (casts(dtype), f"37x{dtype} {{seed.std = 20.0}}") for dtype in FLOATS}
+    programs |= {dtype: (casts(dtype), f"37x{dtype}") for dtype in ["i1", *INTEGERS]}
     check(module(programs), target)
 
 
@@ -68,7 +69,10 @@ def test_broadcasts(target):
 
 def test_iota_and_run_time_scalars(target):
     programs = {
-        f"iota_{dtype}": (lambda x, t=dtype: [iota(x, [3, 300], i, t) for i in (0, 1)], "1xf32")
+        f"iota_{dtype}": (
+            lambda x, t=dtype: [x.graph.iota([3, 300], i, t) for i in (0, 1)],
+            "1xf32",
+        )
         for dtype in FLOATS + INTEGERS
     }
     programs |= {
@@ -107,7 +111,7 @@ def test_the_difference_of_two_quotients(target):
 
     def width(x):
         low = x.maximum(0).minimum(2) * 7
-        high, low = (pointwise("arith.divsi", each, 3) for each in (low + 9, low))
+        high, low = (each.apply("truncdiv", 3) for each in (low + 9, low))
         return (high - low).to("f32")
 
     check(trace(width, "37xi64"), target)

@@ -5,90 +5,89 @@ import math
 import pytest
 import torch
 
-from bench.builder import contract, fused, iota, trace, where
+from bench.tracing import trace
+from frit import ops
+from frit.ops import contract, where
 from harness import check, emit, kernels, load, module, outputs, run
 
 INF = math.inf
 
 
 def softmax(x):
-    return fused(f"softmax {{}} axis {x.rank - 1}", x)
+    return x.softmax()
 
 
 def positions(scores, dtype="i32"):
     shape = scores.shape[-2:]
-    return iota(scores, shape, 0, dtype), iota(scores, shape, 1, dtype)
+    return scores.graph.iota(shape, 0, dtype), scores.graph.iota(shape, 1, dtype)
 
 
 def plain(q, k, v):
-    return softmax(q @ k.T * 0.125) @ v
+    return softmax(q @ k.mT * 0.125) @ v
 
 
 def softcap(q, k, v):
-    scores = (q @ k.T * 0.05).tanh() * 3
+    scores = (q @ k.mT * 0.05).tanh() * 3
     i, j = positions(scores, "i64")
     return softmax(where((i - j < 0) | (i - j > 70), -INF, scores)) @ v
 
 
 def alibi(q, k, v):
-    scores = q @ k.T * 0.125
+    scores = q @ k.mT * 0.125
     i, j = positions(scores)
-    slopes = (iota(q, [q.shape[1], 1, 1], 0, "f32") * -1.0 - 2.0).exp()
+    slopes = (q.graph.iota([q.shape[1], 1, 1], 0, "f32") * -1.0 - 2.0).exp()
     bias = (slopes * (j - i).to("f32")).to(q.dtype)
     return softmax(where(j > i, -INF, scores + bias)) @ v
 
 
 def documents(q, k, v, marks):
     document = (marks > 0).to("i32")
-    same = document.reshape(marks.shape[0], 1).eq(document)
-    return softmax(where(same, q @ k.T * 0.125, -INF)) @ v
+    same = document.reshape(marks.shape[0], 1) == document
+    return softmax(where(same, q @ k.mT * 0.125, -INF)) @ v
 
 
 def sigmoid(q, k, v):
-    scores = q @ k.T * 0.125
+    scores = q @ k.mT * 0.125
     i, j = positions(scores)
-    return where(j > i, 0, fused("activation sigmoid {}", scores - 2)) @ v
+    return where(j > i, 0, (scores - 2).sigmoid()) @ v
 
 
 def by_hand(q, k, v):
     """Divides after the product, and returns the logarithm of the sum too."""
-    scores = q @ k.T / 8
+    scores = q @ k.mT / 8
     top = scores.max(3, keep=True)
     weights = (scores - top).exp()
     total = weights.sum(3, keep=True)
-    return weights @ v / total, top + (total - 1).log1p()
+    return weights @ v / total, top + (total - 1).apply("log1p")
 
 
 def dropped(q, k, v, noise):
-    return where(noise > -1, softmax(q @ k.T * 0.125) * 1.25, 0) @ v
+    return where(noise > -1, softmax(q @ k.mT * 0.125) * 1.25, 0) @ v
 
 
 def striped(q, k, v):
     """Each thread's weights are known to be zero in places."""
-    scores = q @ k.T * 0.125
+    scores = q @ k.mT * 0.125
     return where((positions(scores)[1] & 8) > 0, 0, scores) @ v
 
 
 def scaled_first(q, k, v):
-    return softmax((q * 0.125) @ k.T) @ v
+    return softmax((q * 0.125) @ k.mT) @ v
 
 
 def two_scores(q, k, v):
-    return softmax((q @ k.T + q.flip(3) @ v.T) * 0.125) @ v
+    return softmax((q @ k.mT + q.flip(3) @ v.mT) * 0.125) @ v
 
 
 def transposed(q, k, v):
     """All three have their positions innermost, and so has the result."""
-    scores = contract(q, k, ([2], [2]), ([0, 1], [0, 1])) * 0.125
-    return contract(v, softmax(scores), ([3], [3]), ([0, 1], [0, 1]))
+    heads = dict(lhs_batch=[0, 1], rhs_batch=[0, 1])
+    scores = contract(q, k, lhs_over=2, rhs_over=2, **heads) * 0.125
+    return contract(v, softmax(scores), lhs_over=3, rhs_over=3, **heads)
 
 
-def attention(flags=""):
-    def body(q, k, v, *others):
-        shape = (*q.shape[:3], v.shape[3])
-        return fused(f"attention {{}}, {{}}, {{}} {flags}", q, k, v, *others, shape=shape)
-
-    return body
+def causal(window=None):
+    return lambda q, k, v: ops.attention(q, k, v, causal=True, window=window)
 
 
 def operands(dtype, queries, keys, depth, width=None, heads=2, groups=None, batch=1):
@@ -116,13 +115,13 @@ def variants(dtype, length, depth):
 def shapes(dtype):
     bias = f"2x70x150x{dtype}"
     return {
-        "tiny": (attention("causal"), *operands(dtype, 5, 7, 3, 2)),
-        "odd": (attention("causal window 40"), *operands(dtype, 67, 131, 19, 21)),
-        "more_queries": (attention("causal"), *operands(dtype, 200, 40, 32)),
-        "grouped": (attention("causal"), *operands(dtype, 72, 72, 16, 40, heads=4, groups=2)),
-        "biased": (attention("bias {} mask {}"), *operands(dtype, 70, 150, 16), bias, "150xi1"),
-        "decode": (attention(), *operands(dtype, 1, 700, 32, heads=8, groups=2)),
-        "few": (attention("causal window 300"), *operands(dtype, 4, 1000, 16)),
+        "tiny": (causal(), *operands(dtype, 5, 7, 3, 2)),
+        "odd": (causal(40), *operands(dtype, 67, 131, 19, 21)),
+        "more_queries": (causal(), *operands(dtype, 200, 40, 32)),
+        "grouped": (causal(), *operands(dtype, 72, 72, 16, 40, heads=4, groups=2)),
+        "biased": (ops.attention, *operands(dtype, 70, 150, 16), bias, "150xi1"),
+        "decode": (ops.attention, *operands(dtype, 1, 700, 32, heads=8, groups=2)),
+        "few": (causal(300), *operands(dtype, 4, 1000, 16)),
     }
 
 
@@ -145,7 +144,7 @@ def test_each_variant_is_one_kernel(spec):
 
 
 def test_run_time_lengths(target):
-    function = load(trace(attention("causal"), *operands("f16", "?", "?", 16, batch="?")), target)
+    function = load(trace(causal(), *operands("f16", "?", "?", 16, batch="?")), target)
     for queries, keys in [(1, 1), (9, 0), (0, 9), (37, 150), (136, 264)]:
         q, k, v = (torch.randn(2, 2, n, 16).half() for n in (queries, keys, keys))
         keep = torch.ones(queries, keys).tril(keys - queries).bool()
@@ -159,10 +158,10 @@ def test_rows_and_tiles_with_nothing_kept(target, dtype):
     """A softmax of nothing is NaN, unless the program then picks zeros."""
 
     def masked(q, k, v, keep):
-        return softmax(where(keep, q @ k.T, -INF)) @ v
+        return softmax(where(keep, q @ k.mT, -INF)) @ v
 
     def cleaned(q, k, v, keep):
-        return where(keep, softmax(where(keep, q @ k.T, -INF)), 0) @ v
+        return where(keep, softmax(where(keep, q @ k.mT, -INF)), 0) @ v
 
     kind = torch.float32 if dtype == "f32" else torch.bfloat16
     q, k, v = (torch.randn(1, 2, n, 16).div(2).to(kind) for n in (40, 300, 300))
@@ -188,7 +187,7 @@ def test_huge_scores_and_nan(target):
 
 
 def test_masked_tiles_are_not_read(target):
-    text = trace(attention("causal window 10"), *operands("f16", 40, 400, 16))
+    text = trace(causal(10), *operands("f16", 40, 400, 16))
     q, k, v = (torch.randn(1, 2, n, 16).half() for n in (40, 400, 400))
     (expected,) = run(text, target, q, k, v)
     v[:, :, :256] = math.nan
@@ -199,18 +198,18 @@ def test_look_alikes(target):
     """None of these can be computed in one pass over the keys."""
 
     def over_queries(q, k, v):
-        return fused("softmax {} axis 2", q @ k.T) @ v
+        return (q @ k.mT).softmax(2) @ v
 
     def squared(q, k, v):
-        weights = softmax(q @ k.T)
+        weights = softmax(q @ k.mT)
         return (weights * weights) @ v
 
     def other_maximum(q, k, v):
-        scores = q @ k.T
+        scores = q @ k.mT
         return (scores - (scores * 0.5).max(3, keep=True)).tanh() @ v
 
     def weights_returned(q, k, v):
-        weights = softmax(q @ k.T)
+        weights = softmax(q @ k.mT)
         return weights @ v, weights
 
     bodies = [over_queries, squared, other_maximum, weights_returned]
@@ -221,9 +220,9 @@ def test_look_alikes(target):
 
 def test_a_gradient_stores_no_scores(target):
     def gradients(q, k, v, grad, result):
-        weights = softmax(q @ k.T * 0.25)
-        scores_grad = weights * (grad @ v.T - (grad * result).sum(3, keep=True)) * 0.25
-        return scores_grad @ k, scores_grad.T @ q, weights.T @ grad
+        weights = softmax(q @ k.mT * 0.25)
+        scores_grad = weights * (grad @ v.mT - (grad * result).sum(3, keep=True)) * 0.25
+        return scores_grad @ k, scores_grad.mT @ q, weights.mT @ grad
 
     text = trace(gradients, *["1x2x264x16xf32"] * 5)
     check(text, target)
@@ -232,7 +231,7 @@ def test_a_gradient_stores_no_scores(target):
 
 
 def test_memory_is_linear_in_the_length(target):
-    text = trace(attention("causal"), *operands("bf16", 65536, 65536, 64))
+    text = trace(causal(), *operands("bf16", 65536, 65536, 64))
     assert "kernel.workspace" not in emit(text, target, "plan-memory")
 
 
@@ -245,7 +244,7 @@ def test_tiny_limits(vulkan):
 def test_each_cuda_schedule(cuda, arch, depth):
     """Few processors make each block take many tiles."""
     programs = {
-        "causal": (attention("causal"), *operands("bf16", 300, 520, depth, heads=4, groups=2)),
+        "causal": (causal(), *operands("bf16", 300, 520, depth, heads=4, groups=2)),
         "softcap": (softcap, *operands("f16", 264, 264, depth, 64)),
         "scaled_first": (scaled_first, *operands("bf16", 200, 136, depth)),
     }
@@ -256,7 +255,7 @@ def test_each_cuda_schedule(cuda, arch, depth):
 
 
 def test_65536_tokens_give_the_same_bits_each_time(cuda):
-    function = load(trace(attention("causal"), *operands("bf16", 65536, 65536, 128)), cuda)
+    function = load(trace(causal(), *operands("bf16", 65536, 65536, 128)), cuda)
     q, k, v = torch.randn(3, 1, 2, 65536, 128, device="cuda", dtype=torch.bfloat16)
     first = function(q, k, v)
     expected = torch.nn.functional.scaled_dot_product_attention(q, k, v, is_causal=True)

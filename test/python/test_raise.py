@@ -6,7 +6,8 @@ import re
 import numpy as np
 import pytest
 
-from bench.builder import contract, iota, pointwise, trace, where
+from bench.tracing import trace
+from frit.ops import contract, where
 from fused_cases import CASES
 from fuzz.gradients import FILLER, draw_functions, run
 from harness import run_tool
@@ -58,16 +59,14 @@ def softmax(x, axis):
 def layer_norm(x, gamma):
     centred = x - x.sum(-1, keep=True) * (1 / x.shape[-1])
     variance = (centred * centred).sum(-1, keep=True) / x.shape[-1]
-    return gamma * (centred / pointwise("math.sqrt", 1e-3 + variance))
+    return gamma * (centred / (1e-3 + variance).sqrt())
 
 
 def attention(q, k, v, shift=0):
     """On [B, S, H, D], as many models keep them."""
     q, k, v = (x.permute(0, 2, 1, 3) for x in (q, k, v))
     s = q @ k.permute(0, 1, 3, 2) / 2.0
-    keep = pointwise(
-        "arith.cmpi sge,", iota(s, s.shape, 2) + shift, iota(s, s.shape, 3), dtype="i1"
-    )
+    keep = s.graph.iota(s.shape, 2) + shift >= s.graph.iota(s.shape, 3)
     return softmax(where(keep, s, -math.inf), 3) @ v
 
 
@@ -78,7 +77,7 @@ def leaky_softmax(x):
 
 def crossed_softmax(x):
     e = (x - x.max(1, keep=True)).exp()
-    return e / e.sum(1, keep=True).T
+    return e / e.sum(1, keep=True).mT
 
 
 def gated(x, second):
@@ -87,12 +86,12 @@ def gated(x, second):
 
 
 def transposed_linear(x, w, b):
-    return pointwise("arith.maximumf", b + contract(x, w, ([1], [1])), 0)
+    return (b + contract(x, w, lhs_over=1, rhs_over=1)).maximum(0)
 
 
 SQUARE, HEADS = "6x6xf64", ["2x5x3x4xf64"] * 3
 WRITTEN = {
-    "softmax_of_columns": (["softmax"], lambda x: softmax(x.T, 0), "4x6xf64"),
+    "softmax_of_columns": (["softmax"], lambda x: softmax(x.mT, 0), "4x6xf64"),
     "layer_norm": (["layer_norm"], layer_norm, "4x6xf64", "6xf64"),
     "attention": (["attention"], attention, *HEADS),
     "shifted_mask": (["attention"], lambda *x: attention(*x, shift=1), *HEADS),

@@ -6,7 +6,8 @@ import math
 import pytest
 import torch
 
-from bench.builder import concat, trace
+from bench.tracing import trace
+from frit.ops import concat
 from harness import check, load, module, run
 
 ROWS = ["7x1", "70x3", "7x37", "9x768", "5x3073", "3x5003", "2x16400", "2x131072"]
@@ -19,7 +20,13 @@ COMBINERS |= dict.fromkeys(
 
 
 def reducing(combiners, *axes):
-    return lambda x: [x.reduce(combiner, *axes) for combiner in combiners]
+    """A combiner that starts with "u" takes the integers as unsigned."""
+
+    def reduce(x, combiner):
+        typed = x.to(f"u{x.dtype}") if combiner[0] == "u" else x
+        return typed.apply(combiner.removeprefix("u"), axes=axes)
+
+    return lambda x: [reduce(x, combiner) for combiner in combiners]
 
 
 def softmax(x, axis):
@@ -69,9 +76,9 @@ def test_products_any_and_all(target):
             near_one = f"67x45x{dtype} {{seed.range = [0.8, 1.2]}}"
             programs[f"product_{dtype}_{axis}"] = (reducing(["product"], axis), near_one)
         odd = "67x45xi32"
-        programs[f"odd_{axis}"] = (lambda x, i=axis: (x | 1).reduce("product", i), odd)
-        programs[f"any_{axis}"] = (lambda x, i=axis: (x > 2.2).reduce("any", i), "67x45xf32")
-        programs[f"all_{axis}"] = (lambda x, i=axis: (x < 2.2).reduce("all", i), "67x45xf32")
+        programs[f"odd_{axis}"] = (lambda x, i=axis: (x | 1).product(i), odd)
+        programs[f"any_{axis}"] = (lambda x, i=axis: (x > 2.2).any(i), "67x45xf32")
+        programs[f"all_{axis}"] = (lambda x, i=axis: (x < 2.2).all(i), "67x45xf32")
     check(module(programs), target)
 
 
@@ -97,8 +104,11 @@ def test_wider_results(target):
         narrow: (lambda x, t=wide: (x.sum(1, dtype=t), x.max(0, dtype=t)), f"9x301x{narrow}")
         for narrow, wide in pairs
     }
-    programs["unsigned"] = (lambda x: x.reduce("umax", 1, dtype="i32"), "9x31xi8")
-    check(module(programs), target)
+    unsigned = """func.func @unsigned(%x: tensor<9x31xi8>) -> tensor<9xi32> {
+      %y = axis.reduce umax %x axes [1] : (tensor<9x31xi8>) -> tensor<9xi32>
+      return %y : tensor<9xi32>
+    }"""
+    check(module(programs) + unsigned, target)
 
 
 @pytest.mark.parametrize("dtype", ["f32", "bf16"])
@@ -123,7 +133,7 @@ def test_rows_too_long_for_registers(target):
         return y / (y * y).sum(1, keep=True)
 
     def with_position(x):
-        return x.reduce("argmax", 1), x < x.max(1, keep=True)
+        return x.argmax(1), x < x.max(1, keep=True)
 
     programs = {
         f"softmax{shape}": (lambda x: softmax(x.to("f32"), 1), shape)
@@ -136,7 +146,7 @@ def test_rows_too_long_for_registers(target):
         "two_axes": (lambda x: x / (x * x).sum(1, 2, keep=True), "3x150x132xf32"),
         "centred": (centred, "3x40008xbf16"),
         "padded": (lambda x: softmax(x.pad([0, 4], [0, 8], 0.5), 1), "3x20000xf32"),
-        "gathered": (lambda x, i: softmax(x.gather({1: i}), 1), "3x99xf32", "3x20000xi32"),
+        "gathered": (lambda x, i: softmax(x.gather(1, i), 1), "3x99xf32", "3x20000xi32"),
         "bytes": (with_position, "3x40016xi8"),
         "doubles": (lambda x: softmax(x, 1), "3x20000xf64"),
         "in_place": (lambda x: softmax(x, 1), "3x20000xf32 {frit.donated}"),
@@ -162,12 +172,12 @@ def test_prologues_and_epilogues(target):
     programs = {
         "softmax_of_columns": (lambda x: softmax(x, 0), x),
         "softmax_of_middle_axis": (lambda x: softmax(x, 1), "3x37x20xf32"),
-        "of_transpose": (lambda x: (x.T.sum(1), x.T.sum(0)), x),
+        "of_transpose": (lambda x: (x.mT.sum(1), x.mT.sum(0)), x),
         "of_pad": (lambda x: x.pad([1, 2], [0, 5], 0.5).sum(1), x),
         "of_concat": (lambda x, y: concat([x, y], 1).max(1), x, "13x9xf32"),
         "of_reshape": (lambda x: x.reshape(35, 26).sum(1), x),
         "of_expand": (lambda x: x.expand(5, 13, 70).sum(0, 2), x),
-        "of_gather": (lambda x, i: x.gather({1: i}).sum(1), x, "13x33xi32"),
+        "of_gather": (lambda x, i: x.gather(1, i).sum(1), x, "13x33xi32"),
         "then_views": (lambda x: (x.sum(1) * 2).flip(0).pad([2], [1], 7), x),
         "sum_of_maxima": (lambda x: x.max(1).sum(), x),
         "rows_and_columns": (lambda x: x - x.sum(1, keep=True) * x.max(0), x),
@@ -207,11 +217,11 @@ def test_long_rows_of_which_some_are_masked(target):
 def test_columns_that_are_stored_as_rows(target, dtype):
     shapes = [f"{s}x{dtype}" for s in ("9x5", "13x70", "64x32", "131x37")]
     shapes.append(f"?x?x{dtype} {{seed.shape = [37, 21]}}")
-    programs = {f"s{k}": (lambda x: softmax(x.T, 1), s) for k, s in enumerate(shapes)}
-    programs["flipped"] = (lambda x: softmax(x.T, 1).flip(1), shapes[3])
-    programs["above"] = (lambda x: x.T.min(1, keep=True) < x.T, shapes[3])
-    programs["spread"] = (lambda x: x.T.max(1, keep=True).expand(37, 131), shapes[3])
-    programs["batched"] = (lambda x: softmax(x.T, 2), f"3x19x21x{dtype}")
+    programs = {f"s{k}": (lambda x: softmax(x.mT, 1), s) for k, s in enumerate(shapes)}
+    programs["flipped"] = (lambda x: softmax(x.mT, 1).flip(1), shapes[3])
+    programs["above"] = (lambda x: x.mT.min(1, keep=True) < x.mT, shapes[3])
+    programs["spread"] = (lambda x: x.mT.max(1, keep=True).expand(37, 131), shapes[3])
+    programs["batched"] = (lambda x: softmax(x.mT, 2), f"3x19x21x{dtype}")
     check(module(programs), target)
 
 

@@ -4,9 +4,11 @@ import numpy as np
 import pytest
 
 import frit
-from bench.builder import BITS, contract, full, is_float, pointwise, recurrence, scan, trace, where
 from bench.programs import activation
-from harness import check, emit, kernels, load, module, outputs
+from bench.tracing import trace
+from frit import ops
+from frit.ops import contract, scan, where
+from harness import BITS, check, emit, kernels, load, module, outputs
 
 
 def gated_rnn(x, gate, h, reverse=False):
@@ -53,11 +55,11 @@ def one_kernel_programs(steps):
         "gated_rnn": (gated_rnn, x, x, "2x37xf32"),
         "rwkv": (rwkv, p, p, x, p, "16x1xf32", "2x16x37xf32"),
         "selective_scan": (
-            lambda *args: recurrence("selective_scan", *args),
+            ops.selective_scan,
             *(x, f"{x} {unit}", f"37x16xf32 {decay}", p, p, "2x37x16xf32"),
         ),
         "gated_delta_net": (
-            lambda *args: recurrence("gated_delta_net", *args),
+            ops.gated_delta_net,
             *(q, keys, q, f"{heads} {decay}", f"{heads} {unit}", "2x3x16x16xf32"),
         ),
     }
@@ -149,7 +151,9 @@ def test_the_workspace_does_not_grow_with_the_length(target):
 def test_lengths_that_differ_are_refused(target):
     function = load(trace(gated_rnn, "2x?x3xf32", "2x?x3xf32", "2x3xf32"), target)
     x, gate, h = (np.zeros(shape, np.float32) for shape in [(2, 5, 3), (2, 6, 3), (2, 3)])
-    with pytest.raises(frit.ArgumentError, match=r"axis\.scan at <source>:\d+.*(5.*6|6.*5)"):
+    with pytest.raises(
+        frit.ArgumentError, match=r"axis\.scan at \S+test_scan\.py:\d+:\d+.*(5.*6|6.*5)"
+    ):
         function(x, gate, h)
 
 
@@ -158,7 +162,7 @@ def test_lengths_that_differ_are_refused(target):
 
 def cumulative(op, axis=0, reverse=False):
     def step(x, state):
-        state = pointwise(f"arith.{op}", state, x)
+        state = state.apply(f"arith.{op}", x)
         return state, state
 
     return lambda x, start: scan(step, [x], [start], axis, reverse)
@@ -167,13 +171,13 @@ def cumulative(op, axis=0, reverse=False):
 @pytest.mark.parametrize("options", ["", "split-threshold=4"])
 @pytest.mark.parametrize("dtype", BITS)
 def test_cumulative_scans_of_each_type(target, dtype, options):
-    ops = ["addi", "muli", "maxsi", "minsi", "maxui", "minui"]
-    if is_float(dtype):
-        ops = ["addf", "mulf", "maximumf", "minimumf"]
+    names = ["addi", "muli", "maxsi", "minsi", "maxui", "minui"]
+    if "f" in dtype:
+        names = ["addf", "mulf", "maximumf", "minimumf"]
     elif dtype == "i1":
-        ops = ["ori", "andi", "xori"]
+        names = ["ori", "andi", "xori"]
     programs = {}
-    for n, op in enumerate(ops):
+    for n, op in enumerate(names):
         seed = " {seed.range = [0.8, 1.2]}" * (op == "mulf")
         axis, shape = (0, "37x3") if n % 2 else (1, "3x37")
         body = cumulative(op, axis, reverse=n % 3 == 2)
@@ -184,17 +188,17 @@ def test_cumulative_scans_of_each_type(target, dtype, options):
 @pytest.mark.parametrize("extent", [300_007, "?"])
 def test_long_cumulative_scans(target, extent):
     """Every partial result is exact, so that no order of the steps may differ from NumPy's."""
-    ops = {"addf": np.add, "mulf": np.multiply, "maximumf": np.maximum}
+    functions = {"addf": np.add, "mulf": np.multiply, "maximumf": np.maximum}
     programs = {
         f"{op}_{reverse}": (cumulative(op, 0, reverse), f"{extent}xf32", "tensor<f32>")
-        for op in ops
+        for op in functions
         for reverse in (False, True)
     }
     compiled = load(module(programs), target)
     rng = np.random.default_rng(0)
     for length in [300_007] if extent != "?" else [0, 1, 255, 300_007]:
         signs = rng.choice(np.float32([-1, 1]), length)
-        for op, function in ops.items():
+        for op, function in functions.items():
             x = signs.cumsum() if op == "maximumf" else signs
             for reverse, order in ((False, slice(None)), (True, slice(None, None, -1))):
                 y, last = compiled[f"{op}_{reverse}"](x, np.array(3, np.float32))
@@ -225,11 +229,11 @@ def test_a_running_maximum_keeps_nan(target):
 
 def test_unsigned_bytes(target):
     def body(x):
-        return cumulative("maxui")(x, full(x, [4], 0))[0]
+        return cumulative("maxui")(x, x.graph.full([4], 0, x.dtype))[0]
 
     x = np.random.default_rng(0).integers(0, 256, (9, 4), np.uint8)
-    y = load(trace(body, "9x4xi8 {frit.unsigned}"), target)(x)
-    np.testing.assert_array_equal(y.view(np.uint8), np.maximum.accumulate(x))
+    y = load(trace(body, "9x4xu8"), target)(x)
+    np.testing.assert_array_equal(y, np.maximum.accumulate(x))
 
 
 def test_states_of_other_kinds(target):
@@ -263,11 +267,8 @@ def test_gated_delta_in_chunks(target, dtype, length):
     features, gates = f"1x{length}x2x16x{dtype}", f"1x{length}x2x{dtype}"
     operands = [features, f"{features} {{seed.std = 0.25}}", features, gates, gates]
 
-    def body(*given):
-        return recurrence("gated_delta_net", *given)
-
     state = ["1x2x16x16xf32"] if dtype == "f32" else []
-    check(trace(body, *operands, *state), target, options="recurrences=chunks")
+    check(trace(ops.gated_delta_net, *operands, *state), target, options="recurrences=chunks")
 
 
 @pytest.mark.parametrize("dtype", ["f32", "f16"])
@@ -276,9 +277,7 @@ def test_a_later_token_changes_no_earlier_output_of_gated_delta(target, dtype):
     kind, token = np.dtype(f"float{dtype[1:]}"), 100
     cases = [(n, x) for n in range(5) for x in (np.nan, np.inf, np.finfo(kind).max)]
     features, gates = f"1x128x{len(cases)}x16x{dtype}", f"1x128x{len(cases)}x{dtype}"
-    text = trace(
-        lambda *given: recurrence("gated_delta_net", *given), *[features] * 3, gates, gates
-    )
+    text = trace(ops.gated_delta_net, *[features] * 3, gates, gates)
     rng = np.random.default_rng(0)
     q, k, v = rng.normal(0, 0.25, (3, 1, 128, len(cases), 16)).astype(kind)
     g, beta = rng.uniform(0, 1, (2, 1, 128, len(cases))).astype(kind)
@@ -308,11 +307,11 @@ def test_a_reduction_that_no_step_changes(target):
 
 def linear_attention(q, k, v, decay, state):
     """A step is a chunk of positions. The state is the right factor of its products."""
-    dtype, batch = q.dtype, ([0], [0])
+    dtype, batch = q.dtype, dict(lhs_batch=0, rhs_batch=0, dtype="f32")
 
     def step(q, k, v, decay, state):
-        y = contract(q, state.to(dtype), ([2], [1]), batch, "f32")
-        added = contract(k, v, ([1], [1]), batch, "f32")
+        y = contract(q, state.to(dtype), lhs_over=2, rhs_over=1, **batch)
+        added = contract(k, v, lhs_over=1, rhs_over=1, **batch)
         return y.to(dtype), decay.reshape(decay.shape[0], 1, 1) * state + added
 
     return scan(step, [q, k, v, decay], [state], 1)
@@ -388,7 +387,7 @@ def test_factors_that_do_not_fit_on_chip_leave_a_host_loop(target):
 def test_gated_delta_in_chunks_has_no_host_loop(cuda, keys, values):
     q, v, gates = (f"2x300x3x{shape}bf16" for shape in (f"{keys}x", f"{values}x", ""))
     text = trace(
-        lambda *given: recurrence("gated_delta_net", *given),
+        ops.gated_delta_net,
         *(q, f"{q} {{seed.std = 0.08}}", v),
         *(f"{gates} {{seed.range = [-0.2, 0.0]}}", f"{gates} {{seed.range = [0.0, 1.0]}}"),
     )

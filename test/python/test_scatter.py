@@ -5,33 +5,32 @@ import pytest
 
 import frit
 from bench import programs as workloads
-from bench.builder import BITS, is_float, trace
-from harness import check, emit, load, module
+from bench.tracing import trace
+from harness import BITS, check, emit, load, module
 
 
 def scatter(combiner, *axes):
     def body(dest, updates, *indices):
-        return dest.scatter(dict(zip(axes, indices, strict=True)), updates, combiner)
+        return dest.scatter(axes, indices, updates, combiner)
 
     return body
 
 
 def scatter_rows(combiner):
-    return lambda dest, updates, ids: dest.scatter(
-        {0: ids.expand(*updates.shape)}, updates, combiner
-    )
+    return lambda dest, updates, ids: dest.scatter(0, ids.expand(*updates.shape), updates, combiner)
 
 
 @pytest.mark.parametrize("dtype", BITS)
 def test_each_combiner_with_duplicates(target, dtype):
     combiners = ["", "any", "all"] if dtype == "i1" else ["", "sum", "product", "max", "min"]
-    combiners += ["umax", "umin"] * (dtype != "i1" and not is_float(dtype))
+    combiners += ["umax", "umin"] * (dtype != "i1" and "f" not in dtype)
     programs = {}
     for n, combiner in enumerate(combiners):
         index = f"23x19x{['i8', 'i16', 'i32', 'i64'][n % 4]}"
         dest = "23x5" if n % 2 else "5x19"
-        body = scatter(combiner, n % 2)
-        programs[f"by_{combiner}"] = (body, f"{dest}x{dtype}", f"23x19x{dtype}", index)
+        body = scatter(combiner.removeprefix("u"), n % 2)
+        element = f"u{dtype[1:]}" if combiner.startswith("u") else dtype
+        programs[f"by_{combiner}"] = (body, f"{dest}x{element}", f"23x19x{element}", index)
     check(module(programs), target)
 
 
@@ -74,17 +73,18 @@ def test_many_steps_keep_their_order(target, steps, places, width):
 
 
 def test_unsigned_bytes(target):
-    byte = "xi8 {frit.unsigned}"
-    function = load(trace(scatter("umax", 0), "2" + byte, "3" + byte, "3xi32"), target)
+    function = load(trace(scatter("max", 0), "2xu8", "3xu8", "3xi32"), target)
     y = function(np.uint8([100, 130]), np.uint8([200, 5, 127]), np.int32([0, 0, 1]))
-    assert y.view(np.uint8).tolist() == [200, 130]
+    assert y.tolist() == [200, 130]
 
 
 @pytest.mark.parametrize("index", [-1, 3, 2**32 + 1])
 def test_an_index_out_of_range_writes_nothing_and_is_reported(target, index):
     function = load(trace(scatter("", 0), "3xf32", "2xf32", "2xi64"), target)
     out = np.zeros(3, np.float32)
-    with pytest.raises(frit.IndexRangeError, match=r"axis\.scatter at <source>:2:\d+ .* 0 to 2"):
+    with pytest.raises(
+        frit.IndexRangeError, match=r"axis\.scatter at \S+test_scatter\.py:\d+:\d+ .* 0 to 2"
+    ):
         function(np.zeros(3, np.float32), np.float32([7, 5]), np.int64([index, 1]), out=out)
     assert out.tolist() == [0, 5, 0]
 
@@ -94,7 +94,7 @@ def test_an_index_out_of_range_writes_nothing_and_is_reported(target, index):
 )
 def test_sizes_that_do_not_fit_are_refused(target, shapes):
     function = load(trace(scatter("sum", 0), "?x?xi32", "?x?xi32", "?x?xi32"), target)
-    with pytest.raises(frit.ArgumentError, match=r"axis\.scatter at <source>:\d+"):
+    with pytest.raises(frit.ArgumentError, match=r"axis\.scatter at \S+test_scatter\.py:\d+"):
         function(*(np.zeros(shape, np.int32) for shape in shapes))
 
 
@@ -108,9 +108,9 @@ def append(cache, token, position):
 
 
 def append_and_read(cache, token, position):
-    """Tracing a `?` gives a tensor.dim, which this program uses."""
-    cache = append(cache, token * 2, position)
-    return cache, cache.narrow(1, 0, cache.shape[1] // 2).sum(1)
+    """It takes its size from a tensor.dim of the cache."""
+    length, cache = cache.shape[1], append(cache, token * 2, position)
+    return cache, cache.narrow(1, 0, length // 2).sum(1)
 
 
 @pytest.mark.parametrize("context", [4096, "?"])
@@ -166,12 +166,12 @@ def test_updates_of_each_type_and_old_values(target):
 def test_a_start_out_of_range_names_the_update(target):
     cache, token = np.zeros((1, 4), np.int32), np.int32([[1, 2]])
     by_scalar = load(trace(append, f"1x?xi32{DONATED}", "1x2xi32", "index"), target)
-    with pytest.raises(frit.ArgumentError, match=r"view\.update at <source>:\d+"):
+    with pytest.raises(frit.ArgumentError, match=r"view\.update at \S+test_scatter\.py:\d+"):
         by_scalar(cache, token, 3)
     assert not cache.any()
 
     by_tensor = load(trace(append, f"1x?xi32{DONATED}", "1x2xi32", "tensor<i32>"), target)
-    with pytest.raises(frit.IndexRangeError, match=r"view\.update at <source>:\d+"):
+    with pytest.raises(frit.IndexRangeError, match=r"view\.update at \S+test_scatter\.py:\d+"):
         by_tensor(cache, token, np.array(3, np.int32))
     assert not cache.any()
 

@@ -4,7 +4,8 @@ import pytest
 import torch
 
 from bench import programs as workloads
-from bench.builder import concat, iota, trace
+from bench.tracing import trace
+from frit.ops import concat
 from harness import check, load, module
 
 
@@ -50,17 +51,17 @@ def test_one_set_of_sums_serves_every_size(target):
 def test_views_with_run_time_sizes(target, size):
     x = "?x?xf32"
     programs = {
-        "transpose": (lambda x: x.T + 1, x),
-        "flatten": (lambda x: x.T.reshape(x.shape[0] * x.shape[1]).flip(0), x),
+        "transpose": (lambda x: x.mT + 1, x),
+        "flatten": (lambda x: x.mT.reshape(x.shape[0] * x.shape[1]).flip(0), x),
         "split": (lambda x: x.reshape(x.shape[0], 3, 4).permute(1, 0, 2), "?x12xf32"),
-        "regroup": (lambda x: x.reshape(12, x.shape[0]).T, "?x12xf32"),
+        "regroup": (lambda x: x.reshape(12, x.shape[0]).mT, "?x12xf32"),
         "broadcast": (lambda x, b: x + b, x, "?xf32"),
         "pad": (lambda x, n: x.pad([1, n], [n, 2], 3), x, "index"),
         "second_half": (lambda x: x.narrow(1, half := x.shape[1] // 2, half), x),
         "concat": (lambda x, y: concat([x, y, x], 1), x, "?x3xf32"),
-        "triangle": (lambda x, n: iota(x, [n, n], 0) < iota(x, [n, n], 1), x, "index"),
-        "embedding": (lambda t, i: t.gather({0: i.expand(i.shape[0], 16)}), "9x16xf32", "?x1xi64"),
-        "batched_matmul": (lambda a, b: a @ b.T, "?x?x16xf16", "?x?x16xf16"),
+        "triangle": (lambda x, n: x.graph.iota([n, n], 0) < x.graph.iota([n, n], 1), x, "index"),
+        "embedding": (lambda t, i: t.gather(0, i.expand(i.shape[0], 16)), "9x16xf32", "?x1xi64"),
+        "batched_matmul": (lambda a, b: a @ b.mT, "?x?x16xf16", "?x?x16xf16"),
     }
     check(module(programs), target, f"--size={size}")
 
@@ -86,7 +87,7 @@ def test_layouts_of_arguments(target, dtype):
     for name, strides in layouts.items():
         programs[f"map_{name}"] = (lambda x, y: x * y + x, laid(strides), dense)
         programs[f"sums_{name}"] = (lambda x: (x.sum(0), x.sum(1)), laid(strides))
-        programs[f"matmul_{name}"] = (lambda x, y: (x @ y.T, y.T @ x), laid(strides), dense)
+        programs[f"matmul_{name}"] = (lambda x, y: (x @ y.mT, y.mT @ x), laid(strides), dense)
     programs["reshape_gapped"] = (lambda x: x.reshape(60, 32), laid("51, 1"))
     check(module(programs), target)
 
@@ -103,7 +104,7 @@ def test_one_map_takes_a_transposed_misaligned_input(target):
 def test_a_partial_sum_of_sizes_may_be_a_size_too(target):
     def counts(x, a, b):
         partial = a + b + a
-        return iota(x, [partial], 0), iota(x, [partial + b + a + 1], 0)
+        return x.graph.iota([partial], 0), x.graph.iota([partial + b + a + 1], 0)
 
     short, long = load(trace(counts, "1xf32", "index", "index"), target)(randn(1), 2, 3)
     assert (short.tolist(), long.tolist()) == ([*range(7)], [*range(13)])

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import frit
-from bench.builder import trace
+from bench.tracing import trace
 from frit import _cache
 from frit._device import find_device
 

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import frit
-from bench.builder import fused, scan, trace
+from bench.tracing import trace
+from frit.ops import scan
 from harness import check, emit, module, run
 
 ALWAYS = "split-threshold=2"
@@ -12,14 +13,14 @@ ALWAYS = "split-threshold=2"
 
 def centred_columns(x, y):
     """Two totals, of which only one needs the rows' reductions; and an output for each element."""
-    last, others = x.rank - 1, range(x.rank - 1)
+    last, others = x.ndim - 1, range(x.ndim - 1)
     centred = x - x.max(last, keep=True)
     return centred * y, (centred * y).sum(*others), y.sum(*others)
 
 
 def norm_gradient(name, rows, columns, dtype="bf16"):
     def norm(x, gamma, beta):
-        return fused(f"{name} {{}} gamma {{}} beta {{}}", x, gamma, beta)
+        return x.apply(name, gamma, beta)
 
     vector = f"{columns}x{dtype}"
     return frit.vjp(trace(norm, f"{rows}x{vector}", vector, vector))

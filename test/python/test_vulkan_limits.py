@@ -5,7 +5,8 @@ import operator
 
 import pytest
 
-from bench.builder import concat, trace
+from bench.tracing import trace
+from frit.ops import concat
 from harness import ROOT, check, emit, module, outputs, run_tool, validate_spirv
 
 TINY = "max_buffers=4,max_groups=8"
@@ -24,7 +25,7 @@ def schedules(dtype):
     """One program for each kind of kernel."""
     return {
         f"map {dtype}": (lambda a, b: (a * b).tanh(), f"33x129x{dtype}", f"129x{dtype}"),
-        f"transpose {dtype}": (lambda x: x + x.T, f"70x70x{dtype}"),
+        f"transpose {dtype}": (lambda x: x + x.mT, f"70x70x{dtype}"),
         f"rows {dtype}": (softmax, f"19x300x{dtype}"),
         f"run-time rows {dtype}": (softmax, f"?x?x{dtype}"),
         f"columns {dtype}": (lambda x: x.sum(0), f"300x70x{dtype}"),

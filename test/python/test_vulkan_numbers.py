@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 import torch
 
-from bench.builder import BITS, pointwise, scalar_map, trace
-from harness import check, load, module, run
+from bench.tracing import trace
+from harness import BITS, check, load, module, run
 
 NOTHING_NARROW = "float16=false,storage8=false,storage16=false"
 HALVES = {"f16": torch.float16, "bf16": torch.bfloat16}
@@ -63,7 +63,7 @@ def test_narrow_tensors_of_odd_sizes(variant):
         loose = f"{{frit.align = {max(1, BITS[dtype] // 8)}}}"
         programs |= {
             f"flip {dtype}": (lambda x: x.flip(0), f"1031x{dtype}"),
-            f"transpose {dtype}": (lambda x: x.T, f"37x67x{dtype}"),
+            f"transpose {dtype}": (lambda x: x.mT, f"37x67x{dtype}"),
             f"pad {dtype}": (lambda x: x.pad([1, 2], [0, 1], 1), f"5x7x{dtype} {loose}"),
             f"scalar {dtype}": (lambda x, fill: x.pad([3], [2], fill), f"64x{dtype}", dtype),
         }
@@ -80,15 +80,15 @@ def test_integer_ops(vulkan, dtype):
     tests = "eq ne slt sle sgt sge ult ule ugt uge"
 
     def body(a, b):
-        yield from (pointwise(f"arith.{op}", a, b) for op in ops.split())
-        yield from (pointwise(f"arith.cmpi {test},", a, b, dtype="i1") for test in tests.split())
-        yield from (pointwise(f"math.{op}", a) for op in ["absi", "ctlz", "cttz", "ctpop"])
+        yield from (a.apply(f"arith.{op}", b) for op in ops.split())
+        yield from (a.apply("arith.cmpi", b, predicate=test) for test in tests.split())
+        yield from (a.apply(op) for op in ["absi", "ctlz", "cttz", "ctpop"])
         for op in ["sitofp", "uitofp"]:
-            yield scalar_map([a], "f32", f"arith.{op} %a0 : {dtype} to f32")
+            yield a.apply(f"arith.{op}", dtype="f32")
         for other in ["i1", "i8", "i16", "i32", "i64"]:
             casts = ["extsi", "extui"] if BITS[other] > BITS[dtype] else ["trunci"]
             for op in casts * (other != dtype):
-                yield scalar_map([a], other, f"arith.{op} %a0 : {dtype} to {other}")
+                yield a.apply(f"arith.{op}", dtype=other)
 
     top = 2 ** min(BITS[dtype] - 1, 50)
     wide, small = (f" {{seed.range = [{-n}, {n - 1}]}}" * (dtype != "i1") for n in (top, 9))
@@ -105,7 +105,7 @@ def test_comparisons_and_extrema_of_special_values(vulkan):
     expected["uno"] = unordered
 
     def body(a, b):
-        tests = [pointwise(f"arith.cmpf {test},", a, b, dtype="i1") for test in expected]
+        tests = [a.apply("arith.cmpf", b, predicate=test) for test in expected]
         return a.maximum(b), a.minimum(b), *tests
 
     larger, smaller, *tests = run(trace(body, "49xf32", "49xf32"), vulkan, a, b)
@@ -128,7 +128,7 @@ def test_division_and_square_root_over_the_whole_range(vulkan):
     exponents = np.repeat(np.arange(-126, 128), 64)
     b = np.ldexp(random.uniform(1, 1.99, exponents.size), exponents).astype(np.float32)
     a = np.ldexp(random.uniform(1, 1.99, exponents.size), exponents // 2).astype(np.float32)
-    text = trace(lambda a, b: (a / b, pointwise("math.sqrt", b)), "?xf32", "?xf32")
+    text = trace(lambda a, b: (a / b, b.sqrt()), "?xf32", "?xf32")
     compiled = load(text, vulkan)
     quotient, root = compiled(a, b)
     assert ulps(quotient, a.astype(np.float64) / b).max() <= 2.5

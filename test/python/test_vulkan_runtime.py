@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import frit
-from bench.builder import trace
+from bench.tracing import trace
 from harness import build, load, run_tool
 
 DOUBLE = trace(lambda x: x + x, "?xf32")

@@ -52,15 +52,15 @@ def _mark_dynamic(sizes: Sequence[int | None] | None) -> list[int]:
 class Graph:
     """A function that is being recorded. Its inputs are its arguments, in their order."""
 
+    #: How errors and reports name the ops that are added from now on: by a label, by a file and
+    #: a line, or, for None, by the line of Python that adds each.
+    location: str | tuple[str, int] | None = None
     _handle = 0
     # The module's globals may be gone by the time that a graph is collected.
     _release = staticmethod(lib.fritGraphRelease)
 
     def __init__(self, name: str = "main") -> None:
         self._handle = create(lib.fritGraphCreate)
-        #: How errors and reports name the ops that are added from now on: by a label, by a file
-        #: and a line, or, for None, by the line of Python that adds each.
-        self.location: str | tuple[str, int] | None = None
         self.apply("function", name=name)
 
     def __del__(self) -> None:
@@ -135,15 +135,16 @@ class Graph:
         strided: bool = False,
         strides: Sequence[int | None] | None = None,
         align: int | None = None,
-        hints: Sequence[int] | None = None,
+        **options: Any,
     ) -> Node:
         """A tensor argument. An extent or a stride of None is known only at run time.
 
-        `hints` has a likely value for each run-time extent.
+        `options` are the op's other keys, such as `hints`: a likely value for each run-time extent.
         """
-        layout = dict(donated=donated, strided=strided, strides=_mark_dynamic(strides), align=align)
-        extents = _mark_dynamic(shape)
-        return self.apply("input", name=name, dtype=dtype, shape=extents, hints=hints, **layout)[0]
+        options.update(
+            donated=donated, strided=strided, strides=_mark_dynamic(strides), align=align
+        )
+        return self.apply("input", name=name, dtype=dtype, shape=_mark_dynamic(shape), **options)[0]
 
     def set_layout(
         self,
@@ -337,7 +338,8 @@ class Node:
     def window(self, axis: int, size: int, stride: int = 1, dilation: int = 1) -> Node:
         return self.apply("window", axis=axis, size=size, stride=stride, dilation=dilation)
 
-    def gather(self, axis: int, indices: Operand) -> Node:
+    def gather(self, axis: int | Sequence[int], indices: Operand) -> Node:
+        """For several axes, `indices` is a list of as many tensors."""
         return self.apply("gather", axes=axis, indices=indices)
 
     def update(self, piece: Operand, axis: int, start: Size) -> Node:
@@ -353,6 +355,10 @@ class Node:
         return self.apply("softmax", axis=axis)
 
     def scatter(
-        self, axis: int, indices: Operand, updates: Operand, combiner: str | None = None
+        self,
+        axis: int | Sequence[int],
+        indices: Operand,
+        updates: Operand,
+        combiner: str | None = None,
     ) -> Node:
         return self.apply("scatter", updates, axes=axis, indices=indices, combiner=combiner)

@@ -5,9 +5,11 @@ import re
 import tempfile
 from pathlib import Path
 
-from bench.builder import trace
 from harness.build import run_tool
 from harness.validators import validate
+
+BITS = {"i1": 1, "i8": 8, "i16": 16, "i32": 32, "i64": 64}
+BITS |= {"f16": 16, "bf16": 16, "f32": 32, "f64": 64}
 
 
 def _flags(options):
@@ -16,6 +18,8 @@ def _flags(options):
 
 def module(programs):
     """One module from a dict of name: (body, argument, ...), as `trace` takes them."""
+    from bench.tracing import trace
+
     return "".join(
         trace(*program, name=re.sub(r"\W+", "_", name)) for name, program in programs.items()
     )

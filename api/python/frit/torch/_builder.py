@@ -43,10 +43,11 @@ class Parameter:
 
 
 class Builder(Graph):
+    # A line of Python in the source would keep callers from sharing an entry of the cache.
+    location: str = ""
+
     def __init__(self, has_f64: bool = True) -> None:
         super().__init__()
-        # A line of Python in the source would keep callers from sharing an entry of the cache.
-        self.location = ""
         #: Whether the device computes in f64, as some Vulkan devices do not.
         self.has_f64 = has_f64
         self.arguments: list[Parameter] = []
