@@ -43,7 +43,7 @@ struct Buffer {
 
 enum class Access : uint8_t { Scalar, Read, Write, ReadWrite, Map };
 
-/// 16-bit elements of a buffer, as the copy engine of a CUDA device sees them.
+/// 16-bit elements of a buffer, as TMA sees them.
 /// The innermost axis is first, and has no stride.
 struct TensorMap {
   static constexpr size_t kMaxRank = 5;

@@ -190,7 +190,8 @@ typedef struct {
 /// One kernel, and why it is what it is.
 typedef struct {
   const char *name;
-  /// The kind of schedule: "map", "rows", "contraction", ...
+  /// The kind of schedule: "map", "rows", "contraction", ... A second line, if
+  /// there is one, names the fastest path that the kernel missed, and why.
   const char *schedule;
   /// The source ops that were fused into it.
   const char *const *ops;

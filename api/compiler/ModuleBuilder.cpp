@@ -20,6 +20,8 @@ static void describeReport(kernel::ReportAttr report, format::KernelT &kernel) {
   kernel.boundary = report.getBoundary().str();
   if (StringAttr schedule = report.getSchedule())
     kernel.schedule = schedule.str();
+  if (StringAttr missed = report.getMissed())
+    kernel.schedule += "\n" + missed.str();
 }
 
 ModuleBuilder::ModuleBuilder(ModuleOp lowered) {

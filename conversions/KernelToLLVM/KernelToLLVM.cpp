@@ -192,7 +192,7 @@ public:
 
 private:
   SmallVector<Value> createFunction(OpBuilder &builder, kernel::EntryOp entry,
-                                    const ScratchLayout &scratch) override;
+                                    const SharedLayout &shared) override;
 
   void populatePatterns(RewritePatternSet &patterns) override {
     patterns.add<ReadLowering, WriteLowering, PrefetchLowering>(converter);
@@ -265,7 +265,7 @@ static LLVM::LLVMFuncOp startFunction(OpBuilder &builder, Location loc,
 
 SmallVector<Value> CpuLowering::createFunction(OpBuilder &builder,
                                                kernel::EntryOp entry,
-                                               const ScratchLayout &scratch) {
+                                               const SharedLayout &shared) {
   Location loc = entry.getLoc();
   Type pointer = builder.getType<LLVM::LLVMPointerType>();
   Type slot = builder.getI64Type();
@@ -281,7 +281,7 @@ SmallVector<Value> CpuLowering::createFunction(OpBuilder &builder,
     operands.push_back(LLVM::LoadOp::create(
         builder, loc, isa<kernel::BufferType>(type) ? pointer : slot,
         offsetBy(outer.getArgument(0), 8 * static_cast<int64_t>(index))));
-  for (auto [buffer, offset] : scratch.buffers)
+  for (auto [buffer, offset] : shared.buffers)
     operands.push_back(offsetBy(outer.getArgument(2), offset));
   for (Value number : {outer.getArgument(1), outer.getArgument(3)})
     operands.push_back(

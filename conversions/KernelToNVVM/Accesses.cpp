@@ -96,7 +96,7 @@ struct InlinePtx {
 } // namespace
 
 static StringRef getSpace(kernel::BufferType buffer) {
-  return buffer.getScratch() ? ".shared" : ".global";
+  return buffer.getShared() ? ".shared" : ".global";
 }
 
 static Value readMasked(OpBuilder &builder, kernel::ReadOp op, Value pointer,
@@ -112,7 +112,7 @@ static Value readMasked(OpBuilder &builder, kernel::ReadOp op, Value pointer,
     ptx.add(zero, llvm::itostr(index));
 
   kernel::BufferType buffer = op.getBuffer().getType();
-  bool constant = op.getConstant() && !buffer.getScratch();
+  bool constant = op.getConstant() && !buffer.getShared();
   std::string text =
       llvm::formatv("@${0} ld{1}{2}{3} {4}, [${5}];", words.count + 1,
                     getSpace(buffer), constant ? ".nc" : "", words.getShape(),
@@ -190,7 +190,7 @@ struct ReadLowering : ConvertOpToLLVMPattern<kernel::ReadOp> {
       rewriter.replaceOpWithNewOp<LLVM::LoadOp>(
           op, op.getType(), pointer, op.getAlign(), /*isVolatile=*/false,
           /*isNonTemporal=*/false,
-          /*isInvariant=*/op.getConstant() && !buffer.getScratch());
+          /*isInvariant=*/op.getConstant() && !buffer.getShared());
     return success();
   }
 };

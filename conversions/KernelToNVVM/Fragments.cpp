@@ -102,7 +102,7 @@ struct ReadLowering : ConvertOpToLLVMPattern<kernel::FragmentReadOp> {
     Location loc = op.getLoc();
     kernel::FragmentType fragment = op.getType();
     Type type = typeConverter->convertType(fragment);
-    if (!type || !op.getBuffer().getType().getScratch())
+    if (!type || !op.getBuffer().getType().getShared())
       return failure();
     Type element = fragment.getElementType();
     LaneAddresses lane(rewriter, loc, element, adaptor.getBuffer(),
@@ -175,11 +175,11 @@ struct WriteLowering : ConvertOpToLLVMPattern<kernel::FragmentWriteOp> {
   }
 };
 
-struct MultiplyLowering : ConvertOpToLLVMPattern<kernel::FragmentMultiplyOp> {
+struct MultiplyLowering : ConvertOpToLLVMPattern<kernel::MmaOp> {
   using ConvertOpToLLVMPattern::ConvertOpToLLVMPattern;
 
   LogicalResult
-  matchAndRewrite(kernel::FragmentMultiplyOp op, OpAdaptor adaptor,
+  matchAndRewrite(kernel::MmaOp op, OpAdaptor adaptor,
                   ConversionPatternRewriter &rewriter) const override {
     Location loc = op.getLoc();
     Type element = op.getLhs().getType().getElementType();
@@ -194,14 +194,14 @@ struct MultiplyLowering : ConvertOpToLLVMPattern<kernel::FragmentMultiplyOp> {
         return rewriter.createOrFold<LLVM::BitcastOp>(loc, type, bits);
       });
     };
-    auto kind = element.isF16()    ? NVVM::MMATypes::f16
-                : element.isBF16() ? NVVM::MMATypes::bf16
-                                   : NVVM::MMATypes::tf32;
+    const MatrixInstruction &mma =
+        *MatrixInstruction::find(Target::Cuda, MatrixInstruction::Mma, element);
+    NVVM::MMATypes kind = *NVVM::symbolizeMMATypes(mma.type);
     auto multiply = [&](ArrayRef<int> lhs, int rhs, ArrayRef<Value> sums) {
       Value all = NVVM::MmaOp::create(
           rewriter, loc, getTuple(f32, 4), take(adaptor.getLhs(), lhs, pair),
           take(adaptor.getRhs(), {rhs, rhs + 1}, pair), sums,
-          /*shape=*/{16, 8, element.isF32() ? 8 : 16}, /*b1Op=*/std::nullopt,
+          /*shape=*/{mma.m, mma.n, mma.k}, /*b1Op=*/std::nullopt,
           /*intOverflow=*/std::nullopt, std::array{kind, kind},
           std::array{NVVM::MMALayout::row, NVVM::MMALayout::col});
       return llvm::map_to_vector(llvm::seq(4), [&](int index) -> Value {
@@ -251,7 +251,7 @@ void nvvm::addFragmentConversion(LLVMTypeConverter &converter) {
     Type element = fragment.getElementType();
     if (fragment.getRole() == FragmentRole::Sum)
       return element.isF32() ? VectorType::get(2 * kQuarters, element) : Type();
-    if (!element.isF16() && !element.isBF16() && !element.isF32())
+    if (!MatrixInstruction::find(Target::Cuda, MatrixInstruction::Mma, element))
       return Type();
     return VectorType::get(kQuarters * kernel::getByteSize(element) / 2,
                            IntegerType::get(element.getContext(), 32));

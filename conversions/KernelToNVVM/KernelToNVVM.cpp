@@ -27,7 +27,7 @@ using namespace frit::nvvm;
 constexpr int64_t kTensorMapBytes = 128;
 
 /// The symbol of dynamic shared memory. No entry has a `$` in its name.
-constexpr StringLiteral kScratchSymbol = "frit$scratch";
+constexpr StringLiteral kSharedSymbol = "frit$scratch";
 
 static void lower(kernel::BlockIdOp op, kernel::BlockIdOpAdaptor,
                   Rewriter &rewriter) {
@@ -46,7 +46,7 @@ static void lower(kernel::ThreadIdOp op, kernel::ThreadIdOpAdaptor,
 
 static void lower(kernel::BarrierOp op, kernel::BarrierOpAdaptor,
                   Rewriter &rewriter) {
-  if (op.getSubgroup()) {
+  if (op.getWarp()) {
     rewriter.replaceOpWithNewOp<NVVM::SyncWarpOp>(
         op, createI32(rewriter, op.getLoc(), kAllLanes));
   } else if (op.getCluster()) {
@@ -83,7 +83,7 @@ static void lower(kernel::ShuffleOp op, kernel::ShuffleOpAdaptor adaptor,
   rewriter.replaceOpWithNewOp<LLVM::BitcastOp>(op, op.getType(), words);
 }
 
-static void lower(kernel::CopyAsyncOp op, kernel::CopyAsyncOpAdaptor adaptor,
+static void lower(kernel::CpAsyncOp op, kernel::CpAsyncOpAdaptor adaptor,
                   Rewriter &rewriter) {
   constexpr int kBytes = 16;
   Location loc = op.getLoc();
@@ -104,12 +104,12 @@ static void lower(kernel::CopyAsyncOp op, kernel::CopyAsyncOpAdaptor adaptor,
       op, target, source, kBytes, NVVM::LoadCacheModifierKind::CG, bytesRead);
 }
 
-static void lower(kernel::CommitCopiesOp op, kernel::CommitCopiesOpAdaptor,
+static void lower(kernel::CpAsyncCommitOp op, kernel::CpAsyncCommitOpAdaptor,
                   Rewriter &rewriter) {
   rewriter.replaceOpWithNewOp<NVVM::CpAsyncCommitGroupOp>(op);
 }
 
-static void lower(kernel::AwaitCopiesOp op, kernel::AwaitCopiesOpAdaptor,
+static void lower(kernel::CpAsyncWaitOp op, kernel::CpAsyncWaitOpAdaptor,
                   Rewriter &rewriter) {
   rewriter.replaceOpWithNewOp<NVVM::CpAsyncWaitGroupOp>(op, op.getPending());
 }
@@ -121,7 +121,7 @@ public:
   explicit CudaLowering(MLIRContext *context) : EntryLowering(context) {
     converter.addConversion([](kernel::BufferType type) -> Type {
       return LLVM::LLVMPointerType::get(
-          type.getContext(), type.getScratch() ? kSharedSpace : kGlobalSpace);
+          type.getContext(), type.getShared() ? kSharedSpace : kGlobalSpace);
     });
     converter.addConversion([](kernel::TensorMapType type) -> Type {
       return LLVM::LLVMPointerType::get(type.getContext());
@@ -131,14 +131,14 @@ public:
 
 private:
   SmallVector<Value> createFunction(OpBuilder &builder, kernel::EntryOp entry,
-                                    const ScratchLayout &scratch) override;
+                                    const SharedLayout &shared) override;
 
   void populatePatterns(RewritePatternSet &patterns) override {
     addLowerings<kernel::BlockIdOp, kernel::ThreadIdOp, kernel::BarrierOp,
-                 kernel::ShuffleOp, kernel::CopyAsyncOp, kernel::CommitCopiesOp,
-                 kernel::AwaitCopiesOp>(
+                 kernel::ShuffleOp, kernel::CpAsyncOp, kernel::CpAsyncCommitOp,
+                 kernel::CpAsyncWaitOp>(
         converter, patterns, [](auto &...arguments) { lower(arguments...); });
-    populateWarpgroupPatterns(converter, patterns);
+    populateHopperPatterns(converter, patterns);
     populateAccessPatterns(converter, patterns);
     populateFragmentPatterns(converter, patterns);
     populateRoundingPatterns(converter, patterns);
@@ -165,7 +165,7 @@ static bool carriesLoad(Operation *op) {
          });
 }
 
-/// The copy engine reads a map where the launch has put it.
+/// TMA reads a map where the launch has put it.
 static void describeTensorMap(LLVM::LLVMFuncOp function, unsigned index) {
   Builder builder(function.getContext());
   function.setArgAttr(index, LLVM::LLVMDialect::getByValAttrName(),
@@ -189,14 +189,14 @@ static void awaitEarlierLaunches(OpBuilder &builder, Location loc) {
 
 SmallVector<Value> CudaLowering::createFunction(OpBuilder &builder,
                                                 kernel::EntryOp entry,
-                                                const ScratchLayout &scratch) {
+                                                const SharedLayout &shared) {
   Location loc = entry.getLoc();
   Type byte = builder.getI8Type();
-  if (!scratch.buffers.empty() && !sharedMemory)
+  if (!shared.buffers.empty() && !sharedMemory)
     sharedMemory = LLVM::GlobalOp::create(
         builder, loc, LLVM::LLVMArrayType::get(byte, 0), /*isConstant=*/false,
-        LLVM::Linkage::External, kScratchSymbol, Attribute(),
-        kernel::kPanelAlignment, kSharedSpace);
+        LLVM::Linkage::External, kSharedSymbol, Attribute(),
+        kernel::kSwizzleAlignment, kSharedSpace);
 
   SmallVector<Type> inputs;
   for (Type type : entry.getArgumentTypes())
@@ -217,7 +217,7 @@ SmallVector<Value> CudaLowering::createFunction(OpBuilder &builder,
   // Registers can change hands only if the block starts with all of them. And
   // to save some, ptxas would delay the loads that a loop carries.
   entry.walk([&](Operation *op) {
-    if (isa<kernel::SetRegistersOp>(op) || carriesLoad(op))
+    if (isa<kernel::SetMaxNRegOp>(op) || carriesLoad(op))
       function->setAttr(NVVM::NVVMDialect::getMinctasmAttrName(),
                         builder.getI32IntegerAttr(1));
   });
@@ -233,7 +233,7 @@ SmallVector<Value> CudaLowering::createFunction(OpBuilder &builder,
   if (entry.getEarly())
     awaitEarlierLaunches(builder, loc);
   SmallVector<Value> parameters(function.getArguments());
-  for (auto [buffer, offset] : scratch.buffers) {
+  for (auto [buffer, offset] : shared.buffers) {
     Value base = LLVM::AddressOfOp::create(builder, loc, sharedMemory);
     parameters.push_back(getElementPointer(
         builder, loc, byte, base,

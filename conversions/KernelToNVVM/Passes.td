@@ -11,7 +11,7 @@ def ConvertKernelToNVVMPass
   let description = [{
     Moves the body of each `kernel.entry` to a kernel in the nested module
     `@device`. Each parameter is a pointer, or a scalar in the low bytes of 64
-    bits. Scratch is dynamic shared memory. Runs after `--expand-casts`.
+    bits. `kernel.shared` is dynamic shared memory. Runs after `--expand-casts`.
   }];
   let dependentDialects = ["::mlir::LLVM::LLVMDialect",
                            "::mlir::NVVM::NVVMDialect",

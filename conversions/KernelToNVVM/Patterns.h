@@ -56,8 +56,8 @@ void populateFragmentPatterns(const mlir::LLVMTypeConverter &converter,
                               mlir::RewritePatternSet &patterns);
 
 /// The ops that only Hopper has.
-void populateWarpgroupPatterns(const mlir::LLVMTypeConverter &converter,
-                               mlir::RewritePatternSet &patterns);
+void populateHopperPatterns(const mlir::LLVMTypeConverter &converter,
+                            mlir::RewritePatternSet &patterns);
 
 /// `arith.truncf` of vectors to bf16.
 void populateRoundingPatterns(const mlir::LLVMTypeConverter &converter,

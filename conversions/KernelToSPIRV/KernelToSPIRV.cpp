@@ -70,7 +70,7 @@ private:
 
   void convert(BlockIdOp op);
   void convert(ThreadIdOp op);
-  void convert(ScratchOp op);
+  void convert(SharedOp op);
   void convert(ReadOp op);
   void convert(WriteOp op);
   void convert(BarrierOp op);
@@ -78,7 +78,7 @@ private:
   void convert(FragmentZeroOp op);
   void convert(FragmentReadOp op);
   void convert(FragmentWriteOp op);
-  void convert(FragmentMultiplyOp op);
+  void convert(MmaOp op);
 
   void set(Value value, Scalars converted) {
     lanes[value] = std::move(converted);
@@ -157,9 +157,9 @@ void EntryConverter::convertOps(Block &block) {
     llvm::TypeSwitch<Operation *>(&op)
         .Case<arith::ConstantOp, vector::BroadcastOp, vector::ExtractOp,
               vector::FromElementsOp, vector::ShuffleOp, scf::IfOp, scf::ForOp,
-              BlockIdOp, ThreadIdOp, ScratchOp, ReadOp, WriteOp, BarrierOp,
+              BlockIdOp, ThreadIdOp, SharedOp, ReadOp, WriteOp, BarrierOp,
               ShuffleOp, FragmentZeroOp, FragmentReadOp, FragmentWriteOp,
-              FragmentMultiplyOp>([&](auto known) { convert(known); })
+              MmaOp>([&](auto known) { convert(known); })
         .Default([&](Operation *other) { convertElementwise(other); });
   }
 }
@@ -318,7 +318,7 @@ void EntryConverter::convert(BlockIdOp op) {
 
 void EntryConverter::convert(ThreadIdOp op) { set(op, {shader.getThreadId()}); }
 
-void EntryConverter::convert(ScratchOp op) {
+void EntryConverter::convert(SharedOp op) {
   memories.try_emplace(op, Memory::allocate(shader, op));
 }
 
@@ -341,7 +341,7 @@ void EntryConverter::convert(WriteOp op) {
                getAccessBytes(value.getType()), getMask(op.getMask()));
 }
 
-void EntryConverter::convert(BarrierOp op) { shader.barrier(op.getSubgroup()); }
+void EntryConverter::convert(BarrierOp op) { shader.barrier(op.getWarp()); }
 
 void EntryConverter::convert(ShuffleOp op) {
   // Shuffles of 64-bit integers are optional.
@@ -367,7 +367,7 @@ void EntryConverter::convert(FragmentWriteOp op) {
                      op.getStride());
 }
 
-void EntryConverter::convert(FragmentMultiplyOp op) {
+void EntryConverter::convert(MmaOp op) {
   set(op, {shader.multiplyMatrices(get(op.getLhs()), get(op.getRhs()),
                                    get(op.getSum()))});
 }
@@ -378,8 +378,8 @@ void EntryConverter::convert(FragmentMultiplyOp op) {
 
 static void makeDeclaration(EntryOp entry) {
   int64_t scratchBytes = 0;
-  for (ScratchOp scratch : entry.getOps<ScratchOp>())
-    scratchBytes += getSharedBytes(scratch);
+  for (SharedOp shared : entry.getOps<SharedOp>())
+    scratchBytes += getSharedBytes(shared);
   entry.setScratchBytes(scratchBytes);
   entry.eraseBody();
   entry.setPrivate();

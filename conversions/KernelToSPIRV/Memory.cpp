@@ -16,9 +16,9 @@ int64_t getAccessBytes(Type type) {
   return kernel::getByteSize(type);
 }
 
-static int64_t getSharedUnit(kernel::ScratchOp scratch) {
+static int64_t getSharedUnit(kernel::SharedOp shared) {
   int64_t unit = kWordBytes;
-  for (Operation *user : scratch->getUsers()) {
+  for (Operation *user : shared->getUsers()) {
     int64_t bytes = kFragmentUnit;
     if (auto read = dyn_cast<kernel::ReadOp>(user))
       bytes = getAccessBytes(read.getType());
@@ -29,11 +29,9 @@ static int64_t getSharedUnit(kernel::ScratchOp scratch) {
   return unit;
 }
 
-int64_t getSharedBytes(kernel::ScratchOp scratch) {
-  int64_t elementBytes =
-      kernel::getByteSize(scratch.getType().getElementType());
-  return llvm::alignTo(scratch.getSize() * elementBytes,
-                       getSharedUnit(scratch));
+int64_t getSharedBytes(kernel::SharedOp shared) {
+  int64_t elementBytes = kernel::getByteSize(shared.getType().getElementType());
+  return llvm::alignTo(shared.getSize() * elementBytes, getSharedUnit(shared));
 }
 
 Memory::Memory(Shader &shader, Type element)
@@ -50,11 +48,11 @@ Memory Memory::bind(Shader &shader, Type element, unsigned binding,
   return memory;
 }
 
-Memory Memory::allocate(Shader &shader, kernel::ScratchOp scratch) {
-  Memory memory(shader, scratch.getType().getElementType());
-  int64_t unit = memory.sharedUnit = getSharedUnit(scratch);
+Memory Memory::allocate(Shader &shader, kernel::SharedOp shared) {
+  Memory memory(shader, shared.getType().getElementType());
+  int64_t unit = memory.sharedUnit = getSharedUnit(shared);
   memory.arrays[unit] = shader.declareShared(
-      shader.getWordsType(unit / kWordBytes), getSharedBytes(scratch) / unit);
+      shader.getWordsType(unit / kWordBytes), getSharedBytes(shared) / unit);
   return memory;
 }
 

@@ -1,4 +1,4 @@
-// Buffers and scratch, seen as arrays of words.
+// Buffers and shared memory, seen as arrays of words.
 //
 // A shader cannot cast a pointer, so the size of an access is the size of its
 // array's unit. A buffer is declared once for each size of access, all at one
@@ -26,14 +26,14 @@ struct Address {
 /// The bytes of a scalar or vector in memory.
 int64_t getAccessBytes(mlir::Type type);
 
-/// The shared memory that a scratch takes: a whole number of units.
-int64_t getSharedBytes(kernel::ScratchOp scratch);
+/// The bytes that a shared buffer takes: a whole number of units.
+int64_t getSharedBytes(kernel::SharedOp shared);
 
 class Memory {
 public:
   static Memory bind(Shader &shader, mlir::Type element, unsigned binding,
                      bool written);
-  static Memory allocate(Shader &shader, kernel::ScratchOp scratch);
+  static Memory allocate(Shader &shader, kernel::SharedOp shared);
 
   /// Moves `bytes` bytes as words; fewer than four are the low ones of a word.
   /// A read gives zeros where the mask is false.

@@ -37,7 +37,7 @@ bool shader::usesSubgroups(kernel::EntryOp entry) {
   return contains(entry, [](Operation *op) {
     auto barrier = dyn_cast<kernel::BarrierOp>(op);
     return isa<kernel::ShuffleOp>(op) || makesFragment(op) ||
-           (barrier && barrier.getSubgroup());
+           (barrier && barrier.getWarp());
   });
 }
 

@@ -79,16 +79,16 @@ static LogicalResult checkAccess(Access op, Type type) {
 template <typename Access>
 static LogicalResult checkFragmentAccess(Access op, FragmentType type) {
   BufferType buffer = op.getBuffer().getType();
-  if (!buffer.getScratch() ||
-      buffer.getElementType() != type.getElementType() ||
+  if (!buffer.getShared() || buffer.getElementType() != type.getElementType() ||
       op.getStride() * getByteSize(type.getElementType()) % 16 != 0)
-    return refuse(op) << type << " must lie in scratch of its element type, at "
+    return refuse(op) << type
+                      << " must lie in shared memory of its element type, at "
                       << "a stride that is a multiple of 16 bytes";
   return success();
 }
 
 static LogicalResult checkOp(Operation *op, const Target &target) {
-  if (!isa<ScratchOp>(op))
+  if (!isa<SharedOp>(op))
     for (Type type : op->getResultTypes())
       if (failed(checkType(op, type, target)))
         return failure();
@@ -129,8 +129,8 @@ static LogicalResult checkLimits(EntryOp entry, const Target &target) {
     return refuse(entry) << "kernel '" << entry.getSymName() << "' needs "
                          << scalars << " scalars, but Vulkan allows "
                          << kMostScalars;
-  for (ScratchOp scratch : entry.getOps<ScratchOp>())
-    scratchBytes += getSharedBytes(scratch);
+  for (SharedOp shared : entry.getOps<SharedOp>())
+    scratchBytes += getSharedBytes(shared);
 
   struct Limit {
     StringRef what, key;

@@ -19,13 +19,13 @@
 using namespace mlir;
 using namespace frit;
 
-ScratchLayout::ScratchLayout(kernel::EntryOp entry) {
-  for (auto buffer : entry.getRegion().getOps<kernel::ScratchOp>()) {
-    bytes =
-        llvm::alignTo(bytes, buffer.getPanels() ? kernel::kPanelAlignment : 1);
+SharedLayout::SharedLayout(kernel::EntryOp entry) {
+  for (auto buffer : entry.getRegion().getOps<kernel::SharedOp>()) {
+    bytes = llvm::alignTo(bytes,
+                          buffer.getSwizzled() ? kernel::kSwizzleAlignment : 1);
     buffers.emplace_back(buffer, bytes);
     int64_t element = kernel::getByteSize(buffer.getType().getElementType());
-    bytes += llvm::alignTo(buffer.getSize() * element, kScratchAlignment);
+    bytes += llvm::alignTo(buffer.getSize() * element, kSharedAlignment);
   }
 }
 
@@ -62,7 +62,7 @@ static bool needsLibrary(Operation *op) {
 }
 
 static LogicalResult checkEntry(kernel::EntryOp entry, const Target &target,
-                                const ScratchLayout &scratch) {
+                                const SharedLayout &shared) {
   if (!isIdentifier(entry.getName()))
     return entry.emitError() << "expected a kernel's name to be a C "
                              << "identifier, found '" << entry.getName() << "'";
@@ -70,10 +70,10 @@ static LogicalResult checkEntry(kernel::EntryOp entry, const Target &target,
     return entry.emitError()
            << "the kernel has " << entry.getThreads()
            << " threads, but the target allows " << target.maxThreads;
-  if (scratch.bytes > target.scratchBytes)
-    return entry.emitError()
-           << "the kernel needs " << scratch.bytes
-           << " bytes of scratch, but the target has " << target.scratchBytes;
+  if (shared.bytes > target.scratchBytes)
+    return entry.emitError() << "the kernel needs " << shared.bytes
+                             << " bytes of shared memory, but the target has "
+                             << target.scratchBytes;
   WalkResult result = entry.walk([&](Operation *op) -> WalkResult {
     if (op->hasTrait<kernel::NeedsWarpgroups>() && !target.warpgroups)
       return op->emitOpError("needs a target with warpgroups, found '")
@@ -98,15 +98,15 @@ static Value unpackSlot(OpBuilder &builder, Value slot, Type type) {
 
 EntryLowering::EntryLowering(MLIRContext *context) : converter(context) {}
 
-void EntryLowering::moveBody(kernel::EntryOp entry,
-                             const ScratchLayout &scratch, ModuleOp device) {
+void EntryLowering::moveBody(kernel::EntryOp entry, const SharedLayout &shared,
+                             ModuleOp device) {
   Block &body = entry.getRegion().front();
   SmallVector<Value> inputs(body.getArguments());
-  for (auto [buffer, offset] : scratch.buffers)
+  for (auto [buffer, offset] : shared.buffers)
     inputs.push_back(buffer);
 
   auto builder = OpBuilder::atBlockEnd(device.getBody());
-  SmallVector<Value> parameters = createFunction(builder, entry, scratch);
+  SmallVector<Value> parameters = createFunction(builder, entry, shared);
   for (auto [input, value] : llvm::zip_equal(inputs, parameters)) {
     Type type = input.getType();
     if (type.isIntOrIndexOrFloat())
@@ -117,7 +117,7 @@ void EntryLowering::moveBody(kernel::EntryOp entry,
                   .getResult(0);
     input.replaceAllUsesWith(value);
   }
-  for (auto [buffer, offset] : scratch.buffers)
+  for (auto [buffer, offset] : shared.buffers)
     buffer->erase();
 
   Block *block = builder.getInsertionBlock();
@@ -125,7 +125,7 @@ void EntryLowering::moveBody(kernel::EntryOp entry,
   LLVM::ReturnOp::create(builder, entry.getLoc(), ValueRange{});
   body.erase();
   entry.setPrivate();
-  entry.setScratchBytes(scratch.bytes);
+  entry.setScratchBytes(shared.bytes);
 }
 
 LogicalResult EntryLowering::convert(ModuleOp device) {
@@ -169,10 +169,10 @@ LogicalResult EntryLowering::run(ModuleOp module, Target::Kind kind) {
   for (auto entry : module.getOps<kernel::EntryOp>()) {
     if (entry.isExternal())
       return entry.emitError("expected the kernel to have a body");
-    ScratchLayout scratch(entry);
-    if (failed(checkEntry(entry, *target, scratch)))
+    SharedLayout shared(entry);
+    if (failed(checkEntry(entry, *target, shared)))
       return failure();
-    moveBody(entry, scratch, device);
+    moveBody(entry, shared, device);
   }
   return convert(device);
 }

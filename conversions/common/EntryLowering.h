@@ -15,15 +15,15 @@
 
 namespace frit {
 
-/// The alignment of each scratch buffer, in bytes.
-constexpr int64_t kScratchAlignment = 64;
+/// The alignment of each shared buffer, in bytes.
+constexpr int64_t kSharedAlignment = 64;
 
-/// An entry's scratch buffers, laid end to end.
-struct ScratchLayout {
-  explicit ScratchLayout(kernel::EntryOp entry);
+/// An entry's shared buffers, laid end to end.
+struct SharedLayout {
+  explicit SharedLayout(kernel::EntryOp entry);
 
   /// Each buffer, and its offset in bytes.
-  llvm::SmallVector<std::pair<kernel::ScratchOp, int64_t>> buffers;
+  llvm::SmallVector<std::pair<kernel::SharedOp, int64_t>> buffers;
   int64_t bytes = 0;
 };
 
@@ -39,17 +39,17 @@ public:
 protected:
   /// Creates the function for `entry`, and leaves `builder` where the body is
   /// to go. Returns a pointer or a 64-bit slot for each argument, followed by a
-  /// pointer for each scratch buffer.
+  /// pointer for each shared buffer.
   virtual llvm::SmallVector<mlir::Value>
   createFunction(mlir::OpBuilder &builder, kernel::EntryOp entry,
-                 const ScratchLayout &scratch) = 0;
+                 const SharedLayout &shared) = 0;
 
   virtual void populatePatterns(mlir::RewritePatternSet &patterns) = 0;
 
   mlir::LLVMTypeConverter converter;
 
 private:
-  void moveBody(kernel::EntryOp entry, const ScratchLayout &scratch,
+  void moveBody(kernel::EntryOp entry, const SharedLayout &shared,
                 mlir::ModuleOp device);
   mlir::LogicalResult convert(mlir::ModuleOp device);
 };

@@ -23,13 +23,14 @@ def Kernel_EntryOp : Kernel_FunctionOp<"entry",
     `kernel.written`, and overlap no other argument. `index` occurs only as the
     type of arguments, which the body casts. On a target with warpgroups, each
     `cluster` blocks in a row run at the same time, and can work together; and an
-    `early` entry is made ready while the launch before it still runs.
+    `early` entry starts while the launch before it still runs, and then waits for
+    that launch by itself (programmatic dependent launch).
 
     On a CPU, an entry with a `span` cuts its blocks into groups of that many.
     One run of its body does `kernel.block_count` successive blocks of a group.
 
     Conversion to a target moves the body to the nested module `@device`. It
-    leaves a declaration, with the `scratch_bytes` that a block needs.
+    leaves a declaration, with the `scratch_bytes` of shared memory that a block needs.
 
     ```mlir
     kernel.entry @copy(%x: !kernel.buffer<f32>,
@@ -69,24 +70,24 @@ def Kernel_BlockCountOp : Kernel_Op<"block_count", [Pure]> {
 def Kernel_ThreadIdOp : Kernel_Op<"thread_id", [Pure]> {
   let summary = "The number of this thread in its block";
   let description = [{
-    Thread `t` is lane `t % s` of subgroup `t / s`, where `s` is the target's
-    subgroup size.
+    Thread `t` is lane `t % s` of warp `t / s`, where `s` is the target's
+    `subgroup_size`.
   }];
   let results = (outs I32:$result);
   let assemblyFormat = "attr-dict";
 }
 
-def Kernel_ScratchOp : Kernel_Op<"scratch"> {
-  let summary = "Memory of the block's own";
+def Kernel_SharedOp : Kernel_Op<"shared"> {
+  let summary = "Allocates shared memory";
   let description = [{
-    Shared memory on a GPU, and a buffer of the thread's on a CPU. It holds
-    `size` elements, starts undefined, is aligned to 64 bytes, and overlaps no
-    other scratch. If it holds `panels`, it is aligned to 1024 bytes. It stands
-    directly in an entry's body.
+    On a CPU, whose blocks have one thread, it is a scratch buffer of that thread.
+    It holds `size` elements, starts undefined, is aligned to 64 bytes, and
+    overlaps no other buffer. A `swizzled` one, for TMA and wgmma, is aligned to
+    1024 bytes. The op stands directly in an entry's body.
   }];
-  let arguments = (ins I64Attr:$size, UnitAttr:$panels);
+  let arguments = (ins I64Attr:$size, UnitAttr:$swizzled);
   let results = (outs Res<Kernel_Buffer, "", [MemAlloc]>:$result);
-  let assemblyFormat = "$size (`panels` $panels^)? attr-dict `:` type($result)";
+  let assemblyFormat = "$size (`swizzled` $swizzled^)? attr-dict `:` type($result)";
   let hasVerifier = 1;
 }
 
@@ -139,19 +140,19 @@ def Kernel_PrefetchOp : Kernel_Op<"prefetch"> {
 def Kernel_BarrierOp : Kernel_Op<"barrier"> {
   let summary = "Waits for the block's other threads";
   let description = [{
-    Scratch written before the barrier can be read after it. With `subgroup`,
-    only the threads of one subgroup meet, and with `cluster` those of all its
-    blocks.
+    Shared memory that was written before the barrier can be read after it. With
+    `warp`, the barrier is for the threads of one warp, and with `cluster` for
+    those of all blocks in the cluster.
   }];
-  let arguments = (ins UnitAttr:$subgroup, UnitAttr:$cluster);
+  let arguments = (ins UnitAttr:$warp, UnitAttr:$cluster);
   let assemblyFormat = [{
-    (`subgroup` $subgroup^)? (`cluster` $cluster^)? attr-dict
+    (`warp` $warp^)? (`cluster` $cluster^)? attr-dict
   }];
 }
 
 def Kernel_ShuffleOp : Kernel_Op<"shuffle",
     [AllTypesMatch<["value", "result"]>]> {
-  let summary = "Takes a value from another lane of the subgroup";
+  let summary = "Takes a value from another lane of the warp";
   let description = [{
     Lane `l` gets the value of lane `l ^ bits`. All lanes take part.
   }];
@@ -160,10 +161,10 @@ def Kernel_ShuffleOp : Kernel_Op<"shuffle",
   let assemblyFormat = "$value `xor` $bits attr-dict `:` type($value)";
 }
 
-def Kernel_CopyAsyncOp : Kernel_Op<"copy_async"> {
-  let summary = "Starts to copy 16 aligned bytes to scratch";
+def Kernel_CpAsyncOp : Kernel_Op<"cp_async"> {
+  let summary = "Starts to copy 16 aligned bytes to shared memory";
   let description = [{
-    Where the mask is false, nothing is read and zeros are written.
+    Where the mask is false, nothing is read and zeros are written. PTX: `cp.async`.
   }];
   let arguments = (ins Arg<Kernel_Buffer, "", [MemRead]>:$source,
                        Kernel_Address:$sourceAddress,
@@ -176,17 +177,19 @@ def Kernel_CopyAsyncOp : Kernel_Op<"copy_async"> {
   }];
 }
 
-def Kernel_CommitCopiesOp : Kernel_Op<"commit_copies"> {
+def Kernel_CpAsyncCommitOp : Kernel_Op<"cp_async_commit"> {
   let summary = "Makes a group of the copies that this thread has started";
-  let description = "The group may be empty.";
+  let description = "The group may be empty. PTX: `cp.async.commit_group`.";
   let assemblyFormat = "attr-dict";
 }
 
-def Kernel_AwaitCopiesOp : Kernel_Op<"await_copies"> {
+def Kernel_CpAsyncWaitOp : Kernel_Op<"cp_async_wait"> {
   let summary = "Waits until at most `pending` groups of copies are under way";
-  let description = "Other threads see the copies after a barrier.";
+  let description = [{
+    Other threads see the copies after a barrier. PTX: `cp.async.wait_group`.
+  }];
   let arguments = (ins I32Attr:$pending);
-  let assemblyFormat = "`but` $pending attr-dict";
+  let assemblyFormat = "`pending` $pending attr-dict";
 }
 
 def Kernel_FragmentZeroOp : Kernel_Op<"fragment_zero", [Pure]> {
@@ -197,11 +200,11 @@ def Kernel_FragmentZeroOp : Kernel_Op<"fragment_zero", [Pure]> {
 }
 
 def Kernel_FragmentReadOp : Kernel_Op<"fragment_read"> {
-  let summary = "Reads a fragment from scratch";
+  let summary = "Reads a fragment from shared memory";
   let description = [{
     Element `(r, c)` is at `address + r * stride + c`, or, if `transposed`, at
     `address + c * stride + r`. Address and stride are multiples of 16 bytes,
-    and the same in all lanes.
+    and the same in all lanes. PTX: `ldmatrix`, for 16-bit elements.
   }];
   let arguments = (ins Arg<Kernel_Buffer, "", [MemRead]>:$buffer, I32:$address,
                        I32Attr:$stride, UnitAttr:$transposed);
@@ -213,7 +216,7 @@ def Kernel_FragmentReadOp : Kernel_Op<"fragment_read"> {
 }
 
 def Kernel_FragmentWriteOp : Kernel_Op<"fragment_write"> {
-  let summary = "Writes a sum fragment to scratch";
+  let summary = "Writes a sum fragment to shared memory";
   let description = "Element `(r, c)` goes to `address + r * stride + c`.";
   let arguments = (ins Kernel_Fragment:$value,
                        Arg<Kernel_Buffer, "", [MemWrite]>:$buffer, I32:$address,
@@ -246,10 +249,13 @@ def Kernel_FragmentUnpackOp : Kernel_Op<"fragment_unpack", [Pure]> {
   let assemblyFormat = "$value attr-dict `:` type($value) `->` type($result)";
 }
 
-def Kernel_FragmentMultiplyOp : Kernel_Op<"fragment_multiply",
+def Kernel_MmaOp : Kernel_Op<"mma",
     [AllTypesMatch<["sum", "result"]>]> {
   let summary = "Adds the product of two fragments to a third";
-  let description = "All lanes of the subgroup take part.";
+  let description = [{
+    All lanes of the warp take part. PTX: `mma.sync`. SPIR-V:
+    `OpCooperativeMatrixMulAddKHR`.
+  }];
   let arguments = (ins Kernel_Fragment:$lhs, Kernel_Fragment:$rhs,
                        Kernel_Fragment:$sum);
   let results = (outs Kernel_Fragment:$result);

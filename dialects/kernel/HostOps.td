@@ -135,12 +135,12 @@ def Kernel_SliceOp : Kernel_Op<"slice", [Pure]> {
 }
 
 def Kernel_MapTensorOp : Kernel_Op<"map_tensor", [AttrSizedOperandSegments]> {
-  let summary = "Describes a buffer of 16-bit elements to the copy engine";
+  let summary = "Describes a buffer of 16-bit elements to TMA";
   let description = [{
     The tensor starts `offset` elements in, and has up to five axes, innermost
     first. The first axis is contiguous, and `strides` are those of the others.
-    The start and the strides are multiples of 16 bytes, and no size is zero. The
-    engine moves a `box` of these extents at a time.
+    The start and the strides are multiples of 16 bytes, and no size is zero.
+    TMA moves a `box` of these extents at a time.
   }];
   let arguments = (ins Kernel_Buffer:$buffer, Index:$offset,
                        Variadic<Index>:$sizes, Variadic<Index>:$strides,

@@ -37,14 +37,14 @@ def Kernel_Buffer : TypeDef<Kernel_Dialect, "Buffer"> {
   let summary = "a flat buffer";
   let description = [{
     The address of a run of elements: `!kernel.buffer<f32>` in the device's
-    memory, and `!kernel.buffer<f32, scratch>` in a block's own. Booleans are
+    memory, and `!kernel.buffer<f32, shared>` in a block's shared memory. Booleans are
     stored as `i8`.
   }];
-  let parameters = (ins "::mlir::Type":$elementType, "bool":$scratch);
+  let parameters = (ins "::mlir::Type":$elementType, "bool":$shared);
   let builders = [
     TypeBuilderWithInferredContext<(ins "::mlir::Type":$elementType,
-                                        CArg<"bool", "false">:$scratch), [{
-      return $_get(elementType.getContext(), elementType, scratch);
+                                        CArg<"bool", "false">:$shared), [{
+      return $_get(elementType.getContext(), elementType, shared);
     }]>
   ];
   let hasCustomAssemblyFormat = 1;
@@ -60,11 +60,11 @@ def Kernel_FragmentRole : I32Enum<"FragmentRole", "a matrix's role", [
 
 def Kernel_Fragment : TypeDef<Kernel_Dialect, "Fragment"> {
   let mnemonic = "fragment";
-  let summary = "a 16 x 16 matrix in the registers of a subgroup";
+  let summary = "a 16 x 16 matrix in the registers of a warp";
   let description = [{
     An operand of the device's matrix unit: `!kernel.fragment<lhs, f16>` (rows
     by depth), `!kernel.fragment<rhs, f16>` (depth by columns) or
-    `!kernel.fragment<sum, f32>` (rows by columns). Factors of `f32` are rounded
+    `!kernel.fragment<sum, f32>` (rows by columns). Operands of `f32` are rounded
     to TF32.
   }];
   let parameters = (ins EnumParameter<Kernel_FragmentRole>:$role,
@@ -75,7 +75,7 @@ def Kernel_Fragment : TypeDef<Kernel_Dialect, "Fragment"> {
 
 def Kernel_TensorMap : TypeDef<Kernel_Dialect, "TensorMap"> {
   let mnemonic = "tensor_map";
-  let summary = "a buffer as the copy engine sees it";
+  let summary = "a buffer as TMA sees it";
   let description = "The host makes one by `kernel.map_tensor`.";
 }
 
@@ -85,13 +85,14 @@ def Kernel_Report : AttrDef<Kernel_Dialect, "Report"> {
   let description = [{
     The source ops in the kernel, what it computes, the bytes that it reads and
     writes (as text, since they may depend on sizes), why it ends where it does,
-    and the schedule that it was given.
+    the schedule that it was given, and the fastest path that it missed.
   }];
   let parameters = (ins "::mlir::ArrayAttr":$sources,
                         "::mlir::StringAttr":$formula,
                         "::mlir::StringAttr":$bytes,
                         "::mlir::StringAttr":$boundary,
-                        OptionalParameter<"::mlir::StringAttr">:$schedule);
+                        OptionalParameter<"::mlir::StringAttr">:$schedule,
+                        OptionalParameter<"::mlir::StringAttr">:$missed);
   let assemblyFormat = "`<` struct(params) `>`";
 }
 

@@ -23,10 +23,12 @@ constexpr llvm::StringLiteral kSizeAttr = "kernel.size";
 /// The alignment, in bytes, of the workspace's slices and of constants.
 constexpr int64_t kWorkspaceAlignment = 256;
 
-/// The elements in a line of a panel, and the bytes to which a panel is
-/// aligned.
-constexpr int64_t kPanelWidth = 64;
-constexpr int64_t kPanelAlignment = 1024;
+/// The bytes in a row of swizzled shared memory, and in one of its chunks; the
+/// swizzle repeats every 8 rows. HopperOps.td defines the layout.
+constexpr int64_t kSwizzleRowBytes = 128, kSwizzleChunkBytes = 16;
+constexpr int64_t kSwizzleAlignment = 1024;
+/// A module's tensor maps all have elements of this size.
+constexpr int64_t kTensorMapElementBytes = 2;
 
 /// Marks the ops that only a target with `warpgroups` has.
 template <typename Op>

@@ -5,7 +5,7 @@
 
 include "dialects/kernel/RangeOps.td"
 include "dialects/kernel/DeviceOps.td"
-include "dialects/kernel/WarpgroupOps.td"
+include "dialects/kernel/HopperOps.td"
 include "dialects/kernel/HostOps.td"
 
 #endif // FRIT_DIALECTS_KERNEL_KERNELOPS_TD

@@ -121,15 +121,15 @@ def Kernel_ScanOp : Kernel_RangeOp<"scan", (ins), [NoTerminator]> {
     kernel.func @cumsum(%x: !kernel.buffer<f32>, %y: !kernel.buffer<f32>) {
       %zero = arith.constant 0.0 : f32
       kernel.parallel (%i < 4) {
-        %sum = kernel.state () -> !kernel.buffer<f32, scratch> {
+        %sum = kernel.state () -> !kernel.buffer<f32, shared> {
           kernel.yield %zero : f32
         }
         kernel.scan (%t < 100) {
-          %0 = kernel.load %sum[0] : <f32, scratch>
+          %0 = kernel.load %sum[0] : <f32, shared>
           %1 = kernel.load %x[%t * 4 + %i] : <f32>
           %2 = arith.addf %0, %1 : f32
           kernel.store %2, %y[%t * 4 + %i] : <f32>
-          kernel.store %2, %sum[0] : <f32, scratch>
+          kernel.store %2, %sum[0] : <f32, shared>
         }
       }
     }

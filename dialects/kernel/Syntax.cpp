@@ -23,14 +23,14 @@ Type BufferType::parse(AsmParser &parser) {
         << element;
     return {};
   }
-  bool scratch = succeeded(parser.parseOptionalComma());
-  if ((scratch && parser.parseKeyword("scratch")) || parser.parseGreater())
+  bool shared = succeeded(parser.parseOptionalComma());
+  if ((shared && parser.parseKeyword("shared")) || parser.parseGreater())
     return {};
-  return BufferType::get(element, scratch);
+  return BufferType::get(element, shared);
 }
 
 void BufferType::print(AsmPrinter &printer) const {
-  printer << '<' << getElementType() << (getScratch() ? ", scratch>" : ">");
+  printer << '<' << getElementType() << (getShared() ? ", shared>" : ">");
 }
 
 ParseResult

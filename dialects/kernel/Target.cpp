@@ -49,6 +49,20 @@ static constexpr FlagField kFlags[] = {
     {"warpgroups", &Target::warpgroups}, {"tf32", &Target::tf32},
 };
 
+// The shapes are those of the PTX manual's "Matrix Shape" tables, and the one
+// that Vulkan's cooperative matrices have on all devices that Frit enables.
+// clang-format off
+static constexpr MatrixInstruction kMatrixInstructions[] = {
+//   target          kind                      operand              type    m   n    k   chains feature
+    {Target::Cuda,   MatrixInstruction::Wgmma, &mlir::Type::isF16,  "f16",  64, 256, 16, true,  &Target::warpgroups},
+    {Target::Cuda,   MatrixInstruction::Wgmma, &mlir::Type::isBF16, "bf16", 64, 256, 16, true,  &Target::warpgroups},
+    {Target::Cuda,   MatrixInstruction::Mma,   &mlir::Type::isF16,  "f16",  16, 8,   16, true,  &Target::matrixF16},
+    {Target::Cuda,   MatrixInstruction::Mma,   &mlir::Type::isBF16, "bf16", 16, 8,   16, true,  &Target::matrixBf16},
+    {Target::Cuda,   MatrixInstruction::Mma,   &mlir::Type::isF32,  "tf32", 16, 8,   8,  false, &Target::tf32},
+    {Target::Vulkan, MatrixInstruction::Mma,   &mlir::Type::isF16,  "f16",  16, 16,  16, true,  &Target::matrixF16},
+};
+// clang-format on
+
 static constexpr StringLiteral kKinds[] = {"cpu", "cuda", "vulkan"};
 
 template <typename... Values>
@@ -231,11 +245,33 @@ mlir::FailureOr<Target> Target::lookUpOrDefault(mlir::Operation *op) {
   return findHolder(op) ? lookUp(op) : cantFail(parse("cpu:x86-64"));
 }
 
-bool Target::hasMatrixUnits(mlir::Type factor) const {
-  constexpr int64_t kLeastScratch = 32768;
-  return ((factor.isF16() && matrixF16) || (factor.isBF16() && matrixBf16) ||
-          (factor.isF32() && tf32)) &&
-         scratchBytes >= kLeastScratch && maxThreads >= 4 * subgroupSize;
+const MatrixInstruction *MatrixInstruction::find(Target::Kind target, Kind kind,
+                                                 mlir::Type operand) {
+  for (const MatrixInstruction &row : kMatrixInstructions)
+    if (row.target == target && row.kind == kind && (operand.*row.takes)())
+      return &row;
+  return nullptr;
+}
+
+const MatrixInstruction *Target::getMma(mlir::Type operand) const {
+  // A product's smallest block is four warps, with two stages of its operands.
+  constexpr int64_t kLeastShared = 32768, kLeastWarps = 4;
+  const auto *row =
+      MatrixInstruction::find(kind, MatrixInstruction::Mma, operand);
+  bool hasRoom =
+      scratchBytes >= kLeastShared && maxThreads >= kLeastWarps * subgroupSize;
+  return row && this->*row->feature && hasRoom ? row : nullptr;
+}
+
+const MatrixInstruction *Target::getWgmma(mlir::Type operand) const {
+  const auto *row =
+      MatrixInstruction::find(kind, MatrixInstruction::Wgmma, operand);
+  return row && this->*row->feature ? row : nullptr;
+}
+
+bool Target::chainsMma(mlir::Type operand) const {
+  const MatrixInstruction *row = getMma(operand);
+  return row && row->chains && subgroupSize == 32;
 }
 
 std::string Target::str() const {

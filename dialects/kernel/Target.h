@@ -11,6 +11,8 @@
 
 namespace frit {
 
+struct MatrixInstruction;
+
 /// A target is written `kind[:arch][,key=value...]`. The architecture picks the
 /// defaults, and a key is a field's name in snake case:
 ///
@@ -30,11 +32,11 @@ struct Target {
   int64_t vectorBytes = 16;
   /// The vector registers of a CPU.
   int64_t vectorRegisters = 16;
-  /// The threads that can exchange values by `kernel.shuffle`.
+  /// The threads of a warp, which Vulkan calls a subgroup.
   int64_t subgroupSize = 1;
   /// The most threads in a block.
   int64_t maxThreads = 1;
-  /// The scratch that a block may have.
+  /// The shared memory that a block may have; on a CPU, a thread's scratch.
   int64_t scratchBytes = 1 << 20;
   /// How many blocks it takes to occupy each core or multiprocessor once.
   int64_t processors = 16;
@@ -52,11 +54,11 @@ struct Target {
   /// Whether there are matrix units for `kernel.fragment`s of each type.
   bool matrixF16 = false;
   bool matrixBf16 = false;
-  /// Whether there is `kernel.copy_async`.
+  /// Whether there is `kernel.cp_async`.
   bool asyncCopy = false;
-  /// Whether there are the copy engine and the matrix units of sm_90a.
+  /// Whether there are TMA, wgmma and clusters, as on sm_90a.
   bool warpgroups = false;
-  /// Whether products of f32 may round their factors to TF32, on matrix units.
+  /// Whether products of f32 may round their operands to TF32, on matrix units.
   bool tf32 = false;
   /// Optional arithmetic and storage types.
   bool int64 = true;
@@ -66,12 +68,13 @@ struct Target {
   bool storage16 = true;
 
   bool isGpu() const { return kind != Cpu; }
-  /// Whether the matrix units take factors of this type.
-  bool hasMatrixUnits(mlir::Type factor) const;
-  /// Whether they also take them from the threads' registers.
-  bool multipliesPatches(mlir::Type factor) const {
-    return hasMatrixUnits(factor) && !factor.isF32() && subgroupSize == 32;
-  }
+  /// The instruction by which a warp, or a warpgroup, multiplies matrices of
+  /// `operand`; or null if this target has none.
+  const MatrixInstruction *getMma(mlir::Type operand) const;
+  const MatrixInstruction *getWgmma(mlir::Type operand) const;
+  /// Whether a warp can make the sums of one product the left operand of the
+  /// next, in its registers.
+  bool chainsMma(mlir::Type operand) const;
 
   static llvm::Expected<Target> parse(llvm::StringRef spec);
   /// The target of the module that holds `op`, or is it. Emits an error if it
@@ -81,6 +84,43 @@ struct Target {
   static mlir::FailureOr<Target> lookUpOrDefault(mlir::Operation *op);
   /// Text that parses to this target on any host.
   std::string str() const;
+};
+
+/// An instruction that multiplies an m x k matrix by a k x n one, and adds the
+/// product to sums of f32. Target.cpp has the table of them.
+struct MatrixInstruction {
+  enum Kind : uint8_t {
+    /// A warp runs it, on operands in its registers.
+    Mma,
+    /// A warpgroup starts it, and waits for it later. The right operand is in
+    /// shared memory, and the left one there or in registers.
+    Wgmma,
+  };
+
+  Target::Kind target;
+  Kind kind;
+  bool (mlir::Type::*takes)() const;
+  /// The operands' type as PTX spells it.
+  llvm::StringLiteral type;
+  /// For wgmma, `n` is the largest of a range of widths.
+  int64_t m, n, k;
+  /// Whether a thread holds the same elements of the sums as of a left operand.
+  bool chains;
+  /// The flag that says whether a target has it.
+  bool Target::*feature;
+
+  static const MatrixInstruction *find(Target::Kind target, Kind kind,
+                                       mlir::Type operand);
+};
+
+/// What one multiprocessor of an H100 does in a cycle of a product on wgmma.
+/// The figures are a model, which only ranks tile sizes.
+struct HopperRates {
+  static constexpr double kMultiplyAdds = 2048;
+  /// The bytes of operands that TMA brings, and the results that it stores.
+  static constexpr double kBytesIn = 56, kResultsOut = 16;
+  /// The cycles that a tile takes beyond those rates, to fill its pipeline.
+  static constexpr double kLatency = 600;
 };
 
 } // namespace frit

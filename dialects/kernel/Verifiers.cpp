@@ -1,6 +1,7 @@
 // The constraints of the kernel dialect that ODS cannot declare.
 
 #include "dialects/kernel/KernelOps.h"
+#include "dialects/kernel/Target.h"
 
 #include "mlir/IR/TypeUtilities.h"
 
@@ -30,7 +31,7 @@ static LogicalResult verifyArguments(FunctionOpInterface function) {
     if (isa<TensorMapType>(type) && isa<EntryOp>(function))
       continue;
     auto buffer = dyn_cast<BufferType>(type);
-    if (buffer ? buffer.getScratch() : !type.isIntOrIndexOrFloat())
+    if (buffer ? buffer.getShared() : !type.isIntOrIndexOrFloat())
       return function.emitOpError("takes device buffers and scalars, found ")
              << type;
   }
@@ -80,7 +81,7 @@ LogicalResult StateOp::verify() {
   if (!yield || yield.getNumOperands() != 1 ||
       getType() != BufferType::get(yield.getOperand(0).getType(), true))
     return emitOpError(
-        "must yield one element of the scratch buffer that it gives");
+        "must yield one element of the shared buffer that it gives");
   return verifyRanges(*this);
 }
 
@@ -147,11 +148,11 @@ LogicalResult EntryOp::verify() {
   return verifyArguments(*this);
 }
 
-LogicalResult ScratchOp::verify() {
+LogicalResult SharedOp::verify() {
   if (!isa<EntryOp>((*this)->getParentOp()))
     return emitOpError("must stand directly in a 'kernel.entry'");
-  if (!getType().getScratch() || getSizeAttr().getInt() < 1)
-    return emitOpError("must give a scratch buffer that is not empty");
+  if (!getType().getShared() || getSizeAttr().getInt() < 1)
+    return emitOpError("must give a shared buffer that is not empty");
   return success();
 }
 
@@ -178,7 +179,7 @@ LogicalResult WriteOp::verify() {
   return verifyAccess(*this, getValue().getType());
 }
 
-LogicalResult FragmentMultiplyOp::verify() {
+LogicalResult MmaOp::verify() {
   FragmentType lhs = getLhs().getType(), rhs = getRhs().getType();
   if (lhs.getRole() != FragmentRole::Lhs ||
       rhs.getRole() != FragmentRole::Rhs ||
@@ -189,7 +190,7 @@ LogicalResult FragmentMultiplyOp::verify() {
   return success();
 }
 
-LogicalResult MultiplyPanelsOp::verify() {
+LogicalResult WgmmaOp::verify() {
   constexpr unsigned kMostResults = 128;
   size_t count = getNumResults();
   if (count == 0 || count % 4 != 0 || count > kMostResults ||
@@ -198,15 +199,21 @@ LogicalResult MultiplyPanelsOp::verify() {
                "needs a multiple of 4 results, at most 128, and as many "
                "sums or none, found ")
            << count << " and " << getSums().size();
-  if (getDepth() == 0 || getDepth() % 16 != 0 ||
+  Type operand = getRhs().getType().getElementType();
+  const MatrixInstruction *instruction =
+      MatrixInstruction::find(Target::Cuda, MatrixInstruction::Wgmma, operand);
+  if (!instruction)
+    return emitOpError("has no instruction for operands of ") << operand;
+  if (getDepth() == 0 || getDepth() % instruction->k != 0 ||
       getPairs().size() != (getLhs() ? 0 : getDepth() / 4))
-    return emitOpError("needs a depth that is a multiple of 16, and either an "
-                       "lhs or a quarter as many pairs, found ")
+    return emitOpError("needs a depth that is a multiple of ")
+           << instruction->k
+           << ", and either an lhs or a quarter as many pairs, found "
            << getDepth() << " and " << getPairs().size();
   return success();
 }
 
-LogicalResult AwaitProductsOp::verify() {
+LogicalResult WgmmaWaitOp::verify() {
   if (getSums().size() != getNumResults())
     return emitOpError("needs a result for each sum");
   return success();
@@ -268,7 +275,8 @@ LogicalResult MapTensorOp::verify() {
   size_t axes = getSizes().size();
   if (axes > kMostAxes || getStrides().size() + 1 != axes ||
       getBox().size() != axes ||
-      getByteSize(getBuffer().getType().getElementType()) != 2)
+      getByteSize(getBuffer().getType().getElementType()) !=
+          kTensorMapElementBytes)
     return emitOpError("needs 16-bit elements, 1 to 5 sizes, a box of as many "
                        "extents, and one stride less");
   return success();

@@ -73,32 +73,4 @@ std::optional<MatrixScan> matchMatrixScan(const Formula &formula,
   return scan;
 }
 
-bool fitsOnChip(const Formula &formula, const MatrixScan &scan,
-                const Target &target) {
-  // A thread holds half as many elements of a line as there are.
-  constexpr int64_t kLongest = 256, kSide = 16, kFewestThreads = 32;
-  auto getLength = [](IndexExpr range) {
-    return int64_t(llvm::alignTo(
-        std::min(getExtent(range).getInterval().high, kLongest + 1), kSide));
-  };
-  int64_t states = 0, longest = 0, bytes = 0, lineBytes = 0;
-  for (const Carry &carry : formula.carries)
-    states += getLength(carry.ranges.front());
-  for (const Store &store : formula.stores)
-    longest = std::max(longest, getLength(store.ranges.front()));
-  for (const MatrixScan::Product &product : scan.products) {
-    int64_t depth = getLength(product.getDepth());
-    int64_t columns = getLength(product.column);
-    longest = std::max({longest, depth, columns});
-    bool isNarrow = target.multipliesPatches(product.shared->type);
-    bytes += (isNarrow ? 2 : 4) * depth * columns +
-             16 * std::max(depth, columns) + 64;
-    if (!isNarrow)
-      lineBytes = std::max(lineBytes, 4 * kSide * (depth + 4));
-  }
-  return target.isGpu() && target.maxThreads >= kFewestThreads &&
-         std::max(states, longest) <= kLongest &&
-         bytes + lineBytes + 4096 <= target.scratchBytes;
-}
-
 } // namespace frit

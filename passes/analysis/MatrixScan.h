@@ -11,7 +11,6 @@
 #ifndef FRIT_PASSES_ANALYSIS_MATRIXSCAN_H
 #define FRIT_PASSES_ANALYSIS_MATRIXSCAN_H
 
-#include "dialects/kernel/Target.h"
 #include "passes/analysis/Formula.h"
 
 namespace frit {
@@ -39,10 +38,6 @@ bool hasLines(const Formula &formula);
 /// form.
 std::optional<MatrixScan> matchMatrixScan(const Formula &formula,
                                           std::string &refusal);
-
-/// Whether the lines fit a GPU's registers, and a step's factors its scratch.
-bool fitsOnChip(const Formula &formula, const MatrixScan &scan,
-                const Target &target);
 
 } // namespace frit
 

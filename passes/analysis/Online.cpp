@@ -21,14 +21,14 @@ SmallVector<const Node *> OnlineReduction::getTerms() const {
   SmallVector<const Node *> terms;
   for (const Node *sum : sums)
     terms.push_back(sum->operands[0]);
-  for (const Product &mix : mixes)
-    terms.push_back(mix.own);
+  for (const Product &output : outputs)
+    terms.push_back(output.own);
   return terms;
 }
 
 Type OnlineReduction::getNarrowType() const {
-  Type type = mixes.front().shared->type;
-  for (const Product &product : llvm::concat<const Product>(scores, mixes))
+  Type type = outputs.front().shared->type;
+  for (const Product &product : llvm::concat<const Product>(scores, outputs))
     if (product.shared->type != type)
       return {};
   return isNarrow(type) ? type : Type();
@@ -81,9 +81,9 @@ private:
   const Node *getWide(const Node *node);
   const Node *widen(const Node *node);
   LogicalResult addScore(const Node *node);
-  const Node *addTop(const Node *node);
+  const Node *addRowMax(const Node *node);
   const Node *addSum(const Node *term);
-  const Node *addMix(const Node *node);
+  const Node *addOutput(const Node *node);
   const Node *takeWeight(const Node *node, Finish &finish);
   const Node *takeFactors(const Node *term, Finish &finish);
   void findQuery();
@@ -91,7 +91,7 @@ private:
   Formula &formula;
   Type f32;
   /// The operand of the maximum, and the maximum itself.
-  const Node *logit = nullptr, *top = nullptr;
+  const Node *logit = nullptr, *maximum = nullptr;
   /// Each node that depends on a reduction, without the roundings on its way.
   DenseMap<const Node *, const Node *> wide;
 };
@@ -151,7 +151,7 @@ const Node *Matcher::widen(const Node *node) {
 
 /// The weight, if `node` is exp(x - shift) for a shift that all keys share.
 const Node *Matcher::takeWeight(const Node *node, Finish &finish) {
-  if (!node->is<math::ExpOp>() || !top)
+  if (!node->is<math::ExpOp>() || !maximum)
     return nullptr;
   SmallVector<const Node *> shifts;
   const Node *x = node->operands[0];
@@ -160,7 +160,7 @@ const Node *Matcher::takeWeight(const Node *node, Finish &finish) {
     shifts.push_back(x->operands[1]);
   if (x != logit)
     return nullptr;
-  const Node *exponent = OnlineReduction::guard(formula, top);
+  const Node *exponent = OnlineReduction::guard(formula, maximum);
   for (const Node *shift : llvm::reverse(shifts))
     exponent = formula.apply<arith::SubFOp>(node->loc, f32, {exponent, shift});
   const Node *factor = formula.withOperand(node, 0, exponent);
@@ -269,18 +269,19 @@ static const Node *takeScale(Formula &formula, const Node *x, double &scale) {
   return x;
 }
 
-const Node *Matcher::addTop(const Node *node) {
+const Node *Matcher::addRowMax(const Node *node) {
   logit = getWide(node->operands[0]);
-  if (top || isLate(logit))
+  if (maximum || isLate(logit))
     return nullptr;
-  online.top =
+  online.rowMax =
       formula.withOperand(node, 0, takeScale(formula, logit, online.scale));
   Ranges all = formula.rows;
   all.append(online.keys);
   online.weight = formula.add(
       {.kind = Node::State, .type = f32, .exprs = llvm::to_vector<2>(all)});
-  return top = formula.apply<arith::MulFOp>(
-             node->loc, f32, {online.top, formula.getFloat(online.scale, f32)});
+  return maximum = formula.apply<arith::MulFOp>(
+             node->loc, f32,
+             {online.rowMax, formula.getFloat(online.scale, f32)});
 }
 
 const Node *Matcher::addSum(const Node *term) {
@@ -296,7 +297,7 @@ const Node *Matcher::addSum(const Node *term) {
   return finish ? finish(sum) : sum;
 }
 
-const Node *Matcher::addMix(const Node *node) {
+const Node *Matcher::addOutput(const Node *node) {
   unsigned own = wide.contains(node->operands[1]);
   const Node *shared = node->operands[1 - own];
   Ranges columns = llvm::filter_to_vector<4>(node->ranges, [&](IndexExpr r) {
@@ -306,16 +307,16 @@ const Node *Matcher::addMix(const Node *node) {
              [](IndexExpr a, IndexExpr b) { return a.getAge() < b.getAge(); });
   if (wide.contains(shared) || columns.empty() ||
       node->operands[own]->dependsOnAny(columns) ||
-      (!online.mixes.empty() && columns != online.columns))
+      (!online.outputs.empty() && columns != online.columns))
     return nullptr;
   Finish finish;
   const Node *term = takeFactors(getWide(node->operands[own]), finish);
   if (!term)
     return nullptr;
   online.columns = columns;
-  const Node *mix = formula.withOperand(node, own, term);
-  online.mixes.push_back({mix, term, shared});
-  return finish ? finish(mix) : mix;
+  const Node *output = formula.withOperand(node, own, term);
+  online.outputs.push_back({output, term, shared});
+  return finish ? finish(output) : output;
 }
 
 LogicalResult Matcher::addScore(const Node *node) {
@@ -335,7 +336,7 @@ void Matcher::findQuery() {
       return product.shared->dependsOn(range);
     };
     if (llvm::none_of(online.scores, varies) &&
-        llvm::none_of(online.mixes, varies) &&
+        llvm::none_of(online.outputs, varies) &&
         (!online.query ||
          estimate(getExtent(range)) >= estimate(getExtent(online.query))))
       online.query = range;
@@ -376,18 +377,18 @@ LogicalResult Matcher::match() {
         return failure();
       result = node;
     } else if (node->kind == Node::Contract) {
-      result = addMix(node);
+      result = addOutput(node);
     } else if (node->combiner == Combiner::Sum) {
       result = addSum(getWide(node->operands[0]));
     } else if (node->combiner == Combiner::Max) {
-      result = addTop(node);
+      result = addRowMax(node);
     }
     if (!result)
       return refuse("its reductions would need more than one pass");
     results[node] = wide[node] = result;
   }
 
-  if (online.scores.empty() || online.mixes.empty())
+  if (online.scores.empty() || online.outputs.empty())
     return refuse("one reduction would run inside another");
   for (const Node *node : reductions)
     if ((node->kind == Node::Reduce || isKeyed(node)) &&

@@ -3,4 +3,4 @@ frit_passes(Fusion)
 frit_library(FritFusion
   SOURCES Chains.cpp CostModel.cpp FuseByClass.cpp Merge.cpp Partition.cpp
           Precision.cpp Prepare.cpp SplitReductions.cpp Storage.cpp
-  LINK FritAnalysis FritRewriting FritView MLIRAnalysis MLIRPass MLIRTransformUtils)
+  LINK FritAnalysis FritRewriting FritSchedule FritView MLIRAnalysis MLIRPass MLIRTransformUtils)

@@ -10,6 +10,7 @@
 #include "dialects/pw/PwOps.h"
 #include "passes/analysis/GroupFormula.h"
 #include "passes/analysis/Online.h"
+#include "passes/schedule/Schedules.h"
 
 #include <queue>
 
@@ -32,7 +33,7 @@ private:
   Ops collectScoreOps(OpOperand &weights, bool withReductions);
   void addIndexOps(Chain &chain);
   bool isTooDeep(Operation *op);
-  std::optional<Chain> findChain(axis::ContractOp mix);
+  std::optional<Chain> findChain(axis::ContractOp output);
 
   SizeAnalysis &sizes;
   CostModel &costs;
@@ -87,20 +88,20 @@ Ops ChainFinder::collectScoreOps(OpOperand &weights, bool withReductions) {
 }
 
 /// Adds the reductions of `ops` that do not lead to the weights, such as a sum
-/// by which the mix is divided afterwards.
-static void addSideReductions(Ops &ops, Operation *mix) {
+/// by which the output is divided afterwards.
+static void addSideReductions(Ops &ops, Operation *output) {
   Ops reached = ops, needed;
   auto needsNoMix = [&](Value operand) {
     Operation *producer = operand.getDefiningOp();
     return !isa<TensorType>(operand.getType()) || !producer ||
            reached.contains(producer) ||
-           producer->getBlock() != mix->getBlock() ||
-           producer->isBeforeInBlock(mix);
+           producer->getBlock() != output->getBlock() ||
+           producer->isBeforeInBlock(output);
   };
   for (size_t next = 0; next < std::min(reached.size(), kMaxWalk); ++next)
     if (ops.contains(reached[next]) || isMapOrView(reached[next]))
       for (Operation *user : reached[next]->getUsers())
-        if (user->getBlock() == mix->getBlock() &&
+        if (user->getBlock() == output->getBlock() &&
             (isMapOrView(user) || isa<axis::ReduceOp>(user)) &&
             llvm::all_of(user->getOperands(), needsNoMix))
           reached.insert(user);
@@ -148,7 +149,7 @@ bool ChainFinder::isOneKernel(const Chain &chain,
   for (Value statistic : chain.statistics)
     spec.outputs.push_back(
         {statistic, statistic, llvm::none_of(statistic.getUsers(), contains)});
-  Value result = chain.mix->getResult(0);
+  Value result = chain.output->getResult(0);
   spec.outputs.push_back({result, result, /*isSink=*/true});
   std::unique_ptr<Formula> formula = buildFormula(spec, sizes).formula;
   return formula && hasNestedReductions(*formula) &&
@@ -165,26 +166,26 @@ bool ChainFinder::isTooDeep(Operation *op) {
   IndexExpr depth = sizes.getAlgebra().getConstant(1);
   for (int64_t axis : scores.getLhsContracted())
     depth = depth * shape[axis];
-  return depth.getInterval().high > CostModel::kLongestLine;
+  return depth.getInterval().high > kLongestOnlineSide;
 }
 
-std::optional<Chain> ChainFinder::findChain(axis::ContractOp mix) {
+std::optional<Chain> ChainFinder::findChain(axis::ContractOp output) {
   // The more reductions a chain has, the fewer need scores of their own.
   enum Reductions : uint8_t { All, OnTheWay, None };
   for (Reductions which : {All, OnTheWay, None}) {
-    for (OpOperand &weights : mix->getOpOperands()) {
-      Chain chain = {mix, collectScoreOps(weights, which != None)};
+    for (OpOperand &weights : output->getOpOperands()) {
+      Chain chain = {output, collectScoreOps(weights, which != None)};
       if (llvm::any_of(chain.ops, [&](auto *op) { return isTooDeep(op); }))
         continue;
       size_t before = chain.ops.size();
       if (which == All && before > 0)
-        addSideReductions(chain.ops, mix);
+        addSideReductions(chain.ops, output);
       if (before == 0 || (which == All && chain.ops.size() == before))
         continue;
       for (Operation *op : chain.ops)
         if (isa<axis::ReduceOp>(op))
           llvm::append_range(chain.statistics, op->getResults());
-      chain.ops.insert(mix);
+      chain.ops.insert(output);
       addIndexOps(chain);
       if (isOneKernel(chain, [&](Operation *op) { return chain.contains(op); }))
         return chain;
@@ -222,33 +223,34 @@ static void settle(std::vector<Chain> &chains) {
         else if (!llvm::all_of(op->getUses(), [&](OpOperand &use) {
                    return chained.contains(&use);
                  }))
-          chain.mix = nullptr;
+          chain.output = nullptr;
         if (isReduction && claimed.insert(op).second)
           llvm::append_range(chain.statistics, op->getResults());
       }
     }
-    llvm::erase_if(chains, [](const Chain &chain) { return !chain.mix; });
+    llvm::erase_if(chains, [](const Chain &chain) { return !chain.output; });
   }
 }
 
 std::vector<Chain> ChainFinder::find(Block &block) {
   std::vector<Chain> chains;
-  for (auto mix : block.getOps<axis::ContractOp>())
-    if (std::optional<Chain> chain = findChain(mix))
+  for (auto output : block.getOps<axis::ContractOp>())
+    if (std::optional<Chain> chain = findChain(output))
       chains.push_back(std::move(*chain));
   settle(chains);
 
   // A contraction cannot end one chain and start another. Reductions make the
   // better claim to it, and then the earlier chain does.
-  DenseSet<Operation *> mixes, scores;
+  DenseSet<Operation *> outputs, scores;
   for (bool reduces : {true, false}) {
     llvm::erase_if(chains, [&](const Chain &chain) {
       if (llvm::any_of(chain.ops, llvm::IsaPred<axis::ReduceOp>) != reduces)
         return false;
-      if (scores.contains(chain.mix) ||
-          llvm::any_of(chain.ops, [&](auto *op) { return mixes.contains(op); }))
+      if (scores.contains(chain.output) ||
+          llvm::any_of(chain.ops,
+                       [&](auto *op) { return outputs.contains(op); }))
         return true;
-      mixes.insert(chain.mix);
+      outputs.insert(chain.output);
       scores.insert_range(llvm::drop_end(chain.ops));
       return false;
     });
@@ -298,7 +300,7 @@ Plan partitionAroundChains(Block &block, SizeAnalysis &sizes,
       llvm::erase_if(chain.statistics, [&](Value value) {
         return !plan.writers.contains(value);
       });
-      Group *group = plan.writers.lookup(chain.mix->getResult(0));
+      Group *group = plan.writers.lookup(chain.output->getResult(0));
       return !group || !finder.isOneKernel(chain, [&](Operation *op) {
         return group->ops.contains(op);
       });

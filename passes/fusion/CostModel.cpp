@@ -5,8 +5,7 @@
 #include "dialects/axis/AxisOps.h"
 #include "dialects/kernel/KernelOps.h"
 #include "dialects/view/ViewOps.h"
-#include "passes/analysis/MatrixScan.h"
-#include "passes/analysis/Online.h"
+#include "passes/schedule/Schedules.h"
 
 #include "mlir/IR/TypeUtilities.h"
 
@@ -134,40 +133,28 @@ std::string CostModel::findOnlineFault(Formula &formula) const {
   std::optional<OnlineReduction> online = matchOnline(formula, refusal);
   if (!online)
     return refusal;
-  IndexAlgebra &algebra = formula.getAlgebra();
-  constexpr int64_t kMostProducts = 2, kPadding = 16;
+  if (Refusal refused = planOnline(*online, target))
+    return *refused;
   auto getLength = [&](ArrayRef<IndexExpr> ranges) {
-    return std::min(algebra.countPoints(ranges).getInterval().high,
-                    kLongestLine + 1);
+    return formula.getAlgebra().countPoints(ranges).getInterval().high;
   };
-  int64_t longest = getLength(online->columns), depths = 0;
-  int64_t widths = std::ssize(online->mixes) * (longest + kPadding);
-  for (const OnlineReduction::Product &score : online->scores) {
+  int64_t longest = getLength(online->columns);
+  for (const OnlineReduction::Product &score : online->scores)
     longest = std::max(longest, getLength(score.node->exprs));
-    depths += getLength(score.node->exprs) + kPadding;
-  }
-  int64_t queries =
-      target.isGpu() ? std::max<int64_t>(target.subgroupSize / 8, 4) : 64;
-  int64_t keys = target.isGpu() ? 8 : 128;
-  if (longest > kLongestLine || widths > kLongestLine + 2 * kPadding ||
-      std::ssize(online->scores) > kMostProducts ||
-      std::ssize(online->mixes) > kMostProducts ||
-      4 * (queries + keys) * (depths + widths) + 2048 > target.scratchBytes)
-    return "a tile of its factors is not known to fit on chip";
 
-  // Warpgroups, which are twice as fast, lack the registers for two wide mixes.
+  // Two wide outputs would miss wgmma, which is twice as fast as the next path.
   if (target.warpgroups && online->getNarrowType() &&
-      online->mixes.size() > 1 && getLength(online->columns) > 64)
-    return "each of its mixes is faster in a kernel of its own";
+      online->outputs.size() > 1 && getLength(online->columns) > 64)
+    return "each of its outputs is faster in a kernel of its own";
 
   // A CPU would pack the keys for too few queries.
   constexpr int64_t kFewestQueries = 4;
   if (!target.isGpu() &&
       getExtent(online->query).getInterval().high < kFewestQueries)
     return "it has too few rows for a tile";
-  if (!online->top && online->sums.empty() &&
-      algebra.countPoints(online->keys).getInterval().high < longest / 2)
-    return "its scores are smaller than their factors";
+  if (!online->rowMax && online->sums.empty() &&
+      getLength(online->keys) < longest / 2)
+    return "its scores are smaller than their operands";
   return "";
 }
 
@@ -239,12 +226,8 @@ std::string CostModel::findFault(Formula &formula) const {
   if (hasNestedReductions(formula))
     return findOnlineFault(formula);
   if (std::string refusal; hasLines(formula)) {
-    if (!target.isGpu())
-      return "only a GPU runs steps of matrix products in one kernel";
     std::optional<MatrixScan> scan = matchMatrixScan(formula, refusal);
-    return scan && !fitsOnChip(formula, *scan, target)
-               ? "the factors of its step are not known to fit on chip"
-               : refusal;
+    return scan ? planMatrixScan(formula, *scan, target).value_or("") : refusal;
   }
 
   int64_t summed = 0;

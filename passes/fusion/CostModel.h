@@ -21,8 +21,6 @@ public:
   /// The most pieces of run-time length that a kernel concatenates. Each needs
   /// the sum of the lengths before it, and a test at every element.
   static size_t getMaxRaggedPieces(const Target &target);
-  /// A tile of an online reduction holds whole lines of each factor and mix.
-  static constexpr int64_t kLongestLine = 256;
   /// With fewer uses of each element, a product only streams its factors.
   static constexpr double kFewestUses = 16;
 
@@ -51,7 +49,7 @@ public:
   }
 
   /// Whether a product that makes `reads` of the view `op` does better to have
-  /// it stored, since the copy engine can follow only one tensor's strides.
+  /// it stored, since TMA can follow only one tensor's strides.
   bool isWorthJoiningUp(mlir::Operation *op, double reads);
 
   /// Whether the map `op` has one operand, and a result of fewer bytes.

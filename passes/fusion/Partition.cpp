@@ -283,7 +283,8 @@ bool Partitioner::joinChains(Operation *op) {
   }
   for (const Chain *chain : chains) {
     for (Value result : op->getResults()) {
-      if ((op == chain->mix || llvm::is_contained(chain->statistics, result)) &&
+      if ((op == chain->output ||
+           llvm::is_contained(chain->statistics, result)) &&
           !waysOf[result].empty()) {
         groupOf[chain]->roots.push_back(result);
         plan.writers[result] = groupOf[chain];

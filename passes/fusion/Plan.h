@@ -44,9 +44,9 @@ struct Plan {
 /// The ops of an `OnlineReduction`. No two of its reductions have a formula by
 /// themselves, so it cannot come about by merging.
 struct Chain {
-  /// The contraction that ends it.
-  mlir::Operation *mix;
-  /// The ops from the scores to the mix, in order.
+  /// The contraction that ends it: P·V, in attention.
+  mlir::Operation *output;
+  /// The ops from the scores to that contraction, in order.
   llvm::SmallSetVector<mlir::Operation *, 16> ops;
   /// Other ops that it computes for itself, whether or not they are stored.
   llvm::SmallSetVector<mlir::Operation *, 16> copies = {};

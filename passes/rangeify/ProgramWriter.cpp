@@ -293,7 +293,7 @@ void ProgramWriter::reportSources() {
     kernel::ReportAttr report = kernel.getReportAttr();
     kernel.setReportAttr(kernel::ReportAttr::get(
         report.getContext(), prologue.getArrayAttr(all.getArrayRef()),
-        report.getFormula(), report.getBytes(), report.getBoundary(), {}));
+        report.getFormula(), report.getBytes(), report.getBoundary(), {}, {}));
   }
 }
 

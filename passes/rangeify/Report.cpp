@@ -211,7 +211,7 @@ kernel::ReportAttr makeReport(kernel::RegionOp region, const Formula &formula,
       builder.getContext(), builder.getArrayAttr({}),
       builder.getStringAttr(FormulaPrinter(formula, sizes, getName).print()),
       builder.getStringAttr(sizes.describe(countBytes(formula, sizes))),
-      builder.getStringAttr(region.getBoundary().value_or("")), {});
+      builder.getStringAttr(region.getBoundary().value_or("")), {}, {});
 }
 
 } // namespace frit

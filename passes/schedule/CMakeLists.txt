@@ -1,16 +1,22 @@
 frit_passes(Schedule)
 
 frit_library(FritSchedule
-  SOURCES Accesses.cpp Accumulator.cpp Contraction.cpp CpuOnline.cpp
-          CpuProduct.cpp CpuRows.cpp CpuTiles.cpp EmitAccesses.cpp Emitter.cpp
-          Evaluator.cpp FragmentProducts.cpp GpuOnline.cpp GpuProduct.cpp
-          GpuRows.cpp GpuTiles.cpp IndexEmitter.cpp KeptKeys.cpp Launches.cpp
-          Map.cpp MatrixScan.cpp MatrixUnitOnline.cpp MatrixUnitProduct.cpp
-          OnlineRows.cpp Panels.cpp ReadKernel.cpp Reduction.cpp
-          RegisterOnline.cpp RegisterProduct.cpp Scan.cpp Scatter.cpp
-          Schedule.cpp SetTarget.cpp SplitSums.cpp StagedFactor.cpp
-          StagedStreams.cpp StepTotals.cpp Tiles.cpp Totals.cpp Transpose.cpp
-          Turns.cpp
-          WarpgroupOnline.cpp WarpgroupProduct.cpp Warpgroups.cpp
+  SOURCES Launches.cpp ReadKernel.cpp Schedule.cpp SetTarget.cpp
+          emit/Accesses.cpp emit/EmitAccesses.cpp emit/Emitter.cpp
+          emit/Evaluator.cpp emit/IndexEmitter.cpp emit/ResumableLoop.cpp
+          map/Map.cpp map/Transpose.cpp
+          online/CpuOnline.cpp online/GpuOnline.cpp online/HopperOnline.cpp
+          online/KeptKeys.cpp online/OnlineRows.cpp online/SplitKeys.cpp
+          product/CpuProduct.cpp product/GpuProduct.cpp
+          product/HopperProduct.cpp product/Product.cpp product/SplitDepth.cpp
+          rows/CpuRows.cpp rows/GpuRows.cpp rows/Reduction.cpp
+          rows/StagedStreams.cpp rows/Totals.cpp
+          scan/MatrixScan.cpp scan/Scan.cpp scan/StepTotals.cpp
+          scatter/Scatter.cpp
+          tiles/Accumulator.cpp tiles/Stage.cpp tiles/Tile.cpp
+          tiles/cpu/Packing.cpp
+          tiles/gpu/FmaMultiplier.cpp tiles/gpu/MmaMultiplier.cpp
+          tiles/hopper/Tma.cpp tiles/hopper/Warpgroups.cpp
+          tiles/hopper/WgmmaMultiplier.cpp
   LINK FritAnalysis MLIRMathDialect MLIRPass MLIRSCFDialect MLIRTransforms
        MLIRVectorDialect)

@@ -1,4 +1,4 @@
-// Turns a program's calls into launches.
+// ResumableLoop a program's calls into launches.
 
 #include "passes/schedule/Launches.h"
 
@@ -84,9 +84,9 @@ static void launch(kernel::CallOp call, ArrayRef<Variant> candidates,
       for (const TensorMap &map : work.maps)
         arguments.push_back(createMap(builder, call, map, write));
       OpBuilder place = builder;
-      if (work.turns) {
+      if (work.launches) {
         auto loop = scf::ForOp::create(builder, loc, constant(0),
-                                       write(work.turns), constant(1));
+                                       write(work.launches), constant(1));
         place.setInsertionPointToStart(loop.getBody());
         arguments.push_back(loop.getInductionVar());
       }

@@ -3,8 +3,8 @@
 #ifndef FRIT_PASSES_SCHEDULE_LAUNCHES_H
 #define FRIT_PASSES_SCHEDULE_LAUNCHES_H
 
-#include "passes/schedule/Emitter.h"
 #include "passes/schedule/ReadKernel.h"
+#include "passes/schedule/emit/Emitter.h"
 
 #include "llvm/ADT/StringMap.h"
 

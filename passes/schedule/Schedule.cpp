@@ -1,12 +1,12 @@
 // Gives each kernel its variants, and each variant its schedule.
 
-#include "passes/schedule/Accesses.h"
-#include "passes/schedule/Contraction.h"
 #include "passes/schedule/Launches.h"
 #include "passes/schedule/Passes.h"
 #include "passes/schedule/ReadKernel.h"
 #include "passes/schedule/Schedules.h"
-#include "passes/schedule/StepTotals.h"
+#include "passes/schedule/emit/Accesses.h"
+#include "passes/schedule/product/Product.h"
+#include "passes/schedule/scan/StepTotals.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -152,8 +152,8 @@ void Scheduler::addEntry(Variant &variant, Sizes assumed, kernel::FuncOp kernel,
   variant.required.append(work.required);
   llvm::append_range(variant.bounds, emitter.indices.getAssumedBounds());
 
-  if (!work.maps.empty())
-    name += " on warpgroups";
+  if (!emitter.instruction.empty())
+    name += " on " + emitter.instruction;
   if (emitter.hasFewResults)
     name += " (the variant for few results)";
   else if (assumed == Sizes::Deep)
@@ -166,7 +166,10 @@ void Scheduler::addEntry(Variant &variant, Sizes assumed, kernel::FuncOp kernel,
     entry.setReportAttr(kernel::ReportAttr::get(
         report.getContext(), report.getSources(), report.getFormula(),
         report.getBytes(), report.getBoundary(),
-        emitter.builder.getStringAttr(name)));
+        emitter.builder.getStringAttr(name),
+        emitter.missed.empty()
+            ? StringAttr()
+            : emitter.builder.getStringAttr(emitter.missed)));
   IRRewriter rewriter(kernel.getContext());
   DominanceInfo dominance;
   eliminateCommonSubExpressions(rewriter, dominance, entry);
@@ -249,7 +252,7 @@ void Scheduler::addDeepProduct(Variant &variant, kernel::FuncOp kernel,
   product->isDeep = true;
   variant.required = {excess};
   addEntry(variant, Sizes::Deep, kernel, formula, [&](Evaluator &evaluator) {
-    scheduleContractionOnGpu(evaluator, *product);
+    scheduleProductOnGpu(evaluator, *product);
     return StringRef("contraction");
   });
 }
@@ -274,8 +277,8 @@ FailureOr<Variant> Scheduler::makeVariant(kernel::FuncOp kernel,
     addDeepProduct(variant, kernel, *formula);
     return variant;
   }
-  // A short online kernel gains less from whole vectors of keys than it would
-  // lose for other lengths.
+  // The variant for a short online kernel assumes no multiples: it gains little
+  // from whole vectors of keys, and should serve all other lengths too.
   bool isSmall = assumed == Sizes::AlignedAndSmall;
   if (assumed != Sizes::Any && !(isSmall && hasNestedReductions(*formula))) {
     SmallVector<IndexExpr> aligning = findAligningSymbols(*formula, kAligned);
@@ -292,11 +295,11 @@ FailureOr<Variant> Scheduler::makeVariant(kernel::FuncOp kernel,
   std::optional<MatrixScan> scan;
   std::string refusal = findFaultInTotals(*formula, target);
   if (hasLines(*formula)) {
-    scan = matchMatrixScan(*formula, refusal);
-    if (scan && !fitsOnChip(*formula, *scan, target))
-      refusal = "its lines do not fit on a GPU's chip";
+    if ((scan = matchMatrixScan(*formula, refusal)))
+      refusal = planMatrixScan(*formula, *scan, target).value_or(refusal);
   } else if (hasNestedReductions(*formula)) {
-    online = matchOnline(*formula, refusal);
+    if ((online = matchOnline(*formula, refusal)))
+      refusal = planOnline(*online, target).value_or(refusal);
   }
   if (!refusal.empty())
     return emitError(kernel.getLoc(), "this kernel has no schedule: ")
@@ -312,9 +315,9 @@ FailureOr<Variant> Scheduler::makeVariant(kernel::FuncOp kernel,
              scheduleOnline(evaluator, *online);
              return "online";
            });
-  if (auto sequel = variant.entries.front().second.sequel)
+  if (auto secondLaunch = variant.entries.front().second.secondLaunch)
     addEntry(variant, assumed, kernel, *formula, [&](Evaluator &evaluator) {
-      sequel(evaluator, evaluator.emitter.addPartials(/*written=*/false));
+      secondLaunch(evaluator, evaluator.emitter.addPartials(/*written=*/false));
       return StringRef("partial results");
     });
 

@@ -3,16 +3,20 @@
 // Each launches the entry that the evaluator's emitter is writing, and performs
 // the formula's stores in it. A function that returns a bool does nothing, and
 // says so, if the kernel is not of its kind; `forced` waives the conditions
-// that are only about speed.
+// that are only about speed. A schedule that has limits has a `plan` function,
+// which fusion asks before it makes such a kernel.
 
 #ifndef FRIT_PASSES_SCHEDULE_SCHEDULES_H
 #define FRIT_PASSES_SCHEDULE_SCHEDULES_H
 
+#include "dialects/kernel/Target.h"
 #include "passes/analysis/MatrixScan.h"
 #include "passes/analysis/Online.h"
-#include "passes/schedule/Evaluator.h"
+#include "passes/schedule/Refusal.h"
 
 namespace frit {
+
+class Evaluator;
 
 /// For a kernel with no loops within its rows.
 void scheduleMap(Evaluator &evaluator);
@@ -40,7 +44,9 @@ void scheduleSumsOfParts(Evaluator &evaluator, const Ranges &rows,
 /// For a kernel whose rows take steps and carry states.
 void scheduleScan(Evaluator &evaluator, std::optional<bool> byColumns);
 
-/// On a GPU: for a scan of matrix products that fits on chip.
+/// For a scan of matrix products.
+Refusal planMatrixScan(const Formula &formula, const MatrixScan &scan,
+                       const Target &target);
 void scheduleMatrixScan(Evaluator &evaluator, const MatrixScan &scan);
 
 /// For a kernel whose steps write at indices from data.
@@ -49,7 +55,10 @@ bool scheduleScatter(Evaluator &evaluator);
 /// For one contraction with an epilogue, unless an operand is a mere vector.
 bool scheduleContraction(Evaluator &evaluator);
 
-/// For reductions over the results of contractions.
+/// For reductions over the results of contractions. A tile holds the whole
+/// depth of each score, and the columns of all outputs.
+constexpr int64_t kLongestOnlineSide = 256;
+Refusal planOnline(const OnlineReduction &online, const Target &target);
 void scheduleOnline(Evaluator &evaluator, const OnlineReduction &online);
 
 } // namespace frit

@@ -33,7 +33,7 @@ bool prefersChunks(fused::GatedDeltaNetOp op, const Target &target) {
   auto key = cast<RankedTensorType>(op.getKey().getType());
   Type type = key.getElementType();
   // A Vulkan device has too little scratch for a chunk's factors.
-  return target.kind == Target::Cuda && target.multipliesPatches(type) &&
+  return target.kind == Target::Cuda && target.chainsMma(type) &&
          getElementTypeOrSelf(op.getQuery()) == type &&
          getElementTypeOrSelf(op.getValue()) == type &&
          getElementTypeOrSelf(op->getResult(0)) == type &&

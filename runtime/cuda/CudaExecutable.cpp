@@ -93,7 +93,7 @@ static Status encode(const TensorMap &map, EncodedMap &encoded) {
                    kTensorMapUint16, map.rank, address, map.sizes,
                    map.strideBytes, map.box, kEveryElement, /*interleave=*/0,
                    kTensorMapSwizzle128, kTensorMapPromote128, /*fill=*/0),
-               "describe a tensor to the copy engine");
+               "describe a tensor to TMA");
 }
 
 Status CudaExecutable::enqueue(const Launch &launch, Stream stream,

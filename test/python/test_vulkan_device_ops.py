@@ -43,7 +43,7 @@ def abilities(vulkan):
 def test_scratch_is_written_in_one_size_and_read_in_another(vulkan, dtype, wide_write):
     bytes = np.dtype(DTYPES[dtype]).itemsize
     lanes = 16 // bytes
-    size, scratch = THREADS * lanes, f"<{dtype}, scratch>"
+    size, scratch = THREADS * lanes, f"<{dtype}, shared>"
 
     def copy(source, source_type, target, target_type, wide):
         step, what = (lanes, f"vector<{lanes}x{dtype}>") if wide else (1, dtype)
@@ -60,7 +60,7 @@ def test_scratch_is_written_in_one_size_and_read_in_another(vulkan, dtype, wide_
       %threads = arith.constant {THREADS} : i32
       %count1 = arith.constant {size} : i32
       %count{lanes} = arith.constant {THREADS} : i32
-      %s = kernel.scratch {size} : !kernel.buffer{scratch}
+      %s = kernel.shared {size} : !kernel.buffer{scratch}
       {copy("%x", f"<{dtype}>", "%s", scratch, wide_write)}
       kernel.barrier
       {copy("%s", scratch, "%y", f"<{dtype}>", not wide_write)}"""
@@ -120,24 +120,24 @@ def test_a_product_of_fragments(vulkan, abilities, transposed):
     constants = [f"%c{n} = arith.constant {n} : i32" for n in (0, 1, 2, 4, 8, 16)]
     body = f"""
       {" ".join(constants)}
-      %tile = kernel.scratch 512 : !kernel.buffer<f16, scratch>
-      %sums = kernel.scratch 256 : !kernel.buffer<f32, scratch>
+      %tile = kernel.shared 512 : !kernel.buffer<f16, shared>
+      %sums = kernel.shared 256 : !kernel.buffer<f32, shared>
       %eights = arith.muli %t, %c8 : i32
       %v = kernel.read %x[%eights : i32] align 16 : <f16> -> vector<8xf16>
-      kernel.write %v, %tile[%eights : i32] align 16 : vector<8xf16> -> <f16, scratch>
+      kernel.write %v, %tile[%eights : i32] align 16 : vector<8xf16> -> <f16, shared>
       kernel.barrier
       %zero = kernel.fragment_zero : {total}
       %sum = scf.for %k = %c0 to %c2 step %c1 iter_args(%c = %zero) -> {total} : i32 {{
-        %a = kernel.fragment_read %tile[%c0] stride 32 : <f16, scratch> -> {lhs}
+        %a = kernel.fragment_read %tile[%c0] stride 32 : <f16, shared> -> {lhs}
         %b = kernel.fragment_read %tile[%c16] stride 32 {"transposed" * transposed}
-            : <f16, scratch> -> {rhs}
-        %d = kernel.fragment_multiply %a, %b, %c : {lhs}, {rhs}, {total}
+            : <f16, shared> -> {rhs}
+        %d = kernel.mma %a, %b, %c : {lhs}, {rhs}, {total}
         scf.yield %d : {total}
       }}
-      kernel.fragment_write %sum, %sums[%c0] stride 16 : {total} -> <f32, scratch>
+      kernel.fragment_write %sum, %sums[%c0] stride 16 : {total} -> <f32, shared>
       kernel.barrier
       %fours = arith.muli %t, %c4 : i32
-      %wide = kernel.read %sums[%fours : i32] align 16 : <f32, scratch> -> vector<4xf32>
+      %wide = kernel.read %sums[%fours : i32] align 16 : <f32, shared> -> vector<4xf32>
       %w = arith.truncf %wide : vector<4xf32> to vector<4xf16>
       kernel.write %w, %y[%fours : i32] align 8 : vector<4xf16> -> <f16>"""
     text = program(body, "f16", 512)

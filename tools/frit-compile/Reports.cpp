@@ -22,10 +22,12 @@ void printJsonReport(raw_ostream &stream, const FritModuleInfo &module) {
        ArrayRef(module.functions, module.numFunctions)) {
     json::Array kernels;
     for (const FritKernelInfo &kernel :
-         ArrayRef(function.kernels, function.numKernels))
+         ArrayRef(function.kernels, function.numKernels)) {
+      auto [schedule, missed] = StringRef(kernel.schedule).split('\n');
       kernels.push_back(json::Object{
           {"name", toUtf8(kernel.name)},
-          {"schedule", kernel.schedule},
+          {"schedule", schedule},
+          {"missed", missed},
           {"ops", json::Array(llvm::map_to_vector(
                       ArrayRef(kernel.ops, kernel.numOps), toUtf8))},
           {"formula", toUtf8(kernel.formula)},
@@ -33,6 +35,7 @@ void printJsonReport(raw_ostream &stream, const FritModuleInfo &module) {
           {"boundary", toUtf8(kernel.boundary)},
           {"threads", kernel.threads},
           {"scratch_bytes", kernel.scratchBytes}});
+    }
     functions.push_back(json::Object{{"name", toUtf8(function.name)},
                                      {"kernels", std::move(kernels)}});
   }

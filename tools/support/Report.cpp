@@ -32,7 +32,8 @@ void printReport(raw_ostream &stream, const FritFunctionInfo &function,
                     function.numKernels == 1 ? "" : "s");
   for (auto [i, kernel] :
        enumerate(ArrayRef(function.kernels, function.numKernels))) {
-    stream << formatv("  kernel {0}: {1}", kernel.name, kernel.schedule);
+    auto [schedule, missed] = StringRef(kernel.schedule).split('\n');
+    stream << formatv("  kernel {0}: {1}", kernel.name, schedule);
     if (kernel.threads > 1)
       stream << formatv(", {0} threads", kernel.threads);
     if (kernel.scratchBytes > 0)
@@ -45,6 +46,7 @@ void printReport(raw_ostream &stream, const FritFunctionInfo &function,
     printField(stream, "formula:", kernel.formula);
     printField(stream, "bytes:", kernel.bytes);
     printField(stream, "ends:", kernel.boundary);
+    printField(stream, "missed:", missed);
     if (!seconds.empty())
       printField(stream, "time:",
                  seconds[i] > 0 ? formatTime(seconds[i]) : "not launched");

@@ -45,6 +45,8 @@ class Kernel:
     boundary: str
     threads: int
     scratch_bytes: int
+    #: The fastest path that the schedule could not take, and why; or empty.
+    missed: str = ""
 
     def __str__(self) -> str:
         rows = {
@@ -52,6 +54,7 @@ class Kernel:
             "formula": self.formula,
             "bytes": self.bytes,
             "boundary": self.boundary,
+            "missed": self.missed,
         }
         lines = [f"  {label:<9}{text}" for label, text in rows.items() if text]
         return "\n".join([f"{self.name} ({self.schedule})", *lines])
@@ -74,9 +77,11 @@ def read_parameter(info: ParameterInfo) -> Parameter:
 
 
 def read_kernel(info: KernelInfo) -> Kernel:
+    schedule, _, missed = decode(info.schedule).partition("\n")
     return Kernel(
         name=decode(info.name),
-        schedule=decode(info.schedule),
+        schedule=schedule,
+        missed=missed,
         ops=tuple(decode(op) for op in info.ops[: info.num_ops]),
         formula=decode(info.formula),
         bytes=decode(info.bytes),

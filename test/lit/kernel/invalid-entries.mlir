@@ -14,22 +14,22 @@ kernel.entry private @f() attributes {threads = 1, span = 0 : i32}
 kernel.entry @f(%on: i1) attributes {threads = 1} {
   scf.if %on {
     // expected-error @below {{must stand directly in a 'kernel.entry'}}
-    %0 = kernel.scratch 4 : <f32, scratch>
+    %0 = kernel.shared 4 : <f32, shared>
   }
 }
 
 // -----
 
 kernel.entry @f() attributes {threads = 1} {
-  // expected-error @below {{must give a scratch buffer that is not empty}}
-  %0 = kernel.scratch 0 : <f32, scratch>
+  // expected-error @below {{must give a shared buffer that is not empty}}
+  %0 = kernel.shared 0 : <f32, shared>
 }
 
 // -----
 
 kernel.entry @f() attributes {threads = 1} {
-  // expected-error @below {{must give a scratch buffer that is not empty}}
-  %0 = kernel.scratch 4 : <f32>
+  // expected-error @below {{must give a shared buffer that is not empty}}
+  %0 = kernel.shared 4 : <f32>
 }
 
 // -----
@@ -81,7 +81,7 @@ kernel.entry @f() attributes {threads = 1} {
   %a = kernel.fragment_zero : <lhs, f16>
   %c = kernel.fragment_zero : <sum, f32>
   // expected-error @below {{needs an lhs and an rhs of one type, and a sum}}
-  %0 = kernel.fragment_multiply %a, %a, %c : <lhs, f16>, <lhs, f16>, <sum, f32>
+  %0 = kernel.mma %a, %a, %c : <lhs, f16>, <lhs, f16>, <sum, f32>
 }
 
 // -----
@@ -91,5 +91,5 @@ kernel.entry @f() attributes {threads = 1} {
   %b = kernel.fragment_zero : <rhs, bf16>
   %c = kernel.fragment_zero : <sum, f32>
   // expected-error @below {{needs an lhs and an rhs of one type, and a sum}}
-  %0 = kernel.fragment_multiply %a, %b, %c : <lhs, f16>, <rhs, bf16>, <sum, f32>
+  %0 = kernel.mma %a, %b, %c : <lhs, f16>, <rhs, bf16>, <sum, f32>
 }

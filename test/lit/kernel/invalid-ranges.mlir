@@ -6,8 +6,8 @@ kernel.entry private @f(!kernel.buffer<i1>) attributes {threads = 1}
 
 // -----
 
-// expected-error @below {{expected 'scratch'}}
-kernel.entry private @f(!kernel.buffer<f32, shared>) attributes {threads = 1}
+// expected-error @below {{expected 'shared'}}
+kernel.entry private @f(!kernel.buffer<f32, local>) attributes {threads = 1}
 
 // -----
 
@@ -35,8 +35,8 @@ kernel.func @f(%x: tensor<8xf32>) {
 
 // -----
 
-// expected-error @below {{takes device buffers and scalars, found '!kernel.buffer<f32, scratch>'}}
-kernel.func @f(%x: !kernel.buffer<f32, scratch>) {
+// expected-error @below {{takes device buffers and scalars, found '!kernel.buffer<f32, shared>'}}
+kernel.func @f(%x: !kernel.buffer<f32, shared>) {
   kernel.parallel () {}
 }
 
@@ -222,8 +222,8 @@ kernel.func @f(%x: !kernel.buffer<f32>, %v: f32) {
 
 kernel.func @f(%x: !kernel.buffer<f32>, %v: f32) {
   kernel.parallel (%i < 4) {
-    // expected-error @below {{must yield one element of the scratch buffer that it gives}}
-    %s = kernel.state () -> !kernel.buffer<i32, scratch> {
+    // expected-error @below {{must yield one element of the shared buffer that it gives}}
+    %s = kernel.state () -> !kernel.buffer<i32, shared> {
       kernel.yield %v : f32
     }
   }

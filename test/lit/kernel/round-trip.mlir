@@ -51,17 +51,17 @@ kernel.func @clamp(%status: !kernel.buffer<i32>, %at: i64) {
 }
 
 // CHECK-LABEL: kernel.func @steps
-// CHECK: %[[STATE:.*]] = kernel.state () -> !kernel.buffer<f32, scratch> {
+// CHECK: %[[STATE:.*]] = kernel.state () -> !kernel.buffer<f32, shared> {
 // CHECK: kernel.scan (%[[T:.*]] < 100) {
-// CHECK-NEXT: %[[V:.*]] = kernel.load %[[STATE]][0] : <f32, scratch>
+// CHECK-NEXT: %[[V:.*]] = kernel.load %[[STATE]][0] : <f32, shared>
 // CHECK-NEXT: kernel.store max %[[V]], %{{.*}}[%[[T]] mod 3] : <f32>
 kernel.func @steps(%y: !kernel.buffer<f32>, %first: f32) {
   kernel.parallel () {
-    %state = kernel.state () -> !kernel.buffer<f32, scratch> {
+    %state = kernel.state () -> !kernel.buffer<f32, shared> {
       kernel.yield %first : f32
     }
     kernel.scan (%t < 100) {
-      %0 = kernel.load %state[0] : <f32, scratch>
+      %0 = kernel.load %state[0] : <f32, shared>
       kernel.store max %0, %y[%t mod 3] : <f32>
     }
   }
@@ -76,7 +76,7 @@ kernel.func @steps(%y: !kernel.buffer<f32>, %first: f32) {
 // CHECK-NEXT: kernel.prefetch %{{.*}}[%[[T]] : i32] : <f32>
 // CHECK-NEXT: kernel.shuffle %[[T]] xor 4 : i32
 // CHECK-NEXT: kernel.barrier{{$}}
-// CHECK-NEXT: kernel.barrier subgroup
+// CHECK-NEXT: kernel.barrier warp
 kernel.entry @accesses(%x: !kernel.buffer<f32>, %y: !kernel.buffer<f32> {kernel.written}, %on: i1)
     attributes {threads = 64} {
   %b = kernel.block_id
@@ -86,31 +86,31 @@ kernel.entry @accesses(%x: !kernel.buffer<f32>, %y: !kernel.buffer<f32> {kernel.
   kernel.prefetch %x[%t : i32] : <f32>
   %other = kernel.shuffle %t xor 4 : i32
   kernel.barrier
-  kernel.barrier subgroup
+  kernel.barrier warp
 }
 
 // CHECK-LABEL: kernel.entry @fragments
-// CHECK-NEXT: %[[TILE:.*]] = kernel.scratch 256 : <f16, scratch>
-// CHECK-NEXT: kernel.scratch 256 : <f32, scratch>
-// CHECK-NEXT: kernel.copy_async %{{.*}}[%[[AT:.*]] : i32] to %[[TILE]][%[[AT]]] if %{{.*}} : <f16> -> <f16, scratch>
-// CHECK-NEXT: kernel.commit_copies
-// CHECK-NEXT: kernel.await_copies but 0
-// CHECK-NEXT: kernel.fragment_read %[[TILE]][%[[AT]]] stride 16 : <f16, scratch> -> <lhs, f16>
-// CHECK-NEXT: kernel.fragment_read %[[TILE]][%[[AT]]] stride 16 transposed : <f16, scratch> -> <rhs, f16>
+// CHECK-NEXT: %[[TILE:.*]] = kernel.shared 256 : <f16, shared>
+// CHECK-NEXT: kernel.shared 256 : <f32, shared>
+// CHECK-NEXT: kernel.cp_async %{{.*}}[%[[AT:.*]] : i32] to %[[TILE]][%[[AT]]] if %{{.*}} : <f16> -> <f16, shared>
+// CHECK-NEXT: kernel.cp_async_commit
+// CHECK-NEXT: kernel.cp_async_wait pending 0
+// CHECK-NEXT: kernel.fragment_read %[[TILE]][%[[AT]]] stride 16 : <f16, shared> -> <lhs, f16>
+// CHECK-NEXT: kernel.fragment_read %[[TILE]][%[[AT]]] stride 16 transposed : <f16, shared> -> <rhs, f16>
 // CHECK-NEXT: kernel.fragment_zero : <sum, f32>
-// CHECK-NEXT: kernel.fragment_multiply {{.*}} : <lhs, f16>, <rhs, f16>, <sum, f32>
-// CHECK-NEXT: kernel.fragment_write {{.*}} stride 16 : <sum, f32> -> <f32, scratch>
+// CHECK-NEXT: kernel.mma {{.*}} : <lhs, f16>, <rhs, f16>, <sum, f32>
+// CHECK-NEXT: kernel.fragment_write {{.*}} stride 16 : <sum, f32> -> <f32, shared>
 kernel.entry @fragments(%x: !kernel.buffer<f16>, %at: i32, %on: i1) attributes {threads = 32} {
-  %tile = kernel.scratch 256 : <f16, scratch>
-  %sums = kernel.scratch 256 : <f32, scratch>
-  kernel.copy_async %x[%at : i32] to %tile[%at] if %on : <f16> -> <f16, scratch>
-  kernel.commit_copies
-  kernel.await_copies but 0
-  %a = kernel.fragment_read %tile[%at] stride 16 : <f16, scratch> -> <lhs, f16>
-  %b = kernel.fragment_read %tile[%at] stride 16 transposed : <f16, scratch> -> <rhs, f16>
+  %tile = kernel.shared 256 : <f16, shared>
+  %sums = kernel.shared 256 : <f32, shared>
+  kernel.cp_async %x[%at : i32] to %tile[%at] if %on : <f16> -> <f16, shared>
+  kernel.cp_async_commit
+  kernel.cp_async_wait pending 0
+  %a = kernel.fragment_read %tile[%at] stride 16 : <f16, shared> -> <lhs, f16>
+  %b = kernel.fragment_read %tile[%at] stride 16 transposed : <f16, shared> -> <rhs, f16>
   %zero = kernel.fragment_zero : <sum, f32>
-  %c = kernel.fragment_multiply %a, %b, %zero : <lhs, f16>, <rhs, f16>, <sum, f32>
-  kernel.fragment_write %c, %sums[%at] stride 16 : <sum, f32> -> <f32, scratch>
+  %c = kernel.mma %a, %b, %zero : <lhs, f16>, <rhs, f16>, <sum, f32>
+  kernel.fragment_write %c, %sums[%at] stride 16 : <sum, f32> -> <f32, shared>
 }
 
 // CHECK-LABEL: kernel.program @host

@@ -13,10 +13,10 @@ module attributes {kernel.target = "cpu:x86-64-v3"} {
 // CHECK: llvm.trunc %[[SLOT]] : i64 to i32
 kernel.entry @convention(%x: !kernel.buffer<f32>, %y: !kernel.buffer<f32> {kernel.written}, %s: f32)
     attributes {threads = 1} {
-  %a = kernel.scratch 17 : <f32, scratch>
-  %b = kernel.scratch 3 : <f32, scratch>
+  %a = kernel.shared 17 : <f32, shared>
+  %b = kernel.shared 3 : <f32, shared>
   %i = kernel.block_id
-  kernel.write %s, %b[%i : i32] align 4 : f32 -> <f32, scratch>
+  kernel.write %s, %b[%i : i32] align 4 : f32 -> <f32, shared>
 }
 
 // CHECK-LABEL: llvm.func internal @lane_masks.body

@@ -42,8 +42,8 @@ module attributes {kernel.target = "cpu"} {
 // -----
 
 module attributes {kernel.target = "cpu,scratch_bytes=4096"} {
-  // expected-error @below {{the kernel needs 4160 bytes of scratch, but the target has 4096}}
+  // expected-error @below {{the kernel needs 4160 bytes of shared memory, but the target has 4096}}
   kernel.entry @greedy() attributes {threads = 1} {
-    %0 = kernel.scratch 1025 : <f32, scratch>
+    %0 = kernel.shared 1025 : <f32, shared>
   }
 }

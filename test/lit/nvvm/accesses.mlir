@@ -11,10 +11,10 @@ module attributes {kernel.target = "cuda:sm_80"} {
 // CHECK: llvm.bitcast %[[BITS]] : i32 to f32
 kernel.entry @signature(%x: !kernel.buffer<f32>, %y: !kernel.buffer<f32> {kernel.written}, %s: f32)
     attributes {threads = 128} {
-  %a = kernel.scratch 17 : <f32, scratch>
-  %b = kernel.scratch 3 : <f32, scratch>
+  %a = kernel.shared 17 : <f32, shared>
+  %b = kernel.shared 3 : <f32, shared>
   %t = kernel.thread_id
-  kernel.write %s, %b[%t : i32] align 4 : f32 -> <f32, scratch>
+  kernel.write %s, %b[%t : i32] align 4 : f32 -> <f32, shared>
 }
 
 // CHECK-LABEL: llvm.func @whole
@@ -41,8 +41,8 @@ kernel.entry @masked(%x: !kernel.buffer<bf16>, %y: !kernel.buffer<bf16> {kernel.
 // CHECK: llvm.inline_asm has_side_effects "@$2 ld.shared.b8 $0, [$1];", "=h,r,b,0,~{memory}"
 kernel.entry @masked_byte_of_scratch(%y: !kernel.buffer<i8> {kernel.written}, %i: i32, %m: i1)
     attributes {threads = 32} {
-  %s = kernel.scratch 32 : <i8, scratch>
-  %0 = kernel.read %s[%i : i32] if %m : i1 align 1 : <i8, scratch> -> i8
+  %s = kernel.shared 32 : <i8, shared>
+  %0 = kernel.read %s[%i : i32] if %m : i1 align 1 : <i8, shared> -> i8
   kernel.write %0, %y[%i : i32] if %m : i1 align 1 : i8 -> <i8>
 }
 }

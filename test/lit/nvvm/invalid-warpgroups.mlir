@@ -2,15 +2,15 @@
 
 kernel.entry @on_ampere() attributes {threads = 128} {
   // expected-error @+1 {{needs a target with warpgroups, found 'cuda:sm_80'}}
-  kernel.publish
+  kernel.fence_proxy_async
 }
 
 // -----
 
 kernel.entry @ragged_depth(%at: i32) attributes {threads = 128} {
-  %panels = kernel.scratch 4096 panels : <f16, scratch>
+  %panels = kernel.shared 4096 swizzled : <f16, shared>
   // expected-error @+1 {{needs a depth that is a multiple of 16, and either an lhs or a quarter as many pairs, found 24 and 0}}
-  %sums:4 = kernel.multiply_panels %panels[%at] : !kernel.buffer<f16, scratch> by %panels[%at] : <f16, scratch>
+  %sums:4 = kernel.wgmma %panels[%at] : !kernel.buffer<f16, shared> by %panels[%at] : <f16, shared>
       {depth = 24 : i32, lhs_pitch = 0 : i32, rhs_pitch = 0 : i32} -> f32, f32, f32, f32
 }
 

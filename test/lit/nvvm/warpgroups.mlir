@@ -40,7 +40,7 @@ func.func @attention(%q: !heads, %k: !heads, %v: !heads) -> !heads {
   return %y : !heads
 }
 
-// The copy engine cannot start a row at an odd address.
+// TMA cannot start a row at an odd address.
 // CHECK-LABEL: .entry odd
 // CHECK-NOT: wgmma
 // CHECK: mma.sync.aligned.m16n8k16

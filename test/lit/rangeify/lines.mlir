@@ -9,7 +9,7 @@
 // CHECK-NEXT: kernel.load %[[STATE]]
 // CHECK: kernel.contract
 // CHECK: kernel.load %[[LINE]]
-// UNITS: kernel.fragment_multiply
+// UNITS: kernel.mma
 func.func @rnn(%x: tensor<9x32x64xbf16>, %w: tensor<64x64xbf16>, %h: tensor<32x64xbf16>)
     -> tensor<32x64xbf16> {
   %last = axis.scan axis 0 (%now = %x) init (%old = %h)

@@ -29,7 +29,7 @@ func.func @a_transpose_gathers_nothing(%x: tensor<256x256xf32>) -> tensor<256x25
 }
 
 // CHECK: kernel.entry @a_product_is_packed_0
-// CHECK: kernel.write {{.*}} : vector<[[#LANES]]xf32> -> <f32, scratch>
+// CHECK: kernel.write {{.*}} : vector<[[#LANES]]xf32> -> <f32, shared>
 // CHECK: scf.for {{.*}} iter_args
 // CHECK-COUNT-8: math.fma {{.*}} : vector<[[#LANES]]xf32>
 func.func @a_product_is_packed(%x: tensor<512x512xf32>, %w: tensor<512x512xf32>) -> tensor<512x512xf32> {

@@ -4,12 +4,12 @@
 // RUN: frit-opt %s --frit-to-vulkan='arch=desktop stop-after=schedule' | FileCheck %s --implicit-check-not=kernel.fragment
 
 // CHECK-LABEL: kernel.entry @half_0
-// CUDA: kernel.copy_async
+// CUDA: kernel.cp_async
 // CUDA: scf.for
-// CUDA: kernel.await_copies
+// CUDA: kernel.cp_async_wait
 // CHECK: kernel.barrier
-// CUDA: kernel.fragment_multiply {{.*}} : <lhs, f16>, <rhs, f16>, <sum, f32>
-// VULKAN: kernel.fragment_multiply {{.*}} : <lhs, f16>, <rhs, f16>, <sum, f32>
+// CUDA: kernel.mma {{.*}} : <lhs, f16>, <rhs, f16>, <sum, f32>
+// VULKAN: kernel.mma {{.*}} : <lhs, f16>, <rhs, f16>, <sum, f32>
 // CHECK: kernel.write {{.*}}f16> -> <f16>
 func.func @half(%x: tensor<1024x1024xf16>, %w: tensor<1024x1024xf16>) -> tensor<1024x1024xf16> {
   %y = axis.contract %x, %w over [1] x [0] : (tensor<1024x1024xf16>, tensor<1024x1024xf16>) -> tensor<1024x1024xf16>
@@ -17,7 +17,7 @@ func.func @half(%x: tensor<1024x1024xf16>, %w: tensor<1024x1024xf16>) -> tensor<
 }
 
 // CHECK-LABEL: kernel.entry @brain_0
-// CUDA: kernel.fragment_multiply {{.*}} : <lhs, bf16>, <rhs, bf16>, <sum, f32>
+// CUDA: kernel.mma {{.*}} : <lhs, bf16>, <rhs, bf16>, <sum, f32>
 // VULKAN-NOT: kernel.fragment
 // VULKAN: math.fma
 func.func @brain(%x: tensor<1024x1024xbf16>, %w: tensor<1024x1024xbf16>) -> tensor<1024x1024xf32> {

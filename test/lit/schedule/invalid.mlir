@@ -56,7 +56,7 @@ kernel.func @f(%x: !kernel.buffer<f32>, %v: f32) {
   kernel.parallel (%i < 4) {
     kernel.scan (%t < 4) {}
     // expected-error @below {{must stand in the loop over the rows, before the scan}}
-    %s = kernel.state (%j < 2) -> !kernel.buffer<f32, scratch> {
+    %s = kernel.state (%j < 2) -> !kernel.buffer<f32, shared> {
       kernel.yield %v : f32
     }
   }
@@ -66,12 +66,12 @@ kernel.func @f(%x: !kernel.buffer<f32>, %v: f32) {
 
 kernel.func @f(%x: !kernel.buffer<f32>, %v: f32) {
   kernel.parallel (%i < 4) {
-    %s = kernel.state (%j < 2) -> !kernel.buffer<f32, scratch> {
+    %s = kernel.state (%j < 2) -> !kernel.buffer<f32, shared> {
       kernel.yield %v : f32
     }
     kernel.scan (%t < 4) {
       // expected-error @below {{must address a state by the row-major position in its ranges}}
-      %0 = kernel.load %s[1] : <f32, scratch>
+      %0 = kernel.load %s[1] : <f32, shared>
     }
   }
 }
@@ -81,7 +81,7 @@ kernel.func @f(%x: !kernel.buffer<f32>, %v: f32) {
 // expected-error @below {{has a state but no scan}}
 kernel.func @f(%x: !kernel.buffer<f32>, %v: f32) {
   kernel.parallel (%i < 4) {
-    %s = kernel.state (%j < 2) -> !kernel.buffer<f32, scratch> {
+    %s = kernel.state (%j < 2) -> !kernel.buffer<f32, shared> {
       kernel.yield %v : f32
     }
   }

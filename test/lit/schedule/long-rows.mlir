@@ -2,7 +2,7 @@
 // backwards, and finds the row's start in scratch.
 // RUN: frit-opt %s --frit-to-vulkan='arch=nvidia stop-after=schedule' | FileCheck %s
 
-// CHECK: %[[START:.*]] = kernel.scratch {{.*}} : <bf16, scratch>
+// CHECK: %[[START:.*]] = kernel.shared {{.*}} : <bf16, shared>
 // CHECK: scf.for
 // CHECK: kernel.write {{.*}}, %[[START]][
 // CHECK: arith.maximumf

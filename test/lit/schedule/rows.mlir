@@ -13,13 +13,13 @@
 // SHUFFLE-NOT: {{kernel.read constant|math.exp}}
 // SHUFFLE: kernel.program
 
-// SCRATCH: kernel.write {{.*}} -> <f32, scratch>
+// SCRATCH: kernel.write {{.*}} -> <f32, shared>
 // SCRATCH-NEXT: kernel.barrier
-// SCRATCH: kernel.read {{.*}} : <f32, scratch>
+// SCRATCH: kernel.read {{.*}} : <f32, shared>
 
 // A CPU keeps the exponentials in scratch.
 // CPU: %[[E:.*]] = math.exp
-// CPU: kernel.write %[[E]], {{.*}} -> <f32, scratch>
+// CPU: kernel.write %[[E]], {{.*}} -> <f32, shared>
 // CPU: arith.divf
 // CPU-NOT: math.exp
 // CPU: kernel.program

@@ -4,11 +4,11 @@
 // RUN: frit-run %s --check --target=vulkan
 
 // CHECK: scf.for
-// CHECK-NOT: kernel.write {{.*}} -> <f32, scratch>
+// CHECK-NOT: kernel.write {{.*}} -> <f32, shared>
 // CHECK: kernel.barrier
-// CHECK: kernel.write {{.*}} -> <f32, scratch>
+// CHECK: kernel.write {{.*}} -> <f32, shared>
 // CHECK: kernel.barrier
-// CHECK: kernel.read {{.*}} : <f32, scratch>
+// CHECK: kernel.read {{.*}} : <f32, shared>
 
 !m = tensor<9x100xf32>
 !v = tensor<100xf32>

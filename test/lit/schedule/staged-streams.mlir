@@ -2,11 +2,11 @@
 
 // A scan's inputs reach scratch two rounds ahead, and its steps read only that.
 
-// CHECK-COUNT-2: kernel.commit_copies
+// CHECK-COUNT-2: kernel.cp_async_commit
 // CHECK: scf.for
-// CHECK: kernel.await_copies but 1
+// CHECK: kernel.cp_async_wait pending 1
 // CHECK-NEXT: kernel.barrier
-// CHECK: kernel.copy_async
+// CHECK: kernel.cp_async
 // CHECK-NOT: kernel.read constant
 // CHECK: kernel.program
 func.func @scan(%x: tensor<8x256x512xf32>, %d: tensor<8x256x512xf32>, %a: tensor<512x16xf32>,

@@ -15,7 +15,7 @@
 // CHECK: spirv.ExecutionMode @scalars "LocalSize", 64, 1, 1
 kernel.entry @scalars(%h: f16, %y: !kernel.buffer<i64> {kernel.written}, %wide: index, %short: index)
     attributes {threads = 64} {
-  %s = kernel.scratch 6 : !kernel.buffer<f32, scratch>
+  %s = kernel.shared 6 : !kernel.buffer<f32, shared>
   %0 = arith.index_cast %wide : index to i64
   %1 = arith.index_cast %short : index to i32
   kernel.write %0, %y[%1 : i32] align 8 : i64 -> <i64>

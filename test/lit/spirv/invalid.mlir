@@ -75,7 +75,7 @@ module attributes {kernel.target = "vulkan:minimal,max_buffers=3"} {
 module attributes {kernel.target = "vulkan:minimal"} {
   // expected-error @below {{kernel 'k' needs 16388 bytes of shared memory, but the target has scratch_bytes=16384}}
   kernel.entry @k() attributes {threads = 1} {
-    %0 = kernel.scratch 4097 : !kernel.buffer<f32, scratch>
+    %0 = kernel.shared 4097 : !kernel.buffer<f32, shared>
   }
 }
 
@@ -110,8 +110,8 @@ module attributes {kernel.target = "vulkan:desktop"} {
 
 module attributes {kernel.target = "vulkan:desktop"} {
   kernel.entry @k() attributes {threads = 1} {
-    // expected-error @below {{'kernel.commit_copies' op has no form in a Vulkan shader}}
-    kernel.commit_copies
+    // expected-error @below {{'kernel.cp_async_commit' op has no form in a Vulkan shader}}
+    kernel.cp_async_commit
   }
 }
 

@@ -57,8 +57,8 @@ kernel.entry @masked(%x: !kernel.buffer<i32>, %i: i32, %m: i1) attributes {threa
 // CHECK: spirv.ControlBarrier <Workgroup>, <Workgroup>, <AcquireRelease|WorkgroupMemory>
 // CHECK: spirv.Load "Workgroup" {{.*}} : vector<4xi32>
 kernel.entry @shared(%i: i32, %v: f32) attributes {threads = 4} {
-  %s = kernel.scratch 10 : !kernel.buffer<f32, scratch>
-  kernel.write %v, %s[%i : i32] align 4 : f32 -> <f32, scratch>
+  %s = kernel.shared 10 : !kernel.buffer<f32, shared>
+  kernel.write %v, %s[%i : i32] align 4 : f32 -> <f32, shared>
   kernel.barrier
-  %0 = kernel.read %s[%i : i32] align 16 : <f32, scratch> -> vector<4xf32>
+  %0 = kernel.read %s[%i : i32] align 16 : <f32, shared> -> vector<4xf32>
 }

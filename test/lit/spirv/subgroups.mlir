@@ -23,15 +23,15 @@ kernel.entry @shuffle() attributes {threads = 64} {
 // CHECK: CooperativeMatrixMulAdd {{.*}} -> !spirv.coopmatrix<16x16xf32, Subgroup, MatrixAcc>
 // CHECK: CooperativeMatrixStore %{{.*}}, %{{.*}}, %[[FIVE]], <RowMajor>
 kernel.entry @product(%at: i32, %n: i32) attributes {threads = 32} {
-  %tile = kernel.scratch 384 : !kernel.buffer<f16, scratch>
-  %out = kernel.scratch 320 : !kernel.buffer<f32, scratch>
+  %tile = kernel.shared 384 : !kernel.buffer<f16, shared>
+  %out = kernel.shared 320 : !kernel.buffer<f32, shared>
   %zero = kernel.fragment_zero : !kernel.fragment<sum, f32>
   %sum = scf.for %k = %at to %n step %n iter_args(%c = %zero) -> !kernel.fragment<sum, f32> : i32 {
     kernel.barrier
-    %a = kernel.fragment_read %tile[%k] stride 24 : <f16, scratch> -> !kernel.fragment<lhs, f16>
-    %b = kernel.fragment_read %tile[%k] stride 24 transposed : <f16, scratch> -> !kernel.fragment<rhs, f16>
-    %d = kernel.fragment_multiply %a, %b, %c : !kernel.fragment<lhs, f16>, !kernel.fragment<rhs, f16>, !kernel.fragment<sum, f32>
+    %a = kernel.fragment_read %tile[%k] stride 24 : <f16, shared> -> !kernel.fragment<lhs, f16>
+    %b = kernel.fragment_read %tile[%k] stride 24 transposed : <f16, shared> -> !kernel.fragment<rhs, f16>
+    %d = kernel.mma %a, %b, %c : !kernel.fragment<lhs, f16>, !kernel.fragment<rhs, f16>, !kernel.fragment<sum, f32>
     scf.yield %d : !kernel.fragment<sum, f32>
   }
-  kernel.fragment_write %sum, %out[%at] stride 20 : !kernel.fragment<sum, f32> -> <f32, scratch>
+  kernel.fragment_write %sum, %out[%at] stride 20 : !kernel.fragment<sum, f32> -> <f32, shared>
 }

@@ -1,0 +1,336 @@
+// Computes a formula's nodes at the points that a schedule picks.
+
+#include "passes/schedule/emit/Evaluator.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/IR/IRMapping.h"
+#include "mlir/IR/Matchers.h"
+
+using namespace mlir;
+
+namespace frit {
+
+Point Point::with(IndexExpr range, IndexExpr value) const {
+  Point point = *this;
+  point.values[range] = value;
+  return point;
+}
+
+Point Point::with(ArrayRef<IndexExpr> ranges, IndexExpr position) const {
+  Point point = *this;
+  for (auto [range, value] : llvm::zip_equal(
+           ranges,
+           position.getAlgebra().unflatten(position, getExtents(ranges))))
+    point.values[range] = value;
+  return point;
+}
+
+bool Point::places(IndexExpr expr) const {
+  return llvm::all_of(expr.getRanges(), [&](const Atom *range) {
+    return values.contains(range->expr);
+  });
+}
+
+IndexExpr Point::resolve(IndexExpr expr) const {
+  return expr.substitute([&](IndexExpr range) { return values.lookup(range); });
+}
+
+Conditions Point::getBounds(ArrayRef<IndexExpr> ranges) const {
+  return llvm::map_to_vector<4>(ranges, [&](IndexExpr range) {
+    return getExtent(range) - 1 - values.at(range);
+  });
+}
+
+//===----------------------------------------------------------------------===//
+// What is known
+//===----------------------------------------------------------------------===//
+
+Value Evaluator::getArgument(Value value) const {
+  return arguments.lookupOrDefault(value);
+}
+
+IndexExpr Evaluator::findLane(const Node *node, const Point &point) {
+  for (IndexExpr range : node->ranges)
+    if (IndexExpr lane = emitter.findLane(point[range]))
+      return lane;
+  return {};
+}
+
+Evaluator::Key Evaluator::getKey(const Node *node, const Point &point,
+                                 int64_t lane) {
+  return {node->id,
+          llvm::map_to_vector<4>(
+              node->ranges, [&](IndexExpr r) { return point[r].getAge(); }),
+          lane != kAllLanes && findLane(node, point) ? lane : kAllLanes};
+}
+
+void Evaluator::define(const Node *node, const Point &point, Value value) {
+  known[getKey(node, point, kAllLanes)] =
+      findLane(node, point) ? value : emitter.extract(value, 0);
+}
+
+Value Evaluator::lookUp(const Node *node, const Point &point, int64_t lane) {
+  auto found = known.find(getKey(node, point, lane));
+  if (found != known.end() && isInScope(found->second, emitter.builder))
+    return found->second;
+  Value all = lane == kAllLanes ? Value() : lookUp(node, point, kAllLanes);
+  return all ? emitter.extract(all, lane) : all;
+}
+
+//===----------------------------------------------------------------------===//
+// Computing
+//===----------------------------------------------------------------------===//
+
+static IndexExpr pickLane(Emitter &emitter, IndexExpr expr, int64_t lane) {
+  IndexExpr variable = lane < 0 ? IndexExpr() : emitter.findLane(expr);
+  return variable ? expr.substitute(variable, emitter.algebra.getConstant(lane))
+                  : expr;
+}
+
+IndexExpr Evaluator::resolve(IndexExpr expr, const Point &point, int64_t lane) {
+  return expr.substitute([&](IndexExpr variable) {
+    if (const Node *clamp = formula.getClamp(variable)) {
+      Value value = evaluate(clamp, point, lane);
+      return clamped.at(value);
+    }
+    return variable.getRanges().empty()
+               ? variable
+               : pickLane(emitter, point[variable], lane);
+  });
+}
+
+static SmallVector<const Node *> getClamps(const Node *node) {
+  SmallVector<const Node *> clamps;
+  for (const Node *holder : {node, node->mask})
+    if (holder)
+      llvm::copy_if(holder->inputs, std::back_inserter(clamps),
+                    [](auto *input) { return input->kind == Node::Clamp; });
+  return clamps;
+}
+
+Conditions Evaluator::resolveMask(const Node *mask, const Point &point,
+                                  int64_t lane) {
+  Conditions conditions;
+  for (IndexExpr condition : mask->exprs)
+    if (!llvm::is_contained(trusted, condition))
+      conditions.push_back(resolve(condition, point, lane));
+  return conditions;
+}
+
+/// Where a load or a clamp takes effect.
+Conditions Evaluator::getConditions(const Node *node, const Point &point,
+                                    int64_t lane) {
+  Conditions conditions = point.getBounds(node->ranges);
+  // No index is valid for an empty axis.
+  for (const Node *clamp : getClamps(node))
+    conditions.push_back(clamp->exprs[0] - 1);
+  if (node->kind == Node::Clamp)
+    conditions.push_back(node->exprs[0] - 1);
+  for (IndexExpr &condition : conditions)
+    condition = pickLane(emitter, condition, lane);
+  if (node->mask)
+    conditions.append(resolveMask(node->mask, point, lane));
+  return conditions;
+}
+
+std::optional<Access> Evaluator::getAccess(const Node *node,
+                                           const Point &point) {
+  if (node->kind != Node::Load || !getClamps(node).empty())
+    return std::nullopt;
+  return Access{getArgument(node->source),
+                resolve(node->exprs[0], point, kAllLanes),
+                getConditions(node, point, kAllLanes)};
+}
+
+Value Evaluator::computeClamp(const Node *node, const Point &point,
+                              int64_t lane) {
+  Emitter &e = emitter;
+  IndexExpr last = max(node->exprs[0] - 1, 0);
+  Value value = evaluate(node->operands[0], point, lane);
+  Type type = e.indices.getType(last);
+  if (value.getType().isInteger(64))
+    type = value.getType();
+  value = e.convert(value, type);
+  Value inside = e.create<arith::MinSIOp>(
+      e.create<arith::MaxSIOp>(value, e.zero(type)), e.index(last, type));
+
+  Value fault =
+      e.create<arith::CmpIOp>(arith::CmpIPredicate::ne, value, inside);
+  if (Value active = e.test(getConditions(node, point, lane)))
+    fault = e.create<arith::AndIOp>(fault, active);
+  Type word = e.builder.getI32Type();
+  e.create<kernel::WriteOp>(
+      e.constant(e.builder.getIntegerAttr(word, node->number)),
+      getArgument(node->source), e.zero(word), fault, /*align=*/4);
+
+  IndexExpr range = clamped[inside] =
+      e.algebra.makeDistinctRange(node->exprs[0]);
+  e.indices.bind(range, inside);
+  return inside;
+}
+
+/// The operand that `node` takes, if it is a select whose mask is settled.
+const Node *Evaluator::findChosen(const Node *node, const Point &point,
+                                  int64_t lane) {
+  if (!node->is<arith::SelectOp>() || node->operands[0]->kind != Node::Mask)
+    return nullptr;
+  Value holds = evaluate(node->operands[0], point, lane);
+  return matchPattern(holds, m_One())    ? node->operands[1]
+         : matchPattern(holds, m_Zero()) ? node->operands[2]
+                                         : nullptr;
+}
+
+Value Evaluator::compute(const Node *node, const Point &point, int64_t lane) {
+  assert(!node->isReduction() && node->kind != Node::State &&
+         "the schedule defines these");
+  if (node->kind == Node::Argument)
+    return getArgument(node->source);
+  if (node->kind == Node::Clamp)
+    return computeClamp(node, point, lane);
+  if (const Node *chosen = findChosen(node, point, lane))
+    return lookUp(chosen, point, lane);
+  if (node->kind == Node::Scalar) {
+    Values operands = llvm::map_to_vector(node->operands, [&](auto *input) {
+      return lookUp(input, point, lane);
+    });
+    emitter.broadcastTogether(operands);
+    return node->createOp(emitter.builder, operands);
+  }
+
+  // An index from data that differs between lanes is taken lane by lane.
+  if (lane == kAllLanes && llvm::any_of(getClamps(node), [&](auto *c) {
+        return findLane(c, point);
+      })) {
+    Values each;
+    for (int64_t k : llvm::seq(*getExtent(findLane(node, point)).getConstant()))
+      each.push_back(compute(node, point, k));
+    return emitter.pack(each);
+  }
+  if (node->kind == Node::Mask) {
+    Value holds = emitter.test(resolveMask(node, point, lane));
+    return holds ? holds : emitter.constant(emitter.builder.getBoolAttr(true));
+  }
+  IndexExpr expr = resolve(node->exprs[0], point, lane);
+  if (node->kind == Node::Index)
+    return emitter.index(expr, node->type);
+  return emitter.read(
+      {getArgument(node->source), expr, getConditions(node, point, lane)});
+}
+
+Value Evaluator::evaluate(const Node *root, const Point &point, int64_t lane) {
+  // The flag says that the node's operands have been evaluated.
+  SmallVector<std::pair<const Node *, bool>> stack = {{root, false}};
+  while (!stack.empty()) {
+    auto [node, ready] = stack.pop_back_val();
+    if (ready) {
+      Value value = compute(node, point, lane);
+      known[getKey(node, point, lane)] = value;
+    } else if (!lookUp(node, point, lane)) {
+      stack.emplace_back(node, true);
+      if (const Node *chosen = findChosen(node, point, lane))
+        stack.emplace_back(chosen, false);
+      else if (node->kind == Node::Scalar)
+        for (const Node *operand : llvm::reverse(node->operands))
+          stack.emplace_back(operand, false);
+    }
+  }
+  return lookUp(root, point, lane);
+}
+
+Value Evaluator::evaluate(const Node *node, const Point &point) {
+  return evaluate(node, point, kAllLanes);
+}
+
+void Evaluator::hoist(ArrayRef<const Node *> roots, ArrayRef<IndexExpr> ranges,
+                      const Point &point) {
+  llvm::SmallSetVector<const Node *, 16> found(roots.begin(), roots.end());
+  for (size_t next = 0; next < found.size(); ++next) {
+    const Node *node = found[next];
+    if (!node->dependsOnAny(ranges))
+      evaluate(node, point);
+    else if (node->kind == Node::Scalar)
+      found.insert_range(node->operands);
+  }
+}
+
+void Evaluator::loadEarly(ArrayRef<const Node *> roots, ArrayRef<Point> points,
+                          int64_t registers) {
+  llvm::SmallSetVector<const Node *, 16> found(roots.begin(), roots.end());
+  for (size_t next = 0; next < found.size(); ++next)
+    if (found[next]->kind == Node::Scalar)
+      found.insert_range(found[next]->operands);
+  auto loads = llvm::filter_to_vector(found, [](const Node *node) {
+    return node->kind == Node::Load && node->inputs.size() == !!node->mask;
+  });
+  // Those that vary most come from furthest, and so go first.
+  llvm::sort(loads, [](const Node *a, const Node *b) {
+    return std::pair(b->ranges.size(), a->id) <
+           std::pair(a->ranges.size(), b->id);
+  });
+  for (const Node *load : loads) {
+    for (const Point &point : points) {
+      if (registers <= 0 || lookUp(load, point, kAllLanes))
+        continue;
+      Value value = evaluate(load, point);
+      auto pieces = value.getDefiningOp()->getNumOperands();
+      registers -=
+          value.getDefiningOp<kernel::ReadOp>()
+              ? llvm::divideCeilSigned(Emitter::getWidth(value) *
+                                           kernel::getByteSize(load->type),
+                                       4)
+              : pieces;
+    }
+  }
+}
+
+void Evaluator::prefetchElement(Value buffer, IndexExpr address,
+                                const Point &point) {
+  emitter.create<kernel::PrefetchOp>(
+      getArgument(buffer), emitter.indices.emit(point.resolve(address)));
+}
+
+/// What holds if each index from data in the address of `store` was in range.
+Conditions Evaluator::requireInRange(const Store &store, const Point &point) {
+  Emitter &e = emitter;
+  Conditions conditions;
+  SmallVector<const Node *, 2> inputs = formula.getInputs(store);
+  for (const Node *clamp : llvm::drop_begin(inputs)) {
+    Value inside = evaluate(clamp, point);
+    Value given = e.convert(evaluate(clamp->operands[0], point),
+                            getElementTypeOrSelf(inside));
+    Value fits = e.create<arith::ExtUIOp>(
+        e.builder.getI32Type(),
+        e.create<arith::CmpIOp>(arith::CmpIPredicate::eq, given, inside));
+    conditions.push_back(e.name(fits, e.algebra.getConstant(2)) - 1);
+  }
+  return conditions;
+}
+
+void Evaluator::store(ArrayRef<Store> stores, ArrayRef<Point> points,
+                      const Conditions &conditions) {
+  SmallVector<std::tuple<const Store *, Value, Access>> writes;
+  for (const Point &point : points) {
+    for (const Store &store : stores) {
+      Access access = {getArgument(store.target),
+                       resolve(store.address, point, kAllLanes), conditions};
+      access.conditions.append(point.getBounds(formula.rows));
+      access.conditions.append(point.getBounds(store.ranges));
+      access.conditions.append(requireInRange(store, point));
+      if (formula.time && !store.isFinal)
+        access.conditions.append(point.getBounds(formula.time));
+      writes.emplace_back(&store, evaluate(store.value, point),
+                          std::move(access));
+    }
+  }
+  for (auto &[store, value, access] : writes) {
+    if (store->combiner) {
+      Values both = {emitter.read(access), value};
+      emitter.broadcastTogether(both);
+      value = combine(emitter.builder, emitter.loc, *store->combiner, both[0],
+                      both[1]);
+    }
+    emitter.write(value, access);
+  }
+}
+
+} // namespace frit

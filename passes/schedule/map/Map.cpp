@@ -1,0 +1,286 @@
+// The schedule for maps: vectors along the range that is contiguous in memory.
+
+#include "passes/analysis/SizeAnalysis.h"
+#include "passes/schedule/Schedules.h"
+#include "passes/schedule/emit/Accesses.h"
+#include "passes/schedule/tiles/Tile.h"
+
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+
+#include <numeric>
+
+using namespace mlir;
+
+namespace frit {
+
+/// The number of equal parts of the innermost range, if masks on it alone
+/// change only between a few such parts, as those of a concatenation do; or
+/// else 1. Visiting all parts at once settles the masks and shares the parts'
+/// loads.
+static int64_t countParts(const Formula &formula) {
+  constexpr int64_t kMaxParts = 4, kShortest = 8;
+  IndexExpr range = formula.rows.back();
+  std::optional<int64_t> extent = getExtent(range).getConstant();
+  if (!extent)
+    return 1;
+  int64_t length = *extent;
+  for (const Node *node : formula.getNodes()) {
+    if (node->kind != Node::Mask)
+      continue;
+    for (IndexExpr condition : node->exprs) {
+      if (std::optional<int64_t> start = (range - condition).getConstant())
+        length = std::gcd(length, *start);
+      else if (std::optional<int64_t> end =
+                   (condition + range + 1).getConstant())
+        length = std::gcd(length, *end);
+    }
+  }
+  return length % kShortest == 0 && *extent / length <= kMaxParts
+             ? *extent / length
+             : 1;
+}
+
+/// `point`, at `position` in each of the `parts` of `range`.
+static SmallVector<Point> placeInParts(const Point &point, IndexExpr range,
+                                       int64_t parts, IndexExpr position) {
+  SmallVector<Point> points;
+  for (int64_t part : llvm::seq(parts))
+    points.push_back(
+        point.with(range, getExtent(range) / parts * part + position));
+  return points;
+}
+
+/// Whether a load takes the last two ranges before the innermost in the other
+/// order than the stores do.
+static bool crossesRuns(const Formula &formula) {
+  size_t rank = formula.rows.size();
+  return rank >= 3 && llvm::any_of(formula.getNodes(), [&](const Node *node) {
+           if (node->kind != Node::Load)
+             return false;
+           auto getStride = [&](size_t back) {
+             std::optional<IndexExpr> stride =
+                 node->exprs[0].getStride(formula.rows[rank - back]);
+             return stride ? std::abs(estimate(*stride)) : 0;
+           };
+           return getStride(3) > 0 && getStride(3) < getStride(2);
+         });
+}
+
+/// Whether a load takes the same cache lines in one run after another.
+static bool sharesLinesBetweenRuns(const Formula &formula) {
+  constexpr int64_t kLine = 16;
+  ArrayRef<IndexExpr> rows = formula.rows;
+  return rows.size() >= 2 &&
+         llvm::any_of(formula.getNodes(), [&](const Node *node) {
+           if (node->kind != Node::Load || !node->dependsOn(rows.back()))
+             return false;
+           std::optional<IndexExpr> stride =
+               node->exprs[0].getStride(rows.drop_back().back());
+           return stride && std::abs(estimate(*stride)) < kLine;
+         });
+}
+
+/// Whether `node` is a plain load whose runs lie along `range`.
+static bool loadsAlong(const Node *node, IndexExpr range) {
+  return node->kind == Node::Load && node->inputs.empty() &&
+         isContiguous(node->exprs[0], range);
+}
+
+/// Whether the innermost range is at most half a vector, while all that
+/// varies with the other runs on from one of its runs into the next, or is
+/// loaded along that other.
+static bool hasTinyRuns(const Formula &formula, int64_t width) {
+  IndexExpr inner = formula.rows.back();
+  ArrayRef<IndexExpr> outer = ArrayRef(formula.rows).drop_back();
+  if (outer.size() != 1 ||
+      getExtent(inner).getConstant().value_or(width) > width / 2 ||
+      estimate(getExtent(outer[0])) < double(4 * width))
+    return false;
+  IndexExpr flat = formula.getAlgebra().flatten(formula.rows);
+  auto runsOn = [&](IndexExpr address) {
+    return (address - flat).getRanges().empty();
+  };
+  return llvm::all_of(
+             formula.stores,
+             [&](const Store &store) { return runsOn(store.address); }) &&
+         llvm::all_of(formula.getNodes(), [&](const Node *node) {
+           return node->kind == Node::Scalar || !node->dependsOn(outer[0]) ||
+                  loadsAlong(node, outer[0]) ||
+                  (node->kind == Node::Load && !node->mask &&
+                   runsOn(node->exprs[0]));
+         });
+}
+
+/// Vector number `k` of the elements that `vectors` give in turn, lane by lane.
+static Value zipLanes(Emitter &e, ArrayRef<Value> vectors, int64_t k) {
+  Value result = vectors.front();
+  int64_t count = std::ssize(vectors), width = Emitter::getWidth(result);
+  for (int64_t turn : llvm::seq(count)) {
+    SmallVector<int64_t> mask;
+    for (int64_t lane : llvm::seq(width)) {
+      int64_t offset = k * width + lane;
+      mask.push_back(offset % count == turn ? width + offset / count : lane);
+    }
+    result = e.create<vector::ShuffleOp>(result, vectors[turn], mask);
+  }
+  return result;
+}
+
+/// A task is as many runs as a vector has lanes, and so whole vectors.
+static void scheduleTinyRuns(Evaluator &evaluator, int64_t width) {
+  Emitter &e = evaluator.emitter;
+  const Formula &formula = evaluator.formula;
+  IndexExpr outer = formula.rows[0], inner = formula.rows[1];
+  int64_t length = *getExtent(inner).getConstant();
+  auto runTask = [&](IndexExpr task) {
+    SmallVector<Point> points;
+    for (int64_t k : llvm::seq(length)) {
+      IndexExpr offset = k * width + e.getLane(width);
+      points.push_back(Point()
+                           .with(outer, task * width + offset / length)
+                           .with(inner, offset % length));
+    }
+    Point across = Point().with(outer, task * width + e.getLane(width));
+    auto store = [&] {
+      for (const Node *node : formula.getNodes()) {
+        if (!loadsAlong(node, outer))
+          continue;
+        Values vectors;
+        for (int64_t k : llvm::seq(length))
+          vectors.push_back(evaluator.evaluate(
+              node, across.with(inner, e.algebra.getConstant(k))));
+        for (int64_t k : llvm::seq(length))
+          evaluator.define(node, points[k], zipLanes(e, vectors, k));
+      }
+      evaluator.store(formula.stores, points);
+    };
+    e.branch(getExtent(outer) - (task + 1) * width, store, store);
+  };
+  e.forEachTask(ceilDiv(getExtent(outer), width),
+                e.algebra.getConstant(width * length), runTask);
+}
+
+/// The most elements of a run that one task on a CPU takes.
+constexpr int64_t kPiece = 1 << 14;
+
+/// The size of the pieces of a kernel's only run. If they are few, their number
+/// is a power of two, so that threads get equal shares.
+static int64_t cutEvenly(IndexExpr length) {
+  int64_t known = length.getConstant().value_or(0);
+  if (known <= kPiece || known >= 32 * kPiece)
+    return kPiece;
+  int64_t pieces = llvm::PowerOf2Ceil(llvm::divideCeil(known, kPiece));
+  return llvm::alignTo(llvm::divideCeil(known, pieces), 64);
+}
+
+/// A task is a piece of one run of the innermost range.
+static void scheduleOnCpu(Evaluator &evaluator) {
+  Emitter &e = evaluator.emitter;
+  const Formula &formula = evaluator.formula;
+  if (int64_t width = getCpuLanes(e.target); hasTinyRuns(formula, width))
+    return scheduleTinyRuns(evaluator, width);
+  Ranges outer(ArrayRef(formula.rows).drop_back());
+  // Scattered writes cost a CPU less than scattered reads.
+  bool scatters = crossesRuns(formula);
+  if (scatters)
+    std::swap(outer.back(), outer[outer.size() - 2]);
+  IndexExpr inner = formula.rows.back();
+  int64_t parts = countParts(formula);
+  IndexExpr length = getExtent(inner) / parts;
+  int64_t piece = outer.empty() ? cutEvenly(length) : kPiece;
+  IndexExpr pieces = ceilDiv(length, piece);
+  RunLayout layout = {fitPowerOfTwo(length, 2, getCpuLanes(e.target))};
+  while (parts > 1 && !length.isMultipleOf(layout.width))
+    layout.width /= 2;
+  // A cache line streams fastest in two halves.
+  if (layout.width >= 8 && estimate(length) >= 64 && onlyStreams(formula))
+    layout = {.width = 8, .unroll = 2};
+
+  // Runs that share lines take turns, piece by piece, while those are cached.
+  IndexExpr turns = e.algebra.getConstant(1);
+  if (pieces.getConstant().value_or(1) > 1 && sharesLinesBetweenRuns(formula))
+    turns = getExtent(outer.back());
+
+  // The processor's own prefetcher cannot foresee short, scattered runs.
+  constexpr int64_t kRunsAhead = 2, kLongRun = 1024, kCached = 1 << 18;
+  bool asksAhead = scatters && pieces.getConstant() == 1 &&
+                   estimate(length) < kLongRun &&
+                   estimate(e.algebra.countPoints(formula.rows)) > kCached;
+  auto askForStores = [&](IndexExpr task, IndexExpr position) {
+    for (const Point &point :
+         placeInParts(Point().with(outer, task + kRunsAhead), inner, parts,
+                      position - e.getLane(layout.width)))
+      for (const Store &store : formula.stores)
+        if (point.places(store.address))
+          evaluator.prefetchElement(store.target, store.address, point);
+  };
+
+  auto runTask = [&](IndexExpr task) {
+    Point run =
+        Point().with(outer, task / turns / pieces * turns + task % turns);
+    auto inside = e.assume(outer.empty() ? length : run.getBounds(outer[0])[0]);
+    evaluator.hoist(getValues(formula.stores), inner, run);
+    IndexExpr first = task / turns % pieces * piece;
+    sweep(e, layout, first, min(length - first, piece), length, {},
+          [&](ArrayRef<IndexExpr> positions, const Values &) {
+            SmallVector<Point> points;
+            for (IndexExpr position : positions) {
+              points.append(placeInParts(run, inner, parts, position));
+              if (asksAhead)
+                askForStores(task, position);
+            }
+            evaluator.store(formula.stores, points);
+            return Values();
+          });
+  };
+  e.forEachTask(e.algebra.countPoints(outer) * pieces,
+                min(length, kPiece) * parts, runTask);
+}
+
+/// A thread takes a few vectors of the flattened ranges, a block's width apart.
+static void scheduleOnGpu(Evaluator &evaluator) {
+  Emitter &e = evaluator.emitter;
+  const Formula &formula = evaluator.formula;
+  ArrayRef<IndexExpr> outer = ArrayRef(formula.rows).drop_back();
+  IndexExpr inner = formula.rows.back();
+  int64_t parts = outer.empty() ? 1 : countParts(formula);
+  IndexExpr length = getExtent(inner) / parts;
+  IndexExpr count = e.algebra.countPoints(outer) * length;
+  int64_t width = countLanes(getValues(formula.stores), formula.stores, inner,
+                             e.target.vectorBytes, /*hasTail=*/outer.empty());
+  int64_t threads =
+      llvm::bit_floor<uint64_t>(std::min<int64_t>(e.target.maxThreads, 256));
+  // More loads in flight pay once there are blocks enough for every processor.
+  bool isLarge =
+      !count.getConstant() ||
+      estimate(count) >= double(16 * e.target.processors * threads * width);
+  int64_t unroll = !isLarge || parts > 1 ? 1 : width > 2 ? 2 : 4;
+  int64_t perBlock = threads * unroll * width;
+
+  auto [block, thread] = e.launch(ceilDiv(count, perBlock), threads);
+  SmallVector<Point> points;
+  for (int64_t k : llvm::seq(unroll)) {
+    IndexExpr position =
+        block * perBlock + (k * threads + thread) * width + e.getLane(width);
+    points.append(outer.empty()
+                      ? placeInParts(Point(), inner, 1, position)
+                      : placeInParts(Point().with(outer, position / length),
+                                     inner, parts, position % length));
+  }
+  auto store = [&] { evaluator.store(formula.stores, points); };
+  if (count.isMultipleOf(width))
+    return store();
+  // Only the last block has to mask single lanes.
+  e.branch(count - (block + 1) * perBlock, store, store);
+}
+
+void scheduleMap(Evaluator &evaluator) {
+  Emitter &e = evaluator.emitter;
+  if (evaluator.formula.rows.empty()) {
+    e.launch(e.algebra.getConstant(1), 1);
+    return evaluator.store(evaluator.formula.stores, Point());
+  }
+  e.target.isGpu() ? scheduleOnGpu(evaluator) : scheduleOnCpu(evaluator);
+}
+
+} // namespace frit

@@ -1,0 +1,339 @@
+// The schedule for matrix products on a CPU.
+//
+// A task is a tile of the result. For each K tile of the depth it packs the
+// right operand into scratch, prologue and all. Then it goes down the tile in
+// strips: it packs the strip's left operand, and multiplies a register tile at
+// a time, while the cache fetches for the next strip. After the last K tile,
+// the epilogue runs over each strip's sums while they are near.
+//
+// Threads may share a large tile by its strips, which changes no sum's order.
+
+#include "passes/analysis/SizeAnalysis.h"
+#include "passes/schedule/emit/Accesses.h"
+#include "passes/schedule/product/Product.h"
+#include "passes/schedule/tiles/cpu/Packing.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+
+using namespace mlir;
+
+namespace frit {
+
+namespace {
+/// The fewest multiply-adds that are worth handing to a thread.
+constexpr double kSmallestTask = 1 << 21;
+
+class CpuProduct : ProductTile {
+public:
+  CpuProduct(Evaluator &evaluator, const MatrixProduct &product)
+      : ProductTile(product), evaluator(evaluator), e(evaluator.emitter),
+        product(product), type(widenToWord(product.node->type)),
+        width(getCpuLanes(e.target)), strip(rows),
+        lhsAlongK(isAlong(product.lhs.node, depth.ranges, rows.ranges)),
+        rhsAlongK(isAlong(product.rhs.node, depth.ranges, columns.ranges)) {}
+
+  void schedule();
+
+private:
+  void chooseRegisterTile();
+  void chooseTiles();
+  int64_t countStripsInPart() const;
+  void packLeft();
+  void prefetchAhead(IndexExpr row, IndexExpr panel);
+  void prefetchNextKTile(IndexExpr row, IndexExpr column, IndexExpr k);
+  void multiply(IndexExpr row, IndexExpr column);
+  void finish();
+  void runStrip();
+  void runStrips(IndexExpr count, function_ref<IndexExpr(IndexExpr)> pick);
+  /// With few rows, waiting for the right operand takes much of the time. So
+  /// its K tiles are small, and the next is prefetched while one is multiplied.
+  bool mayHaveFewRows() const { return countRows() <= 256; }
+  /// The rows to plan for. A plan for few costs little if there are many.
+  int64_t countRows() const {
+    return rows.countAll().getConstant().value_or(32);
+  }
+  /// An expression that is not negative just in the last K tile.
+  IndexExpr getSpareDepth() const {
+    return depth.first + depth.size - depth.countAll();
+  }
+  int64_t countLhs() const {
+    return lhsAlongK ? strip.size * (depth.size + width)
+                     : depth.size * (strip.size + width);
+  }
+  int64_t countSums() const {
+    return (hasKTiles ? rows.size : strip.size) * (columns.size + width);
+  }
+  /// Rows count from the strip's first.
+  IndexExpr getLhsAddress(IndexExpr row, IndexExpr k) const {
+    return lhsAlongK ? row * (depth.size + width) + k
+                     : k * (strip.size + width) + row;
+  }
+  IndexExpr getSumAddress(IndexExpr row, IndexExpr column) const {
+    if (hasKTiles)
+      row = row + strip.first - rows.first;
+    return row * (columns.size + width) + column;
+  }
+
+  Evaluator &evaluator;
+  Emitter &e;
+  const MatrixProduct &product;
+  Type type;
+  int64_t width;
+  TileSide strip;
+  /// Whether each operand's loads run along the depth.
+  bool lhsAlongK, rhsAlongK;
+  /// Whether there may be several K tiles. With only one, a strip's sums are
+  /// done before the next strip begins.
+  bool hasKTiles = true;
+  /// The register tile.
+  int64_t panelHeight = 0, panelWidth = 0;
+  Value lhs, sums;
+  std::optional<CpuPanels> rhs;
+  Point batch;
+};
+} // namespace
+
+/// Takes the fewest instructions for the whole product, padding included.
+void CpuProduct::chooseRegisterTile() {
+  constexpr int64_t kMostRows = 8, kMostVectors = 4;
+  IndexExpr m = e.algebra.getConstant(countRows()), n = columns.countAll();
+  int64_t registers = e.target.vectorRegisters * 4 / kernel::getByteSize(type);
+  double least = std::numeric_limits<double>::infinity();
+  for (int64_t vectors : llvm::seq_inclusive<int64_t>(1, kMostVectors)) {
+    // Besides the sums: a row of the right operand, an element of the left one,
+    // and a product.
+    int64_t most =
+        std::clamp<int64_t>((registers - vectors - 2) / vectors, 1, kMostRows);
+    int64_t height = cutEvenly(m, most, 1);
+    double instructions = estimate(ceilDiv(m, height)) *
+                          estimate(ceilDiv(n, vectors * width)) *
+                          double(height * vectors + height + vectors);
+    if (instructions < least) {
+      least = instructions;
+      panelHeight = height;
+      panelWidth = vectors * width;
+    }
+  }
+}
+
+/// The sums and the right operand stay in the second-level cache. The more rows
+/// a tile has, the less that operand is packed.
+void CpuProduct::chooseTiles() {
+  constexpr int64_t kShortest = 64, kPadding = 256;
+  IndexExpr m = rows.countAll(), n = columns.countAll(), k = depth.countAll();
+  int64_t mostRows = 512, mostColumns = 256;
+  // A left operand that runs along its rows takes a cache line for each step.
+  int64_t mostDepth = lhsAlongK ? 256 : 128;
+  if (mayHaveFewRows()) {
+    // With hardly any rows, memory sets the pace, and is read fastest in long
+    // runs.
+    bool streams = rhsAlongK && countRows() <= 16;
+    mostColumns = streams ? 48 : 96;
+    mostDepth = streams ? 256 : 64;
+  }
+  auto cut = [&] {
+    rows.size = cutEvenly(m, mostRows, strip.size);
+    columns.size = cutEvenly(n, mostColumns, panelWidth);
+    depth.size = cutEvenly(k, mostDepth, width);
+    hasKTiles = k.getInterval().high > depth.size;
+  };
+  auto fits = [&] {
+    return (countLhs() + depth.size * columns.size + countSums()) *
+               kernel::getByteSize(type) <=
+           e.target.scratchBytes - kPadding;
+  };
+  // Smaller tiles pack more, but give more threads a share of a large product.
+  auto isShared = [&] {
+    IndexExpr tasks = e.algebra.countPoints(product.batch) *
+                      ceilDiv(m, rows.size) * ceilDiv(n, columns.size);
+    return estimate(tasks) * 2 >= double(e.target.processors) ||
+           double(rows.size * columns.size) * estimate(k) <= kSmallestTask;
+  };
+  for (cut();
+       std::max(mostRows, mostColumns) > kShortest && !(fits() && isShared());
+       cut()) {
+    if (mostColumns <= kShortest ||
+        (mostRows > kShortest && rows.size > 2 * columns.size))
+      mostRows /= 2;
+    else
+      mostColumns /= 2;
+  }
+  for (; !fits() && mostDepth > width; cut())
+    for (int64_t *most : {&mostRows, &mostColumns, &mostDepth})
+      *most = std::max(*most / 2, width);
+}
+
+/// A part of a tile packs the right operand anew, and so is not made too small.
+int64_t CpuProduct::countStripsInPart() const {
+  constexpr int64_t kFewestRows = 64;
+  double rowWork = double(columns.size) * estimate(depth.countAll());
+  auto least = int64_t(kSmallestTask / std::max(rowWork, 1.0));
+  return llvm::divideCeilSigned(
+      mayHaveFewRows() ? rows.size : std::max(least, kFewestRows), strip.size);
+}
+
+void CpuProduct::packLeft() {
+  if (lhsAlongK)
+    packTile(evaluator, product.lhs.node, batch, strip, depth, false, lhs,
+             [&](IndexExpr row, IndexExpr k) { return getLhsAddress(row, k); });
+  else
+    packTile(evaluator, product.lhs.node, batch, depth, strip, false, lhs,
+             [&](IndexExpr k, IndexExpr row) { return getLhsAddress(row, k); });
+}
+
+/// Each register tile prefetches its share of the next strip's left operand,
+/// and what its own epilogue will touch.
+void CpuProduct::prefetchAhead(IndexExpr row, IndexExpr panel) {
+  int64_t panels = columns.size / panelWidth;
+  TileSide next = strip.getPart(e.algebra.getConstant(strip.size), strip.size);
+  if (lhsAlongK) {
+    auto share =
+        int64_t(llvm::alignTo(llvm::divideCeil(depth.size, panels), width));
+    prefetchTile(evaluator, product.lhs.node, {}, batch, next,
+                 depth.getPart(panel * share, share));
+  } else {
+    auto share = int64_t(llvm::divideCeil(depth.size, panels * width));
+    prefetchTile(
+        evaluator, product.lhs.node, {}, batch,
+        depth.getPart((row / panelHeight * panels + panel) * share, share),
+        next);
+  }
+  ArrayRef<Store> stores = evaluator.formula.stores;
+  e.when({getSpareDepth()}, [&] {
+    prefetchTile(evaluator, getValues(stores), stores, batch,
+                 strip.getPart(row, panelHeight),
+                 columns.getPart(panel * panelWidth, panelWidth));
+  });
+}
+
+/// Spreads the runs of the right operand's next K tile over the steps of this
+/// one.
+void CpuProduct::prefetchNextKTile(IndexExpr row, IndexExpr column,
+                                   IndexExpr k) {
+  TileSide runs = depth.getPart(e.algebra.getConstant(depth.size), depth.size),
+           along = columns;
+  if (rhsAlongK)
+    std::swap(runs, along);
+  int64_t panels = columns.size / panelWidth;
+  int64_t tiles =
+      llvm::divideCeilSigned(std::min(countRows(), rows.size), panelHeight) *
+      panels;
+  int64_t share = llvm::divideCeilSigned(runs.size, tiles);
+  IndexExpr tile = min((strip.first - rows.first + row) / panelHeight * panels +
+                           column / panelWidth,
+                       tiles - 1);
+  prefetchTile(evaluator, product.rhs.node, {}, batch,
+               runs.getPart(tile * share + k * share / depth.size,
+                            llvm::divideCeilSigned(share * CpuPanels::kInterval,
+                                                   depth.size)),
+               along);
+}
+
+/// Adds one K tile's products to the register tile at these offsets.
+void CpuProduct::multiply(IndexExpr row, IndexExpr column) {
+  auto left = [&](int64_t i, IndexExpr k) {
+    return Access{lhs, getLhsAddress(row + i, k)};
+  };
+  auto add = [&](int64_t i, IndexExpr at, Value value) {
+    Access sum = {sums, getSumAddress(row + i, at)};
+    if (depth.first != 0) {
+      Value before = e.selectWhere({depth.first - 1}, e.read(sum),
+                                   e.builder.getZeroAttr(type));
+      value = combine(e.builder, e.loc, Combiner::Sum, before, value);
+    }
+    e.write(value, sum);
+  };
+  auto prefetch = [&](IndexExpr k) { prefetchNextKTile(row, column, k); };
+  rhs->multiply(panelHeight, column, depth.countValid(), left, add,
+                mayHaveFewRows() && hasKTiles
+                    ? function_ref<void(IndexExpr)>(prefetch)
+                    : nullptr);
+}
+
+void CpuProduct::finish() {
+  e.loop(strip.countValid(), [&](IndexExpr row) {
+    auto inside = e.assume(strip.countAll() - 1 - strip.first - row);
+    columns.forEachVector(e, width, [&](IndexExpr column) {
+      Point point = columns.place(strip.place(batch, row), column);
+      evaluator.define(product.node, point,
+                       e.convert(e.read({sums, getSumAddress(row, column)}),
+                                 product.node->type));
+      evaluator.store(evaluator.formula.stores, point);
+    });
+  });
+}
+
+void CpuProduct::runStrip() {
+  packLeft();
+  e.loop(ceilDiv(strip.countValid(), panelHeight), [&](IndexExpr i) {
+    e.loop(ceilDiv(columns.countValid(), panelWidth), [&](IndexExpr j) {
+      prefetchAhead(i * panelHeight, j);
+      multiply(i * panelHeight, j * panelWidth);
+    });
+  });
+  e.when({getSpareDepth()}, [&] { finish(); });
+}
+
+/// Runs `count` of the tile's strips, whose numbers `pick` gives.
+void CpuProduct::runStrips(IndexExpr count,
+                           function_ref<IndexExpr(IndexExpr)> pick) {
+  // With no depth, one K tile still has to write the zeros.
+  e.loop(max(ceilDiv(depth.countAll(), depth.size), 1), [&](IndexExpr kTile) {
+    depth.first = kTile * depth.size;
+    rhs->pack(evaluator, product.rhs.node, batch, depth, columns, rhsAlongK);
+    e.loop(count, [&](IndexExpr i) {
+      strip = rows.getPart(pick(i) * strip.size, strip.size);
+      runStrip();
+    });
+  });
+}
+
+void CpuProduct::schedule() {
+  // A few idle lanes at the end of each run cost less than gathering all lanes.
+  for (TileSide *side : {&rows, &columns})
+    if (side->ranges.size() > 1 && (side == &columns || !lhsAlongK) &&
+        3 * estimate(getExtent(side->ranges.back())) > double(width))
+      side->multiple = width;
+  chooseRegisterTile();
+  // A left operand that runs along its rows is packed in whole vectors of them.
+  strip.size = panelHeight * (lhsAlongK ? 1 : width);
+  chooseTiles();
+
+  lhs = e.allocate(type, countLhs());
+  rhs.emplace(e, type, depth.size, columns.size, panelWidth);
+  sums = e.allocate(type, countSums());
+  Shape tiles = {e.algebra.countPoints(product.batch),
+                 ceilDiv(columns.countAll(), columns.size),
+                 ceilDiv(rows.countAll(), rows.size)};
+  IndexExpr tasks = e.algebra.getProduct(tiles);
+  auto moveTo = [&](IndexExpr task) {
+    Index at = e.algebra.unflatten(task, tiles);
+    batch = Point().with(product.batch, at[0]);
+    columns.first = at[1] * columns.size;
+    rows.first = at[2] * rows.size;
+    return ceilDiv(rows.countValid(), strip.size);
+  };
+  int64_t each = countStripsInPart();
+  if (int64_t parts = llvm::divideCeilSigned(rows.size, each * strip.size);
+      parts > 1)
+    return e.forEachTaskInParts(
+        tasks, parts, [&](IndexExpr task, IndexExpr first, IndexExpr count) {
+          IndexExpr strips = moveTo(task), left = strips - first * each;
+          e.when({left - 1}, [&] {
+            runStrips(min(count * each, left), [&](IndexExpr i) {
+              return e.name(first * each + i, strips);
+            });
+          });
+        });
+  // A multiply-add counts for a fraction of an element of a map.
+  IndexExpr work = depth.countAll() * (rows.size * columns.size / 16 + 1);
+  e.forEachTask(tasks, work, [&](IndexExpr task) {
+    runStrips(moveTo(task), [](IndexExpr i) { return i; });
+  });
+}
+
+void scheduleProductOnCpu(Evaluator &evaluator, const MatrixProduct &product) {
+  CpuProduct(evaluator, product).schedule();
+}
+
+} // namespace frit

@@ -1,0 +1,203 @@
+// The schedule for matrix products by TMA and wgmma.
+//
+// The producer runs ahead through the K tiles of one tile after another, so the
+// next tile's operands arrive during the epilogue. Two blocks whose tiles lie
+// one above the other form a cluster, and each loads half of the right operand
+// for both.
+
+#include "passes/analysis/SizeAnalysis.h"
+#include "passes/schedule/product/Product.h"
+#include "passes/schedule/tiles/Multiplier.h"
+
+using namespace mlir;
+
+namespace frit {
+
+namespace {
+class HopperProduct : ProductTile {
+public:
+  HopperProduct(Evaluator &evaluator, const MatrixProduct &product)
+      : ProductTile(product), evaluator(evaluator), e(evaluator.emitter),
+        product(product), lhs(product.lhs.node, rows, depth),
+        rhs(product.rhs.node, columns, depth) {}
+
+  Refusal plan();
+  void schedule();
+
+private:
+  IndexExpr countTiles() { return TileOrder(product, *this).count(); }
+  int64_t countSlotBytes() const {
+    return lhs.getSlotBytes() + rhs.getSlotBytes();
+  }
+  double estimateCycles();
+  void chooseTile(const MatrixInstruction &wgmma);
+  void chooseSlots();
+  Tile multiply(const Warpgroups &threads, Pipeline &pipeline, IndexExpr first);
+
+  Evaluator &evaluator;
+  Emitter &e;
+  const MatrixProduct &product;
+  Stage lhs, rhs;
+  IndexExpr kTiles;
+  int64_t cluster = 1, slots = 0;
+};
+} // namespace
+
+double HopperProduct::estimateCycles() {
+  auto results = double(rows.size * columns.size);
+  double kTile =
+      std::max(results * double(depth.size) / HopperRates::kMultiplyAdds,
+               double(countSlotBytes()) / HopperRates::kBytesIn);
+  double rounds =
+      std::ceil(estimate(countTiles()) / double(e.target.processors));
+  return rounds * (estimate(kTiles) * kTile +
+                   results / HopperRates::kResultsOut + HopperRates::kLatency);
+}
+
+/// A tile has the rows of one or two consumers.
+void HopperProduct::chooseTile(const MatrixInstruction &wgmma) {
+  rows.size = columns.size = wgmma.m;
+  if (e.hasFewResults)
+    return;
+  std::tuple<double, int64_t, int64_t> best = {HUGE_VAL, 0, 0};
+  for (rows.size = 2 * wgmma.m; rows.size > 0; rows.size -= wgmma.m)
+    for (columns.size = wgmma.n; columns.size > 0; columns.size -= wgmma.m)
+      if (estimateCycles() < std::get<0>(best))
+        best = {estimateCycles(), rows.size, columns.size};
+  std::tie(std::ignore, rows.size, columns.size) = best;
+}
+
+void HopperProduct::chooseSlots() {
+  constexpr int64_t kMostSlots = 8;
+  int64_t room = e.target.scratchBytes - 2 * kernel::kSwizzleAlignment -
+                 rows.size / kWarpgroupRows * TmaStores::kBytesPerConsumer;
+  // Shared memory that is left over lets the next launch start beside this one.
+  IndexExpr used = ceilDiv(countTiles(), e.target.processors) * kTiles;
+  if (e.hasFewResults)
+    used = min(used, 2 * kTiles);
+  slots = std::min({room / countSlotBytes(), kMostSlots,
+                    std::max<int64_t>(used.getInterval().high, 2)});
+}
+
+Refusal HopperProduct::plan() {
+  const MatrixInstruction *wgmma = e.target.getWgmma(lhs.type);
+  if (!wgmma || !product.node->type.isF32())
+    return explainType(e.target, lhs.type, product.node->type);
+  if (product.isDeep)
+    return kTooDeep.str();
+  lhs.isSwizzled = rhs.isSwizzled = true;
+  int64_t width = depth.size = getSwizzleWidth(lhs.type);
+  // No box spans two runs of a side, so each run is padded to whole boxes.
+  constexpr double kMostPadding = 1.5;
+  for (TileSide *side : {&rows, &columns, &depth}) {
+    if (side->ranges.size() == 1)
+      continue;
+    IndexExpr run = getExtent(side->ranges.back());
+    if (estimate(ceilDiv(run, width) * width) > kMostPadding * estimate(run))
+      return "one of its sides has several axes, and the last is too short to "
+             "fill TMA's boxes";
+    side->multiple = width;
+  }
+  kTiles = ceilDiv(depth.countAll(), depth.size);
+  chooseTile(*wgmma);
+  if (ceilDiv(rows.countAll(), rows.size).isMultipleOf(2) &&
+      columns.size > width && e.target.processors > 1 &&
+      estimate(countTiles()) * 2 > double(e.target.processors))
+    cluster = 2;
+  chooseSlots();
+  if (slots < 2)
+    return "two K tiles do not fit in shared memory";
+  if (Refusal refusal = lhs.planTma(evaluator))
+    return "its left operand " + *refusal;
+  if (Refusal refusal = rhs.planTma(evaluator, cluster))
+    return "its right operand " + *refusal;
+  IndexExpr fits = std::numeric_limits<int32_t>::max() - countTiles() * kTiles;
+  if (!e.canRequire(fits))
+    return "it may have 2^31 K tiles or more";
+  e.require(fits);
+  return {};
+}
+
+/// Each slot is released once the product of the next is under way.
+Tile HopperProduct::multiply(const Warpgroups &threads, Pipeline &pipeline,
+                             IndexExpr first) {
+  std::unique_ptr<Multiplier> wgmma = makeWgmmaMultiplier(e, threads.thread);
+  auto start = [&](IndexExpr position, Values sums) {
+    pipeline.waitUntilFull(position);
+    return wgmma->multiply(lhs.at(position), rhs.at(position), std::move(sums));
+  };
+  SharedTile right = rhs.at(first);
+  Values sums = start(first, wgmma->zero(right));
+  sums = e.loop(kTiles - 1, sums, [&](IndexExpr k, Values before) {
+    Values after = start(first + k + 1, std::move(before));
+    wgmma->finish(right, {}, /*pending=*/1);
+    pipeline.release(first + k, threads.lane);
+    return after;
+  });
+  Tile results = wgmma->finish(right, sums, /*pending=*/0);
+  pipeline.release(first + kTiles - 1, threads.lane);
+  return results;
+}
+
+void HopperProduct::schedule() {
+  int64_t consumers = rows.size / kWarpgroupRows;
+  TileOrder order(product, *this);
+  Warpgroups threads(e, order.count(), consumers, cluster);
+  Pipeline &pipeline = threads.addPipeline(slots);
+  TmaStores stores(evaluator, evaluator.formula.stores, rows, columns);
+  lhs.allocate(e, slots);
+  rhs.allocate(e, slots);
+  stores.allocate(consumers);
+  // A position gives a slot and a parity, so it is kept modulo twice the slots.
+  auto getFirstPosition = [&](IndexExpr round) {
+    return e.name(round * kTiles % (2 * slots),
+                  e.algebra.getConstant(2 * slots));
+  };
+
+  auto loadTile = [&](IndexExpr round, IndexExpr tile, const Values &) {
+    Point batch = order.moveTo(tile);
+    IndexExpr first = getFirstPosition(round);
+    e.loop(kTiles, [&](IndexExpr k) {
+      depth.first = k * depth.size;
+      pipeline.acquire(first + k, countSlotBytes());
+      lhs.load(e, batch, pipeline, first + k, threads.block);
+      rhs.load(e, batch, pipeline, first + k, threads.block);
+    });
+    return Values();
+  };
+  auto produce = [&] {
+    threads.forEachTile(/*zigzag=*/false, {}, loadTile);
+    // The other block arrives at this one's mbarriers, so it must stay till
+    // then.
+    if (cluster > 1)
+      pipeline.drain(getFirstPosition(threads.countRounds(/*zigzag=*/false)));
+  };
+
+  auto computeTile = [&](IndexExpr round, IndexExpr tile, const Values &) {
+    // The sums and the epilogue's loads share this many of a thread's
+    // registers.
+    constexpr int64_t kRegisters = 192;
+    Point batch = order.moveTo(tile);
+    stores.loadEarly(batch, threads, kRegisters - columns.size / 2);
+    Tile sums = multiply(threads, pipeline, getFirstPosition(round));
+    evaluator.define(product.node, sums.layout.place(batch, rows, columns),
+                     sums.values);
+    stores.run(batch, threads);
+    return Values();
+  };
+  threads.run(produce, [&] {
+    threads.forEachTile(/*zigzag=*/false, {}, computeTile);
+    stores.finish();
+  });
+}
+
+Refusal scheduleProductOnHopper(Evaluator &evaluator,
+                                const MatrixProduct &product) {
+  HopperProduct schedule(evaluator, product);
+  Refusal refusal = schedule.plan();
+  if (!refusal)
+    schedule.schedule();
+  return refusal;
+}
+
+} // namespace frit

@@ -1,0 +1,99 @@
+// Finds the matrix product in a kernel, and picks its path.
+
+#include "passes/schedule/product/Product.h"
+
+#include "passes/schedule/Schedules.h"
+
+using namespace mlir;
+
+namespace frit {
+
+TileOrder::TileOrder(const MatrixProduct &product, ProductTile &tile)
+    : product(product), tile(tile) {
+  IndexExpr down = ceilDiv(tile.rows.countAll(), tile.rows.size);
+  IndexAlgebra &algebra = down.getAlgebra();
+  while (!down.isMultipleOf(band))
+    band /= 2;
+  counts = {algebra.countPoints(product.batch), down / band,
+            ceilDiv(tile.columns.countAll(), tile.columns.size),
+            algebra.getConstant(band)};
+}
+
+IndexExpr TileOrder::count() const {
+  return counts[0].getAlgebra().getProduct(counts);
+}
+
+Point TileOrder::moveTo(IndexExpr number) {
+  Index at = number.getAlgebra().unflatten(number, counts);
+  tile.rows.first = (at[1] * band + at[3]) * tile.rows.size;
+  tile.columns.first = at[2] * tile.columns.size;
+  return Point().with(product.batch, at[0]);
+}
+
+IndexExpr countExcessDepth(const MatrixProduct &product, const Target &target) {
+  // A sum may lose half of a last place at each addition. Matrix units add many
+  // terms at once, and their operands are less exact.
+  constexpr int64_t kMostOnRegisters = 1 << 16, kMostOnMatrixUnits = 1 << 22;
+  IndexAlgebra &algebra = product.depth.front().getAlgebra();
+  if (!target.isGpu() || !product.node->type.isF32())
+    return algebra.getConstant(-1);
+  return algebra.countPoints(product.depth) - 1 -
+         (target.getMma(product.lhs.node->type) ? kMostOnMatrixUnits
+                                                : kMostOnRegisters);
+}
+
+std::optional<MatrixProduct> matchProduct(const Formula &formula) {
+  SmallVector<const Node *> reductions = formula.getReductions();
+  if (reductions.size() != 1 || reductions[0]->kind != Node::Contract ||
+      reductions[0]->exprs.empty() ||
+      llvm::any_of(formula.stores,
+                   [](auto &store) { return !store.ranges.empty(); }))
+    return std::nullopt;
+
+  const Node *node = reductions[0];
+  MatrixProduct product = {node,
+                           {},
+                           Ranges(ArrayRef(node->exprs)),
+                           {node->operands[0], {}},
+                           {node->operands[1], {}}};
+  MatrixProduct::Operand &lhs = product.lhs, &rhs = product.rhs;
+  bool endsInLhs = false;
+  for (IndexExpr range : formula.rows) {
+    bool inLhs = lhs.node->dependsOn(range), inRhs = rhs.node->dependsOn(range);
+    (inLhs == inRhs ? product.batch
+     : inLhs        ? lhs.ranges
+                    : rhs.ranges)
+        .push_back(range);
+    if (inLhs != inRhs)
+      endsInLhs = inLhs;
+  }
+  if (lhs.ranges.empty() || rhs.ranges.empty())
+    return std::nullopt;
+  if (endsInLhs)
+    std::swap(lhs, rhs);
+  return product;
+}
+
+bool scheduleContraction(Evaluator &evaluator) {
+  Emitter &e = evaluator.emitter;
+  std::optional<MatrixProduct> product = matchProduct(evaluator.formula);
+  if (!product)
+    return false;
+  if (splitDepth(evaluator, *product))
+    return scheduleContraction(evaluator);
+  product->isDeep = countExcessDepth(*product, e.target).getInterval().low >= 0;
+  if (!e.target.isGpu()) {
+    scheduleProductOnCpu(evaluator, *product);
+    return true;
+  }
+  if (e.target.warpgroups) {
+    Refusal refusal = scheduleProductOnHopper(evaluator, *product);
+    if (!refusal)
+      return true;
+    e.miss("wgmma", *refusal);
+  }
+  scheduleProductOnGpu(evaluator, *product);
+  return true;
+}
+
+} // namespace frit

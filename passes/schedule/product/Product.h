@@ -1,0 +1,74 @@
+// A contraction seen as a batch of matrix products.
+
+#ifndef FRIT_PASSES_SCHEDULE_PRODUCT_PRODUCT_H
+#define FRIT_PASSES_SCHEDULE_PRODUCT_PRODUCT_H
+
+#include "passes/schedule/Refusal.h"
+#include "passes/schedule/tiles/Tile.h"
+
+namespace frit {
+
+/// The kernel's rows fall into three sets, by the operands that depend on them.
+struct MatrixProduct {
+  struct Operand {
+    const Node *node;
+    /// The ranges on which only this operand depends.
+    Ranges ranges;
+  };
+
+  const Node *node;
+  Ranges batch, depth;
+  /// The product's rows come from `lhs`. Its columns come from `rhs`, and are
+  /// the direction in which the results are stored.
+  Operand lhs, rhs;
+  /// Whether a GPU must compensate its sums, which would otherwise drift.
+  bool isDeep = false;
+};
+
+/// Nothing if the formula is not one product of matrices and its epilogue.
+std::optional<MatrixProduct> matchProduct(const Formula &formula);
+
+/// An expression that is not negative just where `product` is deep.
+IndexExpr countExcessDepth(const MatrixProduct &product, const Target &target);
+constexpr llvm::StringLiteral kTooDeep =
+    "it is so deep that its sums must be compensated";
+
+/// The tile of a product that a schedule is at. Its depth is the K tile.
+struct ProductTile {
+  explicit ProductTile(const MatrixProduct &product)
+      : rows{product.lhs.ranges, {}, 0}, columns{product.rhs.ranges, {}, 0},
+        depth{product.depth, {}, 0} {}
+
+  TileSide rows, columns, depth;
+};
+
+/// The order in which a GPU takes the tiles of a product. Those that run
+/// together lie in a band of a few rows, and so share their reads in the cache.
+class TileOrder {
+public:
+  TileOrder(const MatrixProduct &product, ProductTile &tile);
+
+  IndexExpr count() const;
+  /// Moves the tile to this `number`, and returns its point in the batch.
+  Point moveTo(IndexExpr number);
+
+private:
+  const MatrixProduct &product;
+  ProductTile &tile;
+  int64_t band = 16;
+  Shape counts;
+};
+
+/// Split-K: if results are too few to fill a GPU, makes the formula's product
+/// one over a part of its depth, with one more range in its rows. A second
+/// launch adds up the parts, and runs the epilogue. Returns whether it did so.
+bool splitDepth(Evaluator &evaluator, const MatrixProduct &product);
+
+void scheduleProductOnCpu(Evaluator &evaluator, const MatrixProduct &product);
+void scheduleProductOnGpu(Evaluator &evaluator, const MatrixProduct &product);
+Refusal scheduleProductOnHopper(Evaluator &evaluator,
+                                const MatrixProduct &product);
+
+} // namespace frit
+
+#endif // FRIT_PASSES_SCHEDULE_PRODUCT_PRODUCT_H

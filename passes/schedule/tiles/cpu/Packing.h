@@ -1,0 +1,68 @@
+// How a CPU transposes, packs and multiplies tiles.
+
+#ifndef FRIT_PASSES_SCHEDULE_TILES_CPU_PACKING_H
+#define FRIT_PASSES_SCHEDULE_TILES_CPU_PACKING_H
+
+#include "passes/schedule/tiles/Tile.h"
+
+namespace frit {
+
+/// Transposes a square of vectors, whose side is a power of two.
+void transposeInRegisters(Emitter &emitter, Values &vectors);
+
+/// Prefetches what `roots` load and `stores` write over a tile, which
+/// may lie outside. It leaves out all that does not run along the columns, or
+/// is the same in every row, and gives up on more than a few accesses.
+void prefetchTile(Evaluator &evaluator, llvm::ArrayRef<const Node *> roots,
+                  llvm::ArrayRef<Store> stores, const Point &point,
+                  const TileSide &rows, const TileSide &columns);
+
+/// Where scratch holds the element of a tile at two offsets.
+using TileAddress = llvm::function_ref<IndexExpr(IndexExpr, IndexExpr)>;
+
+/// Writes the values of `node` over a tile to scratch, in which
+/// elements are contiguous along the columns. If `transpose`, they are computed
+/// with lanes along the rows and transposed in registers; the sides must then
+/// hold whole vectors. `before` is told where each row, or each square, starts.
+void packTile(Evaluator &evaluator, const Node *node, const Point &point,
+              const TileSide &rows, const TileSide &columns, bool transpose,
+              mlir::Value scratch, TileAddress address,
+              llvm::function_ref<void(IndexExpr, IndexExpr)> before = nullptr);
+
+/// A tile of a right operand in scratch, in panels that are each as
+/// wide as a register tile.
+class CpuPanels {
+public:
+  CpuPanels(Emitter &emitter, mlir::Type type, int64_t depth, int64_t columns,
+            int64_t panelWidth);
+
+  int64_t getPanelWidth() const { return panelWidth; }
+  void pack(Evaluator &evaluator, const Node *node, const Point &point,
+            const TileSide &depth, const TileSide &columns, bool alongDepth);
+
+  using LeftReader = llvm::function_ref<Access(int64_t row, IndexExpr k)>;
+  using Consumer =
+      llvm::function_ref<void(int64_t row, IndexExpr column, mlir::Value sums)>;
+  /// Multiplies `height` rows by the first `count` of the panel at `column`.
+  /// What lies beyond the tile's edges is computed from stale scratch.
+  /// `meanwhile` is told the depth every `kInterval` steps.
+  void multiply(int64_t height, IndexExpr column, IndexExpr count,
+                LeftReader left, Consumer consume,
+                llvm::function_ref<void(IndexExpr)> meanwhile = nullptr);
+  static constexpr int64_t kInterval = 4;
+
+private:
+  IndexExpr getAddress(IndexExpr k, IndexExpr column) const {
+    return (column / panelWidth * panelDepth + k) * panelWidth +
+           column % panelWidth;
+  }
+
+  Emitter &e;
+  mlir::Type type;
+  int64_t panelDepth, panelWidth;
+  mlir::Value scratch;
+};
+
+} // namespace frit
+
+#endif // FRIT_PASSES_SCHEDULE_TILES_CPU_PACKING_H

@@ -1,0 +1,170 @@
+// The roles of a block's threads, and the pipelines between them.
+
+#include "passes/schedule/tiles/hopper/Warpgroups.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+
+using namespace mlir;
+
+namespace frit {
+
+static constexpr int64_t kWarpsInGroup = kWarpgroupThreads / kWarpThreads;
+/// The first ids of the named barriers, of which each consumer has one of each
+/// kind. Id 0 is `kernel.barrier`'s.
+static constexpr int64_t kTurnBarriers = 1, kWarpgroupBarriers = 4;
+
+//===----------------------------------------------------------------------===//
+// Pipeline
+//===----------------------------------------------------------------------===//
+
+Pipeline::Pipeline(Emitter &emitter, int64_t slots, int64_t cluster)
+    : e(emitter), slots(slots), cluster(cluster),
+      barriers(e.allocate(e.builder.getI64Type(), 2 * slots)) {}
+
+/// The producer arrives at a full barrier, and each consumer warp of the
+/// cluster at an empty one.
+void Pipeline::initialize(int64_t consumers) {
+  int64_t warps = cluster * consumers * kWarpsInGroup;
+  for (int64_t k : llvm::seq(2 * slots))
+    e.create<kernel::MbarrierInitOp>(barriers, e.word(e.algebra.getConstant(k)),
+                                     k < slots ? 1 : warps);
+}
+
+/// A slot's first use waits on parity 1. A new mbarrier has parity 0, so that
+/// wait ends at once.
+void Pipeline::waitUntilEmpty(IndexExpr position) {
+  Value empty = e.word(slots + position % slots);
+  e.create<kernel::MbarrierWaitOp>(barriers, empty,
+                                   e.word((position / slots + 1) % 2));
+}
+
+void Pipeline::acquire(IndexExpr position, int64_t bytes) {
+  waitUntilEmpty(position);
+  e.create<kernel::MbarrierArriveOp>(
+      barriers, e.word(position % slots),
+      e.builder.getI32IntegerAttr(int32_t(bytes)), /*block=*/Value());
+}
+
+std::pair<Value, Value> Pipeline::getFullBarrier(IndexExpr position) {
+  return {barriers, e.word(position % slots)};
+}
+
+void Pipeline::drain(IndexExpr position) {
+  e.loop(slots, [&](IndexExpr k) { waitUntilEmpty(position + k); });
+}
+
+void Pipeline::waitUntilFull(IndexExpr position) {
+  Value full = e.word(position % slots);
+  e.create<kernel::MbarrierWaitOp>(barriers, full,
+                                   e.word(position / slots % 2));
+}
+
+/// Each producer of a cluster writes to all its blocks, so lane `l` tells the
+/// producer of block `l`.
+void Pipeline::release(IndexExpr position, IndexExpr lane) {
+  Value empty = e.word(slots + position % slots);
+  e.when({cluster - 1 - lane}, [&] {
+    e.create<kernel::MbarrierArriveOp>(barriers, empty, /*bytes=*/nullptr,
+                                       cluster > 1 ? e.word(lane) : Value());
+  });
+}
+
+//===----------------------------------------------------------------------===//
+// Warpgroups
+//===----------------------------------------------------------------------===//
+
+Warpgroups::Warpgroups(Emitter &emitter, IndexExpr tiles, int64_t consumers,
+                       int64_t cluster)
+    : e(emitter), tiles(tiles),
+      blocks(min(tiles, e.target.processors / cluster * cluster)),
+      consumers(consumers), cluster(cluster) {
+  std::tie(block, thread) =
+      e.launch(blocks, (consumers + 1) * kWarpgroupThreads);
+  lane = thread % kWarpThreads;
+  if (cluster > 1)
+    e.setCluster(cluster);
+}
+
+Pipeline &Warpgroups::addPipeline(int64_t slots) {
+  return pipelines.emplace_back(e, slots, cluster);
+}
+
+void Warpgroups::run(function_ref<void()> produce,
+                     function_ref<void()> consume) {
+  e.when({-thread}, [&] {
+    for (Pipeline &pipeline : pipelines)
+      pipeline.initialize(consumers);
+    e.create<kernel::FenceProxyAsyncOp>();
+  });
+  e.create<kernel::BarrierOp>(/*warp=*/false, /*cluster=*/cluster > 1);
+
+  // Three warpgroups start with 168 registers a thread: 504 = 24 + 2 * 240.
+  constexpr int kProducerRegisters = 24, kConsumerRegisters = 240;
+  auto setRegisters = [&](int count) {
+    if (consumers == 2)
+      e.create<kernel::SetMaxNRegOp>(count, count == kConsumerRegisters);
+  };
+  int64_t warps = consumers * kWarpsInGroup;
+  warp = e.create<kernel::WarpIdOp>(e.builder.getI32Type());
+  IndexExpr any = e.name(warp, e.algebra.getConstant(warps + kWarpsInGroup));
+  auto asProducer = [&] {
+    setRegisters(kProducerRegisters);
+    e.when({warps - any, -lane}, produce);
+  };
+  auto asConsumer = [&] {
+    setRegisters(kConsumerRegisters);
+    thread = e.name(warp, e.algebra.getConstant(warps)) * kWarpThreads + lane;
+    group = thread / kWarpgroupThreads;
+    consume();
+  };
+  e.branch(any - warps, asProducer, asConsumer);
+}
+
+void Warpgroups::waitForTurn() {
+  if (consumers > 1)
+    e.create<kernel::NamedBarrierOp>(e.word(kTurnBarriers + group),
+                                     2 * kWarpgroupThreads, /*arrive=*/false);
+}
+
+void Warpgroups::passTurn() {
+  if (consumers > 1)
+    e.create<kernel::NamedBarrierOp>(
+        e.word(kTurnBarriers + (group + 1) % consumers), 2 * kWarpgroupThreads,
+        /*arrive=*/true);
+}
+
+void Warpgroups::syncWarpgroup() {
+  e.create<kernel::NamedBarrierOp>(e.word(kWarpgroupBarriers + group),
+                                   kWarpgroupThreads);
+}
+
+Value Warpgroups::getOpaqueZero() {
+  Value bits = e.apply<arith::ShRUIOp>(
+      warp, e.constant(e.builder.getI32IntegerAttr(16)));
+  return e.broadcast(e.create<arith::BitcastOp>(e.builder.getF32Type(), bits),
+                     2);
+}
+
+IndexExpr Warpgroups::getOffsetInRound(IndexExpr round, bool zigzag) const {
+  return zigzag ? block + round % 2 * (blocks - 1 - 2 * block) : block;
+}
+
+IndexExpr Warpgroups::countRounds(bool zigzag) const {
+  if (tiles == blocks)
+    return e.algebra.getConstant(1);
+  IndexExpr last = tiles - 1 - getOffsetInRound(tiles / blocks, zigzag);
+  return e.name(last / blocks, tiles) + 1;
+}
+
+void Warpgroups::forEachTile(bool zigzag, Values carried, TileBody body) {
+  auto takeRound = [&](IndexExpr round, Values values) {
+    // A tile's number is less than `tiles`, though the algebra cannot prove it.
+    IndexExpr first =
+        e.name(e.apply<arith::MulIOp>(e.word(round), e.word(blocks)), tiles);
+    return body(round, e.name(first + getOffsetInRound(round, zigzag), tiles),
+                std::move(values));
+  };
+  e.loop(countRounds(zigzag), std::move(carried), takeRound);
+}
+
+} // namespace frit

@@ -1,0 +1,96 @@
+// Warp specialization: the roles of a block's threads on sm_90a.
+//
+// A block is persistent: it stays on its multiprocessor and takes one tile
+// after another. One thread, the producer, has TMA fill the stages. The other
+// warpgroups, the consumers, each multiply 64 rows of a tile and store them.
+
+#ifndef FRIT_PASSES_SCHEDULE_TILES_HOPPER_WARPGROUPS_H
+#define FRIT_PASSES_SCHEDULE_TILES_HOPPER_WARPGROUPS_H
+
+#include "passes/schedule/tiles/Tile.h"
+
+#include <deque>
+
+namespace frit {
+
+constexpr int64_t kWarpThreads = 32, kWarpgroupThreads = 4 * kWarpThreads;
+/// The rows of a tile that one warpgroup multiplies.
+constexpr int64_t kWarpgroupRows = 64;
+
+/// The mbarriers by which the producer and the consumers hand each other the
+/// slots of some stages. Each slot has one that says it is full, and one that
+/// says it is empty. A position counts the tiles that have gone before.
+class Pipeline {
+public:
+  Pipeline(Emitter &emitter, int64_t slots, int64_t cluster);
+
+  void initialize(int64_t consumers);
+
+  /// For the producer: waits until the slot is empty, and announces `bytes`.
+  void acquire(IndexExpr position, int64_t bytes);
+  /// The buffer and the address of the mbarrier to which those bytes count.
+  std::pair<mlir::Value, mlir::Value> getFullBarrier(IndexExpr position);
+  /// Waits until the consumers have released all tiles before `position`.
+  void drain(IndexExpr position);
+
+  /// For each consumer.
+  void waitUntilFull(IndexExpr position);
+  void release(IndexExpr position, IndexExpr lane);
+
+private:
+  void waitUntilEmpty(IndexExpr position);
+
+  Emitter &e;
+  int64_t slots, cluster;
+  /// The full barriers, and then the empty ones.
+  mlir::Value barriers;
+};
+
+class Warpgroups {
+public:
+  /// Each `cluster` blocks take neighbouring tiles.
+  Warpgroups(Emitter &emitter, IndexExpr tiles, int64_t consumers,
+             int64_t cluster = 1);
+
+  Pipeline &addPipeline(int64_t slots);
+  void run(llvm::function_ref<void()> produce,
+           llvm::function_ref<void()> consume);
+
+  /// Gives `body` the block's rounds, and the number of its tile in each. With
+  /// `zigzag`, the blocks take every other round's tiles backwards, which evens
+  /// out tiles that grow ever cheaper.
+  using TileBody =
+      llvm::function_ref<Values(IndexExpr round, IndexExpr tile, Values)>;
+  void forEachTile(bool zigzag, Values carried, TileBody body);
+  IndexExpr countRounds(bool zigzag) const;
+
+  /// For the consumers, which take turns: waits for this warpgroup's turn, or
+  /// gives the next warpgroup its turn.
+  void waitForTurn();
+  void passTurn();
+  /// A barrier for the threads of this consumer.
+  void syncWarpgroup();
+
+  /// A pair of zeros that ptxas cannot tell to be zeros. If the constant both
+  /// starts a sum and stands in an operand, ptxas 13.0 uses the sum's register
+  /// for the operand.
+  mlir::Value getOpaqueZero();
+
+  IndexExpr block, lane;
+  /// For a consumer: its number among the consumers' threads, and that of its
+  /// warpgroup.
+  IndexExpr thread, group;
+
+private:
+  IndexExpr getOffsetInRound(IndexExpr round, bool zigzag) const;
+
+  Emitter &e;
+  IndexExpr tiles, blocks;
+  mlir::Value warp;
+  int64_t consumers, cluster;
+  std::deque<Pipeline> pipelines;
+};
+
+} // namespace frit
+
+#endif // FRIT_PASSES_SCHEDULE_TILES_HOPPER_WARPGROUPS_H
