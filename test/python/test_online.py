@@ -230,6 +230,15 @@ def test_a_gradient_stores_no_scores(target):
     assert load(text, target)["main"].workspace_bytes(*arguments) < 264 * 264
 
 
+def test_the_widest_gradient_fits_a_cpu():
+    def query_gradient(q, k, v, grad):
+        return (softmax(q @ k.T / 16) * (grad @ v.T)) @ k
+
+    text = trace(query_gradient, "8x256x256xf32", *["8x128x256xf32"] * 2, "8x256x256xf32")
+    assert kernels(text, "cpu:x86-64-v4") == {"main": 1}
+    check(text, "cpu")
+
+
 def test_memory_is_linear_in_the_length(target):
     text = trace(causal(), *operands("bf16", 65536, 65536, 64))
     assert "kernel.workspace" not in emit(text, target, "plan-memory")
