@@ -11,7 +11,7 @@ from pathlib import Path
 import torch
 
 import frit
-from bench import report, timing
+from bench import page, report, timing
 from bench.measure import Problem, Setting, get_route, measure, require_vectorised_inductor
 from bench.programs import PROGRAMS
 from bench.workloads import FAMILY
@@ -115,6 +115,7 @@ def main() -> int:
         from bench import chart  # Only this needs Matplotlib.
 
         chart.draw(rows, options.chart)
+    page.print_table(report.COLUMNS, (report.cells(row) for row in rows if not row.failure))
     return int(any(row.failure for row in rows))
 
 

@@ -9,7 +9,7 @@ import time
 import torch
 
 import frit
-from bench import programs, timing
+from bench import page, programs, timing
 from bench.measure import Problem, Setting, relative_error, require_vectorised_inductor
 from bench.tracing import trace
 from frit._call import Call
@@ -20,7 +20,7 @@ NAMES = ["bert_layer_small", "llama_decode_layer"]
 KERNELS = {"map": lambda x, y: x * y, "product": lambda x, y: x @ y}
 
 
-def through_torch(name: str, device: str) -> None:
+def through_torch(name: str, device: str) -> list[list[page.Cell]]:
     problem = Problem(name, Setting("gpu" if device == "cuda" else "cpu", device, torch.bfloat16))
     torch.compiler.reset()
     build = functools.partial(torch.compile, problem.fn, fullgraph=True, dynamic=False)
@@ -40,8 +40,7 @@ def through_torch(name: str, device: str) -> None:
             call()
         problem.check(call())
     times = timing.race({who: timing.per_call(call, device) for who, call in calls.items()}, device)
-    for who, seconds in times.items():
-        print(f"{name:<22}{who:<18}{seconds * 1e6:10.1f}{seconds / times['frit']:8.2f}", flush=True)
+    return [[f"`{name}`", who, seconds * 1e6] for who, seconds in times.items()]
 
 
 def on_host(call: timing.Call, device: str) -> timing.Sampler:
@@ -58,7 +57,7 @@ def on_host(call: timing.Call, device: str) -> timing.Sampler:
     return sample
 
 
-def through_c(name: str, device: str) -> None:
+def through_c(name: str, device: str) -> list[list[page.Cell]]:
     side, dtype = (256, torch.bfloat16) if device == "cuda" else (4, torch.float32)
     x, y, result = torch.randn(3, side, side, device=device, dtype=dtype)
     module = frit.compile(trace(KERNELS[name], *map(programs.describe, (x, y))), device)
@@ -80,8 +79,7 @@ def through_c(name: str, device: str) -> None:
     times = timing.race({who: on_host(way, device) for who, way in ways.items()}, device)
     # A caller in C has neither Python's loop nor its way into the library.
     times["fritRun"] -= times.pop("nothing")
-    for who, seconds in times.items():
-        print(f"{'one ' + name:<22}{who:<18}{seconds * 1e6:10.1f}", flush=True)
+    return [[f"one {name}", who, seconds * 1e6] for who, seconds in times.items()]
 
 
 def main() -> None:
@@ -93,11 +91,9 @@ def main() -> None:
     timing.keep_freed_memory()
     if options.target == "cpu":
         require_vectorised_inductor()
-    print(f"{'a call (µs)':<40}{'time':>10}{'/frit':>8}")
-    for name in KERNELS:
-        through_c(name, options.target)
-    for name in options.names or NAMES:
-        through_torch(name, options.target)
+    rows = [row for name in KERNELS for row in through_c(name, options.target)]
+    rows += [row for name in options.names or NAMES for row in through_torch(name, options.target)]
+    page.print_table(["Program", "Called by", "µs a call"], rows)
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import torch
 
 import frit
-from bench import programs, timing
+from bench import page, programs, timing
 from bench.measure import relative_error, require_vectorised_inductor
 from bench.tracing import trace
 
@@ -144,9 +144,9 @@ def main() -> None:
     names = ["frit", "eager", "inductor"][: 2 + options.inductor]
     print(f"{'point (µs)':<36}{''.join(f'{name:>10}' for name in names)}{'/best':>8}")
     ratios = {point: measure(point, device, dtype, options.inductor) for point in points}
-    worst = max(ratios, key=ratios.__getitem__)
-    mean = statistics.geometric_mean(ratios.values())
-    print(f"geometric mean {mean:.2f}, worst {ratios[worst]:.2f} at {worst}")
+    print(f"the worst is {max(ratios, key=ratios.__getitem__)}")
+    summary = [len(ratios), statistics.geometric_mean(ratios.values()), max(ratios.values())]
+    page.print_table(["Points", "Time over the best peer's, geometric mean", "Most"], [summary])
 
 
 if __name__ == "__main__":

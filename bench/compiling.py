@@ -5,7 +5,6 @@ import functools
 import gc
 import os
 import resource
-import statistics
 import tempfile
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -14,12 +13,13 @@ import torch
 from torch._inductor import config as inductor_config
 
 import frit
-from bench import timing
+from bench import page, timing
 from bench.measure import Problem, Setting, require_vectorised_inductor
 from bench.workloads import FAMILY
 
 NAMES = [name for name, family in FAMILY.items() if family in ("memory", "matrix", "layer")]
 LAYERS = 12
+Row = list[page.Cell]
 Clock = Callable[[timing.Call, str], float]
 
 
@@ -73,14 +73,8 @@ def time_compiles(
 
     rounds = [(measure("aot_eager"), measure("frit")) for _ in range(3)]
     tracing, first = map(min, zip(*rounds, strict=True))
-    times = {"tracing": tracing, "frit": first - tracing}
+    times = {"frit": first - tracing}
     return times | {"inductor": measure("inductor") - tracing} if inductor else times
-
-
-def print_times(name: str, times: dict[str, float]) -> None:
-    columns = "".join(f"{seconds * 1e3:10.0f}" for seconds in times.values())
-    ratio = f"{times['inductor'] / times['frit']:8.1f}" if "inductor" in times else ""
-    print(f"{name:<22}{columns}{ratio}", flush=True)
 
 
 def stack_layers(name: str, setting: Setting, count: int) -> Problem:
@@ -115,31 +109,35 @@ def time_compiler(problem: Problem, clock: Clock) -> float:
     return min(clock(lambda: frit.compile(source, device), device) for _ in range(5))
 
 
-def compare_depths(setting: Setting, clock: Clock) -> None:
+def compare_depths(setting: Setting, clock: Clock) -> list[Row]:
     # On a CPU, the noise in running a large one would drown the compile.
-    name, times = "bert_layer" if setting.device == "cuda" else "bert_layer_small", []
+    name = "bert_layer" if setting.device == "cuda" else "bert_layer_small"
+    rows: list[Row] = []
     for count in (1, LAYERS):
         bert = stack_layers(name, setting, count)
-        times.append(time_compiles(bert.fn, bert.args, False, bert.check, clock))
-        print_times(f"BERT of {count}", times[-1])
-        times[-1]["frit.compile alone"] = time_compiler(bert, clock)
-    for what in ("frit", "frit.compile alone"):
-        one, many = (each[what] * 1e3 for each in times)
-        ratio = f"{many / one:.2f} times" if min(one, many) > 0 else "lost in the noise"
-        print(f"{what}: {one:.0f} ms for one layer, {many:.0f} for {LAYERS}: {ratio}")
+        whole = time_compiles(bert.fn, bert.args, False, bert.check, clock)["frit"]
+        rows.append([f"BERT of {count}", whole * 1e3, None, None])
+        rows.append(["of that, `frit.compile`", time_compiler(bert, clock) * 1e3, None, None])
+    return rows
 
 
-def compare_peaks(setting: Setting, inductor: bool) -> None:
+def compare_peaks(setting: Setting, inductor: bool) -> list[Row]:
+    """Only on CUDA does one allocator serve every backend."""
     if setting.device != "cuda":
-        return print("peak memory is measured on CUDA, where one allocator serves every backend")
-    bert = stack_layers("bert_layer", setting, LAYERS)
+        return []
+    bert, peaks = stack_layers("bert_layer", setting, LAYERS), {}
     for backend in ["frit", "inductor"][: 1 + inductor]:
         call, _ = time_first_call(bert.fn, bert.args, backend, timing.wall_seconds)
         bert.check(call())
-        print(
-            f"peak of {LAYERS} layers with {backend}: {measure_peak(call) / 2**20:.1f} MiB",
-            flush=True,
-        )
+        peaks[backend] = measure_peak(call) / 2**20
+    return [[f"peak MiB of a BERT of {LAYERS}", peaks["frit"], peaks.get("inductor"), None]]
+
+
+def compare(problem: Problem, inductor: bool, clock: Clock) -> Row:
+    times = time_compiles(problem.fn, problem.args, inductor, problem.check, clock)
+    own, peer = times["frit"] * 1e3, times["inductor"] * 1e3 if inductor else None
+    # A time that is lost in the noise of the tracing gives no ratio.
+    return [f"`{problem.name}`", own, peer, peer / own if peer and min(own, peer) > 0 else None]
 
 
 def run(names: Sequence[str], setting: Setting, inductor: bool, clock: Clock) -> None:
@@ -149,23 +147,15 @@ def run(names: Sequence[str], setting: Setting, inductor: bool, clock: Clock) ->
     x = torch.ones(64, 64, device=setting.device)
     time_compiles(lambda x: (x @ x).cos().sum(0), [x], inductor, lambda _: None, clock)
 
-    print(f"{'compile (ms)':<22}{'tracing':>10}{'frit':>10}" + f"{'inductor':>10}" * inductor)
-    ratios = []
+    rows = []
     for name in names:
         if name == "depth":
-            compare_depths(setting, clock)
+            rows += compare_depths(setting, clock)
         elif name == "peak":
-            compare_peaks(setting, inductor)
+            rows += compare_peaks(setting, inductor)
         else:
-            problem = Problem(name, setting)
-            times = time_compiles(problem.fn, problem.args, inductor, problem.check, clock)
-            print_times(name, times)
-            # A time that is lost in the noise of the tracing gives no ratio.
-            if inductor and min(times.values()) > 0:
-                ratios.append(times["inductor"] / times["frit"])
-    if ratios:
-        mean = statistics.geometric_mean(ratios)
-        print(f"{mean:.1f} times as quick as Inductor (geometric mean of {len(ratios)})")
+            rows.append(compare(Problem(name, setting), inductor, clock))
+    page.print_table(["Compile (ms)", "Frit", "Inductor", "Speedup"], rows)
 
 
 def main() -> None:

@@ -12,7 +12,7 @@ import torch
 from torch.utils.dlpack import from_dlpack
 
 import frit
-from bench import programs, timing
+from bench import page, programs, timing
 from bench.measure import relative_error
 from bench.workloads import FAMILY, WORKLOADS
 
@@ -63,7 +63,7 @@ def by_jax(args: Sequence[torch.Tensor], cotangent: torch.Tensor) -> Peer:
     return list(map(from_dlpack, call()[1])), timing.per_call(call, cotangent.device.type)
 
 
-def compare(name: str, device: str) -> None:
+def compare(name: str, device: str) -> list[page.Cell]:
     fn, args = WORKLOADS[name]("gpu" if device == "cuda" else "cpu", device, torch.bfloat16)
     function = frit.compile(frit.vjp(programs.source(name, args)), device)[name]
     shape = cast("tuple[int, ...]", function.results[0].shape)  # All its sizes are fixed.
@@ -75,11 +75,8 @@ def compare(name: str, device: str) -> None:
     if not error <= (3e-2 if cotangent.element_size() == 2 else 1e-3):
         sys.exit(f"{name}: the gradients differ by {error:.3g}")
     times = timing.race({"frit": timing.on_device(call, device), "peer": peer}, device)
-    print(
-        f"{name:<22}{times['frit'] * 1e6:10.1f}{times['peer'] * 1e6:10.1f}"
-        f"{times['peer'] / times['frit']:8.2f}  {'JAX' if is_scan else 'Inductor'}",
-        flush=True,
-    )
+    frit_us, peer_us = times["frit"] * 1e6, times["peer"] * 1e6
+    return [f"`{name}`", frit_us, "JAX" if is_scan else "Inductor", peer_us, peer_us / frit_us]
 
 
 def main() -> None:
@@ -88,9 +85,8 @@ def main() -> None:
     parser.add_argument("--target", choices=["cpu", "cuda"], default="cpu")
     options = parser.parse_args()
     timing.keep_freed_memory()
-    print(f"{'gradient (µs)':<22}{'frit':>10}{'peer':>10}{'speedup':>8}")
-    for name in options.names or NAMES:
-        compare(name, options.target)
+    rows = [compare(name, options.target) for name in options.names or NAMES]
+    page.print_table(["Workload (µs)", "Frit", "Peer", "Its time", "Speedup"], rows)
 
 
 if __name__ == "__main__":

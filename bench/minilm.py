@@ -13,7 +13,7 @@ import torch.nn.functional as F
 from transformers import BertConfig, BertModel
 
 import frit
-from bench import timing
+from bench import page, timing
 from examples.minilm.model import DTYPES, build
 
 CONFIG = dict(hidden_size=384, num_hidden_layers=6, num_attention_heads=12, intermediate_size=1536)
@@ -34,11 +34,13 @@ def sampler(function: frit.Function, args: list[frit.Tensor], on_cpu: bool) -> t
     return lambda: function.time(*args).seconds
 
 
-def compare(bert: Any, target: str, dtype: str, shapes: list[tuple[int, int]]) -> None:
+def compare(bert: Any, target: str, dtype: str, shapes: list[tuple[int, int]]) -> list[float]:
+    """Prints a row for each shape, and returns the ratios of their times."""
     backend = target.partition(",")[0].partition(":")[0]
     text, weights = build(bert, dtype)
     general = frit.compile(text, target)["main"]
     resident = [frit.Tensor(weight, backend) for weight in weights.values()]
+    ratios = []
     for batch, length in shapes:
         ids = torch.randint(bert.config.vocab_size, (batch, length), dtype=torch.int32)
         mask = torch.arange(length) <= torch.linspace(length - 1, length // 2, batch)[:, None]
@@ -54,12 +56,14 @@ def compare(bert: Any, target: str, dtype: str, shapes: list[tuple[int, int]]) -
                 sys.exit(f"{name} size, {batch}x{length}: the cosine to PyTorch is {cosine:.4f}")
         samplers = {k: sampler(f, args, backend == "cpu") for k, f in functions.items()}
         times = timing.race(samplers, "cpu" if backend == "cpu" else "cuda")
+        ratios.append(times["any"] / times["fixed"])
         print(
             f"{backend:<8}{dtype:<5}{f'{batch}x{length}':>8}{times['fixed'] * 1e6:12.1f}"
-            f"{times['any'] * 1e6:12.1f}{times['any'] / times['fixed']:8.2f}"
+            f"{times['any'] * 1e6:12.1f}{ratios[-1]:8.2f}"
             f"{f'{len(fixed.kernels)}, {len(general.kernels)}':>12}",
             flush=True,
         )
+    return ratios
 
 
 def main() -> None:
@@ -73,10 +77,13 @@ def main() -> None:
     torch.manual_seed(0)
     bert = BertModel(BertConfig(**CONFIG)).eval().requires_grad_(False)
     print(f"{'MiniLM (µs)':<13}{'size':>8}{'fixed':>12}{'any size':>12}{'ratio':>8}{'kernels':>12}")
+    ratios = []
     for target in options.target or ["cpu"]:
         on_cpu = target.startswith("cpu")
         shapes = options.shapes or list(map(parse_shape, SHAPES["cpu" if on_cpu else "gpu"]))
-        compare(bert, target, options.dtype or ("f32" if on_cpu else "f16"), shapes)
+        ratios += compare(bert, target, options.dtype or ("f32" if on_cpu else "f16"), shapes)
+    summary = [len(ratios), min(ratios), max(ratios)]
+    page.print_table(["Shapes", "Time over a fixed size's, least", "Most"], [summary])
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ import sys
 import torch
 
 import frit
-from bench import programs, timing
+from bench import page, programs, timing
 from bench.measure import relative_error
 from bench.tracing import trace
 from frit.ops import contract
@@ -68,7 +68,8 @@ def main() -> None:
     timing.keep_freed_memory()
     print(f"{'product (µs)':<22}{'size':>18}{'frit':>10}{'PyTorch':>10}{'speed':>8}{'TFLOP/s':>9}")
     shares = [compare(name, device, dtype, shrink) for name in SHAPES]
-    print(f"geometric mean {statistics.geometric_mean(shares):.2f}, least {min(shares):.2f}")
+    summary = [len(shares), statistics.geometric_mean(shares), min(shares)]
+    page.print_table(["Shapes", "Speedup, geometric mean", "Least"], [summary])
 
 
 if __name__ == "__main__":

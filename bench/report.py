@@ -4,6 +4,8 @@ import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from bench.page import Cell
+
 
 @dataclass
 class Row:
@@ -71,3 +73,16 @@ def summary(rows: Sequence[Row]) -> str:
         f" (geometric mean of {len(speedups)})"
         for (target, family), speedups in sorted(groups.items())
     )
+
+
+COLUMNS = ["Workload (µs)", "Frit", "Eager", "Inductor", "Best specialist", "Speedup"]
+
+
+def cells(row: Row) -> list[Cell]:
+    """The speedup is over the best of the peers."""
+    micros = {name: time * 1e6 for name, time in row.times.items()}
+    others = [(micros[name], name) for name in row.peers if name not in PEERS]
+    specialist = "{1}: {0:,.0f}".format(*min(others)) if others else None
+    name = f"`{row.workload}`" + (" on Vulkan" if row.target.startswith("vulkan") else "")
+    speedup = min(row.peers.values()) / row.times["frit"]
+    return [name, *map(micros.get, ["frit", *PEERS]), specialist, speedup]

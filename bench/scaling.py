@@ -10,6 +10,7 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import frit
+from bench import page
 from bench.tracing import trace
 from frit import Node
 
@@ -102,16 +103,14 @@ def main() -> None:
     parser.add_argument("--target", default="cpu", help="a target spec; it needs no device")
     parser.add_argument("--ops", type=int, default=1000, help="the larger has ten times as many")
     options = parser.parse_args()
-    print(f"{'graph':<10}{'seconds':>18}{'ratio':>8}{'MiB':>18}{'ratio':>8}")
+    rows: list[list[page.Cell]] = []
     for name in options.names or GRAPHS:
         (t0, m0), (t1, m1) = (
             measure(GRAPHS[name](ops), options.target) for ops in (options.ops, 10 * options.ops)
         )
-        print(
-            f"{name:<10}{t0:9.2f}{t1:9.2f}{t1 / t0:8.1f}"
-            f"{m0 / 2**20:9.0f}{m1 / 2**20:9.0f}{m1 / m0:8.1f}",
-            flush=True,
-        )
+        rows.append([name, t0, t1, t1 / t0, m0 / 2**20, m1 / 2**20, m1 / m0])
+    header = ["Graph", "Seconds", "At 10 times the ops", "Ratio", "MiB", "At 10 times", "Ratio"]
+    page.print_table(header, rows)
 
 
 if __name__ == "__main__":

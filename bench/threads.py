@@ -9,7 +9,7 @@ from concurrent.futures import ProcessPoolExecutor
 import torch
 
 import frit
-from bench import timing
+from bench import page, timing
 from bench.measure import Problem, Setting
 from bench.workloads import FAMILY
 
@@ -48,11 +48,12 @@ def main() -> None:
         ProcessPoolExecutor(1, spawn, start, (1,)) as one,
         ProcessPoolExecutor(1, spawn, start, (options.threads,)) as many,
     ):
-        print(f"{'threads (µs)':<22}{1:10}{options.threads:10}{'speedup':>8}")
+        rows: list[list[page.Cell]] = []
         for name in options.names or NAMES:
             samplers = {each: functools.partial(sample_in, each, name) for each in (one, many)}
             alone, shared = timing.race(samplers, "cpu").values()
-            print(f"{name:<22}{alone * 1e6:10.0f}{shared * 1e6:10.0f}{alone / shared:8.2f}")
+            rows.append([f"`{name}`", alone * 1e6, shared * 1e6, alone / shared])
+    page.print_table(["Workload (µs)", "1 thread", f"{options.threads} threads", "Speedup"], rows)
 
 
 if __name__ == "__main__":

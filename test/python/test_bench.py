@@ -8,7 +8,7 @@ import pytest
 import torch
 
 import frit
-from bench import cliffs, compiling, scaling
+from bench import cliffs, compiling, page, scaling
 from bench.measure import Mismatch, Problem, Setting
 from bench.programs import PROGRAMS
 from harness import ROOT, check, run
@@ -50,6 +50,22 @@ def test_the_torch_route_and_the_chart(tmp_path):
     rows = json.loads(path.read_text())["rows"]
     assert [row["workload"] for row in rows] == ["swiglu", "selective_scan", "gated_delta_net"]
     assert all(row["kernels"] and row["workload"] in chart.read_text() for row in rows)
+
+
+def test_the_page_takes_each_table_from_its_command():
+    def block(command):
+        return f"`python -m bench {command} --size=test`, on old:\n\n| stale |\n|---|\n\nText.\n\n"
+
+    others = block("softmax") + block("swiglu --target=cuda")
+    text = page.refresh(block("swiglu") + others, ["swiglu"], "cpu")
+    fresh = text.removesuffix(others)
+    assert "\n| `swiglu` | " in fresh and fresh.endswith(" |\n\nText.\n\n")
+    assert "stale" not in fresh and "on old" not in fresh
+
+
+def test_every_table_of_the_page_has_a_command():
+    text = (ROOT / "docs/benchmarks.md").read_text(encoding="utf-8")
+    assert "|--" not in page.BLOCK.sub("", text.partition("## Method")[0])
 
 
 def test_the_sweep_checks_every_kernel_in_every_layout():
