@@ -9,10 +9,6 @@ using namespace mlir;
 
 namespace frit::builder {
 
-static Sizes getExtents(const Tensor &x, Axes axes) {
-  return llvm::map_to_vector<5>(axes, [&](int64_t k) { return x.size(k); });
-}
-
 /// The combiner that does to the elements of `x` what `combiner` says.
 static Combiner withSignOf(const Tensor &x, Combiner combiner) {
   if (!x.getDType().isUnsigned)
@@ -35,7 +31,7 @@ Tensor reduce(Combiner combiner, const Tensor &x, Axes axes, DType type) {
   Value input = isPosition ? x : zeroExtend(x, type);
   auto op = axis::ReduceOp::create(e, withSignOf(x, combiner), input, axes,
                                    type.type);
-  return {e, op.getResult(0), getExtents(x, getOtherAxes(x.getRank(), axes)),
+  return {e, op.getResult(0), x.getExtents(getOtherAxes(x.getRank(), axes)),
           type.isUnsigned};
 }
 
@@ -53,8 +49,7 @@ Tensor sum(const Tensor &x, Axes axes) {
 
 Tensor mean(const Tensor &x, Axes axes) {
   Expansion &e = x.getExpansion();
-  Tensor count =
-      product(getExtents(x, axes)).toScalar(e, e.widen(x.getDType()));
+  Tensor count = product(x.getExtents(axes)).toScalar(e, e.widen(x.getDType()));
   return sum(x, axes) / count;
 }
 
@@ -66,9 +61,9 @@ Tensor contract(const Tensor &a, const Tensor &b, const AxisPairs &batch,
   Value lhs = zeroExtend(a, type), rhs = zeroExtend(b, type);
   auto op = axis::ContractOp::create(e, lhs, rhs, batch.lhs, batch.rhs,
                                      over.lhs, over.rhs, type.type);
-  Sizes shape = getExtents(a, batch.lhs);
-  shape.append(getExtents(a, op.getLhsFree()));
-  shape.append(getExtents(b, op.getRhsFree()));
+  Sizes shape = a.getExtents(batch.lhs);
+  shape.append(a.getExtents(op.getLhsFree()));
+  shape.append(b.getExtents(op.getRhsFree()));
   return {e, op, shape, type.isUnsigned};
 }
 

@@ -33,7 +33,8 @@ public:
   /// Neither operand is negative. A constant divisor of 0 gives 0.
   friend Size operator/(Size a, Size b);
   friend Size operator%(Size a, Size b);
-  /// These round up and down, whatever the signs.
+  /// These round up and down, whatever the signs. The divisor is not the
+  /// constant 0.
   friend Size ceilDiv(Size a, Size b);
   friend Size floorDiv(Size a, Size b);
   friend Size min(Size a, Size b);

@@ -48,6 +48,7 @@ public:
   int64_t getRank() const { return static_cast<int64_t>(getShape().size()); }
   int64_t getLastAxis() const { return getRank() - 1; }
   Size size(int64_t axis) const { return getShape()[axis]; }
+  Sizes getExtents(Axes axes) const;
 
   /// The tensor as a value of the IR, null if absent. Emits its formula the
   /// first time. A scalar becomes a tensor of rank 0.

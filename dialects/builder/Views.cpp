@@ -6,7 +6,6 @@
 #include "dialects/common/Verify.h"
 #include "dialects/pw/PwOps.h"
 #include "dialects/view/ViewOps.h"
-#include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;
@@ -25,6 +24,10 @@ static Tensor createView(const Tensor &x, ArrayRef<Size> shape,
 //===----------------------------------------------------------------------===//
 // Shapes
 //===----------------------------------------------------------------------===//
+
+Sizes Tensor::getExtents(Axes axes) const {
+  return llvm::map_to_vector<5>(axes, [&](int64_t k) { return size(k); });
+}
 
 Value Tensor::get(Type type) const {
   Value value = as(getElementTypeOrSelf(type));
@@ -87,8 +90,8 @@ Tensor Tensor::flatten(int64_t axis) const {
 //===----------------------------------------------------------------------===//
 
 Tensor Tensor::permute(Axes permutation) const {
-  return createView<view::PermuteOp>(
-      *this, applyPermutation(getShape(), permutation), get(), permutation);
+  return createView<view::PermuteOp>(*this, getExtents(permutation), get(),
+                                     permutation);
 }
 
 Tensor Tensor::moveAxis(int64_t from, int64_t to) const {

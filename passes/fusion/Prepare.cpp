@@ -3,6 +3,7 @@
 #include "passes/fusion/Plan.h"
 
 #include "dialects/axis/AxisOps.h"
+#include "dialects/builder/Tensor.h"
 #include "dialects/pw/PwOps.h"
 #include "dialects/view/ViewOps.h"
 #include "passes/analysis/ArgumentSizes.h"
@@ -11,6 +12,7 @@
 #include "mlir/IR/IRMapping.h"
 
 using namespace mlir;
+using namespace frit::builder;
 
 namespace frit {
 
@@ -45,10 +47,8 @@ static void replace(Operation *op, ValueRange values) {
 }
 
 Value copyTensor(OpBuilder &builder, Location loc, Value tensor) {
-  auto identity = [](OpBuilder &, Location, ValueRange elements) {
-    return llvm::to_vector(elements);
-  };
-  return pw::MapOp::create(builder, loc, tensor, identity).getResult(0);
+  Expansion e(loc, builder);
+  return map(e, tensor, [](Elements x) { return x[0]; });
 }
 
 size_t countRaggedPieces(Operation *op) {
@@ -112,52 +112,47 @@ static void separateResults(func::FuncOp function) {
 }
 
 /// Gives each input of a reduction an op of its own.
-static void split(OpBuilder &builder, axis::ReduceOp reduce) {
+static void split(Expansion &e, axis::ReduceOp op) {
   SmallVector<Value> results;
-  for (auto [input, result] :
-       llvm::zip(reduce.getInputs(), reduce.getResults()))
-    results.push_back(axis::ReduceOp::create(
-                          builder, reduce.getLoc(), reduce.getCombiner(), input,
-                          reduce.getAxes(), getElementTypeOrSelf(result))
-                          .getResult(0));
-  replace(reduce, results);
+  for (auto [input, result] : llvm::zip(op.getInputs(), op.getResults()))
+    results.push_back(reduce(op.getCombiner(), e(input), op.getAxes(),
+                             getElementTypeOrSelf(result)));
+  replace(op, results);
+}
+
+/// Joins each `width` of `parts` into one, by `concat` or by `stack`.
+static SmallVector<Tensor> joinRuns(ArrayRef<Tensor> parts, int64_t axis,
+                                    size_t width, decltype(concat) join) {
+  SmallVector<Tensor> joined;
+  for (size_t first = 0; first < parts.size(); first += width)
+    joined.push_back(join(parts.drop_front(first).take_front(width), axis));
+  return joined;
 }
 
 /// Concatenates `parts` by a tree of ops with at most `width` operands.
-static Value concatenate(OpBuilder &builder, Location loc,
-                         SmallVector<Value> parts, int64_t axis, size_t width) {
-  do {
-    SmallVector<Value> joined;
-    for (size_t first = 0; first < parts.size(); first += width)
-      joined.push_back(view::ConcatOp::create(
-          builder, loc, ArrayRef(parts).drop_front(first).take_front(width),
-          axis));
-    parts = std::move(joined);
-  } while (parts.size() > 1);
+static Value concatenate(SmallVector<Tensor> parts, int64_t axis,
+                         size_t width) {
+  while (parts.size() > 1)
+    parts = joinRuns(parts, axis, width, concat);
   return parts.front();
 }
 
-static void split(OpBuilder &builder, view::StackOp stack, size_t width) {
-  SmallVector<Value> inputs = stack.getInputs(), parts;
-  for (size_t first = 0; first < inputs.size(); first += width)
-    parts.push_back(view::StackOp::create(
-        builder, stack.getLoc(),
-        ArrayRef(inputs).drop_front(first).take_front(width), stack.getAxis()));
-  replace(stack,
-          concatenate(builder, stack.getLoc(), parts, stack.getAxis(), width));
+static void split(Expansion &e, view::StackOp op, size_t width) {
+  int64_t axis = op.getAxis();
+  replace(op, concatenate(joinRuns(e.all(op.getInputs()), axis, width, stack),
+                          axis, width));
 }
 
-static void split(OpBuilder &builder, view::ConcatOp concat,
-                  const Target &target) {
+static void split(Expansion &e, view::ConcatOp concat, const Target &target) {
   size_t width = target.maxBuffers - 1;
   if (countRaggedPieces(concat) > 0)
     width = std::min(width, CostModel::getMaxRaggedPieces(target));
-  replace(concat, concatenate(builder, concat.getLoc(), concat.getInputs(),
-                              concat.getAxis(), width));
+  replace(concat,
+          concatenate(e.all(concat.getInputs()), concat.getAxis(), width));
 }
 
 /// Gives each scalar op in the body of `map` a map of its own.
-static void split(OpBuilder &builder, pw::MapOp map) {
+static void split(Expansion &e, pw::MapOp map) {
   Block *body = map.getBody();
   IRMapping tensors, scalars;
   tensors.map(body->getArguments(), map.getInputs());
@@ -165,7 +160,7 @@ static void split(OpBuilder &builder, pw::MapOp map) {
     auto varying = llvm::filter_to_vector(
         op.getOperands(), [&](Value value) { return tensors.contains(value); });
     if (varying.empty() && !isa<pw::CheckOp>(op)) {
-      builder.clone(op, scalars);
+      e.clone(op, scalars);
       continue;
     }
     auto inputs = llvm::map_to_vector(
@@ -178,19 +173,16 @@ static void split(OpBuilder &builder, pw::MapOp map) {
     };
     tensors.map(
         op.getResults(),
-        pw::MapOp::create(builder, op.getLoc(), inputs, cloneOp).getResults());
+        pw::MapOp::create(e, op.getLoc(), inputs, cloneOp).getResults());
   }
   SmallVector<Value> results;
   for (Value value : map.getYieldedValues()) {
     Value tensor = tensors.lookupOrNull(value);
-    auto yield = [&](OpBuilder &, Location, ValueRange elements) {
-      return SmallVector<Value>{tensor ? elements[0]
-                                       : scalars.lookupOrDefault(value)};
+    auto yield = [&](Elements x) {
+      return tensor ? x[0] : Scalar(e, scalars.lookupOrDefault(value));
     };
-    ValueRange like =
-        tensor ? ValueRange(tensor) : map.getInputs().take_front();
     results.push_back(
-        pw::MapOp::create(builder, map.getLoc(), like, yield).getResult(0));
+        builder::map(e, tensor ? tensor : map.getInputs().front(), yield));
   }
   replace(map, results);
 }
@@ -203,15 +195,15 @@ static bool canSplit(pw::MapOp map) {
 }
 
 static void splitWideOp(Operation *op, const Target &target) {
-  OpBuilder builder(op);
+  Expansion e(op->getLoc(), op);
   if (auto reduce = dyn_cast<axis::ReduceOp>(op))
-    split(builder, reduce);
+    split(e, reduce);
   else if (auto map = dyn_cast<pw::MapOp>(op); map && canSplit(map))
-    split(builder, map);
+    split(e, map);
   else if (auto stack = dyn_cast<view::StackOp>(op))
-    split(builder, stack, target.maxBuffers - 1);
+    split(e, stack, target.maxBuffers - 1);
   else if (auto concat = dyn_cast<view::ConcatOp>(op))
-    split(builder, concat, target);
+    split(e, concat, target);
 }
 
 /// A copy whose type is more or less static does what a cast does.

@@ -12,15 +12,15 @@
 #include "passes/fusion/Passes.h"
 
 #include "dialects/axis/AxisOps.h"
+#include "dialects/builder/Tensor.h"
+#include "dialects/common/Verify.h"
 #include "dialects/pw/PwOps.h"
 #include "dialects/view/ViewOps.h"
 #include "passes/analysis/ElementWalk.h"
 #include "passes/analysis/Splitting.h"
 
-#include "mlir/Dialect/Arith/Utils/Utils.h"
-#include "mlir/Dialect/Tensor/IR/Tensor.h"
-
 using namespace mlir;
+using namespace frit::builder;
 
 namespace frit {
 
@@ -101,91 +101,41 @@ static bool canBeTotal(axis::ReduceOp reduce, const Shape &shape,
          columns <= std::min(kMostTotals / 2, 32 * target.maxThreads);
 }
 
-static Value convert(OpBuilder &b, Location loc, Value tensor, Type type) {
-  Type from = getElementTypeOrSelf(tensor);
-  if (from == type)
-    return tensor;
-  auto cast = [&](OpBuilder &inner, Location, ValueRange x) {
-    return SmallVector<Value>{convertScalarToDtype(inner, loc, x[0], type,
-                                                   /*isUnsignedCast=*/false)};
-  };
-  return pw::MapOp::create(b, loc, tensor, cast).getResult(0);
+static Tensor makeTotal(axis::ReduceOp op, const Tensor &x) {
+  Expansion &e = x.getExpansion();
+  Tensor total = reduce(Combiner::Sum, x.as(e.getF32Type()), op.getAxes());
+  total.get().getDefiningOp()->setAttr(kTotalAttr, e.getUnitAttr());
+  return total;
 }
 
-static Value makeTotal(OpBuilder &b, axis::ReduceOp reduce, Value input,
-                       Type type) {
-  Location loc = reduce.getLoc();
-  Type f32 = b.getF32Type();
-  auto total =
-      axis::ReduceOp::create(b, loc, Combiner::Sum, convert(b, loc, input, f32),
-                             reduce.getAxes(), f32);
-  total->setAttr(kTotalAttr, b.getUnitAttr());
-  return convert(b, loc, total.getResult(0), type);
-}
-
-static Value splitReduction(OpBuilder &b, axis::ReduceOp reduce, Value input,
-                            Type type, int64_t chunks) {
-  Location loc = reduce.getLoc();
-  auto constant = [&](int64_t value) -> Value {
-    return arith::ConstantIndexOp::create(b, loc, value);
-  };
-  ArrayRef<int64_t> axes = reduce.getAxes();
-  int64_t rank = cast<RankedTensorType>(input.getType()).getRank();
-  int64_t at = axes.front();
-
+static Tensor reduceInChunks(axis::ReduceOp op, Tensor x, Type wide,
+                             int64_t chunks) {
   // Gather the reduced axes into one, in the place of the first.
-  SmallVector<int64_t> order;
-  SmallVector<OpFoldResult> shape;
-  Value length = constant(1);
-  for (int64_t axis : llvm::seq(rank)) {
-    OpFoldResult extent = tensor::getMixedSize(b, loc, input, axis);
-    if (axis == at) {
-      llvm::append_range(order, axes);
-      shape.emplace_back();
-    }
-    if (llvm::is_contained(axes, axis)) {
-      length = b.createOrFold<arith::MulIOp>(
-          loc, length, b.createOrFold<tensor::DimOp>(loc, input, axis));
-    } else {
-      order.push_back(axis);
-      shape.push_back(extent);
-    }
-  }
-  shape[at] = getAsOpFoldResult(length);
-  Value x = view::PermuteOp::create(b, loc, input, order);
-  x = view::ReshapeOp::create(b, loc, x, shape);
+  Axes axes = op.getAxes();
+  int64_t at = axes.front();
+  SmallVector<int64_t> order = getOtherAxes(x.getRank(), axes);
+  Size length = product(x.getExtents(axes));
+  Sizes shape = withAxis(x.getExtents(order), at, length);
+  order.insert(order.begin() + at, axes.begin(), axes.end());
+  x = x.permute(order).reshape(shape);
 
-  Value each = b.createOrFold<arith::MulIOp>(
-      loc,
-      b.createOrFold<arith::CeilDivSIOp>(loc, length,
-                                         constant(chunks * kChunkAlignment)),
-      constant(kChunkAlignment));
-  Value padded = b.createOrFold<arith::MulIOp>(loc, each, constant(chunks));
-  SmallVector<OpFoldResult> low(shape.size(), b.getIndexAttr(0)), high = low;
-  high[at] =
-      getAsOpFoldResult(b.createOrFold<arith::SubIOp>(loc, padded, length));
-  Combiner combiner = reduce.getCombiner();
-  Value identity = arith::ConstantOp::create(
-      b, loc, getIdentity(combiner, getElementTypeOrSelf(input)));
-  x = view::PadOp::create(b, loc, x, low, high, identity);
-  shape[at] = getAsOpFoldResult(each);
-  shape.insert(shape.begin() + at, b.getIndexAttr(chunks));
-  x = view::ReshapeOp::create(b, loc, x, shape);
-
-  Type wide = getAccumulatorType(type);
-  x = axis::ReduceOp::create(b, loc, combiner, x, at + 1, wide).getResult(0);
-  x = axis::ReduceOp::create(b, loc, combiner, x, at, wide).getResult(0);
-  return convert(b, loc, x, type);
+  Combiner combiner = op.getCombiner();
+  Scalar identity = Scalar::constant(x.getExpansion(),
+                                     getIdentity(combiner, x.getDType().type));
+  Size each = ceilDiv(length, chunks * kChunkAlignment) * kChunkAlignment;
+  x = x.pad(at, 0, each * chunks - length, identity).split(at, chunks, each);
+  return reduce(combiner, reduce(combiner, x, at + 1, wide), at);
 }
 
 static void split(axis::ReduceOp reduce, int64_t chunks, bool asTotal) {
-  OpBuilder builder(reduce);
+  Expansion e(reduce.getLoc(), reduce);
   for (auto [input, result] :
        llvm::zip_equal(reduce.getInputs(), reduce.getResults())) {
     Type type = getElementTypeOrSelf(result);
-    Value total = asTotal
-                      ? makeTotal(builder, reduce, input, type)
-                      : splitReduction(builder, reduce, input, type, chunks);
+    Tensor wide = asTotal ? makeTotal(reduce, e(input))
+                          : reduceInChunks(reduce, e(input),
+                                           getAccumulatorType(type), chunks);
+    Value total = wide.as(type);
     total.setType(result.getType());
     result.replaceAllUsesWith(total);
   }

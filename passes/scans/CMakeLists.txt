@@ -2,4 +2,4 @@ frit_passes(Scans)
 
 frit_library(FritScans
   SOURCES SinkIntoScans.cpp SplitScans.cpp
-  LINK FritAnalysis FritAxis FritPw FritView MLIRPass MLIRTransformUtils)
+  LINK FritAnalysis FritBuilder MLIRPass MLIRTransformUtils)

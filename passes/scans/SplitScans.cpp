@@ -10,19 +10,20 @@
 #include "passes/scans/Passes.h"
 
 #include "dialects/axis/AxisOps.h"
+#include "dialects/builder/Tensor.h"
 #include "dialects/common/Scalars.h"
 #include "dialects/common/Verify.h"
 #include "dialects/pw/PwOps.h"
 #include "dialects/view/ViewOps.h"
 #include "passes/analysis/Splitting.h"
 
-#include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/IRMapping.h"
 #include "mlir/IR/TypeUtilities.h"
 
 #include <cmath>
 
 using namespace mlir;
+using namespace frit::builder;
 
 namespace frit {
 
@@ -143,63 +144,40 @@ public:
   void run();
 
 private:
-  Value padAndCut(Value tensor, TypedAttr fill);
-  Value joinAndCrop(Value tensor);
+  Tensor padAndCut(Value tensor, Scalar fill);
+  Tensor joinAndCrop(Value tensor);
   SmallVector<Value> applyBody(ValueRange slices, Value state);
-  Value computeTotals();
+  Tensor computeTotals();
 
   axis::ScanOp scan;
   Combiner combiner;
   int64_t chunks;
   int64_t axis;
-  OpBuilder b;
-  Location loc;
-  /// The steps of the scan, of a chunk, of all chunks, and those added for
-  /// that.
-  OpFoldResult length, each, padded, excess;
+  Expansion e;
+  /// The steps of the scan, of a chunk, and those added to fill the chunks.
+  Size length, each, excess;
 };
 } // namespace
 
 Splitter::Splitter(axis::ScanOp scan, Combiner combiner, int64_t chunks)
     : scan(scan), combiner(combiner), chunks(chunks), axis(scan.getAxis()),
-      b(scan), loc(scan.getLoc()) {
-  Value count = arith::ConstantIndexOp::create(b, loc, chunks);
-  Value steps =
-      b.createOrFold<tensor::DimOp>(loc, scan.getInputs().front(), axis);
-  Value part = b.createOrFold<arith::CeilDivSIOp>(loc, steps, count);
-  Value whole = b.createOrFold<arith::MulIOp>(loc, part, count);
-  length = getAsOpFoldResult(steps);
-  each = getAsOpFoldResult(part);
-  padded = getAsOpFoldResult(whole);
-  excess = getAsOpFoldResult(b.createOrFold<arith::SubIOp>(loc, whole, steps));
-}
+      e(scan.getLoc(), scan), length(e(scan.getInputs().front()).size(axis)),
+      each(ceilDiv(length, chunks)), excess(each * chunks - length) {}
 
 /// Makes two axes, chunk and step, of the scanned one.
-Value Splitter::padAndCut(Value tensor, TypedAttr fill) {
-  SmallVector<OpFoldResult> shape = tensor::getMixedSizes(b, loc, tensor);
-  shape[axis] = length;
-  // This checks the length, as the scan did.
-  if (!isEqualConstantIntOrValue(length,
-                                 b.getIndexAttr(getStaticShape(tensor)[axis])))
-    tensor = view::ReshapeOp::create(b, loc, tensor, shape);
-
-  SmallVector<OpFoldResult> low(shape.size(), b.getIndexAttr(0)), high = low;
-  (scan.getReverse() ? low : high)[axis] = excess;
-  tensor = b.createOrFold<view::PadOp>(loc, tensor, low, high,
-                                       arith::ConstantOp::create(b, loc, fill));
-  shape[axis] = each;
-  shape.insert(shape.begin() + axis, b.getIndexAttr(chunks));
-  return view::ReshapeOp::create(b, loc, tensor, shape);
+Tensor Splitter::padAndCut(Value tensor, Scalar fill) {
+  // The reshape checks the length, as the scan did.
+  Tensor x = e(tensor);
+  x = x.reshape(withExtent(x.getShape(), axis, length));
+  x = scan.getReverse() ? x.pad(axis, excess, 0, fill)
+                        : x.pad(axis, 0, excess, fill);
+  return x.split(axis, chunks, each);
 }
 
 /// Undoes `padAndCut`.
-Value Splitter::joinAndCrop(Value tensor) {
-  SmallVector<OpFoldResult> shape = tensor::getMixedSizes(b, loc, tensor);
-  shape.erase(shape.begin() + axis);
-  shape[axis] = padded;
-  tensor = view::ReshapeOp::create(b, loc, tensor, shape);
-  OpFoldResult start = scan.getReverse() ? excess : b.getIndexAttr(0);
-  return b.createOrFold<view::NarrowOp>(loc, tensor, axis, start, length);
+Tensor Splitter::joinAndCrop(Value tensor) {
+  return e(tensor).flatten(axis).narrow(axis, scan.getReverse() ? excess : 0,
+                                        length);
 }
 
 /// Copies the body, for arguments that have an axis more where the scanned one
@@ -210,7 +188,7 @@ SmallVector<Value> Splitter::applyBody(ValueRange slices, Value state) {
   mapping.map(scan.getStates().front(), state);
   int64_t extent = getStaticShape(state)[axis];
   for (Operation &op : scan.getBody()->without_terminator())
-    for (Value result : b.clone(op, mapping)->getResults())
+    for (Value result : e.clone(op, mapping)->getResults())
       if (auto type = dyn_cast<RankedTensorType>(result.getType()))
         result.setType(RankedTensorType(
             RankedTensorType::Builder(type).insertDim(extent, axis)));
@@ -220,51 +198,39 @@ SmallVector<Value> Splitter::applyBody(ValueRange slices, Value state) {
 }
 
 /// The terms are the next states that follow from the combiner's identity.
-Value Splitter::computeTotals() {
-  Value init = scan.getInits().front();
-  TypedAttr identity = getIdentity(combiner, getElementTypeOrSelf(init));
-  auto fill = [&](OpBuilder &inner, Location, ValueRange) {
-    return SmallVector<Value>{arith::ConstantOp::create(inner, loc, identity)};
-  };
-  Value neutral =
-      pw::MapOp::create(b, loc, ArrayRef<int64_t>(), ValueRange(), fill)
-          .getResult(0);
-  SmallVector<OpFoldResult> shape = tensor::getMixedSizes(b, loc, init);
-  shape.insert(shape.begin() + axis, length);
-  neutral = view::ExpandOp::create(b, loc, neutral, shape);
-
-  Value terms =
-      padAndCut(applyBody(scan.getInputs(), neutral).back(), identity);
-  return axis::ReduceOp::create(b, loc, combiner, terms, axis + 1).getResult(0);
+Tensor Splitter::computeTotals() {
+  Tensor init = e(scan.getInits().front());
+  Scalar identity =
+      Scalar::constant(e, getIdentity(combiner, init.getDType().type));
+  Tensor neutral = e(identity).expand(withAxis(init.getShape(), axis, length));
+  Value terms = applyBody(scan.getInputs(), neutral).back();
+  return reduce(combiner, padAndCut(terms, identity), axis + 1);
 }
 
 void Splitter::run() {
-  auto accumulate = [&](OpBuilder &, Location, ValueRange total,
-                        ValueRange state) {
-    auto add = [&](OpBuilder &, Location, ValueRange x) {
-      return SmallVector<Value>{combine(b, loc, combiner, x[0], x[1])};
-    };
-    Value next =
-        pw::MapOp::create(b, loc, {state[0], total[0]}, add).getResult(0);
-    return SmallVector<Value>{state[0], next};
+  auto accumulate = [&](ArrayRef<Tensor> total, const Tensor &state) -> Step {
+    return {state, e(map(e, {state, total[0]}, [&](Elements x) {
+              return Scalar(e, combine(e, e.getLoc(), combiner, x[0], x[1]));
+            }))};
   };
-  auto starts = axis::ScanOp::create(b, loc, computeTotals(), scan.getInits(),
-                                     axis, scan.getReverse(), accumulate);
+  Tensor totals = computeTotals();
+  auto [starts, last] = builder::scan(totals, axis, e(scan.getInits().front()),
+                                      accumulate, scan.getReverse());
   auto replace = [](Value old, Value result) {
     result.setType(old.getType());
     old.replaceAllUsesWith(result);
   };
-  replace(scan.getFinalStates().front(), starts.getFinalStates().front());
+  replace(scan.getFinalStates().front(), last);
 
   if (!scan.getOutputs().empty()) {
     // The added steps come last, so what they read changes no output.
     auto inputs = llvm::map_to_vector(scan.getInputs(), [&](Value input) {
-      return padAndCut(input, b.getZeroAttr(getElementTypeOrSelf(input)));
+      return padAndCut(input, 0).get();
     });
     auto step = [&](OpBuilder &, Location, ValueRange slices,
                     ValueRange state) { return applyBody(slices, state[0]); };
-    auto within = axis::ScanOp::create(b, loc, inputs, starts.getOutputs(),
-                                       axis + 1, scan.getReverse(), step);
+    auto within = axis::ScanOp::create(e, inputs, starts.get(), axis + 1,
+                                       scan.getReverse(), step);
     for (auto [old, output] :
          llvm::zip_equal(scan.getOutputs(), within.getOutputs()))
       replace(old, joinAndCrop(output));
