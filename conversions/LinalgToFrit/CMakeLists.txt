@@ -1,5 +1,5 @@
 frit_passes(LinalgToFrit)
 frit_library(FritLinalgToFrit
   SOURCES Domain.cpp LinalgToFrit.cpp Loops.cpp Structured.cpp
-  LINK FritAxis FritFused FritPw FritView MLIRControlFlowDialect
+  LINK FritBuilder FritFused MLIRControlFlowDialect
        MLIRLinalgDialect MLIRPass MLIRTransformUtils)

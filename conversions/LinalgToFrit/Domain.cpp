@@ -4,10 +4,8 @@
 
 #include "dialects/common/Verify.h"
 #include "dialects/pw/PwOps.h"
-#include "dialects/view/ViewOps.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
-#include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 
@@ -17,55 +15,40 @@ namespace frit::importer {
 
 static constexpr int64_t kNoLoop = -1;
 
-Sizes getSizes(Builder &b, Value tensor) {
-  return tensor::getMixedSizes(b, b.getLoc(), tensor);
-}
-
-Value reshape(Builder &b, Value tensor, ArrayRef<OpFoldResult> sizes) {
-  if (llvm::equal(sizes, getAsIndexOpFoldResult(b.getContext(),
-                                                getStaticShape(tensor))))
-    return tensor;
-  return view::ReshapeOp::create(b, tensor, sizes);
-}
-
-Sizes getKeptSizes(tensor::ExtractSliceOp slice) {
+Sizes getKeptSizes(Expansion &e, tensor::ExtractSliceOp slice) {
   llvm::SmallBitVector dropped = slice.getDroppedDims();
   Sizes kept;
   for (auto [axis, size] : llvm::enumerate(slice.getMixedSizes()))
     if (!dropped[axis])
-      kept.push_back(size);
+      kept.emplace_back(e, size);
   return kept;
 }
 
-OpFoldResult evaluate(Builder &b, AffineExpr expr,
-                      ArrayRef<OpFoldResult> operands, unsigned numDims) {
+Size evaluate(Expansion &e, AffineExpr expr, ArrayRef<Size> operands,
+              unsigned numDims) {
   if (auto constant = dyn_cast<AffineConstantExpr>(expr))
-    return b.getIndexAttr(constant.getValue());
+    return constant.getValue();
   if (auto dim = dyn_cast<AffineDimExpr>(expr))
     return operands[dim.getPosition()];
   if (auto symbol = dyn_cast<AffineSymbolExpr>(expr))
     return operands[numDims + symbol.getPosition()];
 
   auto binary = cast<AffineBinaryOpExpr>(expr);
-  auto get = [&](AffineExpr part) {
-    return getValueOrCreateConstantIndexOp(
-        b, b.getLoc(), evaluate(b, part, operands, numDims));
-  };
-  Value x = get(binary.getLHS()), y = get(binary.getRHS());
-  switch (expr.getKind()) {
-  case AffineExprKind::Add:
-    return getAsOpFoldResult(b.createOrFold<arith::AddIOp>(x, y));
-  case AffineExprKind::Mul:
-    return getAsOpFoldResult(b.createOrFold<arith::MulIOp>(x, y));
-  case AffineExprKind::CeilDiv:
-    return getAsOpFoldResult(b.createOrFold<arith::CeilDivSIOp>(x, y));
-  default:
-    Value quotient = b.createOrFold<arith::FloorDivSIOp>(x, y);
-    if (expr.getKind() == AffineExprKind::FloorDiv)
-      return getAsOpFoldResult(quotient);
-    return getAsOpFoldResult(b.createOrFold<arith::SubIOp>(
-        x, b.createOrFold<arith::MulIOp>(quotient, y)));
-  }
+  Size x = evaluate(e, binary.getLHS(), operands, numDims);
+  Size y = evaluate(e, binary.getRHS(), operands, numDims);
+  if (expr.getKind() == AffineExprKind::Add)
+    return x + y;
+  if (expr.getKind() == AffineExprKind::Mul)
+    return x * y;
+  // A divisor that is not positive stays in the IR, where the analysis refuses
+  // it.
+  if (y.isStatic() && y.getStatic() <= 0)
+    y = {e, y.getValue(e)};
+  if (expr.getKind() == AffineExprKind::CeilDiv)
+    return ceilDiv(x, y);
+  Size quotient = floorDiv(x, y);
+  return expr.getKind() == AffineExprKind::FloorDiv ? quotient
+                                                    : x - quotient * y;
 }
 
 void dropFlags(Operation *op) {
@@ -112,6 +95,11 @@ struct Linear {
 };
 } // namespace
 
+/// The value of a size that is a constant, and else 0.
+static int64_t getKnown(Size size) {
+  return size.isStatic() ? size.getStatic() : 0;
+}
+
 Loops Domain::getLoops() const {
   return llvm::to_vector(llvm::seq<int64_t>(extents.size()));
 }
@@ -120,60 +108,57 @@ Sizes Domain::getExtents(ArrayRef<int64_t> loops) const {
   return llvm::map_to_vector(loops, [&](int64_t i) { return extents[i]; });
 }
 
-std::optional<Factor> Domain::readByViews(Value x, AffineMap map) {
+std::optional<Factor> Domain::readByViews(Tensor x, AffineMap map) {
   Loops loops(map.getNumResults(), kNoLoop);
-  AffineExpr n = b.getAffineDimExpr(0);
   for (auto [axis, expr] : llvm::enumerate(map.getResults())) {
     Linear linear;
     if (!linear.add(expr, 1) || linear.terms.size() > 2)
       return std::nullopt;
-    OpFoldResult start = b.getIndexAttr(linear.constant);
+    Size start = linear.constant;
     if (linear.terms.empty()) {
       if (linear.constant < 0)
         return std::nullopt;
-      if (getStaticShape(x)[axis] != 1)
-        x = view::NarrowOp::create(b, x, axis, start, b.getIndexAttr(1));
+      if (x.size(axis) != 1)
+        x = x.narrow(axis, start, 1);
       continue;
     }
 
     // Of two loops, the later is the window's if its extent is a constant.
     llvm::sort(linear.terms);
-    if (!isa<Attribute>(extents[linear.terms.back().first]))
+    if (!extents[linear.terms.back().first].isStatic())
       std::swap(linear.terms.front(), linear.terms.back());
     auto [loop, step] = linear.terms.front();
     loops[axis] = loop;
     if (isa<AffineDimExpr>(expr))
       continue;
     if (step < 0 && linear.terms.size() == 1) {
-      start = evaluate(b, n - 1 - linear.constant, getSizes(b, x)[axis], 1);
-      x = view::FlipOp::create(b, x.getType(), x, ArrayRef<int64_t>(axis));
+      start = x.size(axis) + (-1 - linear.constant);
+      x = x.flip(axis);
       step = -step;
     }
-    if (step <= 0 || linear.constant < 0 || isZeroInteger(extents[loop]))
+    if (step <= 0 || linear.constant < 0 || extents[loop] == 0)
       return std::nullopt;
     if (linear.terms.size() == 1) {
-      x = view::NarrowOp::create(b, x, axis, start, extents[loop], step);
+      x = x.narrow(axis, start, extents[loop], step);
       continue;
     }
 
     auto [inner, dilation] = linear.terms.back();
-    int64_t size = getConstantIntValue(extents[inner]).value_or(0);
+    int64_t size = getKnown(extents[inner]);
     if (size <= 0 || dilation <= 0)
       return std::nullopt;
-    AffineExpr reach = (n - 1) * step + (size - 1) * dilation + 1;
-    x = b.createOrFold<view::NarrowOp>(x, axis, start,
-                                       evaluate(b, reach, extents[loop], 1));
-    x = view::WindowOp::create(b, x, axis, size, step, dilation);
+    Size reach = extents[loop] * step + ((size - 1) * dilation + 1 - step);
+    x = x.narrow(axis, start, reach).window(axis, size, step, dilation);
     loops.push_back(inner);
   }
 
   if (llvm::is_contained(loops, kNoLoop)) {
     Sizes sizes;
-    for (auto [loop, size] : llvm::zip_equal(loops, getSizes(b, x)))
+    for (auto [loop, size] : llvm::zip_equal(loops, x.getShape()))
       if (loop != kNoLoop)
         sizes.push_back(size);
     llvm::erase(loops, kNoLoop);
-    x = reshape(b, x, sizes);
+    x = x.reshape(sizes);
   }
   if (llvm::SmallDenseSet<int64_t>(loops.begin(), loops.end()).size() <
       loops.size())
@@ -182,27 +167,23 @@ std::optional<Factor> Domain::readByViews(Value x, AffineMap map) {
 }
 
 Factor Domain::read(Value tensor, AffineMap map) {
-  if (std::optional<Factor> factor = readByViews(tensor, map))
+  if (std::optional<Factor> factor = readByViews(e(tensor), map))
     return *factor;
   Loops loops = getLoops();
-  auto iotas = llvm::map_to_vector(loops, [&](int64_t i) { return iota(i); });
-  auto locate = [&](OpBuilder &builder, Location loc, ValueRange point) {
-    Builder inner(loc, builder);
+  auto iotas =
+      llvm::map_to_vector(loops, [&](int64_t i) { return iota(i).get(); });
+  auto locate = [&](OpBuilder &, Location, ValueRange point) {
     Sizes at;
     for (Value i : point)
-      at.push_back(inner.createOrFold<arith::IndexCastOp>(b.getIndexType(), i));
+      at.emplace_back(e, Value(Scalar(e, i).to({e.getIndexType()})));
     return llvm::map_to_vector(map.getResults(), [&](AffineExpr expr) -> Value {
-      return arith::IndexCastOp::create(
-          inner, b.getI64Type(),
-          getValueOrCreateConstantIndexOp(
-              inner, loc, evaluate(inner, expr, at, at.size())));
+      return Scalar(e, evaluate(e, expr, at, at.size()).getValue(e))
+          .to(e.getI64Type());
     });
   };
-  ArrayRef<int64_t> shape;
-  if (!iotas.empty())
-    shape = getStaticShape(iotas.front());
-  return {gather({tensor, Loops(map.getNumResults(), kNoLoop)},
-                 pw::MapOp::create(b, shape, iotas, locate).getResults()),
+  auto positions = pw::MapOp::create(e, getStaticSizes(extents), iotas, locate);
+  return {gather({e(tensor), Loops(map.getNumResults(), kNoLoop)},
+                 positions.getResults()),
           loops};
 }
 
@@ -211,79 +192,55 @@ Factor Domain::read(Value scalar) {
   return read(tensor, map);
 }
 
-Value Domain::spread(const Factor &factor, ArrayRef<int64_t> loops) {
-  Loops order;
-  Sizes aligned;
-  for (int64_t loop : loops) {
-    const auto *found = llvm::find(factor.loops, loop);
-    if (found != factor.loops.end()) {
-      order.push_back(found - factor.loops.begin());
-      aligned.push_back(extents[loop]);
-    } else if (!aligned.empty()) {
-      aligned.push_back(b.getIndexAttr(1));
-    }
-  }
-  Value x = factor.tensor;
-  if (!llvm::is_sorted(order))
-    x = view::PermuteOp::create(b, x, order);
-  if (aligned.size() > order.size())
-    x = reshape(b, x, aligned);
-  if (loops.size() > order.size())
-    x = view::ExpandOp::create(b, x, getExtents(loops));
-  return x;
+Tensor Domain::spread(const Factor &factor, ArrayRef<int64_t> loops) {
+  return factor.spread(loops, getExtents(loops));
 }
 
-Value Domain::iota(int64_t loop) {
-  return pw::IotaOp::create(b, extents, loop, b.getI64Type());
+Tensor Domain::iota(int64_t loop) {
+  return builder::iota(e, extents, loop, e.getI64Type());
 }
 
 /// A gather keeps its source's rank. So each axis that is picked from gets a
 /// loop of its own, after those of the domain, and is then narrowed to one
 /// position.
-Value Domain::gather(Factor source, ValueRange positions) {
+Tensor Domain::gather(Factor source, ValueRange positions) {
   Sizes whole = extents, picked = extents;
   for (auto [loop, size] :
-       llvm::zip_equal(source.loops, getSizes(b, source.tensor))) {
+       llvm::zip_equal(source.labels, source.tensor.getShape())) {
     if (loop == kNoLoop) {
       loop = std::ssize(whole);
       whole.push_back(size);
     }
   }
-  Domain wider(b, whole);
-  Value repeated = wider.spread(source, wider.getLoops());
+  Domain wider(e, whole);
+  Tensor repeated = wider.spread(source, wider.getLoops());
   if (positions.empty())
     return repeated;
-  picked.resize(whole.size(), b.getIndexAttr(1));
+  picked.resize(whole.size(), 1);
   auto indices = llvm::map_to_vector(
-      positions, [&](Value each) { return reshape(b, each, picked); });
+      positions, [&](Value each) { return e(each).reshape(picked).get(); });
   auto axes = llvm::to_vector(llvm::seq<int64_t>(extents.size(), whole.size()));
-  return reshape(b, view::GatherOp::create(b, repeated, indices, axes),
-                 extents);
-}
-
-static bool exceeds(OpFoldResult size, int64_t extent) {
-  return ShapedType::isStatic(extent) &&
-         getConstantIntValue(size).value_or(0) > extent;
+  return repeated.gather(axes, indices).reshape(extents);
 }
 
 /// An axis whose position is a loop's index needs no gather.
-Value Domain::extract(Value tensor, ValueRange at) {
-  Factor source{tensor, {}};
+Tensor Domain::extract(Value tensor, ValueRange at) {
+  Factor source{e(tensor), {}};
   SmallVector<Value> computed;
   for (auto [axis, position] : llvm::enumerate(at)) {
     int64_t loop = indices.lookup_or(position, kNoLoop);
-    if (loop == kNoLoop || llvm::is_contained(source.loops, loop) ||
-        exceeds(extents[loop], getStaticShape(tensor)[axis])) {
+    Size own = source.tensor.size(axis);
+    if (loop == kNoLoop || source.has(loop) ||
+        (own.isStatic() && getKnown(extents[loop]) > own.getStatic())) {
       computed.push_back(position);
       loop = kNoLoop;
-    } else if (getSizes(b, tensor)[axis] != extents[loop]) {
-      source.tensor = view::NarrowOp::create(b, source.tensor, axis,
-                                             b.getIndexAttr(0), extents[loop]);
+    } else {
+      source.tensor = source.tensor.narrow(axis, 0, extents[loop]);
     }
-    source.loops.push_back(loop);
+    source.labels.push_back(loop);
   }
   Results positions = compute(computed);
-  return succeeded(positions) ? gather(source, *positions) : Value();
+  return succeeded(positions) ? gather(source, *positions) : Tensor();
 }
 
 //===----------------------------------------------------------------------===//
@@ -354,18 +311,16 @@ FailureOr<Slice> Domain::slice(ValueRange scalars) {
   return result;
 }
 
-SmallVector<Value> Slice::emit(Builder b, ValueRange elements) const {
+SmallVector<Value> Slice::emit(Expansion &e, ValueRange elements) const {
   IRMapping clones;
   for (auto [leaf, element] : llvm::zip_equal(leaves.keys(), elements))
-    clones.map(leaf, leaf.getType().isIndex() ? arith::IndexCastOp::create(
-                                                    b, leaf.getType(), element)
-                                              : element);
+    clones.map(leaf, Value(Scalar(e, element).to(leaf.getType())));
   for (Operation *op : ops)
-    dropFlags(b.clone(*op, clones));
+    dropFlags(e.clone(*op, clones));
   return llvm::map_to_vector(roots, [&](Value root) -> Value {
     Value value = clones.lookupOrDefault(root);
     return value.getType().isIndex()
-               ? b.createOrFold<arith::IndexCastOp>(b.getI64Type(), value)
+               ? e.createOrFold<arith::IndexCastOp>(e.getI64Type(), value)
                : value;
   });
 }
@@ -379,14 +334,14 @@ Results Domain::compute(ValueRange scalars) {
       (found->ops.empty() && llvm::equal(found->leaves.keys(), scalars)))
     return inputs;
 
-  auto emit = [&](OpBuilder &builder, Location loc, ValueRange elements) {
-    return found->emit({loc, builder}, elements);
+  auto emit = [&](OpBuilder &, Location, ValueRange elements) {
+    return found->emit(e, elements);
   };
   if (!inputs.empty())
-    return SmallVector<Value>(pw::MapOp::create(b, inputs, emit).getResults());
+    return SmallVector<Value>(pw::MapOp::create(e, inputs, emit).getResults());
   return llvm::map_to_vector(
-      pw::MapOp::create(b, ArrayRef<int64_t>(), inputs, emit).getResults(),
-      [&](Value point) { return spread({point, {}}, getLoops()); });
+      pw::MapOp::create(e, ArrayRef<int64_t>(), inputs, emit).getResults(),
+      [&](Value point) { return e(point).expand(extents).get(); });
 }
 
 } // namespace frit::importer

@@ -8,42 +8,32 @@
 #ifndef FRIT_CONVERSIONS_LINALGTOFRIT_DOMAIN_H
 #define FRIT_CONVERSIONS_LINALGTOFRIT_DOMAIN_H
 
+#include "dialects/builder/Factor.h"
 #include "dialects/common/Scalars.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
-#include "mlir/IR/Builders.h"
 #include "mlir/IR/IRMapping.h"
 #include "llvm/ADT/MapVector.h"
 #include "llvm/ADT/SetVector.h"
 
 namespace frit::importer {
 
-using Builder = mlir::ImplicitLocOpBuilder;
-using Sizes = llvm::SmallVector<mlir::OpFoldResult>;
-using Loops = llvm::SmallVector<int64_t>;
+using namespace builder;
+
+/// Loops label the axes of a `Factor`.
+using Loops = Labels;
 /// What replaces the results of an op; failure if the op is to stay.
 using Results = mlir::FailureOr<llvm::SmallVector<mlir::Value>>;
 
-Sizes getSizes(Builder &b, mlir::Value tensor);
-mlir::Value reshape(Builder &b, mlir::Value tensor,
-                    llvm::ArrayRef<mlir::OpFoldResult> sizes);
 /// Writes `expr` in `arith`. `operands` are its dimensions and then its
 /// symbols.
-mlir::OpFoldResult evaluate(Builder &b, mlir::AffineExpr expr,
-                            llvm::ArrayRef<mlir::OpFoldResult> operands,
-                            unsigned numDims);
+Size evaluate(Expansion &e, mlir::AffineExpr expr,
+              llvm::ArrayRef<Size> operands, unsigned numDims);
 /// Those of the slice's sizes that its result has.
-Sizes getKeptSizes(mlir::tensor::ExtractSliceOp slice);
+Sizes getKeptSizes(Expansion &e, mlir::tensor::ExtractSliceOp slice);
 /// Removes the flags that a map does not allow.
 void dropFlags(mlir::Operation *op);
-
-/// A tensor whose axis `k` runs along loop `loops[k]`. Along the other loops
-/// it does not vary.
-struct Factor {
-  mlir::Value tensor;
-  Loops loops;
-};
 
 /// The scalar ops that some values depend on.
 struct Slice {
@@ -55,15 +45,15 @@ struct Slice {
   llvm::SmallVector<mlir::Value> roots;
 
   /// Writes the ops, given an element for each leaf. An `index` is an i64 here.
-  llvm::SmallVector<mlir::Value> emit(Builder b,
+  llvm::SmallVector<mlir::Value> emit(Expansion &e,
                                       mlir::ValueRange elements) const;
 };
 
 class Domain {
 public:
   /// `body` may be null.
-  Domain(Builder &b, Sizes extents, mlir::Block *body = nullptr)
-      : b(b), extents(std::move(extents)), body(body) {}
+  Domain(Expansion &e, Sizes extents, mlir::Block *body = nullptr)
+      : e(e), extents(std::move(extents)), body(body) {}
 
   /// Says that `scalar` is the element of `tensor` that `map` picks.
   void bindElement(mlir::Value scalar, mlir::Value tensor,
@@ -80,8 +70,8 @@ public:
   Factor read(mlir::Value scalar);
   Factor read(mlir::Value tensor, mlir::AffineMap map);
   /// Gives `factor` exactly these axes, which include its own.
-  mlir::Value spread(const Factor &factor, llvm::ArrayRef<int64_t> loops);
-  mlir::Value iota(int64_t loop);
+  Tensor spread(const Factor &factor, llvm::ArrayRef<int64_t> loops);
+  Tensor iota(int64_t loop);
 
   /// Fails at an op that a map cannot hold.
   mlir::FailureOr<Slice> slice(mlir::ValueRange scalars);
@@ -92,13 +82,13 @@ public:
   bool isData(mlir::Value scalar);
 
 private:
-  std::optional<Factor> readByViews(mlir::Value tensor, mlir::AffineMap map);
-  mlir::Value gather(Factor source, mlir::ValueRange positions);
-  /// Null on failure.
-  mlir::Value extract(mlir::Value tensor, mlir::ValueRange at);
+  std::optional<Factor> readByViews(Tensor x, mlir::AffineMap map);
+  Tensor gather(Factor source, mlir::ValueRange positions);
+  /// Absent on failure.
+  Tensor extract(mlir::Value tensor, mlir::ValueRange at);
   mlir::LogicalResult collect(mlir::Value scalar, Slice &slice);
 
-  Builder &b;
+  Expansion &e;
   Sizes extents;
   mlir::Block *body;
   llvm::DenseMap<mlir::Value, std::pair<mlir::Value, mlir::AffineMap>> elements;
@@ -106,9 +96,9 @@ private:
   llvm::DenseMap<mlir::Value, bool> data;
 };
 
-Results importLoop(Builder &b, mlir::scf::ForOp loop);
+Results importLoop(Expansion &e, mlir::scf::ForOp loop);
 /// For ops of `linalg` and `affine`, and `scf.if`.
-Results importStructured(Builder &b, mlir::Operation *op);
+Results importStructured(Expansion &e, mlir::Operation *op);
 
 } // namespace frit::importer
 

@@ -34,8 +34,8 @@ static Results single(Value value) {
   return SmallVector<Value>{value};
 }
 
-static Value fill(Builder &b, Value scalar, Sizes sizes) {
-  Results filled = Domain(b, std::move(sizes)).compute(scalar);
+static Value fill(Expansion &e, Value scalar, ArrayRef<OpFoldResult> sizes) {
+  Results filled = Domain(e, getSizes(e, sizes)).compute(scalar);
   return succeeded(filled) ? filled->front() : Value();
 }
 
@@ -43,36 +43,33 @@ static Value fill(Builder &b, Value scalar, Sizes sizes) {
 // Reshapes
 //===----------------------------------------------------------------------===//
 
-static Value convert(Builder &b, tensor::CollapseShapeOp op) {
-  Sizes from = getSizes(b, op.getSrc()), to;
-  for (const ReassociationIndices &group : op.getReassociationIndices()) {
-    AffineExpr product = b.getAffineConstantExpr(1);
-    for (int64_t axis : group)
-      product = product * b.getAffineSymbolExpr(axis);
-    to.push_back(evaluate(b, product, from, 0));
-  }
-  return reshape(b, op.getSrc(), to);
+static Value convert(Expansion &e, tensor::CollapseShapeOp op) {
+  Tensor x = e(op.getSrc());
+  Sizes shape;
+  for (const ReassociationIndices &group : op.getReassociationIndices())
+    shape.push_back(product(x.getExtents(group)));
+  return x.reshape(shape);
 }
 
-static Value convert(Builder &b, tensor::ExpandShapeOp op) {
-  return reshape(b, op.getSrc(), op.getMixedOutputShape());
+static Value convert(Expansion &e, tensor::ExpandShapeOp op) {
+  return e(op.getSrc()).reshape(getSizes(e, op.getMixedOutputShape()));
 }
 
-static Value convert(Builder &b, tensor::ReshapeOp op) {
+static Value convert(Expansion &e, tensor::ReshapeOp op) {
   Sizes sizes;
   for (auto [axis, extent] : llvm::enumerate(getStaticShape(op))) {
     if (ShapedType::isStatic(extent)) {
-      sizes.push_back(b.getIndexAttr(extent));
+      sizes.push_back(extent);
       continue;
     }
-    Value position = arith::ConstantIndexOp::create(b, axis);
-    Value size = b.createOrFold<tensor::ExtractOp>(op.getShape(), position);
-    if (Domain(b, {}).isData(size))
+    Value position = arith::ConstantIndexOp::create(e, axis);
+    Value size = e.createOrFold<tensor::ExtractOp>(op.getShape(), position);
+    if (Domain(e, {}).isData(size))
       return {};
-    sizes.push_back(
-        getValueOrCreateCastToIndexLike(b, b.getLoc(), b.getIndexType(), size));
+    sizes.emplace_back(e, getValueOrCreateCastToIndexLike(
+                              e, e.getLoc(), e.getIndexType(), size));
   }
-  return reshape(b, op.getSource(), sizes);
+  return e(op.getSource()).reshape(sizes);
 }
 
 //===----------------------------------------------------------------------===//
@@ -84,25 +81,28 @@ namespace {
 struct Cut {
   int64_t axis;
   /// A size, or a rank-0 tensor.
-  OpFoldResult start;
-  OpFoldResult size;
+  Size start;
+  Size size;
   int64_t step;
 
-  Value apply(Builder &b, Value x) const {
-    return view::NarrowOp::create(b, x, axis, start, size, step);
+  Tensor apply(const Tensor &x) const {
+    return x.narrow(axis, start, size, step);
   }
 };
 } // namespace
 
 /// Leaves out the axes that the slice takes whole.
 static FailureOr<SmallVector<Cut>>
-findCuts(Builder &b, OffsetSizeAndStrideOpInterface slice, Value whole) {
+findCuts(Expansion &e, OffsetSizeAndStrideOpInterface slice,
+         const Tensor &whole) {
   SmallVector<Cut> cuts;
-  Domain point(b, {});
+  Domain point(e, {});
   for (auto [axis, extent, start, size, stride] :
-       llvm::enumerate(getSizes(b, whole), slice.getMixedOffsets(),
+       llvm::enumerate(whole.getShape(), slice.getMixedOffsets(),
                        slice.getMixedSizes(), slice.getMixedStrides())) {
-    Cut cut{int64_t(axis), start, size,
+    Cut cut{int64_t(axis),
+            {e, start},
+            {e, size},
             getConstantIntValue(stride).value_or(0)};
     if (cut.step <= 0)
       return failure();
@@ -110,103 +110,103 @@ findCuts(Builder &b, OffsetSizeAndStrideOpInterface slice, Value whole) {
       Results data = point.compute(offset);
       if (failed(data))
         return failure();
-      cut.start = data->front();
+      cut.start = {e, data->front()};
     }
-    if (!isZeroInteger(start) || size != extent)
+    if (!isZeroInteger(start) || cut.size != extent)
       cuts.push_back(cut);
   }
   return cuts;
 }
 
-static Value convert(Builder &b, tensor::ExtractSliceOp op) {
-  Value x = op.getSource();
-  FailureOr<SmallVector<Cut>> cuts = findCuts(b, op, x);
+static Value convert(Expansion &e, tensor::ExtractSliceOp op) {
+  Tensor x = e(op.getSource());
+  FailureOr<SmallVector<Cut>> cuts = findCuts(e, op, x);
   if (failed(cuts))
     return {};
   for (const Cut &cut : *cuts)
-    x = cut.apply(b, x);
-  return op.getDroppedDims().any() ? reshape(b, x, getKeptSizes(op)) : x;
+    x = cut.apply(x);
+  return op.getDroppedDims().any() ? x.reshape(getKeptSizes(e, op)) : x;
 }
 
 /// A slice of several axes is replaced within the slice of the first.
-static Value insert(Builder &b, Value dest, Value piece, ArrayRef<Cut> cuts) {
+static Tensor insert(const Tensor &dest, Tensor piece, ArrayRef<Cut> cuts) {
   if (cuts.empty())
     return piece;
   const Cut &cut = cuts.front();
-  piece = insert(b, cut.apply(b, dest), piece, cuts.drop_front());
+  piece = insert(cut.apply(dest), piece, cuts.drop_front());
   if (cut.step == 1)
-    return view::UpdateOp::create(b, dest, piece, cut.axis, cut.start);
-  Value all =
-      pw::IotaOp::create(b, getSizes(b, dest), cut.axis, b.getI64Type());
-  return axis::ScatterOp::create(b, dest, cut.apply(b, all), cut.axis, piece);
+    return dest.update(cut.axis, cut.start, piece);
+  Expansion &e = dest.getExpansion();
+  Tensor all = iota(e, dest.getShape(), cut.axis, e.getI64Type());
+  return dest.scatter(cut.axis, cut.apply(all).get(), piece);
 }
 
-static Value convert(Builder &b, tensor::InsertSliceOp op) {
-  FailureOr<SmallVector<Cut>> cuts = findCuts(b, op, op.getDest());
+static Value convert(Expansion &e, tensor::InsertSliceOp op) {
+  Tensor dest = e(op.getDest()), piece = e(op.getSource());
+  FailureOr<SmallVector<Cut>> cuts = findCuts(e, op, dest);
   if (failed(cuts))
     return {};
-  Value piece = op.getSource();
   if (op.getDroppedDims().any())
-    piece = reshape(b, piece, op.getMixedSizes());
-  return insert(b, op.getDest(), piece, *cuts);
+    piece = piece.reshape(getSizes(e, op.getMixedSizes()));
+  return insert(dest, piece, *cuts);
 }
 
 //===----------------------------------------------------------------------===//
 // Other ops
 //===----------------------------------------------------------------------===//
 
-static Value convert(Builder &b, tensor::PadOp op) {
+static Value convert(Expansion &e, tensor::PadOp op) {
   Value fill = op.getConstantPaddingValue();
-  if (!fill || Domain(b, {}).isData(fill))
+  if (!fill || Domain(e, {}).isData(fill))
     return {};
   if (fill.getParentBlock() == op.getBody())
-    fill = b.clone(*fill.getDefiningOp())->getResult(0);
-  return view::PadOp::create(b, op.getSource(), op.getMixedLowPad(),
-                             op.getMixedHighPad(), fill);
+    fill = e.clone(*fill.getDefiningOp())->getResult(0);
+  return e(op.getSource())
+      .pad(getSizes(e, op.getMixedLowPad()), getSizes(e, op.getMixedHighPad()),
+           {e, fill});
 }
 
-static Value convert(Builder &b, tensor::ConcatOp op) {
-  return view::ConcatOp::create(b, op.getInputs(), op.getDim());
+static Value convert(Expansion &e, tensor::ConcatOp op) {
+  return concat(e.all(op.getInputs()), op.getDim());
 }
 
-static Value convert(Builder &b, tensor::EmptyOp op) {
-  Value zero =
-      arith::ConstantOp::create(b, b.getZeroAttr(getElementTypeOrSelf(op)));
-  return fill(b, zero, op.getMixedSizes());
+static Value convert(Expansion &e, tensor::EmptyOp op) {
+  return e.constant(0, getElementTypeOrSelf(op))
+      .expand(getSizes(e, op.getMixedSizes()));
 }
 
-static Value convert(Builder &b, tensor::SplatOp op) {
-  return fill(b, op.getInput(),
-              getMixedValues(getStaticShape(op), op.getDynamicSizes(), b));
+static Value convert(Expansion &e, tensor::SplatOp op) {
+  return fill(e, op.getInput(),
+              getMixedValues(getStaticShape(op), op.getDynamicSizes(), e));
 }
 
-static Value convert(Builder &b, tensor::FromElementsOp op) {
+static Value convert(Expansion &e, tensor::FromElementsOp op) {
   SmallVector<Value> points;
   for (Value element : op.getElements())
-    if (!points.emplace_back(fill(b, element, {})))
+    if (!points.emplace_back(fill(e, element, {})))
       return {};
   if (points.empty())
     return {};
-  return reshape(b, view::StackOp::create(b, points, 0), getSizes(b, op));
+  return stack(e.all(points), 0).reshape(e(op).getShape());
 }
 
-static Value convert(Builder &b, tensor::GenerateOp op) {
+static Value convert(Expansion &e, tensor::GenerateOp op) {
   Block *body = &op.getBody().front();
-  Domain domain(
-      b, getMixedValues(getStaticShape(op), op.getDynamicExtents(), b), body);
+  auto sizes = getMixedValues(getStaticShape(op), op.getDynamicExtents(), e);
+  Domain domain(e, getSizes(e, sizes), body);
   for (BlockArgument index : body->getArguments())
     domain.bindIndex(index, index.getArgNumber());
   Results results = domain.compute(body->getTerminator()->getOperands());
   return succeeded(results) ? results->front() : Value();
 }
 
-static Value convert(Builder &b, tensor::ExtractOp op) {
+static Value convert(Expansion &e, tensor::ExtractOp op) {
   Value folded =
-      b.createOrFold<tensor::ExtractOp>(op.getTensor(), op.getIndices());
+      e.createOrFold<tensor::ExtractOp>(op.getTensor(), op.getIndices());
   return folded.getDefiningOp<tensor::ExtractOp>() ? Value() : folded;
 }
 
-static Results convertElementwise(Builder &b, Operation *op) {
+static Results convertElementwise(Expansion &e, Operation *op) {
   auto isTensor = [](Value value) { return isa<TensorType>(value.getType()); };
   SmallVector<Value> inputs =
       llvm::filter_to_vector(op->getOperands(), isTensor);
@@ -221,7 +221,7 @@ static Results convertElementwise(Builder &b, Operation *op) {
       result.setType(getElementTypeOrSelf(result));
     return SmallVector<Value>(clone->getResults());
   };
-  return SmallVector<Value>(pw::MapOp::create(b, inputs, body).getResults());
+  return SmallVector<Value>(pw::MapOp::create(e, inputs, body).getResults());
 }
 
 //===----------------------------------------------------------------------===//
@@ -235,35 +235,35 @@ static bool isSupported(Type type) {
              : type.isIndex() || isElementType(type);
 }
 
-static Results convertAny(Builder &b, Operation *op) {
+static Results convertAny(Expansion &e, Operation *op) {
   // The shape of a reshape is read, and not converted.
   TypeRange operands(op->getOperands().drop_back(isa<tensor::ReshapeOp>(op)));
   if (!llvm::all_of(operands, isSupported) ||
       !llvm::all_of(op->getResultTypes(), isSupported))
     return failure();
   if (isa<arith::ArithDialect, math::MathDialect>(op->getDialect()))
-    return convertElementwise(b, op);
+    return convertElementwise(e, op);
   return TypeSwitch<Operation *, Results>(op)
       .Case<tensor::CollapseShapeOp, tensor::ConcatOp, tensor::EmptyOp,
             tensor::ExpandShapeOp, tensor::ExtractOp, tensor::ExtractSliceOp,
             tensor::FromElementsOp, tensor::GenerateOp, tensor::InsertSliceOp,
             tensor::PadOp, tensor::ReshapeOp, tensor::SplatOp>(
-          [&](auto known) { return single(convert(b, known)); })
-      .Case([&](scf::ForOp loop) { return importLoop(b, loop); })
-      .Default([&](Operation *) { return importStructured(b, op); });
+          [&](auto known) { return single(convert(e, known)); })
+      .Case([&](scf::ForOp loop) { return importLoop(e, loop); })
+      .Default([&](Operation *) { return importStructured(e, op); });
 }
 
 /// Replaces `op` if it can, and adds the ops that this creates to `created`.
 static LogicalResult replace(Operation *op, DenseSet<Operation *> &created) {
-  Builder b(op->getLoc(), op);
+  Expansion e(op->getLoc(), op);
   Operation *previous = op->getPrevNode();
-  Results results = convertAny(b, op);
+  Results results = convertAny(e, op);
   if (succeeded(results))
     for (auto [old, result] : llvm::zip_equal(op->getResults(), *results))
       old.replaceAllUsesWith(
           old.getType() == result.getType()
               ? result
-              : tensor::CastOp::create(b, old.getType(), result));
+              : tensor::CastOp::create(e, old.getType(), result));
 
   // Reports call each new op by the name of the one that was written.
   Location loc = NameLoc::get(op->getName().getIdentifier(), op->getLoc());

@@ -4,8 +4,6 @@
 #include "conversions/LinalgToFrit/Domain.h"
 
 #include "dialects/axis/AxisOps.h"
-#include "dialects/common/Verify.h"
-#include "dialects/pw/PwOps.h"
 
 #include "mlir/Transforms/LoopInvariantCodeMotionUtils.h"
 
@@ -14,17 +12,16 @@ using namespace mlir;
 namespace frit::importer {
 
 /// Whether `loop` counts from 0 by 1 up to a size, and only computes tensors.
-static bool isCounted(Builder &b, scf::ForOp loop) {
+static bool isCounted(Expansion &e, scf::ForOp loop) {
   return isZeroInteger(loop.getLowerBound()) && isOneInteger(loop.getStep()) &&
          loop.getUpperBound().getType().isIndex() &&
-         !Domain(b, {}).isData(loop.getUpperBound()) &&
+         !Domain(e, {}).isData(loop.getUpperBound()) &&
          llvm::all_of(loop.getResultTypes(), llvm::IsaPred<TensorType>) &&
          isMemoryEffectFree(loop);
 }
 
-static OpFoldResult countSteps(Builder &b, scf::ForOp loop) {
-  return getAsOpFoldResult(b.createOrFold<arith::MaxSIOp>(
-      loop.getUpperBound(), loop.getLowerBound()));
+static Size countSteps(Expansion &e, scf::ForOp loop) {
+  return max(Size(e, loop.getUpperBound()), 0);
 }
 
 //===----------------------------------------------------------------------===//
@@ -32,12 +29,12 @@ static OpFoldResult countSteps(Builder &b, scf::ForOp loop) {
 //===----------------------------------------------------------------------===//
 
 /// `loop` and those within it, as long as each only hands one tensor on.
-static SmallVector<scf::ForOp> findNest(Builder &b, scf::ForOp loop) {
+static SmallVector<scf::ForOp> findNest(Expansion &e, scf::ForOp loop) {
   SmallVector<scf::ForOp> nest = {loop};
   while (true) {
     scf::ForOp outer = nest.back();
     auto inner = outer.getYieldedValues()[0].getDefiningOp<scf::ForOp>();
-    if (!inner || !isCounted(b, inner) || inner != &outer.getBody()->front() ||
+    if (!inner || !isCounted(e, inner) || inner != &outer.getBody()->front() ||
         !llvm::equal(inner.getInitArgs(), outer.getRegionIterArgs()) ||
         !loop.isDefinedOutsideOfLoop(inner.getUpperBound()) ||
         !loop.isDefinedOutsideOfLoop(inner.getLowerBound()))
@@ -59,7 +56,7 @@ matchUpdate(tensor::InsertOp insert) {
   return {insert.getScalar(), std::nullopt};
 }
 
-static Results importScatter(Builder &b, ArrayRef<scf::ForOp> nest,
+static Results importScatter(Expansion &e, ArrayRef<scf::ForOp> nest,
                              tensor::InsertOp insert) {
   scf::ForOp outermost = nest.front(), innermost = nest.back();
   if (outermost.getNumResults() != 1 ||
@@ -67,15 +64,15 @@ static Results importScatter(Builder &b, ArrayRef<scf::ForOp> nest,
       insert.getIndices().size() != nest.size())
     return failure();
   Sizes extents = llvm::map_to_vector(
-      nest, [&](scf::ForOp loop) { return countSteps(b, loop); });
-  Domain domain(b, extents, innermost.getBody());
+      nest, [&](scf::ForOp loop) { return countSteps(e, loop); });
+  Domain domain(e, extents, innermost.getBody());
 
-  Value dest = outermost.getInitArgs()[0];
+  Tensor dest = e(outermost.getInitArgs()[0]);
   auto [term, combiner] = matchUpdate(insert);
   SmallVector<Value> scalars = {term};
   Loops indexed;
   for (auto [axis, position, extent] :
-       llvm::enumerate(insert.getIndices(), getSizes(b, dest))) {
+       llvm::enumerate(insert.getIndices(), dest.getShape())) {
     Value counter = scf::ForOp(nest[axis]).getInductionVar();
     domain.bindIndex(counter, axis);
     // A scatter has at least one index.
@@ -88,9 +85,8 @@ static Results importScatter(Builder &b, ArrayRef<scf::ForOp> nest,
   Results tensors = domain.compute(scalars);
   if (failed(tensors))
     return failure();
-  return SmallVector<Value>{
-      axis::ScatterOp::create(b, dest, ArrayRef(*tensors).drop_front(), indexed,
-                              tensors->front(), combiner)};
+  return SmallVector<Value>{dest.scatter(
+      indexed, ArrayRef(*tensors).drop_front(), e(tensors->front()), combiner)};
 }
 
 //===----------------------------------------------------------------------===//
@@ -103,25 +99,25 @@ namespace {
 /// carries is state, and to any other use the position is data.
 class ScanImporter {
 public:
-  ScanImporter(Builder &b, scf::ForOp loop) : b(b), loop(loop) {}
+  ScanImporter(Expansion &e, scf::ForOp loop) : e(e), loop(loop) {}
 
   SmallVector<Value> run();
 
 private:
   void findTime();
   bool isAtTime(OffsetSizeAndStrideOpInterface slice);
-  Sizes getOffsetsOfAll(OffsetSizeAndStrideOpInterface slice);
+  SmallVector<OpFoldResult>
+  getOffsetsOfAll(OffsetSizeAndStrideOpInterface slice);
   void findInputs();
   void findOutputs();
   bool isInputOrOutput(Operation *op) const {
     return llvm::is_contained(reads, op) || llvm::is_contained(writes, op);
   }
-  SmallVector<Value> writeStep(Builder inner, ValueRange slices,
-                               ValueRange states);
+  SmallVector<Value> writeStep(ValueRange slices, ValueRange states);
 
-  Builder &b;
+  Expansion &e;
   scf::ForOp loop;
-  OpFoldResult steps;
+  Size steps = 0;
   /// The position of the step: the counter, or in reverse `steps - 1` less it.
   Value time;
   std::optional<int64_t> axis;
@@ -149,7 +145,7 @@ void ScanImporter::findTime() {
 /// Whether all steps take the same slice, but for its position along `axis`.
 /// The first such slice settles the axis.
 bool ScanImporter::isAtTime(OffsetSizeAndStrideOpInterface slice) {
-  Sizes offsets = slice.getMixedOffsets();
+  SmallVector<OpFoldResult> offsets = slice.getMixedOffsets();
   int64_t found = llvm::find(offsets, OpFoldResult(time)) - offsets.begin();
   auto varies = [&](Value x) { return !loop.isDefinedOutsideOfLoop(x); };
   if (slice->getParentOp() != loop || found == std::ssize(offsets) ||
@@ -162,9 +158,10 @@ bool ScanImporter::isAtTime(OffsetSizeAndStrideOpInterface slice) {
   return true;
 }
 
-Sizes ScanImporter::getOffsetsOfAll(OffsetSizeAndStrideOpInterface slice) {
-  Sizes offsets = slice.getMixedOffsets();
-  offsets[*axis] = b.getIndexAttr(0);
+SmallVector<OpFoldResult>
+ScanImporter::getOffsetsOfAll(OffsetSizeAndStrideOpInterface slice) {
+  SmallVector<OpFoldResult> offsets = slice.getMixedOffsets();
+  offsets[*axis] = e.getIndexAttr(0);
   return offsets;
 }
 
@@ -174,11 +171,11 @@ void ScanImporter::findInputs() {
     if (!isFixed(read.getSource()) || !llvm::all_of(read.getSizes(), isFixed) ||
         !isAtTime(read))
       continue;
-    Sizes sizes = read.getMixedSizes();
-    sizes[*axis] = steps;
+    SmallVector<OpFoldResult> sizes = read.getMixedSizes();
+    sizes[*axis] = steps.get(e);
     reads.push_back(read);
     inputs.push_back(tensor::ExtractSliceOp::create(
-        b, read.getSource(), getOffsetsOfAll(read), sizes,
+        e, read.getSource(), getOffsetsOfAll(read), sizes,
         read.getMixedStrides()));
   }
 }
@@ -193,19 +190,18 @@ void ScanImporter::findOutputs() {
   }
 }
 
-/// Copies the loop's body to `inner`, and gives what it yields.
-SmallVector<Value> ScanImporter::writeStep(Builder inner, ValueRange slices,
+/// Copies the loop's body, and gives what it yields.
+SmallVector<Value> ScanImporter::writeStep(ValueRange slices,
                                            ValueRange states) {
   IRMapping copies;
   for (auto [read, slice] : llvm::zip_first(reads, slices))
     copies.map(read.getResult(),
-               inner.createOrFold<tensor::CastOp>(
-                   read.getType(), reshape(inner, slice, getKeptSizes(read))));
+               e.createOrFold<tensor::CastOp>(
+                   read.getType(), e(slice).reshape(getKeptSizes(e, read))));
   if (slices.size() > reads.size()) {
-    Value position = tensor::ExtractOp::create(
-        inner, reshape(inner, slices.back(), {}), ValueRange());
-    copies.map(time, arith::IndexCastOp::create(inner, time.getType(), position)
-                         .getResult());
+    Value position = tensor::ExtractOp::create(e, e(slices.back()).reshape({}),
+                                               ValueRange());
+    copies.map(time, Value(Scalar(e, position).to(time.getType())));
   }
   auto state = states.begin();
   for (auto [write, carried] :
@@ -214,7 +210,7 @@ SmallVector<Value> ScanImporter::writeStep(Builder inner, ValueRange slices,
       copies.map(carried, *state++);
   for (Operation &op : loop.getBody()->without_terminator())
     if (&op != time.getDefiningOp() && !isInputOrOutput(&op))
-      inner.clone(op, copies);
+      e.clone(op, copies);
 
   SmallVector<Value> outputs, nextStates;
   for (auto [write, next] : llvm::zip_equal(writes, loop.getYieldedValues())) {
@@ -222,20 +218,20 @@ SmallVector<Value> ScanImporter::writeStep(Builder inner, ValueRange slices,
       nextStates.push_back(copies.lookupOrDefault(next));
       continue;
     }
-    Sizes sizes = write.getMixedSizes();
+    SmallVector<OpFoldResult> sizes = write.getMixedSizes();
     sizes.erase(sizes.begin() + *axis);
     for (OpFoldResult &size : sizes)
       if (auto value = dyn_cast<Value>(size))
         size = copies.lookupOrDefault(value);
-    outputs.push_back(
-        reshape(inner, copies.lookupOrDefault(write.getSource()), sizes));
+    outputs.push_back(e(copies.lookupOrDefault(write.getSource()))
+                          .reshape(getSizes(e, sizes)));
   }
   return llvm::to_vector(llvm::concat<Value>(outputs, nextStates));
 }
 
 SmallVector<Value> ScanImporter::run() {
   moveLoopInvariantCode(loop);
-  steps = countSteps(b, loop);
+  steps = countSteps(e, loop);
   findTime();
   findInputs();
   findOutputs();
@@ -243,19 +239,17 @@ SmallVector<Value> ScanImporter::run() {
   if (inputs.empty() || !llvm::all_of(time.getUsers(), [&](Operation *user) {
         return isInputOrOutput(user);
       })) {
-    Sizes sizes(*axis, b.getIndexAttr(1));
-    sizes.push_back(steps);
-    inputs.push_back(pw::IotaOp::create(b, sizes, *axis, b.getI64Type()));
+    Sizes shape = withAxis(Sizes(*axis, 1), *axis, steps);
+    inputs.push_back(iota(e, shape, *axis, e.getI64Type()));
   }
   SmallVector<Value> initial;
   for (auto [write, init] : llvm::zip_equal(writes, loop.getInitArgs()))
     if (!write)
       initial.push_back(init);
   auto scan = axis::ScanOp::create(
-      b, inputs, initial, *axis, /*reverse=*/time != loop.getInductionVar(),
-      [&](OpBuilder &inner, Location loc, ValueRange slices,
-          ValueRange states) {
-        return writeStep({loc, inner}, slices, states);
+      e, inputs, initial, *axis, /*reverse=*/time != loop.getInductionVar(),
+      [&](OpBuilder &, Location, ValueRange slices, ValueRange states) {
+        return writeStep(slices, states);
       });
 
   SmallVector<Value> results;
@@ -263,23 +257,23 @@ SmallVector<Value> ScanImporter::run() {
        state = scan.getFinalStates().begin();
   for (auto [write, init] : llvm::zip_equal(writes, loop.getInitArgs())) {
     Value result = write ? *output++ : *state++;
-    results.push_back(!write
-                          ? result
-                          : tensor::InsertSliceOp::create(
-                                b, result, init, getOffsetsOfAll(write),
-                                getSizes(b, result), write.getMixedStrides()));
+    results.push_back(!write ? result
+                             : tensor::InsertSliceOp::create(
+                                   e, result, init, getOffsetsOfAll(write),
+                                   getMixed(e, e(result).getShape()),
+                                   write.getMixedStrides()));
   }
   return results;
 }
 
-Results importLoop(Builder &b, scf::ForOp loop) {
-  if (!isCounted(b, loop))
+Results importLoop(Expansion &e, scf::ForOp loop) {
+  if (!isCounted(e, loop))
     return failure();
-  SmallVector<scf::ForOp> nest = findNest(b, loop);
+  SmallVector<scf::ForOp> nest = findNest(e, loop);
   if (auto insert =
           nest.back().getYieldedValues()[0].getDefiningOp<tensor::InsertOp>())
-    return importScatter(b, nest, insert);
-  return ScanImporter(b, loop).run();
+    return importScatter(e, nest, insert);
+  return ScanImporter(e, loop).run();
 }
 
 } // namespace frit::importer

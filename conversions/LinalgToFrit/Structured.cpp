@@ -12,7 +12,6 @@
 #include "dialects/view/ViewOps.h"
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
-#include "mlir/Dialect/Arith/Utils/Utils.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -55,8 +54,8 @@ struct Fold {
 
 class StructuredOp {
 public:
-  StructuredOp(Builder &b, linalg::LinalgOp op, Sizes extents)
-      : b(b), op(op), domain(b, std::move(extents), op.getBlock()),
+  StructuredOp(Expansion &e, linalg::LinalgOp op, Sizes extents)
+      : e(e), op(op), domain(e, std::move(extents), op.getBlock()),
         yielded(op.getBlock()->getTerminator()->getOperands()) {
     for (auto [loop, kind] : llvm::enumerate(op.getIteratorTypesArray()))
       (kind == utils::IteratorType::parallel ? parallel : reduced)
@@ -67,14 +66,14 @@ public:
 
 private:
   std::optional<Loops> getWrittenLoops(OpOperand &output);
-  Value readInitial(OpOperand &output);
+  Tensor readInitial(OpOperand &output);
   std::optional<Fold> matchFold(OpOperand &output);
   Value contract(Value term);
   Value reduce(const Fold &fold, OpOperand &output);
   Results reduce();
   Results scan();
 
-  Builder &b;
+  Expansion &e;
   linalg::LinalgOp op;
   Domain domain;
   ValueRange yielded;
@@ -99,7 +98,7 @@ std::optional<Loops> StructuredOp::getWrittenLoops(OpOperand &output) {
   return loops;
 }
 
-Value StructuredOp::readInitial(OpOperand &output) {
+Tensor StructuredOp::readInitial(OpOperand &output) {
   return domain.spread(
       domain.read(output.get(), op.getMatchingIndexingMap(&output)), parallel);
 }
@@ -141,44 +140,23 @@ Value StructuredOp::contract(Value term) {
     return {};
 
   Factor lhs = domain.read(x), rhs = domain.read(y);
-  Loops batch[2], over[2], loops, free;
-  for (auto [axis, loop] : llvm::enumerate(lhs.loops)) {
-    const auto *other = llvm::find(rhs.loops, loop);
-    if (other == rhs.loops.end()) {
-      free.push_back(loop);
-      continue;
-    }
-    Loops *pairs = llvm::is_contained(reduced, loop) ? over : batch;
-    pairs[0].push_back(axis);
-    pairs[1].push_back(other - rhs.loops.begin());
-    if (pairs == batch)
-      loops.push_back(loop);
-  }
-  if (over[0].size() != reduced.size())
+  if (!llvm::all_of(reduced,
+                    [&](int64_t k) { return lhs.has(k) && rhs.has(k); }))
     return {};
-  llvm::append_range(loops, free);
-  for (int64_t loop : rhs.loops)
-    if (!llvm::is_contained(lhs.loops, loop))
-      loops.push_back(loop);
-  Value sum =
-      axis::ContractOp::create(b, lhs.tensor, rhs.tensor, batch[0], batch[1],
-                               over[0], over[1], term.getType());
-  return domain.spread({sum, loops}, parallel);
+  return domain.spread(builder::contract(lhs, rhs, parallel, term.getType()),
+                       parallel);
 }
 
 Value StructuredOp::reduce(const Fold &fold, OpOperand &output) {
   TypedAttr identity = getIdentity(fold.combiner, fold.term.getType());
-  auto combine = [&](ValueRange tensors) -> Value {
-    auto body = [&](OpBuilder &inner, Location loc, ValueRange elements) {
-      Value other = elements.size() == 2
-                        ? elements[1]
-                        : arith::ConstantOp::create(inner, loc, identity);
-      Operation *clone = inner.clone(*fold.op);
-      clone->setOperands({elements[0], other});
+  auto combine = [&](ArrayRef<Value> tensors) {
+    return map(e, tensors, [&](Elements x) {
+      Value other = x.size() == 2 ? x[1] : Scalar::constant(e, identity);
+      Operation *clone = e.clone(*fold.op);
+      clone->setOperands({x[0], other});
       dropFlags(clone);
-      return SmallVector<Value>{clone->getResult(0)};
-    };
-    return pw::MapOp::create(b, tensors, body).getResult(0);
+      return Scalar(e, clone->getResult(0));
+    });
   };
 
   Value result = fold.combiner == Combiner::Sum ? contract(fold.term) : Value();
@@ -187,12 +165,11 @@ Value StructuredOp::reduce(const Fold &fold, OpOperand &output) {
     if (failed(terms))
       return {};
     Value input = fold.ignoresNaN() ? combine(*terms) : terms->front();
-    result =
-        axis::ReduceOp::create(b, fold.combiner, input, reduced).getResult(0);
+    result = builder::reduce(fold.combiner, e(input), reduced);
   }
   Attribute initial = getSplat(output.get());
   if (initial == identity || (fold.combiner == Combiner::Sum &&
-                              initial == b.getZeroAttr(identity.getType())))
+                              initial == e.getZeroAttr(identity.getType())))
     return result;
   return combine({readInitial(output), result});
 }
@@ -217,11 +194,8 @@ Results StructuredOp::scan() {
   FailureOr<Slice> slice = domain.slice(yielded);
   if (failed(slice))
     return failure();
-  AffineExpr product = b.getAffineConstantExpr(1);
-  for (size_t k : llvm::seq(reduced.size()))
-    product = product * b.getAffineSymbolExpr(k);
-  Sizes steps = {evaluate(b, product, domain.getExtents(reduced), 0)};
-  llvm::append_range(steps, domain.getExtents(parallel));
+  Sizes steps = withAxis(domain.getExtents(parallel), 0,
+                         product(domain.getExtents(reduced)));
   Loops order = llvm::to_vector(llvm::concat<int64_t>(reduced, parallel));
 
   SmallVector<Value> inputs, initial;
@@ -231,13 +205,12 @@ Results StructuredOp::scan() {
   if (inputs.empty())
     inputs.push_back(domain.iota(0));
   for (Value &input : inputs)
-    input = reshape(b, domain.spread({input, domain.getLoops()}, order), steps);
+    input = domain.spread({e(input), domain.getLoops()}, order).reshape(steps);
   for (OpOperand &output : op.getDpsInitsMutable())
     initial.push_back(readInitial(output));
 
-  auto step = [&](OpBuilder &builder, Location loc, ValueRange slices,
-                  ValueRange states) {
-    auto body = [&](OpBuilder &inner, Location, ValueRange elements) {
+  auto step = [&](OpBuilder &, Location, ValueRange slices, ValueRange states) {
+    auto body = [&](OpBuilder &, Location, ValueRange elements) {
       SmallVector<Value> leaves;
       auto next = elements.begin() + states.size();
       for (auto [leaf, tensor] : slice->leaves)
@@ -245,18 +218,17 @@ Results StructuredOp::scan() {
             tensor ? *next++
                    : elements[cast<BlockArgument>(leaf).getArgNumber() -
                               op.getNumDpsInputs()]);
-      return slice->emit({loc, inner}, leaves);
+      return slice->emit(e, leaves);
     };
     auto operands = llvm::to_vector_of<Value>(states);
     llvm::append_range(operands, slices);
-    SmallVector<Value> next =
-        pw::MapOp::create(builder, loc, operands, body).getResults();
+    SmallVector<Value> next = pw::MapOp::create(e, operands, body).getResults();
     for (auto [value, state] : llvm::zip_equal(next, states))
       value.setType(state.getType());
     return next;
   };
   return SmallVector<Value>(
-      axis::ScanOp::create(b, inputs, initial, 0, /*reverse=*/false, step)
+      axis::ScanOp::create(e, inputs, initial, 0, /*reverse=*/false, step)
           .getResults());
 }
 
@@ -274,7 +246,7 @@ Results StructuredOp::run() {
     if (op.isDpsInit(operand) && !reduced.empty())
       continue;
     if (op.isScalar(operand)) {
-      Results point = Domain(b, {}).compute(tensor);
+      Results point = Domain(e, {}).compute(tensor);
       if (failed(point) || !isElementType(tensor.getType()))
         return failure();
       tensor = point->front();
@@ -289,16 +261,16 @@ Results StructuredOp::run() {
     return failure();
   for (auto [result, loops, output] :
        llvm::zip_equal(*results, written, op.getDpsInits())) {
-    result = domain.spread({result, parallel}, loops);
+    result = domain.spread({e(result), parallel}, loops);
     if (loops.size() < getStaticShape(output).size())
-      result = reshape(b, result, getSizes(b, output));
+      result = e(result).reshape(e(output).getShape());
   }
   return results;
 }
 
 /// Each loop is as long as an axis along which it runs: a static one, if any.
-static FailureOr<Sizes> findExtents(Builder &b, linalg::LinalgOp op) {
-  Sizes extents(op.getNumLoops());
+static FailureOr<Sizes> findExtents(Expansion &e, linalg::LinalgOp op) {
+  SmallVector<OpFoldResult> extents(op.getNumLoops());
   for (OpOperand &operand : op->getOpOperands()) {
     AffineMap map = op.getMatchingIndexingMap(&operand);
     if (map.getNumSymbols() > 0)
@@ -308,30 +280,29 @@ static FailureOr<Sizes> findExtents(Builder &b, linalg::LinalgOp op) {
       if (dim && (!extents[dim.getPosition()] ||
                   ShapedType::isStatic(getStaticShape(operand.get())[axis])))
         extents[dim.getPosition()] =
-            tensor::getMixedSize(b, b.getLoc(), operand.get(), axis);
+            tensor::getMixedSize(e, e.getLoc(), operand.get(), axis);
     }
   }
   if (llvm::is_contained(extents, OpFoldResult()))
     return failure();
-  return extents;
+  return getSizes(e, extents);
 }
 
 /// For `affine.apply`, whose map has one result, `affine.min` and `affine.max`.
-template <typename Combine>
-static Results importAffine(Builder &b, AffineMap map, ValueRange operands) {
-  Value result;
-  for (AffineExpr expr : map.getResults()) {
-    Value next = getValueOrCreateConstantIndexOp(
-        b, b.getLoc(),
-        evaluate(b, expr, getAsOpFoldResult(operands), map.getNumDims()));
-    result = result ? Combine::create(b, result, next) : next;
+static Results importAffine(Expansion &e, Operation *op, AffineMap map) {
+  Sizes operands = getSizes(e, getAsOpFoldResult(op->getOperands()));
+  Size result = evaluate(e, map.getResult(0), operands, map.getNumDims());
+  for (AffineExpr expr : map.getResults().drop_front()) {
+    Size next = evaluate(e, expr, operands, map.getNumDims());
+    result =
+        isa<affine::AffineMinOp>(op) ? min(result, next) : max(result, next);
   }
-  return SmallVector<Value>{result};
+  return SmallVector<Value>{result.getValue(e)};
 }
 
 /// TOSA's lowering guards each operand with `if (extent == 1) broadcast`. In
 /// Frit a run-time extent never broadcasts, so this becomes a check at launch.
-static Results importGuardedBroadcast(Builder &b, scf::IfOp op) {
+static Results importGuardedBroadcast(Expansion &e, scf::IfOp op) {
   auto test = op.getCondition().getDefiningOp<arith::CmpIOp>();
   if (op.getNumResults() != 1 || !isMemoryEffectFree(op) || !test ||
       test.getPredicate() != arith::CmpIPredicate::eq ||
@@ -354,43 +325,41 @@ static Results importGuardedBroadcast(Builder &b, scf::IfOp op) {
   if (!empty || axis < 0 || axis >= rank ||
       !getTensorType(x).isDynamicDim(axis))
     return failure();
-  AffineMap same = b.getMultiDimIdentityMap(rank);
-  AffineMap first = same.replace(b.getAffineDimExpr(axis),
-                                 b.getAffineConstantExpr(0), rank, 0);
+  AffineMap same = e.getMultiDimIdentityMap(rank);
+  AffineMap first = same.replace(e.getAffineDimExpr(axis),
+                                 e.getAffineConstantExpr(0), rank, 0);
   if (!llvm::equal(copy.getIndexingMapsArray(), ArrayRef{first, same}))
     return failure();
-  Sizes sizes = getSizes(b, x);
-  sizes[axis] = empty.getMixedSizes()[axis];
-  if (auto size = dyn_cast<Value>(sizes[axis]);
+  OpFoldResult extent = empty.getMixedSizes()[axis];
+  if (auto size = dyn_cast<Value>(extent);
       size && op.getThenRegion().isAncestor(size.getParentRegion()))
     return failure();
-  return SmallVector<Value>{view::ExpandOp::create(b, x, sizes)};
+  Tensor whole = e(x);
+  return SmallVector<Value>{
+      whole.expand(withExtent(whole.getShape(), axis, {e, extent}))};
 }
 
-Results importStructured(Builder &b, Operation *op) {
+Results importStructured(Expansion &e, Operation *op) {
   if (auto branch = dyn_cast<scf::IfOp>(op))
-    return importGuardedBroadcast(b, branch);
-  if (auto apply = dyn_cast<affine::AffineApplyOp>(op))
-    return importAffine<arith::MinSIOp>(b, apply.getMap(), op->getOperands());
-  if (auto min = dyn_cast<affine::AffineMinOp>(op))
-    return importAffine<arith::MinSIOp>(b, min.getMap(), op->getOperands());
-  if (auto max = dyn_cast<affine::AffineMaxOp>(op))
-    return importAffine<arith::MaxSIOp>(b, max.getMap(), op->getOperands());
+    return importGuardedBroadcast(e, branch);
+  if (isa<affine::AffineApplyOp, affine::AffineMinOp, affine::AffineMaxOp>(op))
+    return importAffine(e, op,
+                        op->getAttrOfType<AffineMapAttr>("map").getValue());
   if (auto softmax = dyn_cast<linalg::SoftmaxOp>(op);
       softmax && op->getNumResults() == 1 &&
       isa<FloatType>(getElementTypeOrSelf(softmax.getInput())))
     return SmallVector<Value>{
-        fused::SoftmaxOp::create(b, op->getResult(0).getType(),
+        fused::SoftmaxOp::create(e, op->getResult(0).getType(),
                                  softmax.getInput(), softmax.getDimension())};
 
   auto structured = dyn_cast<linalg::LinalgOp>(op);
   if (!structured || !structured.hasPureTensorSemantics() ||
       op->getNumResults() == 0 || !isMemoryEffectFree(op))
     return failure();
-  FailureOr<Sizes> extents = findExtents(b, structured);
+  FailureOr<Sizes> extents = findExtents(e, structured);
   if (failed(extents))
     return failure();
-  return StructuredOp(b, structured, std::move(*extents)).run();
+  return StructuredOp(e, structured, std::move(*extents)).run();
 }
 
 } // namespace frit::importer
