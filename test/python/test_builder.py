@@ -243,6 +243,14 @@ def test_a_node_of_a_scans_step_ends_with_it():
         escaped[0] + 1
 
 
+def test_a_body_that_gives_no_node_is_dropped():
+    graph = frit.Graph()
+    x = declare(graph)["x"]
+    with pytest.raises(frit.ArgumentError, match="found NoneType"):
+        ops.map(lambda a: None, x)
+    assert "pw.map" not in graph.source(x)
+
+
 def test_a_size_outlasts_the_body_that_asks_for_it():
     graph = frit.Graph()
     x, sizes = declare(graph)["x"], []

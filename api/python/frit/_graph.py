@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from ctypes import POINTER, byref, c_size_t, c_uint64
 from typing import Any, TypeAlias
 
@@ -49,6 +50,18 @@ def _mark_dynamic(sizes: Sequence[int | None] | None) -> list[int]:
     return [DYNAMIC if size is None else size for size in sizes or ()]
 
 
+@functools.lru_cache(maxsize=1024)
+def _encode_literal(key: str | None, value: float | str) -> _library.Operand:
+    operand = _library.Operand(key.encode() if key else None)
+    if isinstance(value, str):
+        operand.kind, operand.string = _library.OPERAND_STRING, value.encode()
+    elif isinstance(value, int) and -(2**63) <= value < 2**63:
+        operand.kind, operand.integer = _library.OPERAND_INTEGER, value
+    else:
+        operand.kind, operand.real = _library.OPERAND_REAL, value
+    return operand
+
+
 class Graph:
     """A function that is being recorded. Its inputs are its arguments, in their order."""
 
@@ -70,27 +83,25 @@ class Graph:
         raise TypeError("a frit.Graph cannot be copied or pickled; the module of its compile() can")
 
     def _encode(self, key: str | None, value: Any) -> _library.Operand:
-        operand = _library.Operand(key.encode() if key else None)
-        if isinstance(value, np.ndarray):
-            value = self.constant(value)
-        elif isinstance(value, np.generic):
-            value = value.item()
         if isinstance(value, Node):
-            operand.kind, operand.node = _library.OPERAND_NODE, value._id
-        elif isinstance(value, _library.Operand):
+            operand = _library.Operand(key.encode() if key else None, _library.OPERAND_NODE)
+            operand.node = value._id
+            return operand
+        if isinstance(value, int | str):
+            return _encode_literal(key, value)
+        if isinstance(value, float):
+            # The cache would take -0.0 for 0.0.
+            return _encode_literal.__wrapped__(key, value)
+        if isinstance(value, np.ndarray):
+            return self._encode(key, self.constant(value))
+        if isinstance(value, np.generic) and not isinstance(value.item(), np.generic):
+            return self._encode(key, value.item())
+        if isinstance(value, _library.Operand):
             return value
-        elif isinstance(value, int) and -(2**63) <= value < 2**63:
-            operand.kind, operand.integer = _library.OPERAND_INTEGER, value
-        elif isinstance(value, int | float):
-            operand.kind, operand.real = _library.OPERAND_REAL, value
-        elif isinstance(value, str):
-            operand.kind, operand.string = _library.OPERAND_STRING, value.encode()
-        else:
-            raise ArgumentError(
-                f"expected {key or 'an operand'} to be a node, a number, a string or a NumPy "
-                f"array, found {type(value).__name__}"
-            )
-        return operand
+        raise ArgumentError(
+            f"expected {key or 'an operand'} to be a node, a number, a string or a NumPy "
+            f"array, found {type(value).__name__}"
+        )
 
     def apply(self, op: str, /, *operands: Operand, **options: Any) -> list[Node]:
         """Adds any op, and gives all its results. An option that is None is left out."""
@@ -116,14 +127,16 @@ class Graph:
     def apply_with_body(
         self, op: str, body: Callable[..., Any], /, *operands: Operand, **options: Any
     ) -> list[Node]:
-        """Adds a "map", "scan", "vjp" or "jvp". `body` gives a node, or a sequence of them."""
+        """Adds a "map", "scan", "vjp" or "jvp". `body` gives a node, or several."""
         arguments = self.apply(op, *operands, **options)
         try:
-            yielded = body(*arguments)
+            given = body(*arguments)
+            several = given if isinstance(given, Iterable) else [given]
+            yielded = [self._encode(None, each) for each in several]
         except BaseException:
             self.apply("yield", discard=True)
             raise
-        return self.apply("yield", *(yielded if isinstance(yielded, Sequence) else [yielded]))
+        return self.apply("yield", *yielded)
 
     def input(
         self,
@@ -246,9 +259,9 @@ class Node:
         self.dtype: str = _NAMES.get(decode(info.dtype), "index")
         self._is_scalar = info.rank < 0
         #: The shape as far as it is known now, with None for each run-time extent.
-        self.extents: tuple[int | None, ...] = tuple(
-            None if n == DYNAMIC else n for n in (info.shape[: info.rank] if info.rank > 0 else ())
-        )
+        self.extents: tuple[int | None, ...] = ()
+        if info.rank > 0:
+            self.extents = tuple([None if n == DYNAMIC else n for n in info.shape[: info.rank]])
 
     @property
     def shape(self) -> tuple[Size, ...]:

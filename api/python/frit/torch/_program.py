@@ -86,6 +86,8 @@ class Program:
             with unset_fake_temporarily():
                 self._extra = (torch.empty(0, dtype=torch.int64, device=device),)
         self._tensors = {i: x for i, x in enumerate(arguments) if x.strides is not None}
+        #: The layout that the graph has for each tensor, and whether it is donated there.
+        self._declared = dict.fromkeys(self._tensors, (_PLAIN, False))
         self._masks = [
             (_ALIGNMENT if device.type == "cuda" else each.itemsize) - 1
             for each in self._tensors.values()
@@ -166,7 +168,9 @@ class Program:
 
     def _write(self, layouts: dict[int, Layout], donated: set[int]) -> str:
         for i, each in self._tensors.items():
-            self._graph.set_layout(each.node, donated=i in donated, **_describe(each, layouts[i]))
+            if (wanted := (layouts[i], i in donated)) != self._declared[i]:
+                self._graph.set_layout(each.node, donated=wanted[1], **_describe(each, wanted[0]))
+                self._declared[i] = wanted
         results = []
         for each in self._results:
             layout: Layout = (each.strides, False)
