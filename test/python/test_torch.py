@@ -224,6 +224,17 @@ def test_decoding_copies_neither_the_cache_nor_its_heads(target):
 # Run-time sizes
 
 
+def test_sizes_that_cancel_give_a_static_extent():
+    def function(x):
+        padded = torch.nn.functional.pad(x, (0, 0, 0, 16 - x.shape[0]))
+        return padded.t().clone(), padded.cumsum(0)
+
+    compiled = Compiled(function, dynamic=None)
+    for rows in (3, 5, 7):
+        check(function, torch.randn(rows, 4), compiled=compiled)
+    assert [each["main"].results[1].shape for each in compiled.modules] == [(16, 4)] * 2
+
+
 def test_one_compile_serves_all_sizes(target):
     def function(x, w, scale):
         rows = x.shape[0]
