@@ -216,6 +216,13 @@ def test_scatters():
     simulate(module(programs), "sm_90a")
 
 
+def test_an_index_out_of_range_is_reported_as_on_a_device():
+    text = module({"main": (scatter_rows("sum"), "9x40xf32", "30x40xf32", "30x1xi32")})
+    flags = ["--simulate", "--check", "--range=arg2=0:20"]
+    said = run_tool("frit-run", "-", *flags, source=text, status=1).stdout
+    assert "has an index outside 0 to 8 (the clamped results agree)" in said
+
+
 @pytest.mark.parametrize(("arch", "seeds"), [("sm_80", range(16)), ("sm_90a", range(16, 48))])
 def test_random_programs(arch, seeds):
     campaign = Campaign(Runner(Path(tool("frit-run")), ["--simulate", f"--target=cuda:{arch}"]))

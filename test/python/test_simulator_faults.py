@@ -133,6 +133,19 @@ def test_global_memory_before_the_earlier_launch_has_ended(plant):
     assert re.search(FAULT + ".*race: .* before griddepcontrol.wait", said)
 
 
+def test_two_blocks_that_write_one_place(plant):
+    said = plant(NORM, r"%ctaid\.x", "0")
+    assert re.search(race("st.global", "st.global"), said), said
+    assert "block 1, thread" in said and "by block 0, thread" in said
+
+
+def test_a_read_only_load_of_what_the_kernel_has_written(plant):
+    store = r"(@%p\d+ )?st\.global(\S+) (\[.*\]), (\{.*\});"
+    assert ": ok" in plant(NORM, store, r"\g<0> \1ld.global\2 \4, \3;", status=0)
+    said = plant(NORM, store, r"\g<0> \1ld.global.nc\2 \4, \3;")
+    assert re.search(FAULT + "`[^`]*ld.global.nc.*race: .* after the write by", said), said
+
+
 @pytest.mark.parametrize(
     ("pattern", "replacement", "report"),
     [

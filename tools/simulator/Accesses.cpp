@@ -17,7 +17,8 @@ static unsigned takeVectorLength(Statement &statement, const Type &type) {
 
 static Action load(Statement &statement) {
   Space space = statement.takeSpace();
-  statement.take("nc");
+  Use use = {/*isWrite=*/false,
+             statement.take("nc") ? Unit::ReadOnlyCache : Unit::Thread};
   Type type = statement.takeType();
   Registers values = statement.takeVector(takeVectorLength(statement, type));
   Address address = statement.takeAddress();
@@ -25,12 +26,11 @@ static Action load(Statement &statement) {
   return [=](Warp &warp) {
     for (unsigned lane : warp.getLanes()) {
       uint8_t *data = warp.access(lane, space, warp.evaluate(address, lane),
-                                  values.size() * bytes, /*isWrite=*/false);
+                                  values.size() * bytes, use);
       if (!data)
         return;
       for (auto [k, value] : enumerate(values)) {
-        Word word = 0;
-        std::memcpy(&word, data + k * bytes, bytes);
+        Word word = readWord(data + k * bytes, bytes);
         warp[value][lane] = type.count == 1 ? Word(type.toInteger(word)) : word;
       }
     }
@@ -46,7 +46,7 @@ static Action store(Statement &statement) {
   return [=](Warp &warp) {
     for (unsigned lane : warp.getLanes()) {
       uint8_t *data = warp.access(lane, space, warp.evaluate(address, lane),
-                                  values.size() * bytes, /*isWrite=*/true);
+                                  values.size() * bytes, kWrite);
       if (!data)
         return;
       for (auto [k, value] : enumerate(values))
@@ -75,17 +75,17 @@ static Action copyAsync(Statement &statement) {
           lane, Space::Shared, warp.evaluate(to, lane), bytes, bytes);
       if (!place)
         return;
-      warp.record(lane, *place, bytes, /*isWrite=*/true, Unit::CpAsync,
-                  warp.copies[lane].getOpenGroup(warp.cluster));
+      warp.record(lane, *place, bytes,
+                  {/*isWrite=*/true, Unit::CpAsync,
+                   warp.copies[lane].getOpenGroup(warp.cluster)});
       std::memset(place->getData(), 0, bytes);
       uint32_t read = length ? warp[*length][lane] : bytes;
       if (read == 0)
         continue;
       if (read != bytes)
         return warp.fail(lane, "the simulator copies all bytes or none");
-      if (uint8_t *data =
-              warp.access(lane, Space::Global, warp.evaluate(from, lane), bytes,
-                          /*isWrite=*/false))
+      if (uint8_t *data = warp.access(lane, Space::Global,
+                                      warp.evaluate(from, lane), bytes, kRead))
         std::memcpy(place->getData(), data, bytes);
     }
   };
@@ -159,7 +159,6 @@ ArrayRef<Opcode> getAccessOpcodes() {
       {"cp.async.commit_group", commitGroup<&Warp::copies>},
       {"cp.async.wait_group", waitGroup<&Warp::copies>},
       {"cp.async.bulk.commit_group", commitGroup<&Warp::bulkStores>},
-      {"cp.async.bulk.wait_group", waitGroup<&Warp::bulkStores>},
       {"cp.async.bulk.wait_group.read", waitGroup<&Warp::bulkStores>},
       {"cvta", convertAddress},
       {"mapa", mapAddress},

@@ -117,7 +117,7 @@ constexpr int64_t kMostPending = (1 << 20) - 1;
 
 /// A use counts as a read of what `mbarrier.init` wrote.
 Mbarrier *findMbarrier(Warp &warp, unsigned lane, SharedPlace place) {
-  warp.record(lane, place, kMbarrierBytes, /*isWrite=*/false);
+  warp.record(lane, place, kMbarrierBytes, kRead);
   auto found = place.block->mbarriers.find(place.offset);
   if (found != place.block->mbarriers.end())
     return &found->second;
@@ -184,7 +184,7 @@ static Action initializeMbarrier(Statement &statement) {
       if (arrivals == 0 || arrivals > kMostPending)
         return warp.fail(
             lane, formatv("an mbarrier cannot expect {0} arrivals", arrivals));
-      warp.record(lane, *place, kMbarrierBytes, /*isWrite=*/true);
+      warp.record(lane, *place, kMbarrierBytes, kWrite);
       place->block->mbarriers[place->offset] = {warp.cluster.numAgents++,
                                                 arrivals, arrivals};
     }

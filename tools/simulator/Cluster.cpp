@@ -27,25 +27,28 @@ void AsyncGroups::wait(Cluster &cluster, uint64_t pending,
   }
 }
 
-Cluster::Cluster(Grid &grid, uint64_t firstBlock,
-                 MutableArrayRef<Words> registers)
-    : grid(grid), warpsPerBlock(divideCeil(grid.threads, kWarpSize)),
+Cluster::Cluster(Grid &grid, uint32_t index, MutableArrayRef<Words> registers)
+    : grid(grid), index(index),
+      warpsPerBlock(divideCeil(grid.threads, kWarpSize)),
       numAgents(grid.kernel.clusterBlocks * warpsPerBlock * kWarpSize) {
   size_t perWarp = grid.kernel.numRegisters;
   for (unsigned rank : seq<unsigned>(grid.kernel.clusterBlocks)) {
     blocks.push_back(
-        {firstBlock + rank, rank,
+        {index * grid.kernel.clusterBlocks + rank, rank,
          std::vector<uint8_t>(grid.sharedBytes, uint8_t(Warp::kUndefined)),
-         History(grid.sharedBytes, completions), warpsPerBlock});
-    for (unsigned index : seq(warpsPerBlock))
-      warps.emplace_back(*this, blocks.back(), index,
+         std::vector<Chunk>(divideCeil(grid.sharedBytes, Chunk::kBytes)),
+         warpsPerBlock});
+    for (unsigned warp : seq(warpsPerBlock))
+      warps.emplace_back(*this, blocks.back(), warp,
                          registers.slice(warps.size() * perWarp, perWarp));
   }
 }
 
-std::string Cluster::describe(Agent thread, unsigned instruction) const {
+std::string Cluster::describe(uint32_t cluster, Agent thread,
+                              unsigned instruction) const {
   const Warp &warp = warps[thread / kWarpSize];
-  return formatv("block {0}, thread {1}, {2}", warp.block.index,
+  return formatv("block {0}, thread {1}, {2}",
+                 cluster * blocks.size() + warp.block.rank,
                  warp.getThread(thread % kWarpSize),
                  grid.kernel.code[instruction].describe());
 }
@@ -60,11 +63,15 @@ void Cluster::reportDeadlock() {
 }
 
 void Cluster::checkEnd(const Block &block) {
-  if (std::optional<Race> race = block.history.findUnfinished(block.atEnd))
-    fault = formatv("{0}: race: nothing orders this access to byte {1} of "
-                    "shared memory before the end of block {2}, which owns it",
-                    describe(race->thread, race->earlier.instruction),
-                    race->offset, block.index);
+  for (auto [number, chunk] : enumerate(block.history)) {
+    if (Race race = chunk.findUnfinished({index, completions, block.atEnd})) {
+      fault =
+          formatv("{0}: race: nothing orders this access to byte {1} of "
+                  "shared memory before the end of block {2}, which owns it",
+                  describe(race), number * Chunk::kBytes, block.index);
+      return;
+    }
+  }
 }
 
 Error Cluster::run() {
@@ -96,8 +103,8 @@ Error runGrid(Grid &grid) {
   for (uint64_t warp = 0; warp < warps; ++warp)
     append_range(registers, ofOneWarp);
 
-  for (uint64_t first = 0; first < grid.blocks; first += kernel.clusterBlocks)
-    if (Error error = Cluster(grid, first, registers).run())
+  for (uint32_t index : seq<uint32_t>(grid.blocks / kernel.clusterBlocks))
+    if (Error error = Cluster(grid, index, registers).run())
       return error;
   return Error::success();
 }

@@ -45,6 +45,8 @@ struct Region {
   uint64_t bytes;
   bool isWritable;
   size_t argument;
+  /// Whether its accesses are checked for races.
+  bool isWatched = false;
 };
 
 /// One launch.
@@ -57,6 +59,8 @@ struct Grid {
   std::vector<Region> regions = {};
   /// By the generic addresses of their parameters.
   std::map<uint64_t, runtime::TensorMap> maps = {};
+  /// The history of the watched regions, by the numbers of the host's pages.
+  llvm::DenseMap<uintptr_t, std::vector<Chunk>> history{0};
 };
 
 /// Runs every block, or up to the first fault.
@@ -90,7 +94,7 @@ struct Block {
   uint64_t index;
   unsigned rank;
   std::vector<uint8_t> shared;
-  History history;
+  std::vector<Chunk> history;
   uint64_t liveWarps;
   std::array<std::shared_ptr<Rendezvous>, kNamedBarriers> barriers = {};
   /// By their offsets in shared memory.
@@ -123,6 +127,14 @@ private:
   std::optional<uint32_t> open;
   llvm::SmallVector<uint32_t, 4> committed;
 };
+
+/// How memory is used. An asynchronous unit needs a `completion`.
+struct Use {
+  bool isWrite = false;
+  Unit unit = Unit::Thread;
+  uint32_t completion = 0;
+};
+constexpr Use kRead = {/*isWrite=*/false}, kWrite = {/*isWrite=*/true};
 
 /// One register of all lanes.
 using Words = std::array<Word, kWarpSize>;
@@ -159,23 +171,21 @@ public:
   /// Stops the kernel. The first fault is the one reported.
   void fail(unsigned lane, const llvm::Twine &message);
 
-  /// The bytes of a thread's ordinary access, or null after a fault.
+  /// The bytes of a load or a store, or null after a fault.
   uint8_t *access(unsigned lane, Space space, Word address, unsigned bytes,
-                  bool isWrite);
+                  Use use);
   /// Checks that the bytes are aligned and in bounds.
   std::optional<SharedPlace> locateShared(unsigned lane, Space space,
                                           Word address, unsigned bytes,
                                           unsigned alignment);
-  /// Checks that an access within one chunk is ordered, and records it. All
-  /// units but Thread need a `completion`.
-  void record(unsigned lane, SharedPlace place, unsigned bytes, bool isWrite,
-              Unit unit = Unit::Thread, uint32_t completion = 0);
+  /// These check that an access within one chunk is ordered, and record it.
+  void record(unsigned lane, SharedPlace place, unsigned bytes, Use use);
+  void record(unsigned lane, const Region &region, uint64_t offset,
+              unsigned bytes, Use use);
   /// Checks that a thread may use global memory yet.
   bool mayUseGlobalMemory(unsigned lane);
 
-  Viewpoint getViewpoint(unsigned lane) const {
-    return {*clocks[lane], first + lane, lastFences[lane]};
-  }
+  Viewpoint getViewpoint(unsigned lane) const;
   /// A completion that those lanes have just seen.
   Completion witness(Mask lanes) const { return {first, lanes, now}; }
   /// Adds all that those lanes know to `clock`.
@@ -207,8 +217,11 @@ public:
 private:
   bool runTogether(Mask lanes);
   void execute(const Instruction &instruction, Mask lanes);
-  uint8_t *accessGlobal(unsigned lane, Word address, unsigned bytes,
-                        bool isWrite);
+  uint8_t *accessGlobal(unsigned lane, Word address, unsigned bytes, Use use);
+  Race record(unsigned lane, Chunk &chunk, unsigned start, unsigned bytes,
+              Use use);
+  void reportRace(unsigned lane, const Race &race, Use use,
+                  const llvm::Twine &place);
   void updateClocks(Mask lanes, llvm::function_ref<void(Clock &)> update);
 
   llvm::MutableArrayRef<Words> registers;
@@ -227,8 +240,7 @@ private:
 class Cluster {
 public:
   /// `registers` has those of all warps, with the constants in place.
-  Cluster(Grid &grid, uint64_t firstBlock,
-          llvm::MutableArrayRef<Words> registers);
+  Cluster(Grid &grid, uint32_t index, llvm::MutableArrayRef<Words> registers);
 
   llvm::Error run();
 
@@ -237,9 +249,17 @@ public:
     return completions.size() - 1;
   }
   /// As in "block 3, thread 128, line 70 `bar.sync 0`".
-  std::string describe(Agent thread, unsigned instruction) const;
+  std::string describe(Agent thread, unsigned instruction) const {
+    return describe(index, thread, instruction);
+  }
+  std::string describe(const Race &race) const {
+    return describe(race.earlier->cluster,
+                    race.earlier->first + *Lanes{race.lanes},
+                    race.earlier->instruction);
+  }
 
   Grid &grid;
+  const uint32_t index;
   const unsigned warpsPerBlock;
   std::vector<Completion> completions;
   std::deque<Block> blocks;
@@ -250,6 +270,8 @@ public:
   std::string fault;
 
 private:
+  std::string describe(uint32_t cluster, Agent thread,
+                       unsigned instruction) const;
   void reportDeadlock();
   void checkEnd(const Block &block);
 };

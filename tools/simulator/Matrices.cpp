@@ -17,7 +17,7 @@ using namespace llvm;
 namespace frit::simulator {
 
 constexpr unsigned kRows = 16, kTile = 8, kLanesPerRow = 4;
-constexpr unsigned kChunk = History::kChunkBytes;
+constexpr unsigned kChunk = Chunk::kBytes;
 constexpr unsigned kWarpsPerGroup = 4;
 
 namespace {
@@ -169,9 +169,8 @@ static Action loadMatrix(Statement &statement) {
       return;
     uint16_t rows[kWarpSize][kTile];
     for (unsigned lane : seq(count * kTile)) {
-      uint8_t *data =
-          warp.access(lane, Space::Shared, warp.evaluate(address, lane), kChunk,
-                      /*isWrite=*/false);
+      uint8_t *data = warp.access(lane, Space::Shared,
+                                  warp.evaluate(address, lane), kChunk, kRead);
       if (!data)
         return;
       std::memcpy(rows[lane], data, kChunk);
@@ -233,12 +232,9 @@ static Factor readShared(Warp &warp, Register operand, bool isTransposed,
           kChunk);
       if (!place)
         return factor;
-      warp.record(0, *place, kChunk, /*isWrite=*/false, Unit::Wgmma, group);
+      warp.record(0, *place, kChunk, {/*isWrite=*/false, Unit::Wgmma, group});
       for (unsigned part : seq(packed)) {
-        const uint8_t *element = place->getData() + size_t(part) * bytes;
-        Word word = 0;
-        for (unsigned byte : seq(bytes))
-          word |= Word(element[byte]) << 8 * byte;
+        Word word = readWord(place->getData() + size_t(part) * bytes, bytes);
         (isTransposed ? factor.at(line + part, k) : factor.at(line, k + part)) =
             product.type.toReal(word);
       }

@@ -1,4 +1,4 @@
-// Vector clocks, and the search for races in a block's history.
+// Vector clocks, and the search for races in a chunk's history.
 
 #include "tools/simulator/Ordering.h"
 
@@ -34,21 +34,21 @@ Known Viewpoint::operator[](Agent agent) const {
   return getLater(clock[agent], {kNever - 1, lastFence});
 }
 
-/// A thread whose part of `earlier` is not known to `view`.
-std::optional<Agent> History::findUnordered(const Access &earlier,
-                                            const Viewpoint &view,
-                                            Time Known::*part) const {
-  if (earlier.unit == Unit::Thread) {
-    for (unsigned lane : Lanes{earlier.lanes})
-      if (view[earlier.first + lane].*part < earlier.when)
-        return earlier.first + lane;
-    return std::nullopt;
+Mask Viewpoint::findUnordered(const Access &earlier, Time Known::*part) const {
+  if (earlier.cluster != cluster)
+    return earlier.lanes;
+  if (earlier.isAsync()) {
+    const Completion &end = completions[earlier.when];
+    for (unsigned lane : Lanes{end.lanes})
+      if ((*this)[end.first + lane].*part >= end.time)
+        return 0;
+    return earlier.lanes;
   }
-  const Completion &end = completions[earlier.when];
-  for (unsigned lane : Lanes{end.lanes})
-    if (view[end.first + lane].*part >= end.time)
-      return std::nullopt;
-  return earlier.first + *Lanes{earlier.lanes};
+  Mask unordered = 0;
+  for (unsigned lane : Lanes{earlier.lanes})
+    unordered |= Mask((*this)[earlier.first + lane].*part < earlier.when)
+                 << lane;
+  return unordered;
 }
 
 /// Whatever is ordered after a thread's read is ordered after its earlier reads
@@ -56,8 +56,10 @@ std::optional<Agent> History::findUnordered(const Access &earlier,
 static void addRead(llvm::SmallVectorImpl<Access> &reads, const Access &read) {
   bool isAdded = false, hasEmpty = false;
   for (Access &other : reads) {
-    if (other.first != read.first || other.unit != read.unit ||
-        (other.bytes & ~read.bytes))
+    // Whatever would race with this read races with an earlier cluster's too.
+    isAdded |= other.cluster != read.cluster && !(read.bytes & ~other.bytes);
+    if (other.first != read.first || other.cluster != read.cluster ||
+        other.unit != read.unit || (other.bytes & ~read.bytes))
       continue;
     if (other.bytes == read.bytes && other.when == read.when &&
         other.instruction == read.instruction) {
@@ -81,43 +83,41 @@ static void forget(llvm::SmallVectorImpl<Access> &accesses, uint16_t bytes) {
   llvm::erase_if(accesses, [](const Access &access) { return !access.bytes; });
 }
 
-std::optional<Race> History::record(Access access, uint64_t offset,
-                                    unsigned bytes, const Viewpoint &view) {
-  Chunk &chunk = chunks[offset / kChunkBytes];
-  access.bytes = ((1U << bytes) - 1) << offset % kChunkBytes;
-  for (const Access &earlier : chunk.writes) {
+Race Chunk::record(const Access &access, const Viewpoint &view) {
+  for (const Access &earlier : writes) {
     if (!(earlier.bytes & access.bytes))
       continue;
-    if (std::optional<Agent> by = findUnordered(earlier, view, &Known::seen))
-      return Race{earlier, *by, offset, /*lacksFence=*/false};
+    if (access.unit == Unit::ReadOnlyCache)
+      return {&earlier, earlier.lanes};
+    if (Mask lanes = view.findUnordered(earlier))
+      return {&earlier, lanes};
     if (access.isInAsyncProxy() && !earlier.isInAsyncProxy())
-      if (auto by = findUnordered(earlier, view, &Known::fenced))
-        return Race{earlier, *by, offset, /*lacksFence=*/true};
+      if (Mask lanes = view.findUnordered(earlier, &Known::fenced))
+        return {&earlier, lanes, /*lacksFence=*/true};
   }
   if (!access.isWrite) {
-    addRead(chunk.reads, access);
-    return std::nullopt;
+    addRead(reads, access);
+    return {};
   }
 
-  for (const Access &earlier : chunk.reads)
+  for (const Access &earlier : reads)
     if (earlier.bytes & access.bytes)
-      if (std::optional<Agent> by = findUnordered(earlier, view, &Known::seen))
-        return Race{earlier, *by, offset, /*lacksFence=*/false};
-  forget(chunk.reads, access.bytes);
-  forget(chunk.writes, access.bytes);
-  chunk.writes.push_back(access);
-  return std::nullopt;
+      if (Mask lanes = view.findUnordered(earlier))
+        return {&earlier, lanes};
+  forget(reads, access.bytes);
+  forget(writes, access.bytes);
+  writes.push_back(access);
+  return {};
 }
 
-std::optional<Race> History::findUnfinished(const Clock &atEnd) const {
-  for (auto [index, chunk] : llvm::enumerate(chunks))
-    for (const auto *accesses : {&chunk.writes, &chunk.reads})
-      for (const Access &access : *accesses)
-        // A thread may end with its own cp.async under way.
-        if (access.unit != Unit::CpAsync)
-          if (auto by = findUnordered(access, {atEnd}, &Known::seen))
-            return Race{access, *by, index * kChunkBytes, /*lacksFence=*/false};
-  return std::nullopt;
+Race Chunk::findUnfinished(const Viewpoint &view) const {
+  for (const auto *accesses : {&writes, &reads})
+    for (const Access &access : *accesses)
+      // A thread may end with its own cp.async under way.
+      if (access.unit != Unit::CpAsync)
+        if (Mask lanes = view.findUnordered(access))
+          return {&access, lanes};
+  return {};
 }
 
 } // namespace frit::simulator

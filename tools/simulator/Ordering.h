@@ -1,5 +1,4 @@
-// Which accesses to shared memory are ordered: happens-before, by vector
-// clocks.
+// Which accesses to memory are ordered: happens-before, by vector clocks.
 //
 // A warp's time goes up whenever one of its threads arrives at a barrier. The
 // thread leaves its time there, with all the times that it knows, and a thread
@@ -14,7 +13,7 @@
 // An asynchronous access is ordered after what its thread knew at its start. It
 // is ordered before nothing until its Completion has a time, which only a wait
 // gives it. So the data may move at once, and a missing wait is found whichever
-// warp the simulator runs first.
+// warp the simulator runs first. Nothing orders the accesses of two clusters.
 
 #ifndef FRIT_TOOLS_SIMULATOR_ORDERING_H
 #define FRIT_TOOLS_SIMULATOR_ORDERING_H
@@ -22,7 +21,6 @@
 #include "llvm/ADT/SmallVector.h"
 
 #include <cstdint>
-#include <optional>
 #include <vector>
 
 namespace frit::simulator {
@@ -72,16 +70,6 @@ private:
   std::vector<Known> times;
 };
 
-/// What one thread knows. The lanes of a warp share a clock, so what a thread
-/// knows of itself is kept apart.
-struct Viewpoint {
-  Known operator[](Agent agent) const;
-
-  const Clock &clock;
-  Agent self = kNever;
-  Time lastFence = 0;
-};
-
 /// The end of asynchronous accesses. It is known to whoever knows the `time` of
 /// any of the agents `first + lane`.
 struct Completion {
@@ -90,63 +78,65 @@ struct Completion {
   Time time = kNever;
 };
 
-/// What makes an access.
-enum class Unit : uint8_t { Thread, CpAsync, Tma, Wgmma };
+/// What makes an access. A load with `.nc` goes by a cache that sees no store.
+enum class Unit : uint8_t { Thread, ReadOnlyCache, CpAsync, Tma, Wgmma };
 
 struct Access {
+  bool isAsync() const { return unit == Unit::CpAsync || isInAsyncProxy(); }
   bool isInAsyncProxy() const {
     return unit == Unit::Tma || unit == Unit::Wgmma;
   }
 
   Unit unit;
   bool isWrite;
-  /// Which bytes of a 16-byte chunk, one bit each.
+  /// Which bytes of a chunk, one bit each.
   uint16_t bytes;
-  /// The threads `first + lane` made or started the access.
+  /// The threads `first + lane` of a cluster made or started the access.
+  uint32_t cluster;
   Agent first;
   Mask lanes;
-  /// A thread's time; for the other units, the index of a Completion.
+  /// The threads' time; if it is asynchronous, the index of its Completion.
   uint32_t when;
   uint32_t instruction;
 };
 
-/// An earlier access that is not ordered before the present one.
-struct Race {
-  Access earlier;
-  Agent thread;
-  uint64_t offset;
-  /// Whether all that lacks is a `fence.proxy.async`.
-  bool lacksFence;
+/// What one thread knows. The lanes of a warp share a clock, so what a thread
+/// knows of itself is kept apart.
+struct Viewpoint {
+  Known operator[](Agent agent) const;
+  /// Those of the access's lanes whose part of it is not known to be over.
+  Mask findUnordered(const Access &earlier,
+                     Time Known::*part = &Known::seen) const;
+
+  uint32_t cluster;
+  const std::vector<Completion> &completions;
+  const Clock &clock;
+  Agent self = kNever;
+  Time lastFence = 0;
 };
 
-/// The accesses to one block's shared memory with which a later one may race.
-class History {
+/// An earlier access that is not ordered before the present one.
+struct Race {
+  explicit operator bool() const { return earlier; }
+
+  const Access *earlier = nullptr;
+  Mask lanes = 0;
+  /// Whether all that lacks is a `fence.proxy.async`.
+  bool lacksFence = false;
+};
+
+/// The accesses to 16 aligned bytes with which a later one may race.
+class Chunk {
 public:
-  static constexpr unsigned kChunkBytes = 16;
+  static constexpr unsigned kBytes = 16;
 
-  History(uint64_t bytes, const std::vector<Completion> &completions)
-      : chunks((bytes + kChunkBytes - 1) / kChunkBytes),
-        completions(completions) {}
-
-  /// The access is one thread's, and lies within a chunk.
-  std::optional<Race> record(Access access, uint64_t offset, unsigned bytes,
-                             const Viewpoint &view);
-
-  /// An access that may still be under way when the block ends, given all that
-  /// its threads knew as they ended.
-  std::optional<Race> findUnfinished(const Clock &atEnd) const;
+  /// The access is one thread's. If it races, it is not recorded.
+  Race record(const Access &access, const Viewpoint &view);
+  /// An access that may still be under way, for all that `view` knows.
+  Race findUnfinished(const Viewpoint &view) const;
 
 private:
-  struct Chunk {
-    llvm::SmallVector<Access, 1> writes, reads;
-  };
-
-  std::optional<Agent> findUnordered(const Access &earlier,
-                                     const Viewpoint &view,
-                                     Time Known::*part) const;
-
-  std::vector<Chunk> chunks;
-  const std::vector<Completion> &completions;
+  llvm::SmallVector<Access, 1> writes, reads;
 };
 
 } // namespace frit::simulator

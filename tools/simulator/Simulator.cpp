@@ -53,6 +53,16 @@ static Error bind(Grid &grid, const Launch &launch) {
   return Error::success();
 }
 
+/// Only what is written can race. Any thread may write the status word.
+static void watchWrittenRegions(Grid &grid, std::optional<size_t> status) {
+  for (Region &region : grid.regions)
+    region.isWatched = any_of(grid.regions, [&](const Region &other) {
+      return other.isWritable && other.argument != status &&
+             other.data < region.data + region.bytes &&
+             region.data < other.data + other.bytes;
+    });
+}
+
 /// Fails where the driver would refuse the launch.
 static Error checkLaunch(const Grid &grid, const Launch &launch) {
   const Kernel &kernel = grid.kernel;
@@ -109,6 +119,7 @@ private:
       return error;
     if (Error error = bind(grid, launch))
       return error;
+    watchWrittenRegions(grid, about.status);
     return runGrid(grid);
   }
 

@@ -3,7 +3,7 @@
 // It executes a module's PTX thread by thread, from the PTX manual's
 // definitions, and shares no code with the compiler. A call fails with
 // FRIT_DEVICE_ERROR at a deadlock, an access that is out of bounds or
-// misaligned, or a race in shared memory.
+// misaligned, or a race.
 //
 //   Kernel.h      PTX, decoded
 //   Statement.h   how an instruction is defined, and the tables of them

@@ -65,7 +65,7 @@ private:
   Box(Warp &warp, unsigned lane, const TensorMap &map)
       : warp(warp), lane(lane), map(map) {}
 
-  MutableArrayRef<uint8_t> findInTensor(int64_t offset, bool isStore) const;
+  MutableArrayRef<uint8_t> accessTensor(int64_t offset, Use use) const;
 
   Warp &warp;
   unsigned lane;
@@ -96,8 +96,8 @@ std::optional<Box> Box::find(Warp &warp, unsigned lane, const Address &tensor) {
 
 /// The part of the tensor that is the box's chunk at `offset`. It is shorter
 /// than a chunk, or empty, where the tensor ends.
-MutableArrayRef<uint8_t> Box::findInTensor(int64_t offset, bool isStore) const {
-  uint64_t address = map.address, bytes = History::kChunkBytes;
+MutableArrayRef<uint8_t> Box::accessTensor(int64_t offset, Use use) const {
+  uint64_t address = map.address, bytes = Chunk::kBytes;
   int64_t rest = offset / kElementBytes;
   for (unsigned axis : seq(map.rank)) {
     int64_t position = corner[axis] + rest % map.box[axis];
@@ -111,23 +111,29 @@ MutableArrayRef<uint8_t> Box::findInTensor(int64_t offset, bool isStore) const {
   for (const Region &region : warp.grid.regions) {
     uint64_t start = address - reinterpret_cast<uintptr_t>(region.data);
     if (start < region.bytes && start + bytes <= region.bytes &&
-        (region.isWritable || !isStore))
+        (region.isWritable || !use.isWrite)) {
+      warp.record(lane, region, start, bytes, use);
       return {region.data + start, bytes};
+    }
   }
-  warp.fail(lane, formatv("out of bounds: byte {0} of the tensor map is in no "
-                          "buffer that the kernel may {1}",
-                          address - map.address, isStore ? "write" : "read"));
+  warp.fail(lane,
+            formatv("out of bounds: byte {0} of the tensor map is in no "
+                    "buffer that the kernel may {1}",
+                    address - map.address, use.isWrite ? "write" : "read"));
   return {};
 }
 
 void Box::copy(SharedPlace start, bool isStore, uint32_t completion) const {
-  constexpr unsigned kChunk = History::kChunkBytes;
+  constexpr unsigned kChunk = Chunk::kBytes;
+  // A wait for a store tells only that its source has been read.
+  Use inTensor = {isStore, Unit::Tma,
+                  isStore ? warp.cluster.addCompletion() : completion};
   for (int64_t offset = 0, end = countBytes(); offset < end; offset += kChunk) {
     SharedPlace place = {start.block,
                          swizzle(start.offset + offset, kSwizzleBytes)};
-    warp.record(lane, place, kChunk, /*isWrite=*/!isStore, Unit::Tma,
-                completion);
-    MutableArrayRef<uint8_t> part = findInTensor(offset, isStore);
+    warp.record(lane, place, kChunk,
+                {/*isWrite=*/!isStore, Unit::Tma, completion});
+    MutableArrayRef<uint8_t> part = accessTensor(offset, inTensor);
     if (isStore) {
       std::copy_n(place.getData(), part.size(), part.begin());
     } else {

@@ -5,6 +5,7 @@
 
 #include "llvm/ADT/APFloat.h"
 #include "llvm/ADT/ArrayRef.h"
+#include "llvm/Support/Endian.h"
 
 #include <bit>
 #include <cmath>
@@ -18,6 +19,14 @@ using Word = uint64_t;
 
 /// Holds every value of every integer type, signed or not.
 using Integer = __int128;
+
+/// The 1, 2, 4 or 8 bytes at `data`.
+inline Word readWord(const uint8_t *data, unsigned bytes) {
+  using namespace llvm::support::endian;
+  if (bytes >= 4)
+    return bytes == 4 ? read32le(data) : read64le(data);
+  return bytes == 2 ? read16le(data) : *data;
+}
 
 struct Type {
   enum Kind : uint8_t { Bits, Unsigned, Signed, Float };

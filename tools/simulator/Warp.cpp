@@ -124,6 +124,11 @@ void Warp::fail(unsigned lane, const Twine &message) {
 // Order
 //===----------------------------------------------------------------------===//
 
+Viewpoint Warp::getViewpoint(unsigned lane) const {
+  return {cluster.index, cluster.completions, *clocks[lane], first + lane,
+          lastFences[lane]};
+}
+
 void Warp::release(Clock &clock, Mask lanes) {
   const Clock *joined = nullptr;
   for (unsigned lane : Lanes{lanes}) {
@@ -161,23 +166,53 @@ void Warp::fenceAsyncProxy() {
   ++now;
 }
 
-void Warp::record(unsigned lane, SharedPlace place, unsigned bytes,
-                  bool isWrite, Unit unit, uint32_t completion) {
-  Access access = {
-      unit,  isWrite,         /*bytes=*/0,
-      first, Mask(1) << lane, unit == Unit::Thread ? now : completion,
-      pc};
-  std::optional<Race> race = place.block->history.record(
-      access, place.offset, bytes, getViewpoint(lane));
-  if (!race)
+Race Warp::record(unsigned lane, Chunk &chunk, unsigned start, unsigned bytes,
+                  Use use) {
+  Access access = {.unit = use.unit,
+                   .isWrite = use.isWrite,
+                   .bytes = uint16_t(((1U << bytes) - 1) << start),
+                   .cluster = cluster.index,
+                   .first = first,
+                   .lanes = Mask(1) << lane,
+                   .when = now,
+                   .instruction = pc};
+  if (access.isAsync())
+    access.when = use.completion;
+  return chunk.record(access, getViewpoint(lane));
+}
+
+void Warp::reportRace(unsigned lane, const Race &race, Use use,
+                      const Twine &place) {
+  StringRef lack = use.unit == Unit::ReadOnlyCache ? ".nc lets nothing order"
+                   : race.lacksFence ? "no fence.proxy.async orders"
+                                     : "no barrier or wait orders";
+  fail(lane, formatv("race: it {0} {1}, and {2} that after the {3} by {4}",
+                     use.isWrite ? "writes" : "reads", place, lack,
+                     race.earlier->isWrite ? "write" : "read",
+                     cluster.describe(race)));
+}
+
+void Warp::record(unsigned lane, SharedPlace place, unsigned bytes, Use use) {
+  Chunk &chunk = place.block->history[place.offset / Chunk::kBytes];
+  if (Race race = record(lane, chunk, place.offset % Chunk::kBytes, bytes, use))
+    reportRace(lane, race, use,
+               formatv("byte {0} of block {1}'s shared memory", place.offset,
+                       place.block->index));
+}
+
+/// Two regions may be the same memory, so the host's address picks the chunk.
+void Warp::record(unsigned lane, const Region &region, uint64_t offset,
+                  unsigned bytes, Use use) {
+  constexpr unsigned kPageBytes = 4096;
+  if (!region.isWatched)
     return;
-  fail(lane,
-       formatv("race: it {0} byte {1} of block {2}'s shared memory, and no {3} "
-               "orders that after the {4} by {5}",
-               isWrite ? "writes" : "reads", race->offset, place.block->index,
-               race->lacksFence ? "fence.proxy.async" : "barrier or wait",
-               race->earlier.isWrite ? "write" : "read",
-               cluster.describe(race->thread, race->earlier.instruction)));
+  auto address = reinterpret_cast<uintptr_t>(region.data + offset);
+  std::vector<Chunk> &page = grid.history[address / kPageBytes];
+  page.resize(kPageBytes / Chunk::kBytes);
+  Chunk &chunk = page[address % kPageBytes / Chunk::kBytes];
+  if (Race race = record(lane, chunk, address % Chunk::kBytes, bytes, use))
+    reportRace(lane, race, use,
+               formatv("byte {0} of parameter {1}", offset, region.argument));
 }
 
 //===----------------------------------------------------------------------===//
@@ -219,7 +254,7 @@ bool Warp::mayUseGlobalMemory(unsigned lane) {
 }
 
 uint8_t *Warp::accessGlobal(unsigned lane, Word address, unsigned bytes,
-                            bool isWrite) {
+                            Use use) {
   uint64_t number = (address >> kWindowShift) - kFirstBuffer;
   if (number >= grid.regions.size()) {
     fail(lane, formatv("out of bounds: {0:x} is in no buffer", address));
@@ -235,12 +270,12 @@ uint8_t *Warp::accessGlobal(unsigned lane, Word address, unsigned bytes,
     fail(lane, formatv("misaligned: the address of byte {0} of parameter {1} "
                        "is no multiple of {2}",
                        offset, region.argument, bytes));
-  else if (isWrite && !region.isWritable)
+  else if (use.isWrite && !region.isWritable)
     fail(lane, formatv("it writes parameter {0}, which is declared read-only",
                        region.argument));
   else if (mayUseGlobalMemory(lane))
-    return region.data + offset;
-  return nullptr;
+    record(lane, region, offset, bytes, use);
+  return cluster.fault.empty() ? region.data + offset : nullptr;
 }
 
 /// Whether any thread of `other` is known to have started.
@@ -252,14 +287,14 @@ static bool hasStarted(const Cluster &cluster, const Block &other,
 }
 
 uint8_t *Warp::access(unsigned lane, Space space, Word address, unsigned bytes,
-                      bool isWrite) {
+                      Use use) {
   if (space == Space::Generic)
     space = address >> kWindowShift == kSharedWindow ? Space::Cluster
                                                      : Space::Global;
   if (space == Space::Global)
-    return accessGlobal(lane, address, bytes, isWrite);
+    return accessGlobal(lane, address, bytes, use);
   if (space == Space::Parameter) {
-    if (!isWrite && fits(address, bytes, grid.parameters.size()))
+    if (!use.isWrite && fits(address, bytes, grid.parameters.size()))
       return &grid.parameters[address];
     fail(lane, "out of bounds: this is no read of the kernel's parameters");
     return nullptr;
@@ -274,7 +309,7 @@ uint8_t *Warp::access(unsigned lane, Space space, Word address, unsigned bytes,
     fail(lane, formatv("race: no barrier orders this after the start of block "
                        "{0}, whose shared memory it uses",
                        place->block->index));
-  record(lane, *place, bytes, isWrite);
+  record(lane, *place, bytes, use);
   return place->getData();
 }
 
