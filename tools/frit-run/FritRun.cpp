@@ -136,11 +136,12 @@ Error Runner::check(const Function &function, ArrayRef<Array> arguments,
     return diagnostics;
   consumeError(std::move(diagnostics));
 
-  if (!fault.empty() && verdict->outcome != Outcome::Sound &&
-      endsAtFault(program.device, info))
-    return makeError("{0} (the interpreter fails too)", fault);
-  if (!verdict->mismatch.empty())
+  if (!verdict->mismatch.empty()) {
+    if (!fault.empty() && verdict->outcome != Outcome::Sound &&
+        endsAtFault(program.device, info))
+      return makeError("{0} (the interpreter fails too)", fault);
     return make_error<Mismatch>(verdict->mismatch);
+  }
   if (!fault.empty() && verdict->outcome == Outcome::Sound)
     return make_error<Mismatch>("the data is sound, but the device reports: " +
                                 fault);

@@ -238,8 +238,10 @@ class Function:
             if overwritten:
                 _mark_written(overwritten)
             if where.staging and status != INTERRUPTED:
-                where.staging.finish()
                 status = status or lib.fritSynchronize(instance, where.stream)
+                # As on a CPU, a donated array gets no value that comes from a fault.
+                if not (status and donated):
+                    where.staging.finish()
         check_call(status)
         return kind.adopt(results, like)
 

@@ -17,6 +17,9 @@ def fresh_backend(tmp_path, monkeypatch):
     """Importing this gives each test of a module an empty cache and an empty Dynamo."""
     monkeypatch.setenv("FRIT_CACHE_DIR", str(tmp_path / "cache"))
     monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
+    # Dynamo sets these around each call, and leaves them set if calls overlap on threads.
+    torch._dynamo.config.assume_static_by_default = True
+    torch._dynamo.config.automatic_dynamic_shapes = True
     frit.torch._fallbacks.warned.clear()
     torch.compiler.reset()
     torch.manual_seed(0)

@@ -150,9 +150,6 @@ class Program:
     def _compile(self, key: tuple[Layout, ...]) -> tuple[str, Module]:
         layouts = dict(zip(self._tensors, key, strict=True))
         donated = {each.replaces for each in self._results if each.replaces is not None}
-        # A call on another device would copy a donated tensor back even if it had failed.
-        if self._device.backend != self._home.type:
-            donated.clear()
         while True:
             source = self._write(layouts, donated)
             module = compile_cached(source, self._device)
