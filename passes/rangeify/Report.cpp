@@ -9,13 +9,15 @@ using namespace mlir;
 
 namespace frit {
 
-/// `file:line:column`, or else empty.
+/// `file:line:column`, or a frontend's label under the name of a fused op, or
+/// else empty.
 static std::string describePlace(Location loc) {
-  auto place = loc->findInstanceOf<FileLineColLoc>();
-  return place ? llvm::formatv("{0}:{1}:{2}", place.getFilename().getValue(),
-                               place.getLine(), place.getColumn())
-                     .str()
-               : "";
+  if (auto place = loc->findInstanceOf<FileLineColLoc>())
+    return llvm::formatv("{0}:{1}:{2}", place.getFilename().getValue(),
+                         place.getLine(), place.getColumn());
+  auto named = dyn_cast<NameLoc>(loc);
+  auto label = named ? dyn_cast<NameLoc>(named.getChildLoc()) : nullptr;
+  return label ? label.getName().str() : "";
 }
 
 std::string describeSource(Location loc, StringRef opName) {

@@ -299,6 +299,13 @@ def test_a_failed_check_has_the_graphs_location():
         module(ones, np.int32([3]))
 
 
+def test_a_report_gives_the_label_of_a_fused_op():
+    graph = frit.Graph()
+    graph.location = "head"
+    (kernel,) = graph.compile(graph.input("x", "f32", [3, 8]).softmax()).kernels
+    assert kernel.ops == ("fused.softmax at head",)
+
+
 def test_jit_compiles_once_for_each_kind_of_call():
     traces = []
 
