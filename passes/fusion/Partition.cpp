@@ -9,6 +9,7 @@
 
 #include "dialects/axis/AxisOps.h"
 #include "dialects/pw/PwOps.h"
+#include "dialects/view/ViewOps.h"
 
 #include "passes/analysis/GroupFormula.h"
 
@@ -170,11 +171,13 @@ bool Partitioner::shouldJoin(Operation *op, ArrayRef<Way> ways) {
       (opClass != OpClass::Map && opClass != OpClass::View) ||
       costs.countElements(op->getResult(0)) == 0)
     return false;
+  // A broadcast only drops parts of an index, and to store it repeats elements.
+  bool mayLengthenIndex = opClass == OpClass::View && !isa<view::ExpandOp>(op);
   llvm::SmallMapVector<Group *, size_t, 4> copies;
   double evaluations = 0;
   for (const Way &way : ways) {
     if (way.needsMemory ||
-        (opClass == OpClass::View && way.viewDepth >= CostModel::kMaxViewDepth))
+        (mayLengthenIndex && way.viewDepth >= CostModel::kMaxViewDepth))
       return false;
     // On a CPU, a call that fails leaves no wrong value in an argument.
     if (!costs.getTarget().isGpu() &&
