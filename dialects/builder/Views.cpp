@@ -165,7 +165,7 @@ Tensor Tensor::pad(int64_t axis, Size low, Size high, Scalar fill) const {
   return pad(withExtent(none, axis, low), withExtent(none, axis, high), fill);
 }
 
-Tensor Tensor::dilate(int64_t axis, int64_t step) const {
+Tensor Tensor::dilate(int64_t axis, Size step) const {
   if (step == 1)
     return *this;
   return unsqueeze(axis + 1).pad(axis + 1, 0, step - 1).flatten(axis);

@@ -4,6 +4,8 @@
 
 #include "dialects/fused/Checker.h"
 
+#include "dialects/common/Verify.h"
+#include "dialects/fused/FusedOps.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FormatVariadic.h"
@@ -99,6 +101,36 @@ void Checker::require(bool holds, const Twine &expected, const Twine &found) {
     violation = ("expected " + expected + ", found " + found).str();
 }
 
+SmallVector<int64_t> Checker::list(StringRef name, ArrayRef<int64_t> entries,
+                                   ValueRange values, size_t count,
+                                   int64_t least, int64_t fallback) {
+  require(entries.empty() || entries.size() == count,
+          formatv("{0} entries in '{1}'", count, name), toString(entries));
+  require(llvm::count(entries, ShapedType::kDynamic) == std::ssize(values),
+          formatv("a value for each ? in '{0}' {1}", name, toString(entries)),
+          Twine(values.size()));
+  for (int64_t entry : llvm::make_filter_range(entries, ShapedType::isStatic))
+    require(least <= entry && entry <= kMaxStaticSize,
+            formatv("'{0}' to be from {1} to 2^48", name, least),
+            toString(entries));
+  if (entries.empty() || !violation.empty())
+    return SmallVector<int64_t>(count, fallback);
+  return llvm::to_vector(entries);
+}
+
+SmallVector<int64_t> Checker::axes(StringRef name, ArrayRef<int64_t> given,
+                                   size_t count, size_t rank) {
+  auto isValid = [&](int64_t axis) {
+    return 0 <= axis && axis < int64_t(rank) && llvm::count(given, axis) == 1;
+  };
+  require(given.empty() ||
+              (given.size() == count && llvm::all_of(given, isValid)),
+          formatv("'{0}' to be {1} distinct axes below {2}", name, count, rank),
+          toString(given));
+  return getAxesOrLast(violation.empty() ? given : ArrayRef<int64_t>(),
+                       std::min(count, rank), rank);
+}
+
 std::optional<int64_t> Checker::operator[](StringRef symbol) const {
   auto it = bindings.find(symbol);
   if (it == bindings.end())
@@ -122,8 +154,28 @@ SmallVector<int64_t> Checker::resolve(Pattern pattern) const {
 }
 
 void Checker::returns(Pattern pattern, Type elementType) {
-  resultTypes.push_back(RankedTensorType::get(
-      resolve(pattern), elementType ? elementType : leadElementType));
+  returnsShape(resolve(pattern), elementType);
+}
+
+void Checker::returnsShape(ArrayRef<int64_t> shape, Type elementType) {
+  if (violation.empty())
+    resultTypes.push_back(RankedTensorType::get(
+        shape, elementType ? elementType : leadElementType));
+}
+
+LogicalResult Checker::verifyElementType(OpResult result, Type inferred) const {
+  Type found = getElementTypeOrSelf(result);
+  bool isFloat = isa<FloatType>(inferred);
+  bool isWider = found.isInteger() && found.getIntOrFloatBitWidth() >
+                                          inferred.getIntOrFloatBitWidth();
+  if (isFloat ? isa<FloatType>(found)
+              : found == inferred || (mayWiden && isWider))
+    return success();
+  return result.getOwner()->emitOpError("expected result #")
+         << result.getResultNumber() << " to hold "
+         << (isFloat ? "floats" : formatv("{0}", inferred).str())
+         << (!isFloat && mayWiden ? " or wider integers" : "") << ", found "
+         << formatv("{0}", found);
 }
 
 LogicalResult Checker::verify(Operation *op) const {
@@ -139,11 +191,15 @@ LogicalResult Checker::verify(Operation *op) const {
   if (op->getNumResults() != resultTypes.size())
     return op->emitOpError("expected ")
            << resultTypes.size() << " result(s), found " << op->getNumResults();
-  for (auto [result, inferred] : llvm::zip_equal(op->getResults(), resultTypes))
+  for (auto [result, inferred] :
+       llvm::zip_equal(op->getResults(), resultTypes)) {
+    if (failed(verifyElementType(result, getElementTypeOrSelf(inferred))))
+      return failure();
     if (failed(verifyCompatibleShape(result.getType(), inferred)))
       return op->emitOpError("expected result #")
              << result.getResultNumber() << " to be "
              << toString(cast<ShapedType>(inferred).getShape()) << ", found "
              << formatv("{0}", result.getType());
+  }
   return success();
 }

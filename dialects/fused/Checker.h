@@ -39,6 +39,19 @@ public:
   void require(bool holds, const llvm::Twine &expected,
                const llvm::Twine &found);
 
+  /// Requires a list, if present, to have `count` entries, each a constant from
+  /// `least` on or `kDynamic` for one of `values`. Returns `count` valid
+  /// entries, which are `fallback` unless the list is present and valid.
+  llvm::SmallVector<int64_t> list(llvm::StringRef name,
+                                  llvm::ArrayRef<int64_t> entries,
+                                  mlir::ValueRange values, size_t count,
+                                  int64_t least = 1, int64_t fallback = 1);
+  /// Requires `given`, if present, to be `count` distinct axes of `rank`.
+  /// Returns them if so, and otherwise the last axes.
+  llvm::SmallVector<int64_t> axes(llvm::StringRef name,
+                                  llvm::ArrayRef<int64_t> given, size_t count,
+                                  size_t rank);
+
   /// The extent bound to `symbol`, if it is static.
   std::optional<int64_t> operator[](llvm::StringRef symbol) const;
   /// Binds a new symbol to an extent that follows from the operand `source`.
@@ -46,6 +59,9 @@ public:
 
   /// Appends a result, by default of the lead operand's element type.
   void returns(Pattern pattern, mlir::Type elementType = {});
+  void returnsShape(llvm::ArrayRef<int64_t> shape, mlir::Type elementType = {});
+  /// Lets a result hold wider integers than were inferred.
+  void allowWiderIntegers() { mayWiden = true; }
 
   llvm::ArrayRef<mlir::Type> getResultTypes() const { return resultTypes; }
   /// The first violation, or the empty string.
@@ -62,12 +78,15 @@ private:
 
   void match(llvm::StringRef name, mlir::Type found, Pattern pattern);
   llvm::SmallVector<int64_t> resolve(Pattern pattern) const;
+  mlir::LogicalResult verifyElementType(mlir::OpResult result,
+                                        mlir::Type inferred) const;
 
   mlir::Type leadElementType;
   llvm::StringMap<Binding> bindings;
   std::optional<llvm::SmallVector<int64_t>> leadingAxes;
   llvm::SmallVector<mlir::Type, 2> resultTypes;
   std::string violation;
+  bool mayWiden = false;
 };
 
 template <typename OpTy>

@@ -26,12 +26,15 @@ def Fused_Dialect : Dialect {
     recurrences do not round them. Biases, gains, residuals and tables may have
     any float type. So may a result, which is how an op casts; it is inferred as
     the first operand's. Where a result has 16 bits, a target may use its
-    cheaper forms of division and of the transcendental functions.
+    cheaper forms of division and of the transcendental functions. The few ops
+    that take integers compute in their result's type, and wrap.
 
     **Shapes.** Weights are `[in, out]`, and leading axes are batch axes. An
     operand that *broadcasts* is aligned at the right, and repeats along missing
     axes and those of the constant extent 1. Any extent may be `?`. What cannot
-    be checked of a `?` when compiling is checked at launch.
+    be checked of a `?` when compiling is checked at launch. In a list of
+    sizes, strides, dilations or padding, and as a number of groups, an `index`
+    value may stand for any constant.
 
     **Syntax.** Optional operands follow the required ones, in the order shown.
     Then come the attributes, in any order. Types are listed as the operands
@@ -43,6 +46,12 @@ def Fused_Float : AnyTypeOf<[F16, BF16, F32, F64], "f16, bf16, f32 or f64",
                             "::mlir::FloatType">;
 def Fused_Tensor : Frit_TensorOf<Fused_Float>;
 def Fused_State : Frit_TensorOf<AnyTypeOf<[F32, F64], "f32 or f64">>;
+def Fused_Numbers : Frit_TensorOf<AnyTypeOf<
+    [F16, BF16, F32, F64, I8, I16, I32, I64],
+    "f16, bf16, f32, f64, i8, i16, i32 or i64">>;
+
+// A list that is empty unless it is given.
+def Fused_List : DefaultValuedOptionalAttr<DenseI64ArrayAttr, "{}">;
 
 def Fused_Epsilon : DefaultValuedAttr<F64Attr, "1e-5">;
 

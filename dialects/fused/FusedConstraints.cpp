@@ -3,6 +3,7 @@
 // One `check` an op, in the notation of its description. The verifier and type
 // inference both run it.
 
+#include "dialects/common/Verify.h"
 #include "dialects/fused/Checker.h"
 #include "dialects/fused/FusedOps.h"
 
@@ -12,6 +13,7 @@
 
 using namespace mlir;
 using namespace frit::fused;
+using frit::getStaticShape;
 using llvm::formatv;
 
 static void checkEpsilon(Checker &checker, StringRef name, const APFloat &eps) {
@@ -117,6 +119,30 @@ void LayerNormOp::check(Adaptor op, Checker &checker) {
 }
 
 void RmsNormOp::check(Adaptor op, Checker &checker) { checkNorm(op, checker); }
+
+void BatchNormOp::check(Adaptor op, Checker &checker) {
+  SmallVector<int64_t> shape(getStaticShape(op.getInput()));
+  int64_t axis = op.getAxis();
+  if (axis < 0 || axis >= std::ssize(shape))
+    return checker.require(
+        false, formatv("'axis' to be in [0, {0})", shape.size()), Twine(axis));
+  if (ShapedType::isStatic(shape[axis]))
+    checker.bind("C", shape[axis], "input");
+  checker.shape("gamma", op.getGamma(), {"C"});
+  checker.shape("beta", op.getBeta(), {"C"});
+  checker.shape("mean", op.getMean(), {"C"});
+  checker.shape("variance", op.getVariance(), {"C"});
+  checker.require(!op.getMean() == !op.getVariance(),
+                  "both 'mean' and 'variance'", "only one");
+  checkEpsilon(checker, "eps", op.getEps());
+
+  shape[axis] = checker["C"].value_or(ShapedType::kDynamic);
+  checker.returnsShape(shape);
+  if (!op.getMean()) {
+    checker.returns({"C"}, getComputeType(op.getOperands()));
+    checker.returns({"C"}, getComputeType(op.getOperands()));
+  }
+}
 
 void RopeOp::check(Adaptor op, Checker &checker) {
   checker.shape("input", op.getInput(), {"B", "H", "S", "D"});

@@ -6,6 +6,7 @@
 
 #include "dialects/fused/Checker.h"
 #include "mlir/IR/TypeUtilities.h"
+#include "mlir/Interfaces/ViewLikeInterface.h"
 
 using namespace mlir;
 using namespace frit::fused;
@@ -16,6 +17,13 @@ FloatType frit::fused::getComputeType(TypeRange operands, TypeRange results) {
   if (llvm::any_of(operands, holdsF64) || llvm::any_of(results, holdsF64))
     return Float64Type::get(context);
   return Float32Type::get(context);
+}
+
+SmallVector<int64_t> frit::fused::getAxesOrLast(ArrayRef<int64_t> axes,
+                                                size_t count, size_t rank) {
+  if (!axes.empty())
+    return llvm::to_vector(axes);
+  return llvm::to_vector(llvm::seq(int64_t(rank - count), int64_t(rank)));
 }
 
 //===----------------------------------------------------------------------===//
@@ -39,20 +47,36 @@ static void printUnaryType(OpAsmPrinter &printer, Operation *, Type input,
     printer << " -> " << result;
 }
 
-/// A float literal or a value.
-static ParseResult
-parseScale(OpAsmParser &parser, FloatAttr &number,
-           std::optional<OpAsmParser::UnresolvedOperand> &value) {
-  OpAsmParser::UnresolvedOperand operand;
-  OptionalParseResult parsed = parser.parseOptionalOperand(operand);
-  if (!parsed.has_value())
-    return parser.parseAttribute(number, parser.getBuilder().getF64Type());
-  value = operand;
-  return *parsed;
+/// `[1, 2]`. In an `oilist`, the generated parser would ask for `array<...>`.
+template <typename AttrTy>
+static ParseResult parseList(OpAsmParser &parser, AttrTy &list) {
+  list = cast_if_present<AttrTy>(AttrTy::parse(parser, Type()));
+  return success(list != nullptr);
 }
 
-static void printScale(OpAsmPrinter &printer, Operation *, FloatAttr number,
-                       Value value) {
+template <typename AttrTy>
+static void printList(OpAsmPrinter &printer, Operation *, AttrTy list) {
+  list.print(printer);
+}
+
+/// A literal of the attribute's kind, or a value.
+template <typename AttrTy>
+static ParseResult
+parseNumber(OpAsmParser &parser, AttrTy &number,
+            std::optional<OpAsmParser::UnresolvedOperand> &value) {
+  OpAsmParser::UnresolvedOperand operand;
+  OptionalParseResult parsed = parser.parseOptionalOperand(operand);
+  if (parsed.has_value()) {
+    value = operand;
+    return *parsed;
+  }
+  if constexpr (std::is_same_v<AttrTy, FloatAttr>)
+    return parser.parseAttribute(number, parser.getBuilder().getF64Type());
+  return parser.parseAttribute(number, parser.getBuilder().getI64Type());
+}
+
+static void printNumber(OpAsmPrinter &printer, Operation *, Attribute number,
+                        Value value) {
   if (value)
     printer << value;
   else

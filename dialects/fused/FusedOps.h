@@ -21,6 +21,10 @@ class Checker;
 /// any of them holds f64, and otherwise f32.
 mlir::FloatType getComputeType(mlir::TypeRange operands,
                                mlir::TypeRange results = {});
+
+/// The axes that an op lists, or by default the last `count` of `rank`.
+llvm::SmallVector<int64_t> getAxesOrLast(llvm::ArrayRef<int64_t> axes,
+                                         size_t count, size_t rank);
 } // namespace frit::fused
 
 #include "dialects/fused/FusedDialect.h.inc"

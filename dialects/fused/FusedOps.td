@@ -6,6 +6,8 @@
 #define FRIT_DIALECTS_FUSED_FUSEDOPS_TD
 
 include "dialects/fused/FusedBase.td"
+include "dialects/fused/SamplingOps.td"
+include "dialects/fused/WindowOps.td"
 
 //===----------------------------------------------------------------------===//
 // Composites
@@ -112,6 +114,42 @@ def Fused_RmsNormOp : Fused_NormOp<"rms_norm"> {
   }];
 }
 
+def Fused_BatchNormOp : Fused_Op<"batch_norm", [AttrSizedOperandSegments]> {
+  let summary = "Normalises each channel over all the other axes";
+  let description = [{
+    (x − mean) / √(var + ε) · γ + β, where the channels lie along `axis`, and
+    the other operands are `[C]`. `gamma` and `beta` default to 1 and 0, and
+    `eps` to 10⁻⁵.
+
+    For inference, `mean` and `variance` are given. Without them, the op takes
+    each channel's mean and its biased variance about that mean, and returns
+    both after the result.
+
+    ```mlir
+    func.func @batch_norm(%x: tensor<?x64x8x8xf16>, %g: tensor<64xf32>)
+        -> (tensor<?x64x8x8xf16>, tensor<64xf32>, tensor<64xf32>) {
+      %y, %mean, %variance = fused.batch_norm %x gamma %g axis 1
+          : (tensor<?x64x8x8xf16>, tensor<64xf32>)
+          -> (tensor<?x64x8x8xf16>, tensor<64xf32>, tensor<64xf32>)
+      return %y, %mean, %variance : tensor<?x64x8x8xf16>, tensor<64xf32>, tensor<64xf32>
+    }
+    ```
+  }];
+  let arguments = (ins Fused_Tensor:$input,
+                       Optional<Fused_Tensor>:$gamma,
+                       Optional<Fused_Tensor>:$beta,
+                       Optional<Fused_Tensor>:$mean,
+                       Optional<Fused_Tensor>:$variance,
+                       Frit_I64:$axis,
+                       Fused_Epsilon:$eps);
+  let results = (outs Fused_Tensor:$result, Variadic<Fused_Tensor>:$statistics);
+  let assemblyFormat = [{
+    $input (`gamma` $gamma^)? (`beta` $beta^)? (`mean` $mean^)?
+    (`variance` $variance^)? `axis` $axis (`eps` $eps^)?
+    attr-dict `:` functional-type(operands, results)
+  }];
+}
+
 def Fused_RopeOp : Fused_Op<"rope"> {
   let summary = "Rotary position embedding";
   let description = [{
@@ -181,7 +219,7 @@ def Fused_AttentionOp : Fused_Op<"attention", [AttrSizedOperandSegments]> {
   let results = (outs Fused_Tensor:$result);
   let assemblyFormat = [{
     $query `,` $key `,` $value (`bias` $bias^)? (`mask` $mask^)?
-    oilist(`scale` custom<Scale>($scale, $dynamic_scale) | `softcap` $softcap
+    oilist(`scale` custom<Number>($scale, $dynamic_scale) | `softcap` $softcap
            | `causal` $causal | `window` $window)
     attr-dict `:` functional-type(operands, results)
   }];
@@ -320,7 +358,7 @@ def Fused_LoraMatmulOp : Fused_Op<"lora_matmul"> {
   let results = (outs Fused_Tensor:$result);
   let assemblyFormat = [{
     $input `,` $weight `,` $down `,` $up
-    oilist(`scale` custom<Scale>($scale, $dynamic_scale))
+    oilist(`scale` custom<Number>($scale, $dynamic_scale))
     attr-dict `:` functional-type(operands, results)
   }];
   let hasFolder = 1;

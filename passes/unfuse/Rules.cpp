@@ -1,15 +1,18 @@
 // What each fused op expands to.
 //
-// One `expand` an op, which mirrors the formula in the op's description. A rule
-// returns its results wide, and `Rule` rounds them to the op's result types.
+// One `expand` an op, which mirrors the formula in the op's description.
+// Rules.h lists those that have a file of their own.
 
+#include "passes/unfuse/Rules.h"
 #include "dialects/axis/AxisOps.h"
 #include "dialects/builder/Tensor.h"
+#include "dialects/common/Verify.h"
 #include "dialects/fused/FusedOps.h"
 #include "dialects/pw/PwOps.h"
 #include "dialects/view/ViewOps.h"
 #include "passes/unfuse/ChunkedDelta.h"
 #include "passes/unfuse/Passes.h"
+#include "passes/unfuse/Windows.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -24,8 +27,6 @@ using namespace mlir;
 using namespace frit::builder;
 using namespace frit::fused;
 using namespace frit::unfuse;
-
-using Results = SmallVector<Tensor, 2>;
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
@@ -128,6 +129,24 @@ static Results expand(Expansion &e, LayerNormOp op) {
 
 static Results expand(Expansion &e, RmsNormOp op) {
   return {normalize(e, op, e(op.getInput()))};
+}
+
+static Results expand(Expansion &e, BatchNormOp op) {
+  Tensor x = e(op.getInput());
+  int64_t axis = op.getAxis();
+  auto perChannel = [&](Value v) { return layAlong(e(v), axis, x.getRank()); };
+  Tensor gamma = perChannel(op.getGamma()), beta = perChannel(op.getBeta());
+  double eps = op.getEps().convertToDouble();
+  if (op.getMean()) {
+    Tensor scale = 1 / sqrt(perChannel(op.getVariance()) + eps);
+    return {(x - perChannel(op.getMean())) * scale * gamma + beta};
+  }
+
+  SmallVector<int64_t> others = frit::getOtherAxes(x.getRank(), axis);
+  Tensor centre = mean(x, others), centred = x - centre;
+  Tensor variance = mean(centred * centred, others).keep();
+  return {centred * rsqrt(variance + eps) * gamma + beta,
+          centre.reshape(x.size(axis)), variance.reshape(x.size(axis))};
 }
 
 static Results expand(Expansion &e, RopeOp op) {

@@ -188,6 +188,9 @@ static std::optional<Distribution> suit(Operation *user, Value x,
     return Distribution{std::nullopt, 1 / std::sqrt(shape[summed])};
   };
   return llvm::TypeSwitch<Operation *, Choice>(user)
+      .Case([&](fused::BatchNormOp op) {
+        return uniformIf(op.getVariance(), 0.5, 2);
+      })
       .Case(
           [&](fused::MatmulBiasActOp op) { return scaledIf({op.getWeight()}); })
       .Case([&](fused::LoraMatmulOp op) {

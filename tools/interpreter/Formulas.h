@@ -84,6 +84,14 @@ struct Formulas {
       element /= denominator;
   }
 
+  /// The mean, and the biased variance about it.
+  std::pair<T, T> moments(llvm::ArrayRef<T> x) const {
+    T n = x.size();
+    T mean = total(x.size(), [&](int64_t i) { return x[i]; }) / n;
+    auto square = [&](int64_t i) { return (x[i] - mean) * (x[i] - mean); };
+    return {mean, total(x.size(), square) / n};
+  }
+
   /// layer_norm if `centred`, and otherwise rms_norm, before γ and β.
   Array normalize(Array input, T eps, bool centred) const {
     forEachRow(input, [&](Row x) {
@@ -160,8 +168,9 @@ struct Formulas {
       for (int64_t n = 0; n < states; ++n)
         h.at({b, c, n}) = std::exp(step * a.at({c, n})) * h.at({b, c, n}) +
                           step * p.at({b, t, n}) * x.at(at);
-      return total(
-          states, [&](int64_t n) { return q.at({b, t, n}) * h.at({b, c, n}); });
+      return total(states, [&](int64_t n) {
+        return q.at({b, t, n}) * h.at({b, c, n});
+      });
     });
   }
 
@@ -173,8 +182,9 @@ struct Formulas {
       int64_t b = at[0], t = at[1], h = at[2], j = at[3], n = k.shape[3];
       auto column = [&](int64_t i) -> T & { return m.at({b, h, i, j}); };
       auto dot = [&](const Array &x) {
-        return total(n,
-                     [&](int64_t i) { return x.at({b, t, h, i}) * column(i); });
+        return total(n, [&](int64_t i) {
+          return x.at({b, t, h, i}) * column(i);
+        });
       };
       T decay = std::exp(g.at({b, t, h}));
       for (int64_t i = 0; i < n; ++i)

@@ -1,8 +1,9 @@
 // Evaluates the `fused` dialect: reads an op's operands, puts its formula
 // together from those in Formulas.h, and rounds its results.
 
+#include "dialects/common/Verify.h"
 #include "tools/interpreter/Formulas.h"
-#include "tools/interpreter/Frame.h"
+#include "tools/interpreter/Fused.h"
 
 #include "mlir/IR/IRMapping.h"
 #include "llvm/ADT/TypeSwitch.h"
@@ -31,7 +32,7 @@ public:
     Results results =
         llvm::TypeSwitch<Operation *, Results>(op)
             .template Case<ActivationOp, SoftmaxOp, LayerNormOp, RmsNormOp,
-                           RopeOp, AttentionOp, MatmulBiasActOp,
+                           BatchNormOp, RopeOp, AttentionOp, MatmulBiasActOp,
                            ResidualLayerNormOp, ResidualRmsNormOp, SwigluOp,
                            LoraMatmulOp, AttentionBlockOp, TransformerLayerOp,
                            SelectiveScanOp, GatedDeltaNetOp>(
@@ -144,6 +145,32 @@ private:
   Results evaluate(RmsNormOp op) {
     return {norm(read(op.getInput()), op.getGamma(), op.getBeta(), op.getEps(),
                  /*centred=*/false)};
+  }
+
+  Results evaluate(BatchNormOp op) {
+    Array x = read(op.getInput());
+    int64_t axis = op.getAxis(), channels = x.shape[axis];
+    Array mean({channels}), variance({channels});
+    if (op.getMean()) {
+      mean = read(op.getMean());
+      variance = read(op.getVariance());
+    } else {
+      std::vector<std::vector<T>> members(channels);
+      forEachIndex(x.shape, [&](const Index &i) {
+        members[i[axis]].push_back(x.at(i));
+      });
+      for (auto [c, all] : llvm::enumerate(members))
+        std::tie(mean.elements[c], variance.elements[c]) = Base::moments(all);
+    }
+    auto gamma = broadcast(op.getGamma(), mean.shape, Scalar::real(1));
+    auto beta = broadcast(op.getBeta(), mean.shape, Scalar::real(-0.0));
+    T eps = op.getEps().convertToDouble();
+    Array y = Array::generate(x.shape, [&](const Index &i) {
+      int64_t c = i[axis];
+      T normal = (x.at(i) - mean.at(c)) / std::sqrt(variance.at(c) + eps);
+      return normal * T(gamma(c).asReal()) + T(beta(c).asReal());
+    });
+    return {y, mean, variance};
   }
 
   Results evaluate(RopeOp op) {
@@ -311,14 +338,44 @@ static LogicalResult verifySizes(Operation *op, const Frame &frame) {
   return copy.get()->getName().verifyInvariants(copy.get());
 }
 
+bool computesInF64(Operation *op, const Frame &frame) {
+  auto holdsF64 = [&](Type type) { return frame.getRounding(type) == kF64; };
+  return llvm::any_of(op->getOperandTypes(), holdsF64) ||
+         llvm::any_of(op->getResultTypes(), holdsF64);
+}
+
+Shape ListReader::read(StringRef name, ArrayRef<int64_t> entries,
+                       ValueRange values, size_t count, int64_t least,
+                       int64_t fallback) {
+  Shape list = entries.empty() ? Shape(count, fallback) : Shape(entries);
+  auto next = values.begin();
+  for (int64_t &entry : list) {
+    if (ShapedType::isDynamic(entry))
+      entry = frame.getScalar(*next++).asInteger();
+    require(least <= entry && entry <= kMaxStaticSize,
+            "'" + name + "' to be from " + Twine(least) + " to 2^48", entry);
+    if (hasFailed)
+      entry = fallback;
+  }
+  return list;
+}
+
+void ListReader::require(bool holds, const Twine &expected, int64_t found) {
+  if (!holds && !std::exchange(hasFailed, true))
+    op->emitOpError("expected ") << expected << ", found " << found;
+}
+
 LogicalResult evaluateFused(Operation *op, Frame &frame) {
   if (failed(verifySizes(op, frame)))
     return failure();
-  auto holdsF64 = [&](Type type) { return frame.getRounding(type) == kF64; };
-  if (llvm::any_of(op->getOperandTypes(), holdsF64) ||
-      llvm::any_of(op->getResultTypes(), holdsF64))
-    return Evaluator<double>(op, frame).run();
-  return Evaluator<float>(op, frame).run();
+  return llvm::TypeSwitch<Operation *, LogicalResult>(op)
+      .Case<ConvolutionOp, MaxPoolOp, AveragePoolOp, AdaptiveMaxPoolOp,
+            AdaptiveAveragePoolOp, ResizeOp, RandomBitsOp>(
+          [&](auto known) { return evaluate(known, frame); })
+      .Default([&](Operation *) {
+        return computesInF64(op, frame) ? Evaluator<double>(op, frame).run()
+                                        : Evaluator<float>(op, frame).run();
+      });
 }
 
 } // namespace frit::interpreter

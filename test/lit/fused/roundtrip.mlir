@@ -80,3 +80,23 @@ func.func @recurrences(%x: !s, %a: !w, %h: !h, %g: !g) {
   fused.gated_delta_net %h, %h, %h, %g, %g : (!h, !h, !h, !g, !g) -> (!h, !state)
   return
 }
+
+!image = tensor<?x?x?xf32>
+
+// CHECK-LABEL: @windows
+func.func @windows(%x: !image, %n: index, %key: tensor<2xi32>) {
+  // CHECK: fused.convolution %arg0, %arg0 strides [%arg1] low [-1] sizes [4] groups %arg1 flip [0] input_axes [0, 2, 1] :
+  fused.convolution %x, %x input_axes [0, 2, 1] groups %n flip [0] sizes [4] low [-1] strides [%n]
+      : (!image, !image, index, index) -> !image
+  // CHECK: fused.convolution %arg0, %arg0 batch_groups 2 :
+  fused.convolution %x, %x batch_groups 2 : (!image, !image) -> !image
+  // CHECK: fused.max_pool %arg0 window [2, %arg1] axes [0, 2] ceil :
+  fused.max_pool %x window [2, %n] ceil axes [0, 2] : (!image, index) -> !image
+  // CHECK: fused.average_pool %arg0 window [2] divisor 3 transposed sizes [%arg1] :
+  fused.average_pool %x window [2] sizes [%n] transposed divisor 3 : (!image, index) -> !image
+  // CHECK: fused.resize cubic %arg0 sizes [%arg1] scales [1.500000e+00] coordinates asymmetric :
+  fused.resize cubic %x sizes [%n] coordinates asymmetric scales [1.5] : (!image, index) -> !image
+  // CHECK: fused.random_bits %arg2 :
+  fused.random_bits %key stream 0 : (tensor<2xi32>) -> (tensor<i32>, tensor<i32>)
+  return
+}

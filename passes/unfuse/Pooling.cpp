@@ -1,0 +1,232 @@
+// Pooling as reductions over windows.
+
+#include "passes/unfuse/Rules.h"
+#include "passes/unfuse/Windows.h"
+
+#include <cmath>
+
+using namespace mlir;
+using namespace frit::builder;
+using namespace frit::fused;
+
+namespace frit::unfuse {
+
+/// The axes of `patches` after those of the tensor `x` that it was cut from.
+static SmallVector<int64_t> getTapAxes(const Tensor &patches, const Tensor &x) {
+  return llvm::to_vector(llvm::seq(x.getRank(), patches.getRank()));
+}
+
+//===----------------------------------------------------------------------===//
+// Sliding windows
+//===----------------------------------------------------------------------===//
+
+template <typename OpTy>
+static SmallVector<Slide> readWindows(Expansion &e, OpTy op, const Tensor &x) {
+  Sizes taps = readList(e, op.getStaticWindow(), op.getWindow());
+  return readSlides(
+      e, op, getAxesOrLast(op.getAxes(), taps.size(), x.getRank()), taps);
+}
+
+static Sizes countWindows(const Tensor &x, ArrayRef<Slide> slides, bool ceil) {
+  return llvm::map_to_vector<5>(slides, [&](const Slide &slide) {
+    return slide.countWindows(x.size(slide.axis), ceil);
+  });
+}
+
+/// The index of each window's first tap. `pooled` has an element a window.
+static Tensor getStarts(const Tensor &pooled, const Slide &slide) {
+  Expansion &e = pooled.getExpansion();
+  Tensor window =
+      countAlong(e, pooled.getRank(), slide.axis, pooled.size(slide.axis));
+  return window * asIndex(e, slide.stride) - asIndex(e, slide.low);
+}
+
+/// How many taps lie before the index `end`, in the windows at `starts`, if the
+/// windows had taps without end.
+static Tensor countTapsBefore(Size end, const Tensor &starts,
+                              const Slide &slide) {
+  Expansion &e = starts.getExpansion();
+  Tensor distance = asIndex(e, end + (slide.dilation - 1)) - starts;
+  return max(distance / asIndex(e, slide.dilation), 0);
+}
+
+static double getLowest(DType type) {
+  if (type.isFloat())
+    return -INFINITY;
+  int width = int(type.type.getIntOrFloatBitWidth());
+  return type.isUnsigned ? 0 : -std::ldexp(1, width - 1);
+}
+
+/// Turns each window's `winner`, a row-major position among its taps, into a
+/// position in `x`.
+static Tensor locate(Tensor winner, const Tensor &x, ArrayRef<Slide> slides) {
+  Expansion &e = x.getExpansion();
+  Tensor position;
+  Size pitch = 1;
+  for (const Slide &slide : llvm::reverse(slides)) {
+    Tensor starts = getStarts(winner, slide), taps = asIndex(e, slide.taps);
+    // The padding wins only if every element is at the lowest value too, and
+    // then the first tap after the padding stands in for it.
+    Tensor tap = max(winner % taps, countTapsBefore(0, starts, slide));
+    position = position +
+               (starts + tap * asIndex(e, slide.dilation)) * asIndex(e, pitch);
+    winner = winner / taps;
+    pitch = pitch * x.size(slide.axis);
+  }
+  return position;
+}
+
+Results expand(Expansion &e, MaxPoolOp op) {
+  Tensor x = e(op.getInput(), op.getIsUnsigned());
+  SmallVector<Slide> slides = readWindows(e, op, x);
+  Tensor patches = unfold(x, slides, countWindows(x, slides, op.getCeil()),
+                          getLowest(x.getDType()));
+  SmallVector<int64_t> taps = getTapAxes(patches, x);
+  Tensor maxima = reduce(Combiner::Max, patches, taps, x.getDType());
+  if (!op.getWithPositions())
+    return {maxima};
+  return {maxima, locate(reduce(Combiner::ArgMax, patches, taps), x, slides)};
+}
+
+/// Divides each element of `pooled` by the count of its window. The windows
+/// slide over the extents `whole`.
+static Tensor divideByCounts(AveragePoolOp op, const Tensor &pooled,
+                             ArrayRef<Slide> slides, ArrayRef<Size> whole) {
+  Expansion &e = pooled.getExpansion();
+  DType type = e.widen(pooled.getDType());
+  if (std::optional<int64_t> divisor = op.getDivisor())
+    return pooled / Size(*divisor).toScalar(e, type);
+
+  Tensor count;
+  for (auto [slide, extent] : llvm::zip_equal(slides, whole)) {
+    Tensor starts = getStarts(pooled, slide), taps = asIndex(e, slide.taps);
+    if (!op.getCountPadding()) {
+      Tensor end = min(countTapsBefore(extent, starts, slide), taps);
+      taps = max(end - countTapsBefore(0, starts, slide), 0);
+    } else if (op.getCeil()) {
+      taps = min(countTapsBefore(extent + slide.high, starts, slide), taps);
+    }
+    count = count * taps;
+  }
+  return pooled / count.to(type);
+}
+
+/// Gives each position the sum of the `shares` of the windows that hold it.
+static Tensor spread(Tensor shares, SmallVector<Slide> slides,
+                     ArrayRef<Size> whole) {
+  for (Slide &slide : slides) {
+    shares = shares.dilate(slide.axis, slide.stride);
+    slide.low = slide.getSpan() - 1 - slide.low;
+    slide.stride = 1;
+  }
+  Tensor patches = unfold(shares, slides, whole);
+  return sumOut(patches, getTapAxes(patches, shares));
+}
+
+Results expand(Expansion &e, AveragePoolOp op) {
+  Tensor x = e(op.getInput());
+  SmallVector<Slide> slides = readWindows(e, op, x);
+  if (op.getTransposed()) {
+    Sizes whole = readList(e, op.getStaticSizes(), op.getSizes());
+    return {spread(divideByCounts(op, x, slides, whole), slides, whole)};
+  }
+  Tensor patches = unfold(x, slides, countWindows(x, slides, op.getCeil()));
+  Sizes whole = llvm::map_to_vector<5>(
+      slides, [&](const Slide &slide) { return x.size(slide.axis); });
+  return {divideByCounts(op, sumOut(patches, getTapAxes(patches, x)), slides,
+                         whole)};
+}
+
+//===----------------------------------------------------------------------===//
+// Adaptive windows
+//===----------------------------------------------------------------------===//
+
+namespace {
+/// Of m windows over n elements, window i runs from ⌊i·n/m⌋ to ⌈(i+1)·n/m⌉.
+struct Bounds {
+  /// `shape` has the m windows on `axis`.
+  Bounds(Expansion &e, ArrayRef<Size> shape, int64_t axis, Size extent) {
+    Tensor i = iota(e, shape, axis, e.getI64Type());
+    Tensor n = asIndex(e, extent), m = asIndex(e, shape[axis]);
+    start = i * n / m;
+    end = ((i + 1) * n + (m - 1)) / m;
+  }
+
+  Tensor start, end;
+};
+
+/// Adaptive windows along one axis, which all get as many taps as the longest.
+struct Patches {
+  Patches(const Tensor &x, int64_t axis, Size count) {
+    Expansion &e = x.getExpansion();
+    int64_t rank = x.getRank();
+    Size longest = (x.size(axis) + (count - 1)) / count + 1;
+    Sizes shape = withAxis(x.getShape(), rank, longest);
+    shape[axis] = count;
+    auto [start, end] = Bounds(e, shape, axis, x.size(axis));
+    Tensor index = start + iota(e, shape, rank, e.getI64Type());
+    elements = gatherTaps(x, axis, min(index, end - 1));
+    isWithin = index < end;
+  }
+
+  /// The taps beyond a window's end repeat its last element.
+  Tensor elements, isWithin;
+};
+} // namespace
+
+/// Each element's row-major position among `axes`.
+static Tensor numberElements(const Tensor &x, Axes axes) {
+  Expansion &e = x.getExpansion();
+  Sizes shape(x.getRank(), 1);
+  for (int64_t axis : axes)
+    shape[axis] = x.size(axis);
+  return iota(e, product(shape), 0, e.getI64Type())
+      .reshape(shape)
+      .expand(x.getShape());
+}
+
+Results expand(Expansion &e, AdaptiveMaxPoolOp op) {
+  Tensor x = e(op.getInput());
+  int64_t rank = x.getRank();
+  Sizes counts = readList(e, op.getStaticSizes(), op.getSizes());
+  SmallVector<int64_t> axes = getAxesOrLast(op.getAxes(), counts.size(), rank);
+  auto unfoldFlat = [&](Tensor y) {
+    for (auto [axis, count] : llvm::zip_equal(axes, counts))
+      y = Patches(y, axis, count).elements;
+    while (y.getLastAxis() > rank)
+      y = y.flatten(rank);
+    return y;
+  };
+  Tensor patches = unfoldFlat(x);
+  Tensor maxima = reduce(Combiner::Max, patches, rank, x.getDType());
+  if (!op.getWithPositions())
+    return {maxima};
+  Tensor winner = reduce(Combiner::ArgMax, patches, rank).unsqueeze(rank);
+  Tensor positions = unfoldFlat(numberElements(x, axes));
+  return {maxima,
+          positions.gather(rank, winner.get()).reshape(maxima.getShape())};
+}
+
+Results expand(Expansion &e, AdaptiveAveragePoolOp op) {
+  auto sumWindows = [](const Tensor &x, int64_t axis, Size count) {
+    auto [elements, isWithin] = Patches(x, axis, count);
+    return sumOut(select(isWithin, elements, 0), x.getRank());
+  };
+  auto divideByLengths = [&](const Tensor &pooled, int64_t axis, Size extent) {
+    auto [start, end] = Bounds(e, pooled.getShape(), axis, extent);
+    return pooled / (end - start).to(e.wide);
+  };
+
+  // The windows that hold a position follow from the same bounds, with m and n
+  // exchanged. So the transposed op differs only in when it divides.
+  Tensor y = e(op.getInput()).as(e.wide);
+  Sizes sizes = readList(e, op.getStaticSizes(), op.getSizes());
+  for (auto [axis, size] : llvm::zip_equal(
+           getAxesOrLast(op.getAxes(), sizes.size(), y.getRank()), sizes))
+    y = op.getTransposed()
+            ? sumWindows(divideByLengths(y, axis, size), axis, size)
+            : divideByLengths(sumWindows(y, axis, size), axis, y.size(axis));
+  return {y};
+}
+
+} // namespace frit::unfuse
