@@ -120,8 +120,9 @@ def test_interpolation_to_a_run_time_size():
 
     compiled = Compiled(function, dynamic=True)
     for length, size in ((5, 13), (9, 4)):
-        check(function, torch.randn(2, 3, length), torch.empty(size), compiled=compiled)
-    assert len(compiled.modules) == 1
+        check(function, leaf(2, 3, length), torch.empty(size), compiled=compiled)
+    assert len(compiled.modules) == 2
+    assert compiled.sources[0].count("fused.resize") == 2
 
 
 def test_indexing_and_its_gradients(target):
@@ -210,6 +211,17 @@ def test_pooling_and_its_gradients(target):
 
 
 # Fused ops
+
+
+def test_batch_norm_is_a_fused_op_unless_a_backward_pass_recomputes_it():
+    def function(x, gamma, mean, variance):
+        x = F.batch_norm(x, mean.clone(), variance.clone(), gamma)
+        return F.silu(F.batch_norm(x, mean, variance, gamma, training=True, momentum=0.3))
+
+    arguments = torch.randn(3), torch.randn(3), torch.rand(3) + 0.5
+    (source,) = check(function, torch.randn(4, 3, 5), *arguments).sources
+    assert source.count("fused.batch_norm") == 2
+    assert "fused.batch_norm" not in check(function, leaf(4, 3, 5), *arguments).sources[0]
 
 
 def test_norms_and_softmax_are_fused_ops(target):

@@ -21,6 +21,7 @@ from frit.torch._higher_derivatives import (
 )
 from frit.torch._options import Options
 from frit.torch._partition import compile_programs, partition
+from frit.torch._resizing import capturing_resizes
 from frit.torch._storage import keep_storage
 from frit.torch._training import split_passes
 
@@ -56,10 +57,11 @@ def _compile_backward(module: fx.GraphModule, _: Sequence[Any], options: Options
 
 
 def _compile_stretch(module: fx.GraphModule, inputs: Sequence[Any], options: Options) -> Any:
+    needs_gradient = any(torch.is_tensor(x) and x.requires_grad for x in inputs)
     trace = aot_autograd(
         fw_compiler=functools.partial(_compile_forward, options=options),
         bw_compiler=functools.partial(_compile_backward, options=options),
-        decompositions=get_decompositions(),
+        decompositions=get_decompositions(torch.is_grad_enabled() and needs_gradient),
         partition_fn=functools.partial(split_passes, examples=inputs),
         keep_inference_input_mutations=True,
     )
@@ -69,6 +71,7 @@ def _compile_stretch(module: fx.GraphModule, inputs: Sequence[Any], options: Opt
     with (
         config.patch(force_non_lazy_backward_lowering=is_early),
         capturing_attention(),
+        capturing_resizes(),
         correcting_rules(),
         tracing_tangents(module),
     ):

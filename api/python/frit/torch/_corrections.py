@@ -10,12 +10,10 @@ from unittest import mock
 
 import torch
 from torch import Tensor, fx
-from torch._decomp import decompositions
 from torch._subclasses import fake_impls
 
 from frit.torch._checks import check_labels
 from frit.torch._losses import multi_margin_loss, multilabel_margin_loss
-from frit.torch._sampling import interpolate
 from frit.torch._types import guarded
 
 aten = torch.ops.aten
@@ -77,7 +75,6 @@ def correcting_rules() -> Iterator[None]:
             op._dispatch_cache.clear()
             stack.callback(op._dispatch_cache.clear)
             stack.enter_context(mock.patch.dict(op.py_kernels, {key: kernel}))
-        stack.enter_context(mock.patch.object(decompositions, "_upsample_linear", interpolate))
         stack.enter_context(mock.patch.object(fake_impls, "_unique", _infer_unique))
         inferences = {aten.bincount.default: _infer_bincount}
         stack.enter_context(mock.patch.dict(fake_impls.op_implementations_dict, inferences))

@@ -21,13 +21,16 @@ aten = torch.ops.aten
 #: PyTorch has rules for these too, outside its core table.
 _BEYOND_CORE = """
     _addmm_activation _batch_norm_no_update _batch_norm_with_update
-    _batch_norm_with_update_functional _native_batch_norm_legit _native_batch_norm_legit_functional
-    _native_batch_norm_legit_no_training _upsample_nearest_exact1d _upsample_nearest_exact2d
-    _upsample_nearest_exact3d addmv batch_norm_backward cauchy dist exponential
-    log_normal native_batch_norm native_group_norm special_ndtr
-    tril_indices triu_indices upsample_bicubic2d upsample_nearest1d upsample_nearest2d
-    upsample_nearest3d
+    _batch_norm_with_update_functional _native_batch_norm_legit addmv batch_norm_backward cauchy
+    dist exponential log_normal native_batch_norm native_group_norm special_ndtr tril_indices
+    triu_indices
 """
+
+_BATCH_NORMS = [
+    aten._native_batch_norm_legit.no_stats,
+    aten._native_batch_norm_legit_functional.default,
+    aten._native_batch_norm_legit_no_training.default,
+]
 
 #: Of a float32.
 _EXPONENT_BITS = 0x7F800000
@@ -131,7 +134,7 @@ def _addbmm(x: Tensor, a: Tensor, b: Tensor, *, beta: float = 1, alpha: float = 
 
 
 @functools.cache
-def get_decompositions() -> dict[Any, Callable[..., Any]]:
+def get_decompositions(is_differentiated: bool) -> dict[Any, Callable[..., Any]]:
     table = _decomp._core_aten_decompositions_post_autograd()
     table |= _decomp.get_decompositions([getattr(aten, name) for name in _BEYOND_CORE.split()])
     table |= FAST_PATHS | LOSSES
@@ -161,4 +164,9 @@ def get_decompositions() -> dict[Any, Callable[..., Any]]:
                 table[getattr(twin, overload)] = functools.partial(_copy_view, view)
     # This rule returns the weights in place of the log-sum-exp that the op's gradient reads.
     del table[aten._scaled_dot_product_flash_attention_for_cpu.default]
-    return {op: rule for op, rule in table.items() if op not in LOWERINGS}
+    table = {op: rule for op, rule in table.items() if op not in LOWERINGS}
+    if is_differentiated:
+        # The partitioner would save the result of a whole batch norm. Of its parts, it saves
+        # only the statistics, and lets the backward pass compute the result again.
+        table |= _decomp.get_decompositions(_BATCH_NORMS)
+    return table

@@ -20,11 +20,15 @@ def _unwrap(builder: Builder, operand: Any) -> Any:
     return builder.get_size(operand) if isinstance(operand, torch.SymInt) else operand
 
 
-def create(op: str, shape: Shape, /, *operands: Value, **options: Any) -> Value:
-    """Any op of the graph whose result has `shape`. Its options may hold Values and sizes."""
+def create_all(op: str, shapes: list[Shape], /, *operands: Value, **options: Any) -> list[Value]:
+    """Any op of the graph whose results have `shapes`. Its options may hold Values and sizes."""
     builder = operands[0].builder
     options = {key: _unwrap(builder, each) for key, each in options.items()}
-    return Value(builder.apply(op, *get_nodes(operands), **options)[0], shape)
+    return [*map(Value, builder.apply(op, *get_nodes(operands), **options), shapes)]
+
+
+def create(op: str, shape: Shape, /, *operands: Value, **options: Any) -> Value:
+    return create_all(op, [shape], *operands, **options)[0]
 
 
 def replace(shape: Shape, axis: int, *sizes: Size) -> list[Size]:

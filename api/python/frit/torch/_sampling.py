@@ -1,24 +1,19 @@
-"""`grid_sample` and linear interpolation, which spread NaN and infinities only as eager does."""
+"""`grid_sample`, which spreads NaN and infinities only as eager does."""
 
 import functools
 import itertools
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
-from torch._decomp import decompositions
-from torch._prims_common import suggest_memory_format
 
-from frit.torch._types import Shape, Size, guarded, same, widen
+from frit.torch._types import Size, widen
 
 _LINEAR, _NEAREST, _CUBIC = range(3)
 _ZEROS, _BORDER, _REFLECTION = range(3)
 #: The parameter of Keys's cubic kernel, as PyTorch chooses it.
 _KEYS = -0.75
-#: With fewer channels than this, eager's CUDA kernels interpolate in row-major order.
-_MANY_CHANNELS = 16
-_pytorchs_interpolate = decompositions._upsample_linear
 
 
 class _Tap(NamedTuple):
@@ -85,24 +80,3 @@ def sample_grid(image: Tensor, grid: Tensor, mode: int, padding: int, aligned: b
 
     total = functools.reduce(torch.add, map(read, itertools.product(*axes)))
     return total.view(*image.shape[:2], *grid.shape[1:-1]).to(image.dtype)
-
-
-def interpolate(image: Tensor, sizes: Shape, aligned: bool, factors: list[float | None]) -> Any:
-    """Weighs both neighbours. PyTorch's rule takes their difference, which is NaN at infinity."""
-    if not image.is_floating_point():
-        return _pytorchs_interpolate(image, sizes, aligned, factors)
-    y = image.to(widen(image.dtype))
-    for axis in reversed(range(2, image.ndim)):
-        extent, size, factor = image.shape[axis], sizes[axis - 2], factors[axis - 2]
-        if same(extent, size) and factor in (None, 1):
-            continue
-        scale = decompositions._compute_scale(extent, size, aligned, factor)
-        x = torch.arange(size, device=y.device).to(y.dtype)
-        x = decompositions._compute_source_index(scale, x, aligned).clamp(min=0)
-        low = x.long().clamp(max=extent - 1)
-        share = (x - low).clamp(0, 1).view(-1, *[1] * (image.ndim - 1 - axis))
-        below, above = (y.index_select(axis, i) for i in (low, (low + 1).clamp(max=extent - 1)))
-        y = (1 - share) * below + share * above
-    is_row_major = image.is_cuda and guarded(image.shape[1] < _MANY_CHANNELS)
-    layout = torch.contiguous_format if is_row_major else suggest_memory_format(image)
-    return y.to(image.dtype).clone(memory_format=layout)

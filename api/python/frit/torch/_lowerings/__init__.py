@@ -11,6 +11,7 @@ from frit.torch._lowerings import (  # noqa: F401
     pooling,
     random,
     reductions,
+    resizing,
     scans,
     strided,
     views,

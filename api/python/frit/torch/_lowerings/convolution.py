@@ -1,74 +1,81 @@
-"""Convolutions of any rank and their gradients, as contractions over windows.
+"""Convolutions of any rank and their gradients, each a `fused.convolution`.
 
 Activations are [N, C, ...]. A weight is [O, I / G, ...] and takes I channels to
 O, in G groups. A transposed convolution applies the same weight the other way.
 """
 
+from typing import Any, NamedTuple
+
 from frit.torch import _primitives as ops
-from frit.torch._lowerings.registry import Result, lowers
-from frit.torch._lowerings.windows import Window, make_windows, unfold, unfold_transposed
-from frit.torch._types import Shape, Size, widen
+from frit.torch._lowerings.registry import Result, lowers, per_axis
+from frit.torch._types import Shape, Size, known, widen
 from frit.torch._value import Value
 
 
-def _group(x: Value, axis: int, groups: Size) -> Value:
-    return ops.reshape(x, ops.replace(x.shape, axis, groups, x.shape[axis] // groups))
+class _Settings(NamedTuple):
+    """The last arguments of both ops. The traced shapes already hold `output_padding`."""
+
+    stride: Shape
+    padding: Shape
+    dilation: Shape
+    transposed: bool
+    output_padding: Shape
+    groups: Size
+
+    def get_lists(self, x: Value) -> list[Shape]:
+        return [per_axis(each, x.rank - 2) for each in (self.stride, self.padding, self.dilation)]
+
+
+def _exchange_first_axes(x: Value) -> list[int]:
+    return [1, 0, *range(2, x.rank)]
+
+
+def _create(out: Result, x: Value, weight: Value, /, **options: Any) -> Value:
+    if any(known(size == 0) for size in (*out.shape, *weight.shape[2:])):
+        return out.full(0)
+    options |= dict(sizes=out.shape[2:], dtype=widen(x.dtype))
+    return ops.create("convolution", out.shape, x, weight, **options)
 
 
 def _convolve(
-    x: Value, weight: Value, windows: list[Window], groups: Size, transposed: bool, shape: Shape
+    out: Result, x: Value, weight: Value, bias: Value | None, settings: _Settings
 ) -> Value:
-    rank = len(windows)
-    patches = (unfold_transposed if transposed else unfold)(x, windows, shape[2:])
-    # [N, G, C, *positions, *sizes] times [G, O, I, *sizes] is [G, N, *positions, channels].
-    over = [(2, 1 if transposed else 2), *((3 + rank + i, 3 + i) for i in range(rank))]
-    product = ops.contract(
-        _group(patches, 1, groups), _group(weight, 0, groups), over, [(1, 0)], widen(x.dtype)
-    )
-    return ops.reshape(ops.permute(product, [1, 0, 2 + rank, *range(2, 2 + rank)]), shape)
+    (stride, padding, dilation), groups = settings.get_lists(x), settings.groups
+    options: dict[str, Any] = dict(bias=bias, dilations=dilation, groups=groups)
+    if not settings.transposed:
+        return _create(out, x, weight, strides=stride, low=padding, **options)
+
+    # The op cuts the channels that it writes into groups, and PyTorch those that it reads.
+    reads, writes, *taps = weight.shape
+    weight = ops.move(ops.reshape(weight, [groups, reads // groups, writes, *taps]), 0, 1)
+    weight = ops.reshape(weight, [reads // groups, groups * writes, *taps])
+    low = [(k - 1) * d - p for k, d, p in zip(taps, dilation, padding, strict=True)]
+    options |= dict(flip=range(len(taps)), weight_axes=_exchange_first_axes(weight))
+    return _create(out, x, weight, input_dilations=stride, low=low, **options)
 
 
 @lowers("convolution.default")
-def _convolution(
-    out: Result,
-    x: Value,
-    weight: Value,
-    bias: Value | None,
-    stride: Shape,
-    padding: Shape,
-    dilation: Shape,
-    transposed: bool,
-    output_padding: Shape,
-    groups: Size,
-) -> Value:
-    windows = make_windows(x.rank - 2, weight.shape[2:], stride, padding, dilation)
-    y = _convolve(x, weight, windows, groups, transposed, out.shape)
-    return y if bias is None else y + ops.align(bias.to(y.dtype), 1, y.rank)
+def _convolution(out: Result, x: Value, weight: Value, bias: Value | None, *rest: Any) -> Value:
+    bias = None if bias is None else bias.to(widen(x.dtype))
+    return _convolve(out, x, weight, bias, _Settings(*rest))
 
 
 @lowers("convolution_backward.default")
 def _convolution_backward(
-    out: Result,
-    grad: Value,
-    x: Value,
-    weight: Value,
-    bias_sizes: Shape | None,
-    stride: Shape,
-    padding: Shape,
-    dilation: Shape,
-    transposed: bool,
-    output_padding: Shape,
-    groups: Size,
-    wanted: list[bool],
-) -> list[Value]:
-    wide, rank = widen(x.dtype), x.rank - 2
-    windows = make_windows(rank, weight.shape[2:], stride, padding, dilation)
-    # The weight's gradient pairs each window with the element that lies on its other side.
-    whole, strided = (grad, x) if transposed else (x, grad)
-    patches = unfold(whole, windows, strided.shape[2:])
-    over = [(axis, axis) for axis in (0, *range(3, 3 + rank))]
-    return [
-        _convolve(grad, weight, windows, groups, not transposed, x.shape),
-        ops.contract(_group(strided, 1, groups), _group(patches, 1, groups), over, [(1, 1)], wide),
-        ops.reduce("sum", grad.to(wide), [0, *range(2, grad.rank)]),
-    ]
+    out: Result, grad: Value, x: Value, weight: Value, bias_sizes: Shape | None, *rest: Any
+) -> list[Value | None]:
+    settings = _Settings(*rest[:-1])
+    stride, padding, dilation = settings.get_lists(x)
+    gradients: list[Value | None] = [None, None, None]
+    if out[0].is_tensor:
+        reverse = settings._replace(transposed=not settings.transposed)
+        gradients[0] = _convolve(out[0], grad, weight, None, reverse)
+    if out[1].is_tensor:
+        # The strided side serves as the weight, and the batch as the channels.
+        whole, strided = (grad, x) if settings.transposed else (x, grad)
+        axes = dict.fromkeys(("input_axes", "weight_axes", "result_axes"), _exchange_first_axes(x))
+        lists = dict(strides=dilation, low=padding, dilations=stride, batch_groups=settings.groups)
+        gradients[1] = _create(out[1], whole, strided, **lists, **axes)
+    if out[2].is_tensor:
+        gradients[2] = ops.reduce("sum", grad.to(widen(x.dtype)), [0, *range(2, grad.rank)])
+    return gradients

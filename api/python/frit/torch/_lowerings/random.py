@@ -1,8 +1,7 @@
 """Random tensors, from a counter-based generator.
 
 Each call of a program draws a 64-bit key from PyTorch's generator for the device,
-and each random op in it adds its own number to that. An element is Threefry-2x32
-of its row-major position under the sum, so it is the same under every schedule.
+and each random op in it is a `fused.random_bits` with a stream of its own.
 """
 
 import math
@@ -16,33 +15,19 @@ from frit.torch import _primitives as ops
 from frit.torch._builder import Builder
 from frit.torch._errors import UnsupportedError
 from frit.torch._lowerings.registry import LOWERINGS, Result, lowers
-from frit.torch._types import known, widen
+from frit.torch._types import widen
 from frit.torch._value import Operand, Value, apply, call, scalar
 
 #: The source of an argument that is to be a new key at each call.
 KEY = object()
 #: Takes a key, a random op and its arguments. It gives the same numbers for the same key.
 KEYED = run_with_rng_state
-_ROTATIONS = ((13, 15, 26, 6), (17, 29, 16, 24))
-_PARITY = 0x1BD11BDA
 _PRECISIONS = {torch.bfloat16: 8, torch.float16: 11, torch.float32: 24, torch.float64: 53}
 
 
 def draw_key(device: torch.device) -> torch.Tensor:
     """It is drawn on the device, so that each replay of a CUDA graph draws another."""
     return torch.randint(-(2**31), 2**31, (2,), dtype=torch.int32, device=device)
-
-
-def _threefry(key0: Value, key1: Value, a: Value, b: Value) -> tuple[Value, Value]:
-    """Twenty rounds on two unsigned words."""
-    keys = (key0, key1, key0 ^ key1 ^ _PARITY)
-    a, b = a + key0, b + key1
-    for group in range(1, 6):
-        for distance in _ROTATIONS[(group - 1) % 2]:
-            a = a + b
-            b = (b << distance | b >> (32 - distance)) ^ a
-        a, b = a + keys[group % 3], b + keys[(group + 1) % 3] + group
-    return a, b
 
 
 class _KeyedResult(Result):
@@ -60,22 +45,13 @@ def _take_key(builder: Builder) -> tuple[Value, int]:
     return Value(builder.arguments[builder.sources.index(KEY)].node, [2]), number
 
 
-def _generate(out: Result, shape_words: Callable[..., Value], *operands: Operand) -> Value:
-    """Each element is `shape_words` of two random words, and of `operands`."""
-    builder, count = out.builder, math.prod(out.shape)
-    if builder.loop_depth:
+def _generate(out: Result, shape_words: Callable[[Value, Value], Value]) -> Value:
+    """Each element is `shape_words` of two random words."""
+    if out.builder.loop_depth:
         raise UnsupportedError("each step of the loop would get the same numbers")
-    key, number = (out.key, 0) if isinstance(out, _KeyedResult) else _take_key(builder)
-    counter = torch.uint32 if known(count <= 2**31) else torch.uint64
-    positions = ops.reshape(ops.iota(builder, [count], 0, counter), out.shape)
-
-    def formula(key0: Value, key1: Value, position: Value, *rest: Operand) -> Value:
-        high = position >> 32 if counter == torch.uint64 else 0
-        given = (key0, key1 + number, position, high)
-        words = _threefry(*(scalar(builder, each, torch.uint32) for each in given))
-        return shape_words(*words, *rest).to(out.dtype)
-
-    return apply(formula, ops.select(key, 0, 0), ops.select(key, 0, 1), positions, *operands)
+    key, stream = (out.key, 0) if isinstance(out, _KeyedResult) else _take_key(out.builder)
+    words = ops.create_all("random_bits", [out.shape] * 2, key, sizes=out.shape, stream=stream)
+    return apply(lambda a, b: shape_words(a, b).to(out.dtype), *words)
 
 
 def _join(a: Value, b: Value) -> Value:

@@ -90,6 +90,11 @@ def wrap_all(axes: int | Sequence[int] | None, x: Value) -> list[int]:
     return sorted(wrap(axis, x) for axis in axes) if axes and x.rank else list(range(x.rank))
 
 
+def per_axis(setting: Shape, rank: int) -> Shape:
+    """A setting for each of `rank` axes. A single number serves them all."""
+    return [*setting] * rank if len(setting) == 1 else setting
+
+
 def require_shape(out: Result, x: Value, shape: Shape, role: str) -> None:
     """Refuses what eager refuses, for ops whose shapes PyTorch does not check as it traces."""
     if x.rank != len(shape) or any(guarded(a != b) for a, b in zip(x.shape, shape, strict=True)):
