@@ -5,7 +5,6 @@
 
 #include "api/graph/Rules.h"
 #include "dialects/common/Verify.h"
-#include "dialects/view/ViewOps.h"
 #include "passes/autodiff/Passes.h"
 
 #include "mlir/Pass/PassManager.h"
@@ -58,14 +57,7 @@ static Value conform(Request &r, Node seed, Type type) {
     r.refuse() << "expected a seed of type " << type << ", found " << found;
     return seed.value;
   }
-  Sizes sizes = r.getSizes(seed);
-  for (auto [size, extent] :
-       llvm::zip_equal(sizes, cast<ShapedType>(type).getShape()))
-    if (ShapedType::isStatic(extent))
-      size = r.b.getIndexAttr(extent);
-    else
-      size = getIndex(r, size);
-  return r.create<view::ExpandOp>(seed.value, sizes);
+  return r.read(seed).get(type);
 }
 
 namespace {

@@ -1,4 +1,4 @@
-// The graph's elementwise ops, with their broadcasting and their promotion.
+// The graph's elementwise ops, and how their operands are promoted.
 
 #include "api/graph/Rules.h"
 
@@ -6,122 +6,41 @@
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 
-#include <cmath>
-
 namespace frit::graph {
 
-namespace {
-/// The scalar op for each kind of element; null where there is none.
-struct Function {
-  StringRef name;
-  size_t arity;
-  const char *onFloats, *onSigned, *onUnsigned, *onBooleans;
-};
-} // namespace
-
-/// A word that names no dialect is a comparison's predicate.
-static constexpr Function kFunctions[] = {
-    {"add", 2, "arith.addf", "arith.addi", "arith.addi", nullptr},
-    {"sub", 2, "arith.subf", "arith.subi", "arith.subi", nullptr},
-    {"mul", 2, "arith.mulf", "arith.muli", "arith.muli", nullptr},
-    {"div", 2, "arith.divf", nullptr, nullptr, nullptr},
-    {"floordiv", 2, nullptr, "arith.floordivsi", "arith.divui", nullptr},
-    {"truncdiv", 2, nullptr, "arith.divsi", "arith.divui", nullptr},
-    {"rem", 2, "arith.remf", "arith.remsi", "arith.remui", nullptr},
-    {"pow", 2, "math.powf", "math.ipowi", nullptr, nullptr},
-    {"maximum", 2, "arith.maximumf", "arith.maxsi", "arith.maxui", "arith.ori"},
-    {"minimum", 2, "arith.minimumf", "arith.minsi", "arith.minui",
-     "arith.andi"},
-    {"fmax", 2, "arith.maxnumf", "arith.maxsi", "arith.maxui", "arith.ori"},
-    {"fmin", 2, "arith.minnumf", "arith.minsi", "arith.minui", "arith.andi"},
-    {"and", 2, nullptr, "arith.andi", "arith.andi", "arith.andi"},
-    {"or", 2, nullptr, "arith.ori", "arith.ori", "arith.ori"},
-    {"xor", 2, nullptr, "arith.xori", "arith.xori", "arith.xori"},
-    {"not", 1, nullptr, "arith.xori", "arith.xori", "arith.xori"},
-    {"shl", 2, nullptr, "arith.shli", "arith.shli", nullptr},
-    {"shr", 2, nullptr, "arith.shrsi", "arith.shrui", nullptr},
-    {"neg", 1, "arith.negf", "arith.muli", "arith.muli", nullptr},
-    {"abs", 1, "math.absf", "math.absi", nullptr, nullptr},
-    {"eq", 2, "oeq", "eq", "eq", "eq"},
-    {"ne", 2, "une", "ne", "ne", "ne"},
-    {"lt", 2, "olt", "slt", "ult", "ult"},
-    {"le", 2, "ole", "sle", "ule", "ule"},
-    {"gt", 2, "ogt", "sgt", "ugt", "ugt"},
-    {"ge", 2, "oge", "sge", "uge", "uge"},
-    {"where", 3, "arith.select", "arith.select", "arith.select",
-     "arith.select"},
-};
-
-using ScalarFn = function_ref<Value(ImplicitLocOpBuilder &, ValueRange)>;
-
 /// A map of `function` over the tensors among `operands`, or else a scalar.
-static Value apply(Request &r, ArrayRef<Node> operands, ScalarFn function) {
-  SmallVector<Value> scalars = getValues(operands);
+static Node apply(Request &r, ArrayRef<Node> operands,
+                  function_ref<Scalar(Elements)> function) {
   SmallVector<Value> inputs = r.broadcastTensors(operands);
   if (!r)
-    return operands[0].value;
-  if (inputs.empty()) {
-    Value result = function(r.b, scalars);
-    if (Operation *op = result.getDefiningOp())
-      r.verify(op);
-    return result;
-  }
-  auto body = [&](OpBuilder &builder, Location loc, ValueRange elements) {
-    auto next = elements.begin();
-    for (auto [x, scalar] : llvm::zip_equal(operands, scalars))
-      if (x.isTensor())
-        scalar = *next++;
-    ImplicitLocOpBuilder inner(loc, builder);
-    return SmallVector<Value>{function(inner, scalars)};
+    return operands[0];
+  Node result;
+  auto body = [&](Elements elements) {
+    SmallVector<Scalar> scalars;
+    for (Node x : operands)
+      scalars.emplace_back(
+          r.b, x.isTensor() ? Value(elements.consume_front()) : x.value,
+          x.isUnsigned);
+    Scalar y = function(scalars);
+    result.isUnsigned = y.getDType().isUnsigned;
+    return y;
   };
-  return r.create<pw::MapOp>(inputs, body).getResult(0);
+  result.value = inputs.empty() ? Value(body({})) : map(r.b, inputs, body);
+  if (Operation *op = result.value.getDefiningOp())
+    r.verify(op);
+  return result;
 }
 
-/// Converts as C does, but for an i1, which tells whether the value is not
-/// zero.
-static Value convert(ImplicitLocOpBuilder &b, Value x, DType from, DType to) {
-  auto through = [&](Type type) {
-    return convert(b, convert(b, x, from, {type}), {type}, to);
-  };
-  if (from.type == to.type)
-    return x;
-  bool fromFloat = isa<FloatType>(from.type), toFloat = isa<FloatType>(to.type);
-  if (from.type.isIndex() || to.type.isIndex())
-    return from.type.isInteger(64) || to.type.isInteger(64) ||
-                   (to.type.isIndex() && !fromFloat && !from.isUnsigned &&
-                    !from.type.isInteger(1))
-               ? arith::IndexCastOp::create(b, to.type, x)
-               : through(b.getI64Type());
-  if (to.type.isInteger(1)) {
-    Value zero = arith::ConstantOp::create(b, b.getZeroAttr(from.type));
-    if (fromFloat)
-      return arith::CmpFOp::create(b, arith::CmpFPredicate::UNE, x, zero);
-    return arith::CmpIOp::create(b, arith::CmpIPredicate::ne, x, zero);
-  }
-
-  unsigned fromBits = from.type.getIntOrFloatBitWidth(),
-           toBits = to.type.getIntOrFloatBitWidth();
-  if (fromBits == toBits && fromFloat && toFloat)
-    return through(b.getF32Type());
-  bool isUnsigned = from.isUnsigned || fromBits == 1, grows = toBits > fromBits;
-  StringRef name = fromFloat && toFloat ? (grows ? "extf" : "truncf")
-                   : fromFloat          ? (to.isUnsigned ? "fptoui" : "fptosi")
-                   : toFloat            ? (isUnsigned ? "uitofp" : "sitofp")
-                   : grows              ? (isUnsigned ? "extui" : "extsi")
-                                        : "trunci";
-  return b
-      .OpBuilder::create(b.getLoc(), b.getStringAttr("arith." + name), x,
-                         to.type)
-      ->getResult(0);
+static Node call(Request &r, StringRef name, ArrayRef<Node> operands,
+                 DType result = {}) {
+  return apply(r, operands,
+               [&](Elements x) { return Scalar::call(name, x, result); });
 }
 
 Node Request::cast(Node x, DType dtype) {
   if (x.getDType().type == dtype.type)
     return {x.value, dtype.isUnsigned};
-  auto function = [&](ImplicitLocOpBuilder &inner, ValueRange scalars) {
-    return convert(inner, scalars[0], x.getDType(), dtype);
-  };
-  return {apply(*this, x, function), dtype.isUnsigned};
+  return apply(*this, x, [&](Elements each) { return each[0].to(dtype); });
 }
 
 Value Request::getScalar(const FritOperand &operand, DType dtype) {
@@ -182,18 +101,6 @@ static Nodes promote(Request &r, ArrayRef<const FritOperand *> operands,
   return nodes;
 }
 
-static Value createScalarOp(ImplicitLocOpBuilder &b, StringRef name,
-                            ValueRange x, Type type) {
-  if (name.contains('.'))
-    return b.OpBuilder::create(b.getLoc(), b.getStringAttr(name), x, type)
-        ->getResult(0);
-  if (isa<FloatType>(x[0].getType()))
-    return arith::CmpFOp::create(b, *arith::symbolizeCmpFPredicate(name), x[0],
-                                 x[1]);
-  return arith::CmpIOp::create(b, *arith::symbolizeCmpIPredicate(name), x[0],
-                               x[1]);
-}
-
 static Nodes addFunction(Request &r, const Function &function) {
   SmallVector<const FritOperand *> given = r.takeAll();
   if (given.size() != function.arity) {
@@ -213,31 +120,16 @@ static Nodes addFunction(Request &r, const Function &function) {
     return operands;
   if (selects)
     operands.insert(operands.begin(), r.getNode(*given[0]));
-  const char *op = isa<FloatType>(dtype.type) ? function.onFloats
-                   : dtype.type.isInteger(1)  ? function.onBooleans
-                   : dtype.isUnsigned         ? function.onUnsigned
-                                              : function.onSigned;
-  if (!op)
+  if (!function.getOp(dtype))
     r.refuse() << "is not defined for " << dtype.getName();
-  if (!r)
-    return {};
-  // On integers, `not` and `neg` are a binary op with -1.
-  if (function.name == "not" ||
-      (function.name == "neg" && !isa<FloatType>(dtype.type)))
-    operands.push_back(
-        {arith::ConstantOp::create(r.b, r.b.getIntegerAttr(dtype.type, -1))});
-  Value result = apply(r, operands, [&](ImplicitLocOpBuilder &b, ValueRange x) {
-    return createScalarOp(b, op, x, dtype.type);
-  });
-  return {
-      {result, dtype.isUnsigned && getElementTypeOrSelf(result) == dtype.type}};
+  return {call(r, function.name, operands)};
 }
 
 static StringRef readPredicate(Request &r, StringRef op, ArrayRef<Node> x) {
   StringRef name = r.string("predicate");
   DType dtype = x[0].getDType();
   bool isKnown =
-      isa<FloatType>(dtype.type)
+      dtype.isFloat()
           ? op == "arith.cmpf" && arith::symbolizeCmpFPredicate(name)
           : op == "arith.cmpi" && arith::symbolizeCmpIPredicate(name);
   if (!isKnown || x.size() != 2)
@@ -261,13 +153,7 @@ static Nodes addUpstream(Request &r, StringRef op) {
                                                     : operands[0].getDType());
   if (compares)
     op = readPredicate(r, op, operands);
-  if (!r)
-    return {};
-  return {{apply(r, operands,
-                 [&](ImplicitLocOpBuilder &b, ValueRange x) {
-                   return createScalarOp(b, op, x, dtype.type);
-                 }),
-           dtype.isUnsigned}};
+  return {call(r, op, operands, dtype)};
 }
 
 static Nodes addCast(Request &r) {
@@ -287,17 +173,18 @@ static Nodes addCheck(Request &r) {
     return {};
   }
   Node x = r.getNode(*given[0]), holds = r.getNode(*given[1]);
-  auto check = [&](ImplicitLocOpBuilder &b, ValueRange scalars) -> Value {
-    return pw::CheckOp::create(b, scalars[0].getType(), scalars[0], scalars[1],
-                               message, isIndex);
+  auto check = [&](Elements at) {
+    return Scalar(r.b,
+                  pw::CheckOp::create(r.b, at[0].getDType().type, at[0], at[1],
+                                      message, isIndex),
+                  x.isUnsigned);
   };
-  return {x.with(apply(r, {x, holds}, check))};
+  return {apply(r, {x, holds}, check)};
 }
 
 std::optional<Nodes> addElementwise(Request &r) {
-  for (const Function &function : kFunctions)
-    if (function.name == r.name)
-      return addFunction(r, function);
+  if (const Function *function = Function::find(r.name))
+    return addFunction(r, *function);
   if (r.name == "cast")
     return addCast(r);
   if (r.name == "check")

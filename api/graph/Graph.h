@@ -9,23 +9,15 @@
 
 #include "api/compiler/Compiler.h"
 #include "api/include/frit.h"
+#include "dialects/builder/Tensor.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/IR/TypeUtilities.h"
 
 namespace frit::graph {
 
+using namespace builder;
 using namespace mlir;
-
-/// The type of a scalar or an element, with the sign that the IR leaves out.
-struct DType {
-  Type type;
-  bool isUnsigned = false;
-
-  bool operator==(const DType &) const = default;
-  /// "f32", "u8", "i1", "index".
-  const char *getName() const;
-};
 
 /// A tensor or a scalar.
 struct Node {

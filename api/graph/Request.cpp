@@ -4,7 +4,6 @@
 
 #include "dialects/common/Verify.h"
 #include "dialects/kernel/Signature.h"
-#include "dialects/view/ViewOps.h"
 
 #include "mlir/AsmParser/AsmParser.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -12,26 +11,14 @@
 
 namespace frit::graph {
 
-static constexpr const char *kTypeNames[] = {"f16", "bf16", "f32", "f64",  "i1",
-                                             "i8",  "i16",  "i32", "i64",  "u8",
-                                             "u16", "u32",  "u64", "index"};
-
-const char *DType::getName() const {
-  std::string name;
-  llvm::raw_string_ostream(name) << type;
-  if (isUnsigned)
-    name[0] = 'u';
-  return *llvm::find(kTypeNames, name);
-}
-
 //===----------------------------------------------------------------------===//
 // Operands
 //===----------------------------------------------------------------------===//
 
 Request::Request(Graph &graph, const FritOp &op, Location loc, Block *block)
-    : name(op.name), b(ImplicitLocOpBuilder(loc, loc.getContext())),
-      graph(graph),
-      left(llvm::make_pointer_range(ArrayRef(op.operands, op.numOperands))) {
+    : name(op.name), b(loc, loc.getContext()), graph(graph),
+      left(llvm::make_pointer_range(ArrayRef(op.operands, op.numOperands))),
+      verified(block->empty() ? nullptr : &block->back()) {
   b.setInsertionPointToEnd(block);
   if (StringRef label = string("label"); !label.empty())
     b.setLoc(NameLoc::get(b.getStringAttr(label), loc));
@@ -46,6 +33,17 @@ InFlightDiagnostic Request::refuse() {
 
 void Request::verify(Operation *op) {
   failed = failed || mlir::failed(mlir::verify(op));
+}
+
+Node Request::emit(const Tensor &x) {
+  Node node{x.get(), x.getDType().isUnsigned};
+  Block *block = b.getBlock();
+  auto first = verified ? std::next(verified->getIterator()) : block->begin();
+  for (Operation &op : llvm::make_range(first, block->end())) {
+    verify(&op);
+    verified = &op;
+  }
+  return node;
 }
 
 /// How a message calls an operand.
@@ -92,7 +90,7 @@ Node Request::getTensor(const FritOperand *operand, StringRef what) {
       return node;
   refuse() << "expected " << what << ", found "
            << (operand ? "a scalar" : "none");
-  return {tensor::EmptyOp::create(b, Sizes(), b.getF32Type())};
+  return {tensor::EmptyOp::create(b, ArrayRef<int64_t>(), b.getF32Type())};
 }
 
 Nodes Request::tensors(StringRef key) {
@@ -135,8 +133,8 @@ DType Request::dtype(DType fallback) {
   std::string given = string("dtype").str();
   if (given.empty() && fallback.type)
     return fallback;
-  if (!llvm::is_contained(kTypeNames, given)) {
-    refuse() << "expected 'dtype' to be one of " << ArrayRef(kTypeNames)
+  if (!llvm::is_contained(DType::kNames, given)) {
+    refuse() << "expected 'dtype' to be one of " << ArrayRef(DType::kNames)
              << ", found '" << given << "'";
     return {b.getF32Type()};
   }
@@ -186,7 +184,7 @@ OpFoldResult Request::getSize(const FritOperand &operand, int64_t least) {
   return size;
 }
 
-Sizes Request::sizes(StringRef key, int64_t least) {
+SmallVector<OpFoldResult> Request::sizes(StringRef key, int64_t least) {
   return llvm::map_to_vector(takeAll(key), [&](const FritOperand *each) {
     return getSize(*each, least);
   });
@@ -196,13 +194,9 @@ Sizes Request::sizes(StringRef key, int64_t least) {
 // Shapes
 //===----------------------------------------------------------------------===//
 
-Sizes Request::getSizes(Node x) {
-  return x.isTensor() ? tensor::getMixedSizes(b, b.getLoc(), x.value) : Sizes();
-}
-
-static std::string describe(ArrayRef<OpFoldResult> shape) {
-  auto spell = [](OpFoldResult size) -> std::string {
-    return isa<Value>(size) ? "?" : std::to_string(*getConstantIntValue(size));
+static std::string describe(ArrayRef<Size> shape) {
+  auto spell = [](Size size) {
+    return size.isStatic() ? std::to_string(size.getStatic()) : "?";
   };
   return "[" + llvm::join(llvm::map_to_vector(shape, spell), ", ") + "]";
 }
@@ -210,36 +204,26 @@ static std::string describe(ArrayRef<OpFoldResult> shape) {
 Sizes Request::broadcast(ArrayRef<Sizes> shapes) {
   Sizes result;
   for (const Sizes &shape : shapes) {
-    Sizes before = result;
-    if (shape.size() > result.size())
-      result.insert(result.begin(), shape.size() - result.size(),
-                    b.getIndexAttr(1));
-    for (auto [size, other] :
-         llvm::zip(llvm::reverse(result), llvm::reverse(shape))) {
-      if (isOneInteger(other))
-        continue;
-      if (isOneInteger(size) || (isa<Value>(size) && isa<Attribute>(other)))
-        size = other;
-      else if (isa<Attribute>(other) && size != other)
-        refuse() << "the shapes " << describe(before) << " and "
-                 << describe(shape) << " do not broadcast";
-    }
+    if (std::optional<Sizes> both = builder::broadcast(result, shape))
+      result = *both;
+    else
+      refuse() << "the shapes " << describe(result) << " and "
+               << describe(shape) << " do not broadcast";
   }
   return result;
 }
 
-SmallVector<Value> Request::broadcastTensors(ArrayRef<Node> nodes) {
-  auto tensors = llvm::filter_to_vector(nodes, std::mem_fn(&Node::isTensor));
-  Sizes shape = broadcast(
-      llvm::map_to_vector(tensors, [&](Node x) { return getSizes(x); }));
-  return llvm::map_to_vector(tensors,
-                             [&](Node x) { return expand(x, shape).value; });
-}
-
-Node Request::expand(Node x, ArrayRef<OpFoldResult> sizes) {
-  if (llvm::equal(x.getShape(), decomposeMixedValues(sizes).first))
-    return x;
-  return x.with(create<view::ExpandOp>(x.value, sizes));
+SmallVector<Value> Request::broadcastTensors(ArrayRef<Node> nodes,
+                                             Sizes least) {
+  SmallVector<Tensor> tensors;
+  SmallVector<Sizes> shapes = {std::move(least)};
+  for (Node x : nodes)
+    if (x.isTensor())
+      shapes.push_back(tensors.emplace_back(read(x)).getShape());
+  Sizes shape = broadcast(shapes);
+  return llvm::map_to_vector(tensors, [&](const Tensor &x) {
+    return failed ? x.get() : emit(x.broadcastTo(shape)).value;
+  });
 }
 
 //===----------------------------------------------------------------------===//

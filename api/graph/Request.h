@@ -5,11 +5,7 @@
 
 #include "api/graph/Graph.h"
 
-#include "mlir/IR/Builders.h"
-
 namespace frit::graph {
-
-using Sizes = SmallVector<OpFoldResult>;
 
 /// One op that is being added. After an error the readers give placeholders, so
 /// a rule reads all its operands, and then asks whether it may go on.
@@ -44,7 +40,7 @@ public:
   /// A negative axis counts from the end.
   int64_t axis(int64_t rank, std::optional<int64_t> fallback = {});
   SmallVector<int64_t> axes(int64_t rank, StringRef key = "axes");
-  Sizes sizes(StringRef key, int64_t least = 0);
+  SmallVector<OpFoldResult> sizes(StringRef key, int64_t least = 0);
 
   template <typename OpTy, typename... Args>
   OpTy create(Args &&...args) {
@@ -54,12 +50,15 @@ public:
   }
   void verify(Operation *op);
 
-  Sizes getSizes(Node x);
+  Tensor read(Node x) { return b(x.value, x.isUnsigned); }
+  /// Emits `x`, and verifies the ops that the builder has made for it.
+  Node emit(const Tensor &x);
+
   /// The shape that all of `shapes` broadcast to.
   Sizes broadcast(ArrayRef<Sizes> shapes);
-  /// Expands the tensors among `nodes` to one shape, and returns them.
-  SmallVector<Value> broadcastTensors(ArrayRef<Node> nodes);
-  Node expand(Node x, ArrayRef<OpFoldResult> sizes);
+  /// Expands the tensors among `nodes` to one shape, to which `least`
+  /// broadcasts too, and returns them.
+  SmallVector<Value> broadcastTensors(ArrayRef<Node> nodes, Sizes least = {});
   /// A number or a scalar node, as a scalar of type `dtype`.
   Value getScalar(const FritOperand &operand, DType dtype);
   Node cast(Node x, DType dtype);
@@ -77,7 +76,7 @@ public:
                  decltype(OpenBody::close) close);
 
   StringRef name;
-  ImplicitLocOpBuilder b;
+  Expansion b;
   /// For "yield": the body that it ends.
   std::optional<OpenBody> closing;
 
@@ -86,6 +85,8 @@ private:
 
   Graph &graph;
   SmallVector<const FritOperand *> left;
+  /// The op after which `emit` has to verify; null for the start of the block.
+  Operation *verified;
   bool failed = false;
 };
 

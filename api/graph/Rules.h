@@ -5,8 +5,6 @@
 
 #include "api/graph/Request.h"
 
-#include "mlir/Dialect/Arith/Utils/Utils.h"
-
 namespace frit::graph {
 
 using Rule = Nodes (*)(Request &);
@@ -37,16 +35,6 @@ SmallVector<Value> cloneBody(OpBuilder &b, Block &block, ValueRange arguments,
 
 /// The rule of "vjp" and "jvp".
 Nodes addDerivative(Request &r);
-
-inline Value getIndex(Request &r, OpFoldResult size) {
-  return getValueOrCreateConstantIndexOp(r.b, r.b.getLoc(), size);
-}
-
-template <typename OpTy>
-OpFoldResult compute(Request &r, OpFoldResult x, OpFoldResult y) {
-  Value lhs = getIndex(r, x), rhs = getIndex(r, y);
-  return getAsOpFoldResult(r.b.createOrFold<OpTy>(lhs, rhs));
-}
 
 /// The IR cannot tell signs apart.
 inline void requireSameType(Request &r, Node x, Node y) {

@@ -3,7 +3,6 @@
 #include "api/graph/Rules.h"
 #include "dialects/common/Verify.h"
 #include "dialects/kernel/Signature.h"
-#include "dialects/pw/PwOps.h"
 
 #include "llvm/ADT/StringSwitch.h"
 
@@ -180,33 +179,25 @@ static Nodes addConstant(Request &r) {
 
 static Nodes addFull(Request &r) {
   DType dtype = r.dtype();
-  Sizes shape = r.sizes("shape");
+  Sizes shape = getSizes(r.b, r.sizes("shape"));
   const FritOperand *operand = r.take();
   Value value = operand ? r.getScalar(*operand, dtype)
                         : r.getTensor(operand, "a value").value;
-  if (!r)
-    return {};
-  auto body = [&](OpBuilder &, Location, ValueRange) {
-    return SmallVector<Value>{value};
-  };
-  Value point =
-      r.create<pw::MapOp>(ArrayRef<int64_t>(), ValueRange(), body).getResult(0);
-  return {r.expand({point, dtype.isUnsigned}, shape)};
+  return r ? Nodes{r.emit(r.b(value, dtype.isUnsigned).expand(shape))}
+           : Nodes();
 }
 
 static Nodes addIota(Request &r) {
   DType dtype = r.dtype({r.b.getI32Type()});
-  Sizes shape = r.sizes("shape");
+  Sizes shape = getSizes(r.b, r.sizes("shape"));
   int64_t axis = r.axis(std::ssize(shape), -1);
-  return r ? Nodes{{r.create<pw::IotaOp>(shape, axis, dtype.type),
-                    dtype.isUnsigned}}
-           : Nodes();
+  return r ? Nodes{r.emit(iota(r.b, shape, axis, dtype))} : Nodes();
 }
 
 static Nodes addSize(Request &r) {
   Node x = r.tensor();
   int64_t axis = r.axis(x.getRank());
-  return r ? Nodes{{getIndex(r, r.getSizes(x)[axis])}} : Nodes();
+  return r ? Nodes{{r.read(x).size(axis).getValue(r.b)}} : Nodes();
 }
 
 std::optional<Nodes> addSource(Request &r) {

@@ -1,4 +1,5 @@
-// The graph's views.
+// The graph's views. Each is the op that was asked for: the builder would fold
+// it before its verifier had seen it.
 
 #include "api/graph/Rules.h"
 #include "dialects/common/Verify.h"
@@ -19,21 +20,16 @@ static bool haveRank(Request &r, ArrayRef<Node> nodes, int64_t rank) {
 
 static Nodes addReshape(Request &r) {
   Node x = r.tensor();
-  Sizes shape = r.sizes("shape", -1);
-  OpFoldResult rest = r.b.getIndexAttr(-1);
-  if (llvm::count(shape, rest) > 1)
+  Sizes shape = getSizes(r.b, r.sizes("shape", -1));
+  if (llvm::count(shape, -1) > 1)
     r.refuse() << "expected at most one extent of -1";
-  if (auto *found = llvm::find(shape, rest); r && found != shape.end()) {
-    OpFoldResult all = *found = r.b.getIndexAttr(1), others = all;
-    for (OpFoldResult size : r.getSizes(x))
-      all = compute<arith::MulIOp>(r, all, size);
-    for (OpFoldResult size : shape)
-      others = compute<arith::MulIOp>(r, others, size);
-    if (isZeroInteger(others))
+  if (auto *rest = llvm::find(shape, -1); r && rest != shape.end()) {
+    Size others = product(withoutAxis(shape, rest - shape.begin()));
+    if (others == 0)
       r.refuse() << "cannot infer an extent beside one of 0";
-    *found = compute<arith::DivUIOp>(r, all, others);
+    *rest = product(r.read(x).getShape()) / others;
   }
-  return derive<view::ReshapeOp>(r, x, shape);
+  return derive<view::ReshapeOp>(r, x, getMixed(r.b, shape));
 }
 
 static Nodes addExpand(Request &r) {
@@ -79,7 +75,7 @@ static Nodes addNarrow(Request &r) {
   Node x = r.tensor();
   int64_t axis = r.axis(x.getRank()), step = r.integer("step", 1);
   OpFoldResult start = readStart(r);
-  Sizes size = r.sizes("size");
+  SmallVector<OpFoldResult> size = r.sizes("size");
   if (size.size() == 1)
     return derive<view::NarrowOp>(r, x, axis, start, size[0], step);
   r.refuse() << "expected one 'size', found " << size.size();
@@ -95,8 +91,8 @@ static Nodes addUpdate(Request &r) {
 
 static Nodes addPad(Request &r) {
   Node x = r.tensor();
-  Sizes low = r.sizes("low", -kMaxStaticSize),
-        high = r.sizes("high", -kMaxStaticSize);
+  SmallVector<OpFoldResult> low = r.sizes("low", -kMaxStaticSize),
+                            high = r.sizes("high", -kMaxStaticSize);
   if (std::ssize(low) != x.getRank() || std::ssize(high) != x.getRank())
     r.refuse() << "expected a 'low' and a 'high' for each of " << x.getRank()
                << " axes, found " << low.size() << " and " << high.size();
@@ -134,17 +130,13 @@ SmallVector<Value> readIndices(Request &r, Node like, ArrayRef<int64_t> free) {
   indices.append(r.tensors("indices"));
   if (!haveRank(r, indices, like.getRank()))
     return {};
-  SmallVector<Sizes> shapes = {r.getSizes(like)};
+  Sizes shape = r.read(like).getShape();
   for (int64_t axis : free)
-    shapes[0][axis] = r.b.getIndexAttr(1);
-  for (Node &each : indices) {
+    shape[axis] = 1;
+  for (Node &each : indices)
     if (each.isUnsigned)
-      each = r.cast(each, {r.b.getI64Type()});
-    shapes.push_back(r.getSizes(each));
-  }
-  Sizes shape = r.broadcast(shapes);
-  return llvm::map_to_vector(indices,
-                             [&](Node x) { return r.expand(x, shape).value; });
+      each = r.cast(each, r.b.getI64Type());
+  return r.broadcastTensors(indices, shape);
 }
 
 static Nodes addGather(Request &r) {

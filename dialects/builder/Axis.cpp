@@ -9,9 +9,14 @@ using namespace mlir;
 
 namespace frit::builder {
 
-/// The combiner that does to the elements of `x` what `combiner` says.
-static Combiner withSignOf(const Tensor &x, Combiner combiner) {
-  if (!x.getDType().isUnsigned)
+/// The combiner that does the work of `combiner` on elements of `type`.
+static Combiner adapt(Combiner combiner, DType type) {
+  using enum Combiner;
+  if (type.type.isInteger(1) && combiner == Max)
+    return Any;
+  if (type.type.isInteger(1) && (combiner == Min || combiner == Product))
+    return All;
+  if (!type.isUnsigned || type.isFloat())
     return combiner;
   return symbolizeCombiner("u" + stringifyCombiner(combiner).str())
       .value_or(combiner);
@@ -28,9 +33,12 @@ Tensor reduce(Combiner combiner, const Tensor &x, Axes axes, DType type) {
   bool isPosition = yieldsPosition(combiner);
   if (!type.type)
     type = isPosition ? e.getI64Type() : e.widen(x.getDType());
-  Value input = isPosition ? x : zeroExtend(x, type);
-  auto op = axis::ReduceOp::create(e, withSignOf(x, combiner), input, axes,
-                                   type.type);
+  Tensor input = isPosition ? x : zeroExtend(x, type);
+  // No combiner finds a position among booleans.
+  if (isPosition && x.getDType().type.isInteger(1))
+    input = x.as(e.getI8Type());
+  combiner = adapt(combiner, {input.getDType().type, x.getDType().isUnsigned});
+  auto op = axis::ReduceOp::create(e, combiner, input.get(), axes, type.type);
   return {e, op.getResult(0), x.getExtents(getOtherAxes(x.getRank(), axes)),
           type.isUnsigned};
 }
@@ -77,7 +85,7 @@ Tensor Tensor::scatter(Axes axes, ValueRange indices, const Tensor &updates,
                        std::optional<Combiner> combiner) const {
   Expansion &e = getExpansion();
   if (combiner)
-    combiner = withSignOf(*this, *combiner);
+    combiner = adapt(*combiner, getDType());
   Value dest = get();
   return {e, axis::ScatterOp::create(e, dest, indices, axes, updates, combiner),
           getShape(), getDType().isUnsigned};

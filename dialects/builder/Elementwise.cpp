@@ -172,11 +172,10 @@ Tensor Tensor::apply(ArrayRef<Tensor> operands, DType result,
 /// The default type of `Scalar::call` on the widened elements of `operands`.
 /// It is null if they are all literals.
 static DType inferType(StringRef name, ArrayRef<Tensor> operands) {
-  const Function *function = Function::find(name);
   bool selects = name == "where";
   for (const Tensor &x : operands.drop_front(selects))
     if (x.getDType().type)
-      return function && function->isComparison()
+      return Function::isComparison(name)
                  ? x.getExpansion().getI1Type()
                  : x.getExpansion().widen(x.getDType());
   return selects ? operands[0].getExpansion().widen({}) : DType();

@@ -18,6 +18,12 @@ struct DType {
 
   bool operator==(const DType &) const = default;
   bool isFloat() const { return llvm::isa<mlir::FloatType>(type); }
+  /// One of `kNames`.
+  const char *getName() const;
+
+  static constexpr const char *kNames[] = {"f16", "bf16", "f32", "f64",  "i1",
+                                           "i8",  "i16",  "i32", "i64",  "u8",
+                                           "u16", "u32",  "u64", "index"};
 
   mlir::Type type;
   bool isUnsigned = false;

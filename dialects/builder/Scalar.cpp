@@ -22,13 +22,16 @@ static constexpr Function kFunctions[] = {
     {"add", 2, "arith.addf", "arith.addi", "arith.addi", nullptr},
     {"sub", 2, "arith.subf", "arith.subi", "arith.subi", nullptr},
     {"mul", 2, "arith.mulf", "arith.muli", "arith.muli", nullptr},
-    {"div", 2, "arith.divf", "arith.divsi", "arith.divui", nullptr},
+    {"div", 2, "arith.divf", nullptr, nullptr, nullptr},
     {"floordiv", 2, nullptr, "arith.floordivsi", "arith.divui", nullptr},
+    {"truncdiv", 2, nullptr, "arith.divsi", "arith.divui", nullptr},
     {"rem", 2, "arith.remf", "arith.remsi", "arith.remui", nullptr},
     {"pow", 2, "math.powf", "math.ipowi", nullptr, nullptr},
     {"maximum", 2, "arith.maximumf", "arith.maxsi", "arith.maxui", "arith.ori"},
     {"minimum", 2, "arith.minimumf", "arith.minsi", "arith.minui",
      "arith.andi"},
+    {"fmax", 2, "arith.maxnumf", "arith.maxsi", "arith.maxui", "arith.ori"},
+    {"fmin", 2, "arith.minnumf", "arith.minsi", "arith.minui", "arith.andi"},
     {"and", 2, nullptr, "arith.andi", "arith.andi", "arith.andi"},
     {"or", 2, nullptr, "arith.ori", "arith.ori", "arith.ori"},
     {"xor", 2, nullptr, "arith.xori", "arith.xori", "arith.xori"},
@@ -62,8 +65,10 @@ const char *Function::getOp(DType type) const {
   return type.isUnsigned ? onUnsigned : onSigned;
 }
 
-bool Function::isComparison() const {
-  return !StringRef(onSigned).contains('.');
+bool Function::isComparison(StringRef name) {
+  if (const Function *function = find(name))
+    name = function->onFloats ? function->onFloats : function->onSigned;
+  return !name.contains('.');
 }
 
 static Value compare(Expansion &e, StringRef predicate, Value a, Value b) {
@@ -94,14 +99,17 @@ Scalar Scalar::call(StringRef name, Elements operands, DType result) {
   for (Scalar x : operands)
     values.push_back(x.value ? x : x.in(e).to(type));
 
+  // The operator `/` also divides integers.
+  if (name == "div" && !type.isFloat())
+    name = "truncdiv";
   if (const Function *function = Function::find(name)) {
     assert(function->getOp(type) && "the function has no op for this type");
-    if (function->isComparison())
-      return {e, compare(e, function->getOp(type), values[0], values[1])};
     if (name == "not" || (name == "neg" && !type.isFloat()))
       values.push_back(typed->like(-1));
     name = function->getOp(type);
   }
+  if (!name.contains('.'))
+    return {e, compare(e, name, values[0], values[1])};
   if (!result.type)
     result = type;
   Operation *op = e.OpBuilder::create(e.getLoc(), e.getStringAttr(name), values,
@@ -127,6 +135,14 @@ Value map(Expansion &e, ArrayRef<Value> tensors,
 //===----------------------------------------------------------------------===//
 // Constants and casts
 //===----------------------------------------------------------------------===//
+
+const char *DType::getName() const {
+  std::string name;
+  llvm::raw_string_ostream(name) << type;
+  if (isUnsigned)
+    name[0] = 'u';
+  return *llvm::find(kNames, name);
+}
 
 Scalar Scalar::constant(Expansion &e, TypedAttr number) {
   return {e, arith::ConstantOp::create(e, number)};

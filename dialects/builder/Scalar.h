@@ -18,7 +18,9 @@ struct Function {
   static const Function *find(llvm::StringRef name);
   /// The op's name or a comparison's predicate; null if `type` has neither.
   const char *getOp(DType type) const;
-  bool isComparison() const;
+
+  /// Whether `name` is a comparison: "lt", or a predicate such as "ult".
+  static bool isComparison(llvm::StringRef name);
 };
 
 /// The operators of `Scalar` and `Tensor`. The operands have one type, which a
@@ -76,8 +78,9 @@ public:
       : expansion(&e), value(value), isUnsigned(isUnsigned) {}
   static Scalar constant(Expansion &e, mlir::TypedAttr number);
 
-  /// Applies a `Function`, or an op such as "math.cosh". By default, the result
-  /// has the type of the operands, or is the i1 of a comparison.
+  /// Applies a `Function`, an op such as "math.cosh", or a predicate such as
+  /// "ult". By default the result has the type of the operands, or is the i1 of
+  /// a comparison.
   static Scalar call(llvm::StringRef name, llvm::ArrayRef<Scalar> operands,
                      DType result = {});
 
@@ -92,10 +95,11 @@ public:
   Scalar wide() const;
 
 private:
-  friend class Tensor;
   friend class Expansion;
+  friend class Tensor;
 
-  /// A literal that will be emitted by `e`, or else the scalar as it is.
+  /// The same scalar, whose ops go to `e`. A literal has no expansion till
+  /// then.
   Scalar in(Expansion &e) const;
 
   Expansion *expansion = nullptr;

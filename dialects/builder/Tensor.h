@@ -115,7 +115,7 @@ Tensor iota(Expansion &e, llvm::ArrayRef<Size> shape, int64_t axis, DType type);
 Tensor concat(llvm::ArrayRef<Tensor> parts, int64_t axis);
 Tensor stack(llvm::ArrayRef<Tensor> parts, int64_t axis);
 
-/// Drops `axes`, which increase. The combiner follows the sign of `x`. By
+/// Drops `axes`, which increase. The combiner follows the type of `x`. By
 /// default the result has the type that `x` is computed with, or is a position.
 Tensor reduce(Combiner combiner, const Tensor &x, Axes axes, DType type = {});
 /// The sum that drops `axes`; `x` itself if there are none.

@@ -64,6 +64,13 @@ TEST_F(BuilderTest, AFormulaIsOneMap) {
   EXPECT_EQ(emit(select(x < 0, exp(x) - 1, x)), "map cmpf exp subf select");
 }
 
+TEST_F(BuilderTest, AFormulaKnowsItsTypeBeforeItIsEmitted) {
+  Tensor x = input({4}, f32), u = input({4}, u8);
+  EXPECT_EQ((1 / x).getDType(), f32);
+  EXPECT_EQ((u ^ 1).getDType(), u8);
+  EXPECT_EQ((u < 1).getDType(), DType(e.getI1Type()));
+}
+
 TEST_F(BuilderTest, WhatIsBroadcastIsComputedOnce) {
   Tensor x = input({kDynamic, 8}, f32), row = input({8}, f32);
   EXPECT_EQ(emit(x * exp(row)), "map exp expand map mulf");
