@@ -4,16 +4,12 @@
 
 namespace frit::builder {
 
-static int64_t findAxis(const Factor &factor, int64_t label) {
-  return llvm::find(factor.labels, label) - factor.labels.begin();
-}
-
 Tensor Factor::spread(Axes wanted, llvm::ArrayRef<Size> shape) const {
   llvm::SmallVector<int64_t> order;
   Sizes aligned;
   for (auto [label, size] : llvm::zip_equal(wanted, shape)) {
     if (has(label))
-      order.push_back(findAxis(*this, label));
+      order.push_back(find(label));
     // The expand adds leading axes itself.
     if (!order.empty())
       aligned.push_back(has(label) ? size : 1);
@@ -34,8 +30,8 @@ Factor contract(const Factor &a, const Factor &b, Axes kept, DType type) {
     }
     bool isBatch = llvm::is_contained(kept, label);
     AxisPairs &pairs = isBatch ? batch : over;
-    pairs.lhs.push_back(findAxis(a, label));
-    pairs.rhs.push_back(findAxis(b, label));
+    pairs.lhs.push_back(a.find(label));
+    pairs.rhs.push_back(b.find(label));
     if (isBatch)
       labels.push_back(label);
   }

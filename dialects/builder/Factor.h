@@ -18,6 +18,10 @@ struct Factor {
   Labels labels;
 
   bool has(int64_t label) const { return llvm::is_contained(labels, label); }
+  /// The axis that runs along `label`.
+  int64_t find(int64_t label) const {
+    return llvm::find(labels, label) - labels.begin();
+  }
   /// The tensor with an axis for each of `wanted`, which include its own labels
   /// and have the extents `shape`.
   Tensor spread(Axes wanted, llvm::ArrayRef<Size> shape) const;

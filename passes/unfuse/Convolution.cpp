@@ -1,5 +1,6 @@
 // A convolution as one contraction of the input's windows with the weight.
 
+#include "dialects/builder/Factor.h"
 #include "passes/unfuse/Rules.h"
 #include "passes/unfuse/Windows.h"
 
@@ -18,23 +19,14 @@ namespace {
 enum Label : int64_t { kBatch, kOutput, kPosition };
 constexpr int64_t kGroup = -1, kChannel = -2, kTap = int64_t{1} << 32;
 
-/// A tensor with a label on each axis.
-struct Factor {
-  Tensor tensor;
-  SmallVector<int64_t> labels;
-
-  int64_t find(int64_t label) const {
-    return llvm::find(labels, label) - labels.begin();
-  }
-
-  /// Cuts an axis into groups, which come before it.
-  void group(int64_t label, Size groups) {
-    int64_t axis = find(label);
-    tensor = tensor.split(axis, groups);
-    labels.insert(labels.begin() + axis, kGroup);
-  }
-};
 } // namespace
+
+/// Cuts the axis of `x` that has `label` into groups, which come before it.
+static void group(Factor &x, int64_t label, Size groups) {
+  int64_t axis = x.find(label);
+  x.tensor = x.tensor.split(axis, groups);
+  x.labels.insert(x.labels.begin() + axis, kGroup);
+}
 
 /// The labels of a tensor whose `axes` are `first`, `second`, and the spatial
 /// ones with the labels from `spatial` on.
@@ -44,25 +36,6 @@ static SmallVector<int64_t> label(Axes axes, int64_t first, int64_t second,
   llvm::append_range(labels,
                      llvm::seq(spatial, spatial + std::ssize(axes) - 2));
   return applyPermutation(labels, invertPermutationVector(axes));
-}
-
-/// Sums over the labels that `a` and `b` share, but for the groups.
-static Factor multiply(const Factor &a, const Factor &b, DType type) {
-  SmallVector<int64_t> labels = {kGroup};
-  AxisPairs over;
-  for (int64_t each : a.labels) {
-    if (!llvm::is_contained(b.labels, each)) {
-      labels.push_back(each);
-    } else if (each != kGroup) {
-      over.lhs.push_back(a.find(each));
-      over.rhs.push_back(b.find(each));
-    }
-  }
-  llvm::copy_if(b.labels, std::back_inserter(labels), [&](int64_t each) {
-    return !llvm::is_contained(a.labels, each);
-  });
-  AxisPairs batch = {{a.find(kGroup)}, {b.find(kGroup)}};
-  return {contract(a.tensor, b.tensor, batch, over, type), labels};
 }
 
 /// The input's windows, with their taps on new last axes.
@@ -111,15 +84,15 @@ Results expand(Expansion &e, ConvolutionOp op) {
   Size groups = readGroups(e, op.getStaticGroups(), op.getGroups());
   Size batchGroups =
       readGroups(e, op.getStaticBatchGroups(), op.getBatchGroups());
-  patches.group(batchGroups == 1 ? kChannel : kBatch, groups * batchGroups);
-  weight.group(kOutput, groups * batchGroups);
+  group(patches, batchGroups == 1 ? kChannel : kBatch, groups * batchGroups);
+  group(weight, kOutput, groups * batchGroups);
 
   // The factors come in the order that their axes have in the result.
   auto axes = fused::getAxesOrLast(op.getResultAxes(), rank, rank);
   DType type = e.widen(getElementTypeOrSelf(op.getType()));
   Factor product = axes[kBatch] < axes[kOutput]
-                       ? multiply(patches, weight, type)
-                       : multiply(weight, patches, type);
+                       ? contract(patches, weight, kGroup, type)
+                       : contract(weight, patches, kGroup, type);
 
   int64_t channels = axes[kOutput];
   SmallVector<int64_t> order =
