@@ -1,6 +1,7 @@
 frit_passes(Unfuse)
 
 frit_library(FritUnfuse
-  SOURCES ChunkedDelta.cpp Convolution.cpp Pooling.cpp RandomBits.cpp Resize.cpp
+  SOURCES Attention.cpp Blocks.cpp ChunkedDelta.cpp Composites.cpp
+          Convolution.cpp Pooling.cpp RandomBits.cpp Recurrences.cpp Resize.cpp
           Rules.cpp Unfuse.cpp UnrollScan.cpp Windows.cpp
   LINK FritBuilder FritFused FritKernel MLIRPass)
