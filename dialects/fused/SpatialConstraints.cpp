@@ -218,6 +218,10 @@ static Extents checkPool(Adaptor op, Checker &checker,
       continue;
     }
     getSpan(checker, shape[axis], windows.strides[k]);
+    int64_t count = windows.count(k, sizes[k], op.getCeil());
+    checker.require(!areStatic({count, shape[axis]}) || count == shape[axis],
+                    formatv("an element for each of {0} windows", count),
+                    Twine(shape[axis]));
     shape[axis] = sizes[k];
   }
   return shape;

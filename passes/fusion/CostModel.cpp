@@ -230,20 +230,9 @@ std::string CostModel::findFault(Formula &formula) const {
     return scan ? planMatrixScan(formula, *scan, target).value_or("") : refusal;
   }
 
-  int64_t summed = 0;
-  for (const Store &store : formula.stores)
-    if (store.isTotal && !formula.time)
-      summed += algebra.countPoints(store.ranges).getInterval().high;
-  if (summed > std::min(kMostTotals, 64 * target.maxThreads))
-    return "its sums over all rows would not fit in registers";
-
-  // A row's states stay in registers, or on a CPU close to them.
-  int64_t room =
-      target.isGpu() ? 32 * std::min<int64_t>(target.maxThreads, 128) : 4096;
-  for (const Carry &carry : formula.carries)
-    if ((room -= std::min(algebra.countPoints(carry.ranges).getInterval().high,
-                          room + 1)) < 0)
-      return "a slice of its state is not known to fit on chip";
+  if (Refusal refusal = formula.time ? planScan(formula, target)
+                                     : planTotals(formula, target))
+    return *refusal;
 
   if (target.isGpu() && !formula.time && readsAcrossItsWrites(formula))
     return "it would read across the rows that it writes along";

@@ -32,6 +32,7 @@ bool hasTinyRows(const Formula &formula, const Target &target);
 void scheduleReduction(Evaluator &evaluator, bool byColumns);
 
 /// On a GPU: for such a kernel that also has totals.
+Refusal planTotals(const Formula &formula, const Target &target);
 void scheduleTotals(Evaluator &evaluator);
 
 /// For the launch that follows a kernel with `totals`. At each point of `rows`
@@ -42,6 +43,7 @@ void scheduleSumsOfParts(Evaluator &evaluator, const Ranges &rows,
                          mlir::Value buffer);
 
 /// For a kernel whose rows take steps and carry states.
+Refusal planScan(const Formula &formula, const Target &target);
 void scheduleScan(Evaluator &evaluator, std::optional<bool> byColumns);
 
 /// For a scan of matrix products.

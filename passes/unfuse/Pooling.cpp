@@ -128,6 +128,11 @@ Results expand(Expansion &e, AveragePoolOp op) {
   SmallVector<Slide> slides = readWindows(e, op, x);
   if (op.getTransposed()) {
     Sizes whole = readList(e, op.getStaticSizes(), op.getSizes());
+    // This checks at launch that there is an element for each window.
+    Sizes shape = x.getShape();
+    for (auto [slide, extent] : llvm::zip_equal(slides, whole))
+      shape[slide.axis] = slide.countWindows(extent, op.getCeil());
+    x = x.expand(shape);
     return {spread(divideByCounts(op, x, slides, whole), slides, whole)};
   }
   Tensor patches = unfold(x, slides, countWindows(x, slides, op.getCeil()));
@@ -191,8 +196,11 @@ Results expand(Expansion &e, AdaptiveMaxPoolOp op) {
   Sizes counts = readList(e, op.getStaticSizes(), op.getSizes());
   SmallVector<int64_t> axes = getAxesOrLast(op.getAxes(), counts.size(), rank);
   auto unfoldFlat = [&](Tensor y) {
-    for (auto [axis, count] : llvm::zip_equal(axes, counts))
-      y = Patches(y, axis, count).elements;
+    // A repeated element would take a second share of the gradient at a tie.
+    for (auto [axis, count] : llvm::zip_equal(axes, counts)) {
+      auto [elements, isWithin] = Patches(y, axis, count);
+      y = select(isWithin, elements, getLowest(y.getDType())).as(y.getDType());
+    }
     while (y.getLastAxis() > rank)
       y = y.flatten(rank);
     return y;

@@ -159,3 +159,19 @@ def test_random_bits_are_threefry(sizes, target):
     first, second = map(np.asarray, run(text, target, key, *[37] * sizes))
     assert (first[0, 0], second[0, 0]) == (0x6B200159, 0x99BA4EFE)
     assert len(np.unique([first, second])) == 2 * 37 * 3
+
+
+def test_tied_elements_of_an_adaptive_window_share_its_gradient():
+    x = torch.zeros(2, 3, requires_grad=True)
+    y = frit.jit(lambda x: ops.adaptive_max_pool(x, sizes=[1, 2]))(x)
+    assert torch.autograd.grad(y.sum(), x)[0].tolist() == [[0.25, 0.5, 0.25]] * 2
+
+
+def test_a_transposed_pool_checks_its_windows_at_launch():
+    def spread(x):
+        return ops.average_pool(x, window=[2], transposed=True, sizes=[3])
+
+    function = frit.jit(spread, dynamic={"x": [0]})
+    assert function(torch.ones(2)).tolist() == [0.5, 1, 0.5]
+    with pytest.raises(frit.ArgumentError):
+        function(torch.ones(5))

@@ -148,3 +148,26 @@ def test_norms_of_a_list_in_a_wider_type(target):
 def test_a_product_of_unsigned_and_signed_bytes():
     a, b = torch.randint(256, (20, 16)).byte(), torch.randint(-128, 128, (16, 8)).char()
     assert_same(Compiled(torch._int_mm)(a, b), a.int() @ b.int())
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_a_scale_that_leaves_a_size_as_it_is(dynamic):
+    def function(x):
+        return [
+            F.interpolate(each, scale_factor=scale, mode=mode)
+            for each, modes in ((x, ["nearest", "bilinear"]), (x[0], ["linear"]))
+            for mode in modes
+            for scale in (1.2, 2.2)
+        ]
+
+    compiled = Compiled(function, dynamic=dynamic)
+    for height in (3, 7):
+        check(function, torch.randn(2, 2, height, 4, requires_grad=True), compiled=compiled)
+
+
+def test_resizing_by_one_scale_and_pooling_to_nothing():
+    def function(x):
+        stretched = torch.ops.aten.upsample_bilinear2d(x, [3, 7], False, 1.3, None)
+        return stretched, F.adaptive_max_pool2d(x, (0, 2)), F.adaptive_avg_pool2d(x, (2, 0))
+
+    check(function, torch.randn(1, 2, 2, 4))

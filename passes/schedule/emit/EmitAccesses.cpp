@@ -210,8 +210,9 @@ void Emitter::write(Value value, Access access) {
 bool Emitter::isWholeVector(Access access) {
   IndexExpr lane = findLane(access.address);
   int64_t bytes = countLanes(lane) * getElementBytes(access.buffer);
-  return bytes == 16 && simplify(access.conditions) &&
-         getPieceWidth(access, lane) == countLanes(lane);
+  // A vector that is always masked reads nothing, however it lies.
+  return bytes == 16 && (!simplify(access.conditions) ||
+                         getPieceWidth(access, lane) == countLanes(lane));
 }
 
 void Emitter::copyAsync(Access source, Value shared, IndexExpr address) {

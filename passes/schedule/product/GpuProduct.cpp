@@ -40,6 +40,7 @@ private:
   int64_t countStripElements() const {
     return grid.down * grid.across * kFragment * (stripWidth + 8);
   }
+  bool isOnMma() const { return stripWidth != 0; }
   int64_t countSpareBytes() const;
   void setUpStages(IndexExpr kTiles);
   Writes fetch(IndexExpr kTile);
@@ -91,7 +92,7 @@ void GpuProduct::chooseTile(int64_t leastRows, int64_t leastColumns,
 int64_t GpuProduct::countSpareBytes() const {
   constexpr int64_t kAlignmentSlack = 256;
   int64_t strips =
-      stripWidth ? countStripElements() * int64_t(sizeof(float)) : 0;
+      isOnMma() ? countStripElements() * int64_t(sizeof(float)) : 0;
   return e.target.scratchBytes - strips - kAlignmentSlack;
 }
 
@@ -195,7 +196,7 @@ void GpuProduct::setUpStages(IndexExpr kTiles) {
   depth.first = e.algebra.makeRange(e.algebra.makeSymbol()) * depth.size;
   for (auto [stage, name] : {std::pair(&lhs, "left"), std::pair(&rhs, "right")})
     if (Refusal refusal = stage->shareAmong(evaluator, batch, thread, threads);
-        refusal && e.target.asyncCopy && stripWidth)
+        refusal && e.target.asyncCopy && isOnMma())
       e.miss("cp.async", std::string("its ") + name + " operand " + *refusal);
   if (lhs.isAsync() && rhs.isAsync())
     slots = std::min({countSpareBytes() / countSlotBytes(), kMostSlots,
@@ -234,9 +235,9 @@ void GpuProduct::schedule() {
   setUpStages(kTiles);
   bool isAsync = lhs.isAsync() || rhs.isAsync();
   std::unique_ptr<Multiplier> multiplier =
-      stripWidth ? makeMmaMultiplier(e, thread, grid)
-                 : makeFmaMultiplier(e, thread,
-                                     {grid, /*rowLanes=*/4, /*columnLanes=*/4});
+      isOnMma() ? makeMmaMultiplier(e, thread, grid)
+                : makeFmaMultiplier(e, thread,
+                                    {grid, /*rowLanes=*/4, /*columnLanes=*/4});
 
   ResumableLoop loop(e, kTiles, /*innerSteps=*/depth.size + 1);
   e.when({depth.countAll() - 1}, [&] {
@@ -262,7 +263,7 @@ void GpuProduct::schedule() {
     return values;
   };
   loop.loop(carried, takeKTile, [&](const Values &values) {
-    if (stripWidth)
+    if (isOnMma())
       return storeFragments(values);
     multiplier->finish(right, Values(ArrayRef(values).take_back(count)), 0)
         .forEach([&](auto... element) { store(element...); });

@@ -203,6 +203,17 @@ void scheduleSumsOfParts(Evaluator &evaluator, const Ranges &rows,
   scheduleReduction(evaluator, /*byColumns=*/true);
 }
 
+Refusal planTotals(const Formula &formula, const Target &target) {
+  constexpr int64_t kMostPerThread = 64;
+  int64_t sums = 0;
+  for (const Store &store : formula.stores)
+    if (store.isTotal)
+      sums += formula.getAlgebra().countPoints(store.ranges).getInterval().high;
+  if (sums > std::min(kMostTotals, kMostPerThread * target.maxThreads))
+    return "its sums over all rows would not fit in registers";
+  return {};
+}
+
 void scheduleTotals(Evaluator &evaluator) {
   TotalsScheduler(evaluator).schedule();
 }

@@ -18,6 +18,9 @@ using namespace mlir;
 
 namespace frit {
 
+/// The most threads in a GPU's block, and so that share a row.
+static constexpr int64_t kBlock = 128;
+
 namespace {
 class ScanScheduler : RowScheduler {
 public:
@@ -279,7 +282,7 @@ void ScanScheduler::scheduleOnCpu() {
 void ScanScheduler::scheduleOnGpu() {
   // Enough threads share a row for each to hold a little of its state, and for
   // each processor to have a few warps to switch between.
-  constexpr int64_t kBlock = 128, kMostPerThread = 16;
+  constexpr int64_t kMostPerThread = 16;
   constexpr int64_t kLeastPerThread = 4, kThreadsPerProcessor = 320;
   auto most = int64_t(llvm::bit_floor<uint64_t>(
       std::min({kBlock, e.target.maxThreads, e.target.scratchBytes / 32})));
@@ -302,6 +305,22 @@ void ScanScheduler::scheduleOnGpu() {
   layout.width = width;
   layout.unroll = llvm::divideCeil(longest, width * layout.threads);
   runSteps(row);
+}
+
+/// A row's states stay in registers, or on a CPU in the first-level cache.
+Refusal planScan(const Formula &formula, const Target &target) {
+  constexpr int64_t kRegistersPerThread = 32, kElementsOnCpu = 4096;
+  int64_t room = target.isGpu()
+                     ? kRegistersPerThread * std::min(target.maxThreads, kBlock)
+                     : kElementsOnCpu;
+  for (const Carry &carry : formula.carries) {
+    int64_t size =
+        formula.getAlgebra().countPoints(carry.ranges).getInterval().high;
+    if (size > room)
+      return "a slice of its state is not known to fit on chip";
+    room -= size;
+  }
+  return {};
 }
 
 void scheduleScan(Evaluator &evaluator, std::optional<bool> byColumns) {

@@ -6,6 +6,10 @@
 //   TMA         a plain load whose strides are multiples of 16 bytes, on sm_90a
 //   cp.async    a load in whole, aligned vectors, on CUDA
 //   registers   any formula: the threads evaluate it, prologue and all
+//
+// A schedule sets the layout and the tile's sizes, picks the route by `planTma`
+// or `shareAmong`, and calls `allocate`. It then starts on each tile by `load`
+// or `fetch`, and finds it `at` its position.
 
 #ifndef FRIT_PASSES_SCHEDULE_TILES_STAGE_H
 #define FRIT_PASSES_SCHEDULE_TILES_STAGE_H
@@ -74,7 +78,8 @@ public:
 
   /// Has TMA bring the tile, in one part for each of a cluster's `blocks`.
   Refusal planTma(Evaluator &evaluator, int64_t blocks = 1);
-  /// Undoes that plan. The threads will evaluate the operand along its depth.
+  /// Drops what `planTma` chose. The threads will evaluate the operand instead,
+  /// with lanes along its depth.
   void computeInRegisters() {
     tensor.reset();
     readsAlongK = isKMajor = true;

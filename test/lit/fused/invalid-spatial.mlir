@@ -232,6 +232,14 @@ func.func @transposed(%x: tensor<1x4x8xf32>) {
 
 // -----
 
+func.func @windows_of_the_transposed(%x: tensor<5xf32>) {
+  // expected-error @+1 {{expected an element for each of 1 windows, found 5}}
+  fused.average_pool %x window [2] transposed sizes [2] : (tensor<5xf32>) -> tensor<2xf32>
+  return
+}
+
+// -----
+
 func.func @no_windows(%x: tensor<1x4x8xf32>) {
   // expected-error @+1 {{expected 'sizes' to be from 1 to 2^48, found [0]}}
   fused.adaptive_max_pool %x sizes [0] : (tensor<1x4x8xf32>) -> tensor<1x4x8xf32>

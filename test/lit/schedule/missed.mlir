@@ -59,3 +59,12 @@ func.func @long_rows(%x: tensor<256x300000xf32>) -> tensor<256x300000xf32> {
   %y = fused.softmax %x axis 1 : tensor<256x300000xf32>
   return %y : tensor<256x300000xf32>
 }
+
+// Some of a thread's vectors lie wholly beyond the edge of this matrix.
+// CHECK-LABEL: @ragged:
+// CHECK-NOT: missed:
+func.func @ragged(%a: tensor<256x72x64xbf16>, %b: tensor<256x64x72xbf16>) -> tensor<256x72x72xbf16> {
+  %y = axis.contract %a, %b batch [0] x [0] over [2] x [1]
+      : (tensor<256x72x64xbf16>, tensor<256x64x72xbf16>) -> tensor<256x72x72xbf16>
+  return %y : tensor<256x72x72xbf16>
+}

@@ -21,13 +21,33 @@ from frit.torch._lowerings.resizing import RESIZES
 _KEYS = (torch._C.DispatchKey.Autograd, torch._C.DispatchKey.CompositeImplicitAutograd)
 
 
+def _round_scales(op: Any, x: Tensor, scales: list[float]) -> list[float]:
+    """Where a scale such as 1.2 leaves a size as it is, some of eager's kernels take it for 1."""
+    name, shape = op.overloadpacket.__name__, x.shape[2:]
+    sizes = decompositions.upsample_compute_output_size(x.shape, None, scales)
+
+    def is_whole(axis: int, whole: int) -> bool:
+        return int(scales[axis]) == whole and bool(sizes[axis] == whole * shape[axis])
+
+    axes = range(len(scales))
+    if not x.is_cpu:
+        return [1.0] * len(scales) if all(is_whole(k, 1) for k in axes) else scales
+    if "linear" in name:
+        wholes = [1]
+    else:
+        wholes = [1, 2] if name in ("upsample_nearest2d", "upsample_nearest3d") else []
+    return [next((float(n) for n in wholes if is_whole(k, n)), scales[k]) for k in axes]
+
+
 def _call_with_sizes(
     op: Any, original: Callable[..., Any], x: Tensor, sizes: Any, *rest: Any
 ) -> Any:
     """The overload that takes sizes or scales. Its kernel in C++ would fix a symbolic size."""
     *aligned, scales = rest
+    if scales:
+        scales = _round_scales(op, x, scales)
     if not x.is_floating_point():
-        return original(x, sizes, *rest)
+        return original(x, sizes, *aligned, scales)
     sizes = decompositions.upsample_compute_output_size(x.shape, sizes, scales)
     # Dynamo has traced the result's type without this inner call, and so without its autocast.
     with torch._C._DisableAutocast():

@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 from frit.torch import _primitives as ops
+from frit.torch._errors import UnsupportedError
 from frit.torch._lowerings.reductions import moments
 from frit.torch._lowerings.registry import Result, lowers, require_constant, wrap, wrap_all
 from frit.torch._types import Shape, widen
@@ -54,7 +55,9 @@ def _batch_norm(out: Result, x: Value, *rest: Any) -> list[Value]:
     """The result, what the backward pass reads, and the next running statistics."""
     *vectors, training, momentum, eps = rest
     gamma, beta, mean, variance = (None if v is None else ops.flatten(v) for v in vectors)
-    options = dict(gamma=gamma, beta=beta, eps=require_constant(eps))
+    if not 0 <= require_constant(eps) < math.inf:
+        raise UnsupportedError("its eps is negative or infinite")
+    options = dict(gamma=gamma, beta=beta, eps=eps)
     if not training:
         y = ops.create("batch_norm", x.shape, x, mean=mean, variance=variance, **options)
         saved = [mean, call("rsqrt", vectors[3].to(widen(x.dtype)) + eps)]

@@ -6,7 +6,7 @@ from typing import Any
 
 from frit.torch import _primitives as ops
 from frit.torch._lowerings.registry import Result, lowers, per_axis
-from frit.torch._types import Shape, widen
+from frit.torch._types import Shape, same, widen
 from frit.torch._value import Value
 
 
@@ -22,6 +22,8 @@ def _max_pool(rank: int, out: Result, x: Value, *rest: Any) -> list[Value]:
 
 
 def _adaptive_max_pool(rank: int, out: Result, x: Value, _: Shape) -> list[Value]:
+    if any(same(size, 0) for size in out[0].shape[-rank:]):
+        return [out[0].full(0), out[1].full(0)]
     options = dict(sizes=out[0].shape[-rank:], with_positions=True)
     return ops.create_all("adaptive_max_pool", [out[0].shape] * 2, x, **options)
 
@@ -45,6 +47,8 @@ def _average_pool_backward(rank: int, out: Result, grad: Value, x: Value, *rest:
 
 
 def _adaptive_average_pool(rank: int, out: Result, x: Value, _: Any, **options: Any) -> Value:
+    if any(same(size, 0) for size in (*x.shape[-rank:], *out.shape[-rank:])):
+        return out.full(0)
     return ops.create("adaptive_average_pool", out.shape, x, sizes=out.shape[-rank:], **options)
 
 

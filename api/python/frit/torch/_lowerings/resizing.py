@@ -30,14 +30,16 @@ def _resize(options: dict[str, Any], x: Value, shape: Shape, *rest: Any) -> Valu
     if options["method"] != "nearest" and rest[0]:
         options = dict(options, coordinates="align_corners")
     factors = dict(enumerate(rest[2 - x.rank :], 2))
-    # Like eager, a linear resize copies an axis that it leaves alone, infinities included.
+    # A linear resize copies an axis that it leaves alone, and so keeps its infinities.
     kept = [k for k in factors if same(x.shape[k], shape[k]) and factors[k] in (None, 1)]
     axes = [k for k in factors if k not in kept or options["method"] != "linear"]
-    scales = [require_constant(factors[k]) for k in axes if (factors[k] or 0) > 0]
-    if len(scales) not in (0, len(axes)):
-        raise UnsupportedError("only some of its axes have a scale")
-    options = dict(options, axes=axes, sizes=[shape[k] for k in axes], scales=scales)
-    return ops.create("resize", shape, x, **options) if axes else x
+    # The op takes a scale for all of its axes or for none.
+    scales = {k: require_constant(factors[k]) for k in axes if (factors[k] or 0) > 0}
+    for some in filter(None, ([*scales], [k for k in axes if k not in scales])):
+        sizes, steps = [shape[k] for k in some], [scales[k] for k in some if k in scales]
+        resized = [shape[k] if k in some else n for k, n in enumerate(x.shape)]
+        x = ops.create("resize", resized, x, axes=some, sizes=sizes, scales=steps, **options)
+    return x
 
 
 def _forward(options: dict[str, Any], out: Result, x: Value, sizes: Shape, *rest: Any) -> Value:
