@@ -232,7 +232,7 @@ def test_a_gradient_stores_no_scores(target):
 
 def test_the_widest_gradient_fits_a_cpu():
     def query_gradient(q, k, v, grad):
-        return (softmax(q @ k.T / 16) * (grad @ v.T)) @ k
+        return (softmax(q @ k.mT / 16) * (grad @ v.mT)) @ k
 
     text = trace(query_gradient, "8x256x256xf32", *["8x128x256xf32"] * 2, "8x256x256xf32")
     assert kernels(text, "cpu:x86-64-v4") == {"main": 1}
