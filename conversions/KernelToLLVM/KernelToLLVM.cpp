@@ -8,10 +8,9 @@
 // library to select or shuffle them.
 
 #include "conversions/KernelToLLVM/Passes.h"
-#include "conversions/common/EntryLowering.h"
+#include "conversions/common/Patterns.h"
 #include "passes/math/Passes.h"
 
-#include "mlir/Conversion/LLVMCommon/Pattern.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -54,126 +53,94 @@ static Value conceal(OpBuilder &builder, Value mask) {
   return LLVM::BitcastOp::create(builder, loc, lanes, value);
 }
 
-namespace {
+/// A 16-bit float is held as its bits, and any other type as it is.
+static Type toBits(Type type) {
+  if (!isa<Float16Type, BFloat16Type>(getElementTypeOrSelf(type)))
+    return type;
+  Type bits = IntegerType::get(type.getContext(), 16);
+  auto vector = dyn_cast<VectorType>(type);
+  return vector ? vector.clone(bits) : bits;
+}
 
-/// A pattern for an op that has a buffer and an address.
 template <typename Op>
-struct AccessLowering : ConvertOpToLLVMPattern<Op> {
-  using ConvertOpToLLVMPattern<Op>::ConvertOpToLLVMPattern;
+static Value getPointer(OpBuilder &builder, Op op,
+                        typename Op::Adaptor adaptor) {
+  return getElementPointer(builder, op.getLoc(),
+                           toBits(op.getBuffer().getType().getElementType()),
+                           adaptor.getBuffer(), adaptor.getAddress());
+}
 
-  Value getPointer(OpBuilder &builder, Op op,
-                   typename Op::Adaptor adaptor) const {
-    Type element = op.getBuffer().getType().getElementType();
-    return getElementPointer(builder, op.getLoc(),
-                             this->typeConverter->convertType(element),
-                             adaptor.getBuffer(), adaptor.getAddress());
+static void lower(kernel::ReadOp op, kernel::ReadOpAdaptor adaptor,
+                  Rewriter &rewriter) {
+  Type type = toBits(op.getType());
+  Value pointer = getPointer(rewriter, op, adaptor);
+  if (Value mask = adaptor.getMask()) {
+    if (llvm::any_of(op->getUsers(), isPermutation))
+      mask = conceal(rewriter, mask);
+    Value zero = LLVM::ZeroOp::create(rewriter, op.getLoc(), type);
+    rewriter.replaceOpWithNewOp<LLVM::MaskedLoadOp>(
+        op, type, pointer, mask, zero, static_cast<uint32_t>(op.getAlign()));
+  } else {
+    rewriter.replaceOpWithNewOp<LLVM::LoadOp>(op, type, pointer, op.getAlign());
   }
-};
+}
 
-struct ReadLowering : AccessLowering<kernel::ReadOp> {
-  using AccessLowering::AccessLowering;
+static void lower(kernel::WriteOp op, kernel::WriteOpAdaptor adaptor,
+                  Rewriter &rewriter) {
+  Value pointer = getPointer(rewriter, op, adaptor);
+  if (Value mask = adaptor.getMask())
+    rewriter.replaceOpWithNewOp<LLVM::MaskedStoreOp>(
+        op, adaptor.getValue(), pointer, mask,
+        rewriter.getI32IntegerAttr(static_cast<int32_t>(op.getAlign())));
+  else
+    rewriter.replaceOpWithNewOp<LLVM::StoreOp>(op, adaptor.getValue(), pointer,
+                                               op.getAlign());
+}
 
-  LogicalResult
-  matchAndRewrite(kernel::ReadOp op, OpAdaptor adaptor,
-                  ConversionPatternRewriter &rewriter) const override {
-    Type type = typeConverter->convertType(op.getType());
-    Value pointer = getPointer(rewriter, op, adaptor);
-    if (Value mask = adaptor.getMask()) {
-      if (llvm::any_of(op->getUsers(), isPermutation))
-        mask = conceal(rewriter, mask);
-      Value zero = LLVM::ZeroOp::create(rewriter, op.getLoc(), type);
-      rewriter.replaceOpWithNewOp<LLVM::MaskedLoadOp>(
-          op, type, pointer, mask, zero, static_cast<uint32_t>(op.getAlign()));
-    } else {
-      rewriter.replaceOpWithNewOp<LLVM::LoadOp>(op, type, pointer,
-                                                op.getAlign());
-    }
-    return success();
-  }
-};
+static void lower(kernel::PrefetchOp op, kernel::PrefetchOpAdaptor adaptor,
+                  Rewriter &rewriter) {
+  rewriter.replaceOpWithNewOp<LLVM::Prefetch>(
+      op, getPointer(rewriter, op, adaptor), /*rw=*/0, /*hint=*/3,
+      /*cache=*/1);
+}
 
-struct WriteLowering : AccessLowering<kernel::WriteOp> {
-  using AccessLowering::AccessLowering;
+static LogicalResult lower(arith::ConstantOp op, arith::ConstantOpAdaptor,
+                           Rewriter &rewriter) {
+  if (!isa<Float16Type, BFloat16Type>(getElementTypeOrSelf(op.getType())))
+    return failure();
+  Type i16 = rewriter.getI16Type();
+  TypedAttr bits;
+  if (auto scalar = dyn_cast<FloatAttr>(op.getValue()))
+    bits = rewriter.getIntegerAttr(i16, scalar.getValue().bitcastToAPInt());
+  else if (auto lanes = dyn_cast<DenseElementsAttr>(op.getValue()))
+    bits = lanes.bitcast(i16);
+  else
+    return failure();
+  rewriter.replaceOpWithNewOp<LLVM::ConstantOp>(op, bits);
+  return success();
+}
 
-  LogicalResult
-  matchAndRewrite(kernel::WriteOp op, OpAdaptor adaptor,
-                  ConversionPatternRewriter &rewriter) const override {
-    Value pointer = getPointer(rewriter, op, adaptor);
-    if (Value mask = adaptor.getMask())
-      rewriter.replaceOpWithNewOp<LLVM::MaskedStoreOp>(
-          op, adaptor.getValue(), pointer, mask,
-          rewriter.getI32IntegerAttr(static_cast<int32_t>(op.getAlign())));
-    else
-      rewriter.replaceOpWithNewOp<LLVM::StoreOp>(op, adaptor.getValue(),
-                                                 pointer, op.getAlign());
-    return success();
-  }
-};
+static LogicalResult lower(arith::ExtFOp op, arith::ExtFOpAdaptor adaptor,
+                           Rewriter &rewriter) {
+  if (!getElementTypeOrSelf(op.getIn()).isF16())
+    return failure();
+  Value half = LLVM::BitcastOp::create(rewriter, op.getLoc(),
+                                       op.getIn().getType(), adaptor.getIn());
+  rewriter.replaceOpWithNewOp<LLVM::FPExtOp>(op, op.getType(), half);
+  return success();
+}
 
-struct PrefetchLowering : AccessLowering<kernel::PrefetchOp> {
-  using AccessLowering::AccessLowering;
+static LogicalResult lower(arith::TruncFOp op, arith::TruncFOpAdaptor adaptor,
+                           Rewriter &rewriter) {
+  if (!getElementTypeOrSelf(op.getType()).isF16())
+    return failure();
+  Value half = LLVM::FPTruncOp::create(rewriter, op.getLoc(), op.getType(),
+                                       adaptor.getIn());
+  rewriter.replaceOpWithNewOp<LLVM::BitcastOp>(op, toBits(op.getType()), half);
+  return success();
+}
 
-  LogicalResult
-  matchAndRewrite(kernel::PrefetchOp op, OpAdaptor adaptor,
-                  ConversionPatternRewriter &rewriter) const override {
-    rewriter.replaceOpWithNewOp<LLVM::Prefetch>(
-        op, getPointer(rewriter, op, adaptor), /*rw=*/0, /*hint=*/3,
-        /*cache=*/1);
-    return success();
-  }
-};
-
-struct NarrowConstantLowering : ConvertOpToLLVMPattern<arith::ConstantOp> {
-  using ConvertOpToLLVMPattern::ConvertOpToLLVMPattern;
-
-  LogicalResult
-  matchAndRewrite(arith::ConstantOp op, OpAdaptor,
-                  ConversionPatternRewriter &rewriter) const override {
-    if (!isa<Float16Type, BFloat16Type>(getElementTypeOrSelf(op.getType())))
-      return failure();
-    Type i16 = rewriter.getI16Type();
-    TypedAttr bits;
-    if (auto scalar = dyn_cast<FloatAttr>(op.getValue()))
-      bits = rewriter.getIntegerAttr(i16, scalar.getValue().bitcastToAPInt());
-    else if (auto lanes = dyn_cast<DenseElementsAttr>(op.getValue()))
-      bits = lanes.bitcast(i16);
-    else
-      return failure();
-    rewriter.replaceOpWithNewOp<LLVM::ConstantOp>(op, bits);
-    return success();
-  }
-};
-
-struct ExtendHalfLowering : ConvertOpToLLVMPattern<arith::ExtFOp> {
-  using ConvertOpToLLVMPattern::ConvertOpToLLVMPattern;
-
-  LogicalResult
-  matchAndRewrite(arith::ExtFOp op, OpAdaptor adaptor,
-                  ConversionPatternRewriter &rewriter) const override {
-    if (!getElementTypeOrSelf(op.getIn()).isF16())
-      return failure();
-    Value half = LLVM::BitcastOp::create(rewriter, op.getLoc(),
-                                         op.getIn().getType(), adaptor.getIn());
-    rewriter.replaceOpWithNewOp<LLVM::FPExtOp>(op, op.getType(), half);
-    return success();
-  }
-};
-
-struct TruncateToHalfLowering : ConvertOpToLLVMPattern<arith::TruncFOp> {
-  using ConvertOpToLLVMPattern::ConvertOpToLLVMPattern;
-
-  LogicalResult
-  matchAndRewrite(arith::TruncFOp op, OpAdaptor adaptor,
-                  ConversionPatternRewriter &rewriter) const override {
-    if (!getElementTypeOrSelf(op.getType()).isF16())
-      return failure();
-    Value half = LLVM::FPTruncOp::create(rewriter, op.getLoc(), op.getType(),
-                                         adaptor.getIn());
-    rewriter.replaceOpWithNewOp<LLVM::BitcastOp>(
-        op, typeConverter->convertType(op.getType()), half);
-    return success();
-  }
-};
+namespace {
 
 class CpuLowering : public EntryLowering {
 public:
@@ -182,11 +149,7 @@ public:
       return LLVM::LLVMPointerType::get(type.getContext());
     });
     converter.addConversion([](Type type) -> std::optional<Type> {
-      if (!isa<Float16Type, BFloat16Type>(getElementTypeOrSelf(type)))
-        return std::nullopt;
-      Type bits = IntegerType::get(type.getContext(), 16);
-      auto vector = dyn_cast<VectorType>(type);
-      return vector ? vector.clone(bits) : bits;
+      return toBits(type) == type ? std::nullopt : std::optional(toBits(type));
     });
   }
 
@@ -195,9 +158,10 @@ private:
                                     const SharedLayout &shared) override;
 
   void populatePatterns(RewritePatternSet &patterns) override {
-    patterns.add<ReadLowering, WriteLowering, PrefetchLowering>(converter);
-    patterns.add<NarrowConstantLowering, ExtendHalfLowering,
-                 TruncateToHalfLowering>(converter, /*benefit=*/10);
+    addLowerings<kernel::ReadOp, kernel::WriteOp, kernel::PrefetchOp,
+                 arith::ConstantOp, arith::ExtFOp, arith::TruncFOp>(
+        converter, patterns,
+        [](auto &...arguments) { return lower(arguments...); });
   }
 };
 

@@ -5,15 +5,13 @@
 // for the one before.
 
 #include "conversions/KernelToNVVM/Patterns.h"
-#include "conversions/common/EntryLowering.h"
 
-#include "mlir/Conversion/LLVMCommon/Pattern.h"
 #include "mlir/IR/TypeUtilities.h"
-#include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
 using namespace frit;
+using namespace frit::nvvm;
 
 namespace {
 
@@ -59,41 +57,20 @@ struct Words {
   Type packed;
 };
 
-struct InlinePtx {
-  void add(Value operand, std::string constraint) {
-    operands.push_back(operand);
-    constraints.push_back(std::move(constraint));
-  }
-
-  /// Adds the address and the mask.
-  void addAccess(OpBuilder &builder, Value pointer, Value mask) {
-    bool shared =
-        cast<LLVM::LLVMPointerType>(pointer.getType()).getAddressSpace() ==
-        nvvm::kSharedSpace;
-    add(LLVM::PtrToIntOp::create(builder, pointer.getLoc(),
-                                 builder.getIntegerType(shared ? 32 : 64),
-                                 pointer),
-        shared ? "r" : "l");
-    add(mask, "b");
-  }
-
-  Value create(OpBuilder &builder, Location loc, Type result, StringRef text,
-               bool hasEffects) {
-    if (hasEffects)
-      constraints.push_back("~{memory}");
-    return LLVM::InlineAsmOp::create(
-               builder, loc, result, operands, text,
-               llvm::join(constraints, ","), hasEffects,
-               /*is_align_stack=*/false, LLVM::TailCallKind::None,
-               /*asm_dialect=*/nullptr, /*operand_attrs=*/nullptr)
-        .getRes();
-  }
-
-  SmallVector<Value> operands;
-  SmallVector<std::string> constraints;
-};
-
 } // namespace
+
+/// Adds the address and the mask.
+static void addAccess(InlinePtx &ptx, OpBuilder &builder, Value pointer,
+                      Value mask) {
+  bool shared =
+      cast<LLVM::LLVMPointerType>(pointer.getType()).getAddressSpace() ==
+      kSharedSpace;
+  ptx.add(LLVM::PtrToIntOp::create(builder, pointer.getLoc(),
+                                   builder.getIntegerType(shared ? 32 : 64),
+                                   pointer),
+          shared ? "r" : "l");
+  ptx.add(mask, "b");
+}
 
 static StringRef getSpace(kernel::BufferType buffer) {
   return buffer.getShared() ? ".shared" : ".global";
@@ -105,7 +82,7 @@ static Value readMasked(OpBuilder &builder, kernel::ReadOp op, Value pointer,
   Words words(op.getType());
   InlinePtx ptx;
   ptx.constraints.assign(words.count, "=" + words.getConstraint());
-  ptx.addAccess(builder, pointer, mask);
+  addAccess(ptx, builder, pointer, mask);
   // Each result starts as zero.
   Value zero = LLVM::ZeroOp::create(builder, loc, words.inRegister);
   for (int64_t index = 0; index < words.count; ++index)
@@ -124,14 +101,13 @@ static Value readMasked(OpBuilder &builder, kernel::ReadOp op, Value pointer,
     return LLVM::TruncOp::create(builder, loc, words.word, word);
   }
 
-  auto tuple = LLVM::LLVMStructType::getLiteral(
-      builder.getContext(), SmallVector<Type>(words.count, words.word));
-  Value results = ptx.create(builder, loc, tuple, text, !constant);
+  Value results = ptx.create(builder, loc, getTuple(words.word, words.count),
+                             text, !constant);
   Value packed = LLVM::PoisonOp::create(builder, loc, words.packed);
   for (int index = 0; index < words.count; ++index) {
     Value word = LLVM::ExtractValueOp::create(builder, loc, results, index);
-    packed = LLVM::InsertElementOp::create(
-        builder, loc, packed, word, nvvm::createI32(builder, loc, index));
+    packed = LLVM::InsertElementOp::create(builder, loc, packed, word,
+                                           createI32(builder, loc, index));
   }
   return packed;
 }
@@ -141,13 +117,13 @@ static void writeMasked(OpBuilder &builder, kernel::WriteOp op, Value value,
   Location loc = op.getLoc();
   Words words(value.getType());
   InlinePtx ptx;
-  ptx.addAccess(builder, pointer, mask);
+  addAccess(ptx, builder, pointer, mask);
   Value packed = LLVM::BitcastOp::create(builder, loc, words.packed, value);
   for (int index = 0; index < words.count; ++index) {
     Value word = packed;
     if (words.count > 1)
-      word = LLVM::ExtractElementOp::create(
-          builder, loc, packed, nvvm::createI32(builder, loc, index));
+      word = LLVM::ExtractElementOp::create(builder, loc, packed,
+                                            createI32(builder, loc, index));
     if (words.inRegister != words.word)
       word = LLVM::ZExtOp::create(builder, loc, words.inRegister, word);
     ptx.add(word, words.getConstraint());
@@ -168,58 +144,43 @@ static bool canPredicate(Op op, Type value) {
          llvm::isPowerOf2_64(bytes) && bytes <= 16 && bytes <= op.getAlign();
 }
 
-namespace {
+static LogicalResult lower(kernel::ReadOp op, kernel::ReadOpAdaptor adaptor,
+                           Rewriter &rewriter) {
+  Value mask = adaptor.getMask();
+  if (mask && !canPredicate(op, op.getType()))
+    return rewriter.notifyMatchFailure(op, "not one aligned access");
+  Value pointer =
+      at(rewriter, op.getBuffer(), adaptor.getBuffer(), adaptor.getAddress());
+  if (mask)
+    rewriter.replaceOpWithNewOp<LLVM::BitcastOp>(
+        op, op.getType(), readMasked(rewriter, op, pointer, mask));
+  else
+    rewriter.replaceOpWithNewOp<LLVM::LoadOp>(
+        op, op.getType(), pointer, op.getAlign(), /*isVolatile=*/false,
+        /*isNonTemporal=*/false,
+        /*isInvariant=*/op.getConstant() &&
+            !op.getBuffer().getType().getShared());
+  return success();
+}
 
-struct ReadLowering : ConvertOpToLLVMPattern<kernel::ReadOp> {
-  using ConvertOpToLLVMPattern::ConvertOpToLLVMPattern;
-
-  LogicalResult
-  matchAndRewrite(kernel::ReadOp op, OpAdaptor adaptor,
-                  ConversionPatternRewriter &rewriter) const override {
-    Value mask = adaptor.getMask();
-    if (mask && !canPredicate(op, op.getType()))
-      return rewriter.notifyMatchFailure(op, "not one aligned access");
-    kernel::BufferType buffer = op.getBuffer().getType();
-    Value pointer =
-        getElementPointer(rewriter, op.getLoc(), buffer.getElementType(),
-                          adaptor.getBuffer(), adaptor.getAddress());
-    if (mask)
-      rewriter.replaceOpWithNewOp<LLVM::BitcastOp>(
-          op, op.getType(), readMasked(rewriter, op, pointer, mask));
-    else
-      rewriter.replaceOpWithNewOp<LLVM::LoadOp>(
-          op, op.getType(), pointer, op.getAlign(), /*isVolatile=*/false,
-          /*isNonTemporal=*/false,
-          /*isInvariant=*/op.getConstant() && !buffer.getShared());
-    return success();
-  }
-};
-
-struct WriteLowering : ConvertOpToLLVMPattern<kernel::WriteOp> {
-  using ConvertOpToLLVMPattern::ConvertOpToLLVMPattern;
-
-  LogicalResult
-  matchAndRewrite(kernel::WriteOp op, OpAdaptor adaptor,
-                  ConversionPatternRewriter &rewriter) const override {
-    Value mask = adaptor.getMask(), value = adaptor.getValue();
-    if (mask && !canPredicate(op, value.getType()))
-      return rewriter.notifyMatchFailure(op, "not one aligned access");
-    Value pointer = getElementPointer(
-        rewriter, op.getLoc(), op.getBuffer().getType().getElementType(),
-        adaptor.getBuffer(), adaptor.getAddress());
-    if (mask)
-      writeMasked(rewriter, op, value, pointer, mask);
-    else
-      LLVM::StoreOp::create(rewriter, op.getLoc(), value, pointer,
-                            op.getAlign());
-    rewriter.eraseOp(op);
-    return success();
-  }
-};
-
-} // namespace
+static LogicalResult lower(kernel::WriteOp op, kernel::WriteOpAdaptor adaptor,
+                           Rewriter &rewriter) {
+  Value mask = adaptor.getMask(), value = adaptor.getValue();
+  if (mask && !canPredicate(op, value.getType()))
+    return rewriter.notifyMatchFailure(op, "not one aligned access");
+  Value pointer =
+      at(rewriter, op.getBuffer(), adaptor.getBuffer(), adaptor.getAddress());
+  if (mask)
+    writeMasked(rewriter, op, value, pointer, mask);
+  else
+    LLVM::StoreOp::create(rewriter, op.getLoc(), value, pointer, op.getAlign());
+  rewriter.eraseOp(op);
+  return success();
+}
 
 void nvvm::populateAccessPatterns(const LLVMTypeConverter &converter,
                                   RewritePatternSet &patterns) {
-  patterns.add<ReadLowering, WriteLowering>(converter);
+  addLowerings<kernel::ReadOp, kernel::WriteOp>(
+      converter, patterns,
+      [](auto &...arguments) { return lower(arguments...); });
 }

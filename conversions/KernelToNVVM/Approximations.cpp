@@ -4,13 +4,14 @@
 
 #include "conversions/KernelToNVVM/Patterns.h"
 
-#include "mlir/Conversion/LLVMCommon/Pattern.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/IR/TypeUtilities.h"
+#include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
 using namespace frit;
+using namespace frit::nvvm;
 
 /// Calls a scalar intrinsic on each lane.
 static Value callOnLanes(OpBuilder &builder, Location loc, StringRef name,
@@ -25,7 +26,7 @@ static Value callOnLanes(OpBuilder &builder, Location loc, StringRef name,
     return call(operands);
   Value result = LLVM::PoisonOp::create(builder, loc, vector);
   for (int lane = 0; lane < vector.getNumElements(); ++lane) {
-    Value index = nvvm::createI32(builder, loc, lane);
+    Value index = createI32(builder, loc, lane);
     SmallVector<Value> scalars;
     for (Value operand : operands)
       scalars.push_back(
@@ -36,56 +37,39 @@ static Value callOnLanes(OpBuilder &builder, Location loc, StringRef name,
   return result;
 }
 
-namespace {
+static StringRef getIntrinsic(Operation *op) {
+  return llvm::TypeSwitch<Operation *, StringRef>(op)
+      .Case([](math::Exp2Op) { return "llvm.nvvm.ex2.approx.ftz"; })
+      .Case([](math::Log2Op) { return "llvm.nvvm.lg2.approx.f"; })
+      .Case([](math::SqrtOp) { return "llvm.nvvm.sqrt.approx.f"; })
+      .Case([](math::RsqrtOp) { return "llvm.nvvm.rsqrt.approx.f"; })
+      .Default(StringRef("llvm.nvvm.div.full"));
+}
 
 template <typename Op>
-struct Approximation : ConvertOpToLLVMPattern<Op> {
-  Approximation(const LLVMTypeConverter &converter, StringRef intrinsic)
-      : ConvertOpToLLVMPattern<Op>(converter, nvvm::kBeforeUpstream),
-        intrinsic(intrinsic) {}
-
-  LogicalResult
-  matchAndRewrite(Op op, typename Op::Adaptor adaptor,
-                  ConversionPatternRewriter &rewriter) const override {
-    if (op.getFastmath() != arith::FastMathFlags::afn ||
-        !getElementTypeOrSelf(op.getType()).isF32())
-      return failure();
-    rewriter.replaceOp(op, callOnLanes(rewriter, op.getLoc(), intrinsic,
-                                       adaptor.getOperands()));
-    return success();
-  }
-
-  StringRef intrinsic;
-};
-
-struct ReciprocalDivision : ConvertOpToLLVMPattern<arith::DivFOp> {
-  using ConvertOpToLLVMPattern::ConvertOpToLLVMPattern;
-
-  LogicalResult
-  matchAndRewrite(arith::DivFOp op, OpAdaptor adaptor,
-                  ConversionPatternRewriter &rewriter) const override {
-    if (op.getFastmath() != arith::FastMathFlags::arcp ||
-        !getElementTypeOrSelf(op.getType()).isF32())
-      return failure();
-    Value reciprocal = callOnLanes(
-        rewriter, op.getLoc(), "llvm.nvvm.rcp.approx.ftz.f", adaptor.getRhs());
-    rewriter.replaceOpWithNewOp<LLVM::FMulOp>(op, adaptor.getLhs(), reciprocal);
-    return success();
-  }
-};
-
-} // namespace
+static LogicalResult lower(Op op, typename Op::Adaptor adaptor,
+                           Rewriter &rewriter) {
+  ValueRange operands = adaptor.getOperands();
+  if (!getElementTypeOrSelf(op.getType()).isF32())
+    return failure();
+  if (op.getFastmath() == arith::FastMathFlags::afn)
+    rewriter.replaceOp(
+        op, callOnLanes(rewriter, op.getLoc(), getIntrinsic(op), operands));
+  else if (isa<arith::DivFOp>(*op) &&
+           op.getFastmath() == arith::FastMathFlags::arcp)
+    rewriter.replaceOpWithNewOp<LLVM::FMulOp>(
+        op, operands[0],
+        callOnLanes(rewriter, op.getLoc(), "llvm.nvvm.rcp.approx.ftz.f",
+                    operands[1]));
+  else
+    return failure();
+  return success();
+}
 
 void nvvm::populateApproximationPatterns(const LLVMTypeConverter &converter,
                                          RewritePatternSet &patterns) {
-  patterns.add<Approximation<math::Exp2Op>>(converter,
-                                            "llvm.nvvm.ex2.approx.ftz");
-  patterns.add<Approximation<math::Log2Op>>(converter,
-                                            "llvm.nvvm.lg2.approx.f");
-  patterns.add<Approximation<math::SqrtOp>>(converter,
-                                            "llvm.nvvm.sqrt.approx.f");
-  patterns.add<Approximation<math::RsqrtOp>>(converter,
-                                             "llvm.nvvm.rsqrt.approx.f");
-  patterns.add<Approximation<arith::DivFOp>>(converter, "llvm.nvvm.div.full");
-  patterns.add<ReciprocalDivision>(converter, kBeforeUpstream);
+  addLowerings<math::Exp2Op, math::Log2Op, math::SqrtOp, math::RsqrtOp,
+               arith::DivFOp>(converter, patterns, [](auto &...arguments) {
+    return lower(arguments...);
+  });
 }

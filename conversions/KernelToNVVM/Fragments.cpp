@@ -16,22 +16,28 @@
 // since it does so in both factors, the sum is the same.
 
 #include "conversions/KernelToNVVM/Patterns.h"
-#include "conversions/common/EntryLowering.h"
 
-#include "mlir/Conversion/LLVMCommon/Pattern.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 
 using namespace mlir;
 using namespace frit;
+using namespace frit::nvvm;
 using kernel::FragmentRole;
 
 constexpr int kQuarters = 4;
 constexpr int kQuarterSide = 8;
 
-static Type getTuple(Type element, unsigned count) {
-  return LLVM::LLVMStructType::getLiteral(element.getContext(),
-                                          SmallVector<Type>(count, element));
+/// The registers of a lane, or null for a fragment that no instruction takes.
+static Type convert(kernel::FragmentType fragment) {
+  Type element = fragment.getElementType();
+  if (fragment.getRole() == FragmentRole::Sum)
+    return element.isF32() ? VectorType::get(2 * kQuarters, element) : Type();
+  if (!MatrixInstruction::find(Target::Cuda, MatrixInstruction::Mma, element))
+    return Type();
+  return VectorType::get(kQuarters * kernel::getByteSize(element) / 2,
+                         IntegerType::get(element.getContext(), 32));
 }
+static Type convert(Type vector) { return vector; }
 
 namespace {
 
@@ -71,7 +77,7 @@ struct LaneAddresses {
                number(corner + index % 2 * column)});
   }
 
-  Value number(int value) const { return nvvm::createI32(builder, loc, value); }
+  Value number(int value) const { return createI32(builder, loc, value); }
 
   OpBuilder &builder;
   Location loc;
@@ -79,188 +85,157 @@ struct LaneAddresses {
   Value base;
 };
 
-struct ZeroLowering : ConvertOpToLLVMPattern<kernel::FragmentZeroOp> {
-  using ConvertOpToLLVMPattern::ConvertOpToLLVMPattern;
+} // namespace
 
-  LogicalResult
-  matchAndRewrite(kernel::FragmentZeroOp op, OpAdaptor,
-                  ConversionPatternRewriter &rewriter) const override {
-    Type type = typeConverter->convertType(op.getType());
-    if (!type)
-      return failure();
-    rewriter.replaceOpWithNewOp<LLVM::ZeroOp>(op, type);
-    return success();
-  }
-};
+static LogicalResult lower(kernel::FragmentZeroOp op,
+                           kernel::FragmentZeroOpAdaptor, Rewriter &rewriter) {
+  Type type = convert(op.getType());
+  if (!type)
+    return failure();
+  rewriter.replaceOpWithNewOp<LLVM::ZeroOp>(op, type);
+  return success();
+}
 
-struct ReadLowering : ConvertOpToLLVMPattern<kernel::FragmentReadOp> {
-  using ConvertOpToLLVMPattern::ConvertOpToLLVMPattern;
+static LogicalResult lower(kernel::FragmentReadOp op,
+                           kernel::FragmentReadOpAdaptor adaptor,
+                           Rewriter &rewriter) {
+  Location loc = op.getLoc();
+  kernel::FragmentType fragment = op.getType();
+  Type type = convert(fragment);
+  if (!type || !op.getBuffer().getType().getShared())
+    return failure();
+  Type element = fragment.getElementType();
+  LaneAddresses lane(rewriter, loc, element, adaptor.getBuffer(),
+                     adaptor.getAddress());
+  int stride = static_cast<int>(op.getStride());
+  int row = op.getTransposed() ? 1 : stride;
+  int column = op.getTransposed() ? stride : 1;
 
-  LogicalResult
-  matchAndRewrite(kernel::FragmentReadOp op, OpAdaptor adaptor,
-                  ConversionPatternRewriter &rewriter) const override {
-    Location loc = op.getLoc();
-    kernel::FragmentType fragment = op.getType();
-    Type type = typeConverter->convertType(fragment);
-    if (!type || !op.getBuffer().getType().getShared())
-      return failure();
-    Type element = fragment.getElementType();
-    LaneAddresses lane(rewriter, loc, element, adaptor.getBuffer(),
-                       adaptor.getAddress());
-    int stride = static_cast<int>(op.getStride());
-    int row = op.getTransposed() ? 1 : stride;
-    int column = op.getTransposed() ? stride : 1;
-
-    Value result = LLVM::PoisonOp::create(rewriter, loc, type);
-    auto set = [&](int index, Value value) {
-      result = LLVM::InsertElementOp::create(rewriter, loc, result, value,
-                                             lane.number(index));
-    };
-    if (element.isF32()) {
-      FragmentRole role = fragment.getRole();
-      for (int index = 0; index < 2 * kQuarters; ++index) {
-        Value value = LLVM::LoadOp::create(
-            rewriter, loc, element, lane.locate(role, index, row, column));
-        if (role != FragmentRole::Sum)
-          value = NVVM::ConvertFloatToTF32Op::create(
-              rewriter, loc, rewriter.getI32Type(), value,
-              NVVM::FPRoundingMode::RNA);
-        set(index, value);
-      }
-    } else {
-      // Each eight lanes name the eight lines of one quarter.
-      Value line = lane.at({lane.laneBits(0, 3, stride),
-                            lane.laneBits(3, 1, kQuarterSide * row),
-                            lane.laneBits(4, 1, kQuarterSide * column)});
-      bool pairsAreAdjacent =
-          op.getTransposed() == (fragment.getRole() == FragmentRole::Rhs);
-      Value quarters = NVVM::LdMatrixOp::create(
-          rewriter, loc, getTuple(rewriter.getI32Type(), kQuarters), line,
-          kQuarters,
-          pairsAreAdjacent ? NVVM::MMALayout::row : NVVM::MMALayout::col,
-          rewriter.getAttr<NVVM::LdStMatrixShapeAttr>(kQuarterSide,
-                                                      kQuarterSide),
-          NVVM::LdStMatrixEltType::B16);
-      for (int index = 0; index < kQuarters; ++index)
-        set(index,
-            LLVM::ExtractValueOp::create(rewriter, loc, quarters, index));
+  Value result = LLVM::PoisonOp::create(rewriter, loc, type);
+  auto set = [&](int index, Value value) {
+    result = LLVM::InsertElementOp::create(rewriter, loc, result, value,
+                                           lane.number(index));
+  };
+  if (element.isF32()) {
+    FragmentRole role = fragment.getRole();
+    for (int index = 0; index < 2 * kQuarters; ++index) {
+      Value value = LLVM::LoadOp::create(rewriter, loc, element,
+                                         lane.locate(role, index, row, column));
+      if (role != FragmentRole::Sum)
+        value = NVVM::ConvertFloatToTF32Op::create(rewriter, loc,
+                                                   rewriter.getI32Type(), value,
+                                                   NVVM::FPRoundingMode::RNA);
+      set(index, value);
     }
-    rewriter.replaceOp(op, result);
-    return success();
+  } else {
+    // Each eight lanes name the eight lines of one quarter.
+    Value line = lane.at({lane.laneBits(0, 3, stride),
+                          lane.laneBits(3, 1, kQuarterSide * row),
+                          lane.laneBits(4, 1, kQuarterSide * column)});
+    bool pairsAreAdjacent =
+        op.getTransposed() == (fragment.getRole() == FragmentRole::Rhs);
+    Value quarters = NVVM::LdMatrixOp::create(
+        rewriter, loc, getTuple(rewriter.getI32Type(), kQuarters), line,
+        kQuarters,
+        pairsAreAdjacent ? NVVM::MMALayout::row : NVVM::MMALayout::col,
+        rewriter.getAttr<NVVM::LdStMatrixShapeAttr>(kQuarterSide, kQuarterSide),
+        NVVM::LdStMatrixEltType::B16);
+    for (int index = 0; index < kQuarters; ++index)
+      set(index, LLVM::ExtractValueOp::create(rewriter, loc, quarters, index));
   }
-};
+  rewriter.replaceOp(op, result);
+  return success();
+}
 
-struct WriteLowering : ConvertOpToLLVMPattern<kernel::FragmentWriteOp> {
-  using ConvertOpToLLVMPattern::ConvertOpToLLVMPattern;
-
-  LogicalResult
-  matchAndRewrite(kernel::FragmentWriteOp op, OpAdaptor adaptor,
-                  ConversionPatternRewriter &rewriter) const override {
-    if (op.getValue().getType().getRole() != FragmentRole::Sum)
-      return failure();
-    Location loc = op.getLoc();
-    Value sum = adaptor.getValue();
-    LaneAddresses lane(rewriter, loc, rewriter.getF32Type(),
-                       adaptor.getBuffer(), adaptor.getAddress());
-    for (int index = 0; index < 2 * kQuarters; index += 2) {
-      Value pair = LLVM::ShuffleVectorOp::create(
-          rewriter, loc, sum, sum, ArrayRef<int32_t>{index, index + 1});
-      LLVM::StoreOp::create(
-          rewriter, loc, pair,
-          lane.locate(FragmentRole::Sum, index, int(op.getStride()), 1),
-          /*alignment=*/8);
-    }
-    rewriter.eraseOp(op);
-    return success();
+static LogicalResult lower(kernel::FragmentWriteOp op,
+                           kernel::FragmentWriteOpAdaptor adaptor,
+                           Rewriter &rewriter) {
+  if (op.getValue().getType().getRole() != FragmentRole::Sum)
+    return failure();
+  Location loc = op.getLoc();
+  Value sum = adaptor.getValue();
+  LaneAddresses lane(rewriter, loc, rewriter.getF32Type(), adaptor.getBuffer(),
+                     adaptor.getAddress());
+  for (int index = 0; index < 2 * kQuarters; index += 2) {
+    Value pair = LLVM::ShuffleVectorOp::create(
+        rewriter, loc, sum, sum, ArrayRef<int32_t>{index, index + 1});
+    LLVM::StoreOp::create(
+        rewriter, loc, pair,
+        lane.locate(FragmentRole::Sum, index, int(op.getStride()), 1),
+        /*alignment=*/8);
   }
-};
+  rewriter.eraseOp(op);
+  return success();
+}
 
-struct MultiplyLowering : ConvertOpToLLVMPattern<kernel::MmaOp> {
-  using ConvertOpToLLVMPattern::ConvertOpToLLVMPattern;
+static void lower(kernel::MmaOp op, kernel::MmaOpAdaptor adaptor,
+                  Rewriter &rewriter) {
+  Location loc = op.getLoc();
+  Type element = op.getLhs().getType().getElementType();
+  Type f32 = rewriter.getF32Type();
+  // The instruction takes a pair of f16 as a vector, and of bf16 as an i32.
+  Type pair = element.isF16() ? Type(VectorType::get(2, element))
+                              : Type(rewriter.getI32Type());
+  auto take = [&](Value fragment, ArrayRef<int> indices, Type type) {
+    return llvm::map_to_vector(indices, [&](int index) {
+      Value bits = LLVM::ExtractElementOp::create(
+          rewriter, loc, fragment, createI32(rewriter, loc, index));
+      return rewriter.createOrFold<LLVM::BitcastOp>(loc, type, bits);
+    });
+  };
+  const MatrixInstruction &mma =
+      *MatrixInstruction::find(Target::Cuda, MatrixInstruction::Mma, element);
+  NVVM::MMATypes kind = *NVVM::symbolizeMMATypes(mma.type);
+  auto multiply = [&](ArrayRef<int> lhs, int rhs, ArrayRef<Value> sums) {
+    Value all = NVVM::MmaOp::create(
+        rewriter, loc, getTuple(f32, 4), take(adaptor.getLhs(), lhs, pair),
+        take(adaptor.getRhs(), {rhs, rhs + 1}, pair), sums,
+        /*shape=*/{mma.m, mma.n, mma.k}, /*b1Op=*/std::nullopt,
+        /*intOverflow=*/std::nullopt, std::array{kind, kind},
+        std::array{NVVM::MMALayout::row, NVVM::MMALayout::col});
+    return llvm::map_to_vector(llvm::seq(4), [&](int index) -> Value {
+      return LLVM::ExtractValueOp::create(rewriter, loc, all, index);
+    });
+  };
 
-  LogicalResult
-  matchAndRewrite(kernel::MmaOp op, OpAdaptor adaptor,
-                  ConversionPatternRewriter &rewriter) const override {
-    Location loc = op.getLoc();
-    Type element = op.getLhs().getType().getElementType();
-    Type f32 = rewriter.getF32Type();
-    // The instruction takes a pair of f16 as a vector, and of bf16 as an i32.
-    Type pair = element.isF16() ? Type(VectorType::get(2, element))
-                                : Type(rewriter.getI32Type());
-    auto take = [&](Value fragment, ArrayRef<int> indices, Type type) {
-      return llvm::map_to_vector(indices, [&](int index) {
-        Value bits = LLVM::ExtractElementOp::create(
-            rewriter, loc, fragment, nvvm::createI32(rewriter, loc, index));
-        return rewriter.createOrFold<LLVM::BitcastOp>(loc, type, bits);
-      });
-    };
-    const MatrixInstruction &mma =
-        *MatrixInstruction::find(Target::Cuda, MatrixInstruction::Mma, element);
-    NVVM::MMATypes kind = *NVVM::symbolizeMMATypes(mma.type);
-    auto multiply = [&](ArrayRef<int> lhs, int rhs, ArrayRef<Value> sums) {
-      Value all = NVVM::MmaOp::create(
-          rewriter, loc, getTuple(f32, 4), take(adaptor.getLhs(), lhs, pair),
-          take(adaptor.getRhs(), {rhs, rhs + 1}, pair), sums,
-          /*shape=*/{mma.m, mma.n, mma.k}, /*b1Op=*/std::nullopt,
-          /*intOverflow=*/std::nullopt, std::array{kind, kind},
-          std::array{NVVM::MMALayout::row, NVVM::MMALayout::col});
-      return llvm::map_to_vector(llvm::seq(4), [&](int index) -> Value {
-        return LLVM::ExtractValueOp::create(rewriter, loc, all, index);
-      });
-    };
-
-    Value result =
-        LLVM::PoisonOp::create(rewriter, loc, adaptor.getSum().getType());
-    for (int first : {0, 4}) {
-      SmallVector<Value> sums =
-          take(adaptor.getSum(), {first, first + 1, first + 2, first + 3}, f32);
-      sums = element.isF32() ? multiply({4, 6, 5, 7}, first + 2,
-                                        multiply({0, 2, 1, 3}, first, sums))
-                             : multiply({0, 1, 2, 3}, first / 2, sums);
-      for (auto [index, sum] : llvm::enumerate(sums))
-        result = LLVM::InsertElementOp::create(
-            rewriter, loc, result, sum,
-            nvvm::createI32(rewriter, loc, first + int(index)));
-    }
-    rewriter.replaceOp(op, result);
-    return success();
+  Value result =
+      LLVM::PoisonOp::create(rewriter, loc, adaptor.getSum().getType());
+  for (int first : {0, 4}) {
+    SmallVector<Value> sums =
+        take(adaptor.getSum(), {first, first + 1, first + 2, first + 3}, f32);
+    sums = element.isF32() ? multiply({4, 6, 5, 7}, first + 2,
+                                      multiply({0, 2, 1, 3}, first, sums))
+                           : multiply({0, 1, 2, 3}, first / 2, sums);
+    for (auto [index, sum] : llvm::enumerate(sums))
+      result = LLVM::InsertElementOp::create(
+          rewriter, loc, result, sum,
+          createI32(rewriter, loc, first + int(index)));
   }
-};
+  rewriter.replaceOp(op, result);
+}
 
 /// A fragment is nothing but its lanes' elements.
 template <typename Op>
-struct CastLowering : ConvertOpToLLVMPattern<Op> {
-  using ConvertOpToLLVMPattern<Op>::ConvertOpToLLVMPattern;
-
-  LogicalResult
-  matchAndRewrite(Op op, typename Op::Adaptor adaptor,
-                  ConversionPatternRewriter &rewriter) const override {
-    Type type = this->typeConverter->convertType(op.getType());
-    if (!type)
-      return failure();
-    rewriter.replaceOpWithNewOp<LLVM::BitcastOp>(op, type,
-                                                 adaptor.getOperands()[0]);
-    return success();
-  }
-};
-
-} // namespace
+static LogicalResult lower(Op op, typename Op::Adaptor adaptor,
+                           Rewriter &rewriter) {
+  Type type = convert(op.getType());
+  if (!type)
+    return failure();
+  rewriter.replaceOpWithNewOp<LLVM::BitcastOp>(op, type,
+                                               adaptor.getOperands()[0]);
+  return success();
+}
 
 void nvvm::addFragmentConversion(LLVMTypeConverter &converter) {
-  converter.addConversion([](kernel::FragmentType fragment) -> Type {
-    Type element = fragment.getElementType();
-    if (fragment.getRole() == FragmentRole::Sum)
-      return element.isF32() ? VectorType::get(2 * kQuarters, element) : Type();
-    if (!MatrixInstruction::find(Target::Cuda, MatrixInstruction::Mma, element))
-      return Type();
-    return VectorType::get(kQuarters * kernel::getByteSize(element) / 2,
-                           IntegerType::get(element.getContext(), 32));
-  });
+  converter.addConversion(
+      [](kernel::FragmentType type) { return convert(type); });
 }
 
 void nvvm::populateFragmentPatterns(const LLVMTypeConverter &converter,
                                     RewritePatternSet &patterns) {
-  patterns.add<ZeroLowering, ReadLowering, WriteLowering, MultiplyLowering,
-               CastLowering<kernel::FragmentPackOp>,
-               CastLowering<kernel::FragmentUnpackOp>>(converter);
+  addLowerings<kernel::FragmentZeroOp, kernel::FragmentReadOp,
+               kernel::FragmentWriteOp, kernel::MmaOp, kernel::FragmentPackOp,
+               kernel::FragmentUnpackOp>(
+      converter, patterns,
+      [](auto &...arguments) { return lower(arguments...); });
 }

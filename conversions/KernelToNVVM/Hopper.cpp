@@ -4,7 +4,6 @@
 // registers.
 
 #include "conversions/KernelToNVVM/Patterns.h"
-#include "conversions/common/EntryLowering.h"
 
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "llvm/Support/FormatVariadic.h"
@@ -14,12 +13,6 @@ using namespace frit;
 using namespace frit::nvvm;
 
 constexpr unsigned kClusterSpace = 7;
-
-/// The pointer at `address` in `buffer`, which has become the pointer `base`.
-static Value at(Rewriter &rewriter, Value buffer, Value base, Value address) {
-  Type element = cast<kernel::BufferType>(buffer.getType()).getElementType();
-  return getElementPointer(rewriter, buffer.getLoc(), element, base, address);
-}
 
 template <typename Op>
 static Value getMbarrier(Op op, typename Op::Adaptor adaptor,
@@ -176,49 +169,26 @@ static void lower(kernel::TmaStoreWaitOp op, kernel::TmaStoreWaitOpAdaptor,
 // wgmma
 //===----------------------------------------------------------------------===//
 
-namespace {
-/// Inline PTX whose results are sums, named `$0` and on.
-class Assembly {
-public:
-  Assembly(OpBuilder &builder, Location loc, size_t sums)
-      : builder(builder), loc(loc), sums(sums), constraints(sums, "=f") {}
+/// Inline PTX whose `count` results are sums, named `$0` and on. They start as
+/// `initial`, unless that is empty.
+static InlinePtx startSums(size_t count, ValueRange initial) {
+  InlinePtx ptx = {SmallVector<std::string>(count, "=f")};
+  for (auto [number, value] : llvm::enumerate(initial))
+    ptx.add(value, std::to_string(number));
+  return ptx;
+}
 
-  /// Returns the operand's name.
-  std::string take(Value value, std::string constraint) {
-    operands.push_back(value);
-    constraints.push_back(std::move(constraint));
-    return "$" + std::to_string(constraints.size() - 1);
-  }
-
-  /// Has the results start as `values`.
-  void tie(ValueRange values) {
-    for (auto [number, value] : llvm::enumerate(values))
-      take(value, std::to_string(number));
-  }
-
-  SmallVector<Value> run(StringRef text) {
-    constraints.emplace_back("~{memory}");
-    Type type = LLVM::LLVMStructType::getLiteral(
-        builder.getContext(), SmallVector<Type>(sums, builder.getF32Type()));
-    auto op = LLVM::InlineAsmOp::create(
-        builder, loc, type, operands, text, llvm::join(constraints, ","),
-        /*has_side_effects=*/true, /*is_align_stack=*/false,
-        LLVM::TailCallKind::None, /*asm_dialect=*/nullptr,
-        /*operand_attrs=*/nullptr);
-    return llvm::map_to_vector(llvm::seq<int64_t>(sums), [&](int64_t number) {
-      return LLVM::ExtractValueOp::create(builder, loc, op.getRes(), number)
-          .getRes();
-    });
-  }
-
-private:
-  OpBuilder &builder;
-  Location loc;
-  size_t sums;
-  SmallVector<Value> operands;
-  SmallVector<std::string> constraints;
-};
-} // namespace
+static void replaceWithSums(Rewriter &rewriter, Operation *op, InlinePtx &ptx,
+                            StringRef text) {
+  int64_t count = op->getNumResults();
+  Value tuple =
+      ptx.create(rewriter, op->getLoc(), getTuple(rewriter.getF32Type(), count),
+                 text, /*hasEffects=*/true);
+  rewriter.replaceOp(
+      op, llvm::map_to_vector(llvm::seq(count), [&](int64_t k) -> Value {
+        return LLVM::ExtractValueOp::create(rewriter, op->getLoc(), tuple, k);
+      }));
+}
 
 /// The matrix descriptor of an operand, from depth `k` on. Its fields count
 /// chunks of 16 bytes: the address at bit 0, the distance between swizzled
@@ -249,8 +219,7 @@ static Value describe(OpBuilder &builder, Value pointer, Type element,
 static void lower(kernel::WgmmaOp op, kernel::WgmmaOpAdaptor adaptor,
                   Rewriter &rewriter) {
   Location loc = op.getLoc();
-  Assembly code(rewriter, loc, op.getNumResults());
-  code.tie(adaptor.getSums());
+  InlinePtx ptx = startSums(op.getNumResults(), adaptor.getSums());
   std::string sums = llvm::join(
       llvm::map_range(llvm::seq(op.getNumResults()),
                       [](unsigned k) { return "$" + std::to_string(k); }),
@@ -261,15 +230,15 @@ static void lower(kernel::WgmmaOp op, kernel::WgmmaOpAdaptor adaptor,
 
   auto takeLhs = [&](uint32_t k) {
     if (op.getLhs())
-      return code.take(describe(rewriter,
-                                at(rewriter, op.getLhs(), adaptor.getLhs(),
-                                   adaptor.getLhsAddress()),
-                                element, op.getLhsPitch(),
-                                op.getLhsTransposed(), k),
-                       "l");
+      return ptx.add(describe(rewriter,
+                              at(rewriter, op.getLhs(), adaptor.getLhs(),
+                                 adaptor.getLhsAddress()),
+                              element, op.getLhsPitch(), op.getLhsTransposed(),
+                              k),
+                     "l");
     SmallVector<std::string> names;
     for (Value pair : adaptor.getPairs().slice(k / 4, instruction.k / 4))
-      names.push_back(code.take(
+      names.push_back(ptx.add(
           LLVM::BitcastOp::create(rewriter, loc, rewriter.getI32Type(), pair),
           "r"));
     return "{" + llvm::join(names, ", ") + "}";
@@ -284,9 +253,9 @@ static void lower(kernel::WgmmaOp op, kernel::WgmmaOpAdaptor adaptor,
   for (uint32_t k = 0; k < op.getDepth(); k += instruction.k) {
     std::string left = takeLhs(k);
     std::string right =
-        code.take(describe(rewriter, rhs, element, op.getRhsPitch(),
-                           op.getRhsTransposed(), k),
-                  "l");
+        ptx.add(describe(rewriter, rhs, element, op.getRhsPitch(),
+                         op.getRhsTransposed(), k),
+                "l");
     text += llvm::formatv(
         "\twgmma.mma_async.sync.aligned.m{0}n{1}k{2}.f32.{3}.{3}"
         " {4}, {5}, {6}, {7}, 1, 1, {8}{9};\n",
@@ -294,7 +263,8 @@ static void lower(kernel::WgmmaOp op, kernel::WgmmaOpAdaptor adaptor,
         "{" + sums + "}", left, right, int(k > 0 || !op.getSums().empty()),
         lhsTransposed, int(op.getRhsTransposed()));
   }
-  rewriter.replaceOp(op, code.run(text + "\twgmma.commit_group.sync.aligned;"));
+  replaceWithSums(rewriter, op, ptx,
+                  text + "\twgmma.commit_group.sync.aligned;");
 }
 
 static void lower(kernel::WgmmaWaitOp op, kernel::WgmmaWaitOpAdaptor adaptor,
@@ -303,10 +273,10 @@ static void lower(kernel::WgmmaWaitOp op, kernel::WgmmaWaitOpAdaptor adaptor,
     return void(rewriter.replaceOpWithNewOp<NVVM::WgmmaWaitGroupSyncOp>(
         op, op.getPending()));
   // The sums pass through the wait, so that no use of them moves before it.
-  Assembly code(rewriter, op.getLoc(), op.getNumResults());
-  code.tie(adaptor.getSums());
-  rewriter.replaceOp(op, code.run("wgmma.wait_group.sync.aligned " +
-                                  std::to_string(op.getPending()) + ";"));
+  InlinePtx ptx = startSums(op.getNumResults(), adaptor.getSums());
+  replaceWithSums(rewriter, op, ptx,
+                  "wgmma.wait_group.sync.aligned " +
+                      std::to_string(op.getPending()) + ";");
 }
 
 void nvvm::populateHopperPatterns(const LLVMTypeConverter &converter,

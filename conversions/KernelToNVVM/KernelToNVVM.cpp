@@ -4,10 +4,8 @@
 
 #include "conversions/KernelToNVVM/Passes.h"
 #include "conversions/KernelToNVVM/Patterns.h"
-#include "conversions/common/EntryLowering.h"
 #include "passes/math/Passes.h"
 
-#include "mlir/Conversion/LLVMCommon/Pattern.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
@@ -87,12 +85,10 @@ static void lower(kernel::CpAsyncOp op, kernel::CpAsyncOpAdaptor adaptor,
                   Rewriter &rewriter) {
   constexpr int kBytes = 16;
   Location loc = op.getLoc();
-  Value source = getElementPointer(
-      rewriter, loc, op.getSource().getType().getElementType(),
-      adaptor.getSource(), adaptor.getSourceAddress());
-  Value target = getElementPointer(
-      rewriter, loc, op.getTarget().getType().getElementType(),
-      adaptor.getTarget(), adaptor.getTargetAddress());
+  Value source = at(rewriter, op.getSource(), adaptor.getSource(),
+                    adaptor.getSourceAddress());
+  Value target = at(rewriter, op.getTarget(), adaptor.getTarget(),
+                    adaptor.getTargetAddress());
   // The instruction fills what it does not read with zeros.
   Value bytesRead;
   if (Value mask = adaptor.getMask()) {

@@ -3,9 +3,9 @@
 #ifndef FRIT_CONVERSIONS_KERNELTONVVM_PATTERNS_H
 #define FRIT_CONVERSIONS_KERNELTONVVM_PATTERNS_H
 
-#include "mlir/Conversion/LLVMCommon/Pattern.h"
-#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
-#include "mlir/IR/PatternMatch.h"
+#include "conversions/common/Patterns.h"
+
+#include "llvm/ADT/StringExtras.h"
 
 namespace frit::nvvm {
 
@@ -16,35 +16,49 @@ constexpr unsigned kSharedSpace = 3;
 constexpr int kWarpSize = 32;
 constexpr int32_t kAllLanes = -1;
 
-/// The benefit of a pattern that takes the place of one of upstream's.
-constexpr int kBeforeUpstream = 10;
-
-using Rewriter = mlir::ConversionPatternRewriter;
-
-/// The pattern that calls a `Function` with the op, its adaptor and the
-/// rewriter.
-template <typename Op, typename Function>
-struct Lowering : mlir::ConvertOpToLLVMPattern<Op> {
-  using mlir::ConvertOpToLLVMPattern<Op>::ConvertOpToLLVMPattern;
-
-  mlir::LogicalResult matchAndRewrite(Op op, typename Op::Adaptor adaptor,
-                                      Rewriter &rewriter) const override {
-    Function()(op, adaptor, rewriter);
-    return mlir::success();
-  }
-};
-
-template <typename... Ops, typename Function>
-void addLowerings(const mlir::LLVMTypeConverter &converter,
-                  mlir::RewritePatternSet &patterns, Function) {
-  patterns.add<Lowering<Ops, Function>...>(converter);
-}
-
 inline mlir::Value createI32(mlir::OpBuilder &builder, mlir::Location loc,
                              int32_t value) {
   return mlir::LLVM::ConstantOp::create(builder, loc,
                                         builder.getI32IntegerAttr(value));
 }
+
+/// The pointer at `address` in `buffer`, which has become the pointer `base`.
+inline mlir::Value at(mlir::OpBuilder &builder, mlir::Value buffer,
+                      mlir::Value base, mlir::Value address) {
+  auto type = llvm::cast<kernel::BufferType>(buffer.getType());
+  return getElementPointer(builder, buffer.getLoc(), type.getElementType(),
+                           base, address);
+}
+
+inline mlir::Type getTuple(mlir::Type element, size_t count) {
+  return mlir::LLVM::LLVMStructType::getLiteral(
+      element.getContext(), llvm::SmallVector<mlir::Type>(count, element));
+}
+
+/// Inline PTX. The constraints of its results come first.
+struct InlinePtx {
+  /// Returns the operand's name.
+  std::string add(mlir::Value operand, std::string constraint) {
+    operands.push_back(operand);
+    constraints.push_back(std::move(constraint));
+    return "$" + std::to_string(constraints.size() - 1);
+  }
+
+  mlir::Value create(mlir::OpBuilder &builder, mlir::Location loc,
+                     mlir::Type result, llvm::StringRef text, bool hasEffects) {
+    if (hasEffects)
+      constraints.emplace_back("~{memory}");
+    return mlir::LLVM::InlineAsmOp::create(
+               builder, loc, result, operands, text,
+               llvm::join(constraints, ","), hasEffects,
+               /*is_align_stack=*/false, mlir::LLVM::TailCallKind::None,
+               /*asm_dialect=*/nullptr, /*operand_attrs=*/nullptr)
+        .getRes();
+  }
+
+  llvm::SmallVector<std::string> constraints;
+  llvm::SmallVector<mlir::Value> operands = {};
+};
 
 /// `kernel.read` and `kernel.write`.
 void populateAccessPatterns(const mlir::LLVMTypeConverter &converter,

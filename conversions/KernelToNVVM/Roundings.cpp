@@ -11,50 +11,43 @@
 
 using namespace mlir;
 using namespace frit;
+using namespace frit::nvvm;
 
-namespace {
-
-struct RoundInPairs : ConvertOpToLLVMPattern<arith::TruncFOp> {
-  explicit RoundInPairs(const LLVMTypeConverter &converter)
-      : ConvertOpToLLVMPattern(converter, nvvm::kBeforeUpstream) {}
-
-  LogicalResult
-  matchAndRewrite(arith::TruncFOp op, OpAdaptor adaptor,
-                  ConversionPatternRewriter &rewriter) const override {
-    auto type = dyn_cast<VectorType>(op.getType());
-    if (!type || type.getNumElements() % 2 != 0 ||
-        !type.getElementType().isBF16() ||
-        !getElementTypeOrSelf(op.getIn()).isF32())
-      return failure();
-    Location loc = op.getLoc();
-    auto extract = [&](Value vector, int lane) -> Value {
-      return LLVM::ExtractElementOp::create(
-          rewriter, loc, vector, nvvm::createI32(rewriter, loc, lane));
-    };
-    Value result = LLVM::PoisonOp::create(rewriter, loc, type);
-    for (int first = 0; first < type.getNumElements(); first += 2) {
-      // The first operand goes to the upper half.
-      Value pair = LLVM::CallIntrinsicOp::create(
-                       rewriter, loc, VectorType::get(2, type.getElementType()),
-                       rewriter.getStringAttr("llvm.nvvm.ff2bf16x2.rn"),
-                       {extract(adaptor.getIn(), first + 1),
-                        extract(adaptor.getIn(), first)})
-                       .getResult(0);
-      for (int half : {0, 1}) {
-        Value element = extract(pair, half);
-        result = LLVM::InsertElementOp::create(
-            rewriter, loc, result, element,
-            nvvm::createI32(rewriter, loc, first + half));
-      }
+static LogicalResult lower(arith::TruncFOp op, arith::TruncFOpAdaptor adaptor,
+                           Rewriter &rewriter) {
+  auto type = dyn_cast<VectorType>(op.getType());
+  if (!type || type.getNumElements() % 2 != 0 ||
+      !type.getElementType().isBF16() ||
+      !getElementTypeOrSelf(op.getIn()).isF32())
+    return failure();
+  Location loc = op.getLoc();
+  auto extract = [&](Value vector, int lane) -> Value {
+    return LLVM::ExtractElementOp::create(rewriter, loc, vector,
+                                          createI32(rewriter, loc, lane));
+  };
+  Value result = LLVM::PoisonOp::create(rewriter, loc, type);
+  for (int first = 0; first < type.getNumElements(); first += 2) {
+    // The first operand goes to the upper half.
+    Value pair = LLVM::CallIntrinsicOp::create(
+                     rewriter, loc, VectorType::get(2, type.getElementType()),
+                     rewriter.getStringAttr("llvm.nvvm.ff2bf16x2.rn"),
+                     {extract(adaptor.getIn(), first + 1),
+                      extract(adaptor.getIn(), first)})
+                     .getResult(0);
+    for (int half : {0, 1}) {
+      Value element = extract(pair, half);
+      result =
+          LLVM::InsertElementOp::create(rewriter, loc, result, element,
+                                        createI32(rewriter, loc, first + half));
     }
-    rewriter.replaceOp(op, result);
-    return success();
   }
-};
-
-} // namespace
+  rewriter.replaceOp(op, result);
+  return success();
+}
 
 void nvvm::populateRoundingPatterns(const LLVMTypeConverter &converter,
                                     RewritePatternSet &patterns) {
-  patterns.add<RoundInPairs>(converter);
+  addLowerings<arith::TruncFOp>(converter, patterns, [](auto &...arguments) {
+    return lower(arguments...);
+  });
 }
