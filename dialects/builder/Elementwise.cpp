@@ -145,9 +145,9 @@ Tensor Tensor::keep() const {
 /// Whether broadcasting `from` to `to` may repeat elements.
 static bool repeats(ArrayRef<Size> from, ArrayRef<Size> to) {
   return from.size() < to.size() ||
-         llvm::any_of(llvm::seq(from.size()), [&](size_t axis) {
-           return from[axis] == 1 && to[axis] != 1;
-         });
+         llvm::any_of(
+             llvm::seq(from.size()),
+             [&](size_t axis) { return from[axis] == 1 && to[axis] != 1; });
 }
 
 Tensor Tensor::apply(ArrayRef<Tensor> operands, DType result,

@@ -17,14 +17,14 @@ constexpr size_t kMargin = 256;
 DeviceTensor::DeviceTensor(FritDevice *device, DLDataType dtype,
                            ArrayRef<int64_t> extents, ArrayRef<int64_t> steps,
                            size_t alignment)
-    : device(device), shape(extents),
-      strides(steps), tensor{nullptr,
-                             fritDeviceInfo(device)->dlDevice,
-                             int(shape.size()),
-                             dtype,
-                             shape.data(),
-                             strides.data(),
-                             kMargin + alignment % kMargin},
+    : device(device), shape(extents), strides(steps),
+      tensor{nullptr,
+             fritDeviceInfo(device)->dlDevice,
+             int(shape.size()),
+             dtype,
+             shape.data(),
+             strides.data(),
+             kMargin + alignment % kMargin},
       bytes(alignTo(tensor.byte_offset +
                         getSpan(shape, strides) * (dtype.bits / 8) + kMargin,
                     kMargin)) {}

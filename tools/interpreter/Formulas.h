@@ -168,9 +168,8 @@ struct Formulas {
       for (int64_t n = 0; n < states; ++n)
         h.at({b, c, n}) = std::exp(step * a.at({c, n})) * h.at({b, c, n}) +
                           step * p.at({b, t, n}) * x.at(at);
-      return total(states, [&](int64_t n) {
-        return q.at({b, t, n}) * h.at({b, c, n});
-      });
+      return total(
+          states, [&](int64_t n) { return q.at({b, t, n}) * h.at({b, c, n}); });
     });
   }
 
@@ -182,9 +181,8 @@ struct Formulas {
       int64_t b = at[0], t = at[1], h = at[2], j = at[3], n = k.shape[3];
       auto column = [&](int64_t i) -> T & { return m.at({b, h, i, j}); };
       auto dot = [&](const Array &x) {
-        return total(n, [&](int64_t i) {
-          return x.at({b, t, h, i}) * column(i);
-        });
+        return total(n,
+                     [&](int64_t i) { return x.at({b, t, h, i}) * column(i); });
       };
       T decay = std::exp(g.at({b, t, h}));
       for (int64_t i = 0; i < n; ++i)

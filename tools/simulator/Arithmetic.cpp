@@ -180,17 +180,11 @@ static Action compare(Statement &statement) {
 
 /// A row for an instruction on integers, on floats, or on the bits of either.
 #define INTEGER(name, arity, result)                                           \
-  {                                                                            \
-    name, onBits<arity, [](Bits o) { return result; }>, Opcode::Integers       \
-  }
+  {name, onBits<arity, [](Bits o) { return result; }>, Opcode::Integers}
 #define REAL(name, arity, result)                                              \
-  {                                                                            \
-    name, onReals<arity, [](Reals o) { return result; }>, Opcode::Floats       \
-  }
+  {name, onReals<arity, [](Reals o) { return result; }>, Opcode::Floats}
 #define BITS(name, arity, result)                                              \
-  {                                                                            \
-    name, onBits<arity, [](Bits o) { return result; }>, Opcode::Any            \
-  }
+  {name, onBits<arity, [](Bits o) { return result; }>, Opcode::Any}
 
 ArrayRef<Opcode> getArithmeticOpcodes() {
   static constexpr Opcode kOpcodes[] = {

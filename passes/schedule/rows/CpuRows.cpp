@@ -176,8 +176,7 @@ void RowScheduler::runRowsOnCpu(ArrayRef<Point> points) {
     runRows(points);
     return Values();
   };
-  e.choose(
-      whole, [&] { return run(dropped); }, [&] { return run({}); });
+  e.choose(whole, [&] { return run(dropped); }, [&] { return run({}); });
 }
 
 /// Whether lanes lie across the rows, while `pass` writes along them. A pass of

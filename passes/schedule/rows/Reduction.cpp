@@ -167,10 +167,7 @@ void RowScheduler::keep(const RowPass &pass, const Point &point,
     held = {keptLength - 1 - (position - e.getLane(width))};
   for (const Node *node : pass.reused) {
     Values value = e.choose(
-        held,
-        [&] {
-          return Values{e.read({keptIn[node], position})};
-        },
+        held, [&] { return Values{e.read({keptIn[node], position})}; },
         [&] {
           return Values{e.broadcast(evaluator.evaluate(node, point), width)};
         });
