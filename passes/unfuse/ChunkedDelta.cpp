@@ -32,7 +32,7 @@ bool prefersChunks(fused::GatedDeltaNetOp op, const Target &target) {
   constexpr int64_t kNarrowest = 32;
   auto key = cast<RankedTensorType>(op.getKey().getType());
   Type type = key.getElementType();
-  // A Vulkan device has too little scratch for a chunk's factors.
+  // A Vulkan device has too little shared memory for a chunk's operands.
   return target.kind == Target::Cuda && target.chainsMma(type) &&
          getElementTypeOrSelf(op.getQuery()) == type &&
          getElementTypeOrSelf(op.getValue()) == type &&

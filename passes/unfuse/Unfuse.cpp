@@ -101,7 +101,9 @@ bool UnfusePass::isChosen(Operation *op) const {
 FailureOr<SmallVector<Value>> UnfusePass::applyRule(UnfusableOpInterface op) {
   OpBuilder builder(op);
   auto delta = dyn_cast<fused::GatedDeltaNetOp>(op.getOperation());
-  if (!delta || recurrences == "steps")
+  // An empty sequence has no chunk.
+  if (!delta || recurrences == "steps" ||
+      cast<ShapedType>(delta.getKey().getType()).getDimSize(1) == 0)
     return op.unfuse(builder);
   FailureOr<Target> target = Target::lookUpOrDefault(op);
   if (failed(target))

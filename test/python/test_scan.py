@@ -262,7 +262,7 @@ def test_states_of_other_kinds(target):
     check(module(programs), target)
 
 
-@pytest.mark.parametrize(("dtype", "length"), [("f32", 150), ("f16", 128)])
+@pytest.mark.parametrize(("dtype", "length"), [("f32", 150), ("f16", 128), ("f32", 0)])
 def test_gated_delta_in_chunks(target, dtype, length):
     features, gates = f"1x{length}x2x16x{dtype}", f"1x{length}x2x{dtype}"
     operands = [features, f"{features} {{seed.std = 0.25}}", features, gates, gates]
