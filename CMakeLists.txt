@@ -9,7 +9,7 @@ foreach(folder
     dialects/common dialects/pw dialects/view dialects/axis dialects/fused
     dialects/kernel dialects/builder
     passes/analysis passes/unfuse passes/fusion passes/rangeify passes/schedule
-    passes/memory passes/math passes/scans passes/support passes/matching
+    passes/memory passes/math passes/restructure passes/support passes/matching
     passes/guard passes/autodiff passes/raise
     conversions/common conversions/KernelToLLVM conversions/KernelToNVVM
     conversions/KernelToSPIRV conversions/LinalgToFrit conversions/FritToLinalg

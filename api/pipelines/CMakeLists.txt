@@ -3,5 +3,5 @@ frit_library(FritPipelines
   LINK FritAutodiff FritRaise
        FritFused FritFusion FritGuard
        FritKernelToLLVM FritKernelToNVVM FritKernelToSPIRV
-       FritMath FritMemory FritRangeify FritScans FritSchedule
+       FritMath FritMemory FritRangeify FritRestructure FritSchedule
        FritLinalgToFrit FritToLinalg FritUnfuse)

@@ -19,7 +19,7 @@
 #include "passes/memory/Passes.h"
 #include "passes/raise/Passes.h"
 #include "passes/rangeify/Passes.h"
-#include "passes/scans/Passes.h"
+#include "passes/restructure/Passes.h"
 #include "passes/schedule/Passes.h"
 #include "passes/unfuse/Passes.h"
 
@@ -184,7 +184,7 @@ void registerPasses() {
   registerUnfusePasses();
   registerAutodiffPasses();
   registerRaisePasses();
-  registerScansPasses();
+  registerRestructurePasses();
   registerFusionPasses();
   registerRangeifyPasses();
   registerSchedulePasses();

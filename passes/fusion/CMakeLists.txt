@@ -2,5 +2,5 @@ frit_passes(Fusion)
 
 frit_library(FritFusion
   SOURCES Chains.cpp CostModel.cpp FuseByClass.cpp Merge.cpp Partition.cpp
-          Precision.cpp Prepare.cpp SplitReductions.cpp Storage.cpp
+          Precision.cpp Prepare.cpp Storage.cpp
   LINK FritAnalysis FritRewriting FritSchedule FritView MLIRAnalysis MLIRPass MLIRTransformUtils)

@@ -1,7 +1,7 @@
 // What the passes share that split a long op into chunks.
 
-#ifndef FRIT_PASSES_ANALYSIS_SPLITTING_H
-#define FRIT_PASSES_ANALYSIS_SPLITTING_H
+#ifndef FRIT_PASSES_RESTRUCTURE_SPLITTING_H
+#define FRIT_PASSES_RESTRUCTURE_SPLITTING_H
 
 #include "dialects/kernel/Target.h"
 #include "passes/analysis/SizeAnalysis.h"
@@ -36,4 +36,4 @@ mlir::FailureOr<bool> splitIntoChunks(mlir::func::FuncOp function,
 
 } // namespace frit
 
-#endif // FRIT_PASSES_ANALYSIS_SPLITTING_H
+#endif // FRIT_PASSES_RESTRUCTURE_SPLITTING_H

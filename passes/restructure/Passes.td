@@ -1,4 +1,4 @@
-// The passes that reshape scans before fusion.
+// The passes that choose how to compute, by rewriting primitives before fusion.
 
 include "mlir/Pass/PassBase.td"
 
@@ -23,6 +23,24 @@ def SplitScansPass : Pass<"split-scans", "::mlir::func::FuncOp"> {
   let options = [
     Option<"threshold", "threshold", "int64_t", "4096",
            "The fewest steps for which a split pays">,
+  ];
+  let dependentDialects = ["::frit::pw::PwDialect", "::frit::view::ViewDialect",
+                           "::mlir::tensor::TensorDialect"];
+}
+
+def SplitReductionsPass : Pass<"split-reductions", "::mlir::func::FuncOp"> {
+  let summary = "Splits long reductions that have too few results to fill the target";
+  let description = [{
+    Rewrites such an `axis.reduce` as one over fixed chunks, and a second over
+    the chunks' results. The chunks depend on the sizes and the target alone, so
+    the result has the same bits on every run.
+
+    On a GPU, a sum over all rows of a shape whose rows are also reduced is
+    marked `kernel.total` instead. The kernel of those rows can then take it in.
+  }];
+  let options = [
+    Option<"threshold", "threshold", "int64_t", "65536",
+           "The fewest elements that one block must read for a split to pay">,
   ];
   let dependentDialects = ["::frit::pw::PwDialect", "::frit::view::ViewDialect",
                            "::mlir::tensor::TensorDialect"];

@@ -7,7 +7,7 @@
 //
 // The body is made of maps, which run as well on tensors with one axis more.
 
-#include "passes/scans/Passes.h"
+#include "passes/restructure/Passes.h"
 
 #include "dialects/axis/AxisOps.h"
 #include "dialects/builder/Tensor.h"
@@ -15,7 +15,7 @@
 #include "dialects/common/Verify.h"
 #include "dialects/pw/PwOps.h"
 #include "dialects/view/ViewOps.h"
-#include "passes/analysis/Splitting.h"
+#include "passes/restructure/Splitting.h"
 
 #include "mlir/IR/IRMapping.h"
 #include "mlir/IR/TypeUtilities.h"
@@ -28,7 +28,7 @@ using namespace frit::builder;
 namespace frit {
 
 #define GEN_PASS_DEF_SPLITSCANSPASS
-#include "passes/scans/Passes.h.inc"
+#include "passes/restructure/Passes.h.inc"
 
 //===----------------------------------------------------------------------===//
 // Which scans to split

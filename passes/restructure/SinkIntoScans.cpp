@@ -1,6 +1,6 @@
 // Moves a map of a scan's stacked output into the scan's body, as its epilogue.
 
-#include "passes/scans/Passes.h"
+#include "passes/restructure/Passes.h"
 
 #include "dialects/axis/AxisOps.h"
 #include "dialects/common/Verify.h"
@@ -14,7 +14,7 @@ using namespace mlir;
 namespace frit {
 
 #define GEN_PASS_DEF_SINKINTOSCANSPASS
-#include "passes/scans/Passes.h.inc"
+#include "passes/restructure/Passes.h.inc"
 
 static bool isReadOnlyBy(Value value, Operation *reader) {
   return !value.use_empty() &&

@@ -9,7 +9,7 @@
 // total instead, which the kernel of those rows can take in. So the gradient of
 // a norm reads its tensors once.
 
-#include "passes/fusion/Passes.h"
+#include "passes/restructure/Passes.h"
 
 #include "dialects/axis/AxisOps.h"
 #include "dialects/builder/Tensor.h"
@@ -17,7 +17,7 @@
 #include "dialects/pw/PwOps.h"
 #include "dialects/view/ViewOps.h"
 #include "passes/analysis/ElementWalk.h"
-#include "passes/analysis/Splitting.h"
+#include "passes/restructure/Splitting.h"
 
 using namespace mlir;
 using namespace frit::builder;
@@ -25,7 +25,7 @@ using namespace frit::builder;
 namespace frit {
 
 #define GEN_PASS_DEF_SPLITREDUCTIONSPASS
-#include "passes/fusion/Passes.h.inc"
+#include "passes/restructure/Passes.h.inc"
 
 /// Chunks start at multiples of this, so that their vectors stay aligned.
 static constexpr int64_t kChunkAlignment = 16;

@@ -1,0 +1,8 @@
+frit_passes(Restructure)
+
+frit_library(FritRestructure
+  SOURCES
+    SinkIntoScans.cpp
+    SplitReductions.cpp
+    SplitScans.cpp
+  LINK FritAnalysis FritBuilder FritRewriting MLIRPass MLIRTransformUtils)

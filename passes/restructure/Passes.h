@@ -1,0 +1,17 @@
+// The passes that choose how to compute, by rewriting primitives before fusion.
+
+#ifndef FRIT_PASSES_RESTRUCTURE_PASSES_H
+#define FRIT_PASSES_RESTRUCTURE_PASSES_H
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Pass/Pass.h"
+
+namespace frit {
+
+#define GEN_PASS_DECL
+#define GEN_PASS_REGISTRATION
+#include "passes/restructure/Passes.h.inc"
+
+} // namespace frit
+
+#endif // FRIT_PASSES_RESTRUCTURE_PASSES_H
