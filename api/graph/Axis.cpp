@@ -1,4 +1,4 @@
-// The graph's reductions, contractions and scatters.
+// The graph's reductions, contractions, scatters and sorts.
 
 #include "api/graph/Rules.h"
 #include "dialects/common/Verify.h"
@@ -94,11 +94,32 @@ static Nodes addScatter(Request &r) {
   return {r.emit(r.read(x).scatter(axes, indices, r.read(updates), combiner))};
 }
 
+static Nodes addSort(Request &r) {
+  Node x = r.tensor();
+  int64_t axis = r.axis(x.getRank(), -1);
+  bool descending = r.flag("descending");
+  SmallVector<OpFoldResult> first = r.sizes("first");
+  DType type = r.dtype(r.b.getI64Type());
+  if (first.size() > 1)
+    r.refuse() << "expected one 'first', found " << first.size();
+  if (type != r.b.getI32Type() && type != r.b.getI64Type())
+    r.refuse() << "expected positions of i32 or i64, found " << type.getName();
+  if (!r)
+    return {};
+  std::optional<Size> count;
+  if (!first.empty())
+    count = Size(r.b, first.front());
+  auto [values, positions] =
+      builder::sort(r.read(x), axis, descending, count, type);
+  return {r.emit(values), r.emit(positions)};
+}
+
 std::optional<Nodes> addAxis(Request &r) {
   Rule rule = llvm::StringSwitch<Rule>(r.name)
                   .Case("contract", addContract)
                   .Case("matmul", addMatmul)
                   .Case("scatter", addScatter)
+                  .Case("sort", addSort)
                   .Case("mean", addReduce)
                   .Default(findCombiner(r.name) ? addReduce : nullptr);
   return rule ? std::optional(rule(r)) : std::nullopt;

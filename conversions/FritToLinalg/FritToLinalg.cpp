@@ -167,9 +167,14 @@ struct ConvertFritToLinalgPass
 
   void runOnOperation() override {
     getOperation()->walk([&](PrimitiveOpInterface op) {
-      if (!loops && (isa<axis::ScanOp, axis::ScatterOp>(op) ||
+      if (!loops && (isa<axis::ScanOp, axis::ScatterOp, axis::SortOp>(op) ||
                      op->getParentOfType<axis::ScanOp>()))
         return;
+      if (isa<axis::SortOp>(op)) {
+        emitError(op.getLoc(), "'axis.sort' has no form in linalg, tensor and "
+                               "scf: pass loops=false to leave it in place");
+        return signalPassFailure();
+      }
       Exporter exporter(op, asserts);
       TypeSwitch<Operation *>(op)
           .Case<pw::MapOp, pw::IotaOp, view::ReshapeOp, view::ExpandOp,

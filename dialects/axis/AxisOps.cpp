@@ -1,4 +1,4 @@
-// Builders, verifiers and shapes of reduce, contract and scatter.
+// Builders, verifiers and shapes of reduce, contract, scatter and sort.
 
 #include "dialects/axis/AxisOps.h"
 
@@ -30,6 +30,33 @@ static void printBatchAxes(OpAsmPrinter &printer, Operation * /*op*/,
   lhs.print(printer);
   printer << " x ";
   rhs.print(printer);
+}
+
+static ParseResult
+parseFirst(OpAsmParser &parser,
+           std::optional<OpAsmParser::UnresolvedOperand> &operand,
+           IntegerAttr &constant) {
+  if (failed(parser.parseOptionalKeyword("first")))
+    return success();
+  OpAsmParser::UnresolvedOperand value;
+  if (OptionalParseResult parsed = parser.parseOptionalOperand(value);
+      parsed.has_value()) {
+    operand = value;
+    return *parsed;
+  }
+  int64_t count = 0;
+  if (parser.parseInteger(count))
+    return failure();
+  constant = parser.getBuilder().getI64IntegerAttr(count);
+  return success();
+}
+
+static void printFirst(OpAsmPrinter &printer, Operation * /*op*/, Value operand,
+                       IntegerAttr constant) {
+  if (operand)
+    printer << " first " << operand;
+  else if (constant)
+    printer << " first " << constant.getInt();
 }
 
 #include "dialects/axis/AxisDialect.cpp.inc"
@@ -280,4 +307,82 @@ SmallVector<Shape> ScatterOp::inferShapes(SizeContext &sizes) {
       requireSameShape(sizes, (*this)->getOpOperands().drop_front());
   requireIndexable(sizes, dest, updates, getAxes());
   return {dest};
+}
+
+//===----------------------------------------------------------------------===//
+// SortOp
+//===----------------------------------------------------------------------===//
+
+/// A position must fit in an i32.
+constexpr int64_t kLongestSort = std::numeric_limits<int32_t>::max();
+
+static RankedTensorType inferSort(Value input, int64_t axis,
+                                  OpFoldResult count) {
+  SmallVector<int64_t> shape(getStaticShape(input));
+  if (count) {
+    auto constant = dyn_cast<Attribute>(count);
+    shape[axis] =
+        constant ? cast<IntegerAttr>(constant).getInt() : ShapedType::kDynamic;
+  }
+  return getTensorType(input).clone(shape);
+}
+
+void SortOp::build(OpBuilder &builder, OperationState &state, Value input,
+                   int64_t axis, OpFoldResult count, bool descending,
+                   bool isUnsigned, Type positionType) {
+  RankedTensorType type = inferSort(input, axis, count);
+  IntegerAttr constant;
+  if (isa_and_present<Attribute>(count))
+    constant = builder.getI64IntegerAttr(type.getDimSize(axis));
+  build(builder, state, type, type.clone(positionType), input,
+        dyn_cast_if_present<Value>(count), axis, constant, descending,
+        isUnsigned);
+}
+
+OpFoldResult SortOp::getMixedCount() {
+  if (Value count = getCount())
+    return count;
+  return getStaticCountAttr();
+}
+
+LogicalResult SortOp::verify() {
+  RankedTensorType input = getInput().getType();
+  if (failed(verifyAxes(*this, "the axis", getAxis(), input.getRank())))
+    return failure();
+  if (getIsUnsigned() && !input.getElementType().isInteger())
+    return emitOpError() << "expected integers for 'unsigned', found "
+                         << input.getElementType();
+  int64_t extent = input.getDimSize(getAxis());
+  if (extent > kLongestSort)
+    return emitOpError() << "expected an axis of at most " << kLongestSort
+                         << " elements, found " << extent;
+  if (std::optional<int64_t> count = getStaticCount()) {
+    if (getCount())
+      return emitOpError("expected one count, found a constant and a value");
+    int64_t most = ShapedType::isStatic(extent) ? extent : kLongestSort;
+    if (*count < 0 || *count > most)
+      return emitOpError() << "expected a count from 0 to " << most
+                           << ", found " << *count;
+  }
+  RankedTensorType type = inferSort(getInput(), getAxis(), getMixedCount());
+  if (failed(verifyCompatibleType(*this, "the values", getValues().getType(),
+                                  type)))
+    return failure();
+  return verifyCompatibleType(*this, "the positions", getPositions().getType(),
+                              type.clone(getElementTypeOrSelf(getPositions())));
+}
+
+SmallVector<Shape> SortOp::inferShapes(SizeContext &sizes) {
+  Shape shape = sizes.getShape(getInput());
+  IndexAlgebra &algebra = sizes.getAlgebra();
+  IndexExpr &extent = shape[getAxis()];
+  sizes.requireAtMost(extent, algebra.getConstant(kLongestSort),
+                      "the extent of the sorted axis");
+  if (OpFoldResult first = getMixedCount()) {
+    IndexExpr count = sizes.getSize(first);
+    sizes.requireAtMost(algebra.getConstant(0), count, "the count");
+    sizes.requireAtMost(count, extent, "the count, and the sorted axis");
+    extent = count;
+  }
+  return {shape, shape};
 }

@@ -1,5 +1,5 @@
 // Defines the `axis` dialect: the primitives of classes Reduce, Contract,
-// Scan and Scatter.
+// Scan, Scatter and Sort.
 
 #ifndef FRIT_DIALECTS_AXIS_AXISOPS_TD
 #define FRIT_DIALECTS_AXIS_AXISOPS_TD
@@ -233,6 +233,49 @@ def Axis_ScatterOp : Axis_Primitive<"scatter", "Scatter"> {
                    "::llvm::ArrayRef<int64_t>":$axes, "::mlir::Value":$updates,
                    CArg<"std::optional<Combiner>", "std::nullopt">:$combiner)>
   ];
+}
+
+def Axis_SortOp : Axis_Primitive<"sort", "Sort"> {
+  let summary = "A stable sort along one axis, or its first elements: top-k";
+  let description = [{
+    Gives the elements along `axis` in ascending or `descending` order, and the
+    position that each had on that axis. Equal elements keep their order in
+    either direction. -0 equals +0, and all NaNs are equal and greater than any
+    number. Integers are signed unless the op says `unsigned`, and false is less
+    than true. The positions are i32 or i64, and the axis has fewer than 2^31
+    elements.
+
+    With `first`, the results have only that many elements along the axis, which
+    costs less than the whole sort. The count is a constant or an `index`, from 0
+    to the extent.
+
+    ```mlir
+    func.func @top_2(%x: tensor<?x8xf32>) -> (tensor<?x2xf32>, tensor<?x2xi64>) {
+      %values, %positions = axis.sort descending %x axis 1 first 2 : tensor<?x8xf32> -> tensor<?x2xf32>, tensor<?x2xi64>
+      return %values, %positions : tensor<?x2xf32>, tensor<?x2xi64>
+    }
+    ```
+  }];
+  let arguments = (ins Frit_Tensor:$input, Optional<Index>:$count,
+                       Frit_I64:$axis, OptionalAttr<Frit_I64>:$static_count,
+                       UnitAttr:$descending, UnitAttr:$is_unsigned);
+  let results = (outs Frit_Tensor:$values,
+                      Frit_TensorOf<AnyTypeOf<[I32, I64]>>:$positions);
+  let assemblyFormat = [{
+    (`descending` $descending^)? (`unsigned` $is_unsigned^)? $input `axis` $axis
+    `` custom<First>($count, $static_count) attr-dict
+    `:` type($input) `->` type($values) `,` type($positions)
+  }];
+  let builders = [
+    // A null `count` stands for the whole axis.
+    OpBuilder<(ins "::mlir::Value":$input, "int64_t":$axis,
+                   "::mlir::OpFoldResult":$count, "bool":$descending,
+                   "bool":$isUnsigned, "::mlir::Type":$positionType)>
+  ];
+  let extraClassDeclaration = [{
+    /// A constant, an index value, or null for the whole axis.
+    ::mlir::OpFoldResult getMixedCount();
+  }];
 }
 
 #endif // FRIT_DIALECTS_AXIS_AXISOPS_TD

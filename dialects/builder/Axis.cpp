@@ -1,4 +1,4 @@
-// Reductions, contractions, scatters and scans of tensors.
+// Reductions, contractions, scatters, sorts and scans of tensors.
 
 #include "dialects/builder/Tensor.h"
 
@@ -89,6 +89,20 @@ Tensor Tensor::scatter(Axes axes, ValueRange indices, const Tensor &updates,
   Value dest = get();
   return {e, axis::ScatterOp::create(e, dest, indices, axes, updates, combiner),
           getShape(), getDType().isUnsigned};
+}
+
+Sorted sort(const Tensor &x, int64_t axis, bool descending,
+            std::optional<Size> first, DType positionType) {
+  Expansion &e = x.getExpansion();
+  DType type = x.getDType();
+  Value input = x.get();
+  auto op = axis::SortOp::create(
+      e, input, axis, first ? first->get(e) : OpFoldResult(), descending,
+      type.isUnsigned && !type.isFloat(),
+      positionType.type ? positionType.type : e.getI64Type());
+  Sizes shape = withExtent(x.getShape(), axis, first.value_or(x.size(axis)));
+  return {{e, op.getValues(), shape, type.isUnsigned},
+          {e, op.getPositions(), shape}};
 }
 
 Step scan(ArrayRef<Tensor> inputs, int64_t axis, const Tensor &initial,

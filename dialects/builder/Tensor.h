@@ -139,6 +139,17 @@ Tensor contract(const Tensor &a, const Tensor &b, const AxisPairs &batch,
 Tensor contract(const Tensor &a, const Tensor &b, int64_t axis = 0,
                 int64_t batchRank = 0);
 
+struct Sorted {
+  Tensor values;
+  /// Where on the axis each of the values was.
+  Tensor positions;
+};
+
+/// Sorts stably along `axis`, and keeps the `first` elements, or all of them.
+/// The positions are by default i64.
+Sorted sort(const Tensor &x, int64_t axis, bool descending = false,
+            std::optional<Size> first = {}, DType positionType = {});
+
 struct Step {
   Tensor output;
   Tensor state;

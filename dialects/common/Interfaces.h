@@ -9,7 +9,15 @@
 
 namespace frit {
 
-enum class OpClass : uint8_t { Map, View, Reduce, Contract, Scan, Scatter };
+enum class OpClass : uint8_t {
+  Map,
+  View,
+  Reduce,
+  Contract,
+  Scan,
+  Scatter,
+  Sort
+};
 
 /// Knows the sizes of a function's values as expressions.
 class SizeOracle {

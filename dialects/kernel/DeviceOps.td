@@ -3,6 +3,7 @@
 #ifndef FRIT_DIALECTS_KERNEL_DEVICEOPS_TD
 #define FRIT_DIALECTS_KERNEL_DEVICEOPS_TD
 
+include "dialects/common/Combiner.td"
 include "dialects/kernel/KernelBase.td"
 
 def Kernel_Address : AnyTypeOf<[I32, I64], "32- or 64-bit address">;
@@ -124,6 +125,25 @@ def Kernel_WriteOp : Kernel_Op<"write"> {
     $value `,` $buffer `[` $address `:` type($address) `]`
     (`if` $mask^ `:` type($mask))? `align` $align attr-dict `:` type($value)
     `->` type($buffer)
+  }];
+  let hasVerifier = 1;
+}
+
+def Kernel_AtomicOp : Kernel_Op<"atomic",
+    [TypesMatchWith<"value is an element", "buffer", "value",
+     "::llvm::cast<BufferType>($_self).getElementType()">]> {
+  let summary = "Combines an integer with an element in one indivisible step";
+  let description = [{
+    For a GPU. The combiner is `sum`, `max`, `min`, `umax` or `umin`, whose
+    results do not depend on the order of the threads. The op orders no other
+    access. Vulkan has it for i32 alone. PTX: `atom` or `red`.
+  }];
+  let arguments = (ins Combiner:$combiner, AnyTypeOf<[I32, I64]>:$value,
+                       Arg<Kernel_Buffer, "", [MemRead, MemWrite]>:$buffer,
+                       Kernel_Address:$address);
+  let assemblyFormat = [{
+    $combiner $value `,` $buffer `[` $address `:` type($address) `]` attr-dict
+    `:` type($buffer)
   }];
   let hasVerifier = 1;
 }

@@ -137,6 +137,29 @@ def Kernel_ScanOp : Kernel_RangeOp<"scan", (ins), [NoTerminator]> {
   }];
 }
 
+def Kernel_SortOp : Kernel_RangeOp<"sort",
+    (ins UnitAttr:$descending, UnitAttr:$is_unsigned)> {
+  let summary = "Stores the elements of a row in the order of their keys";
+  let description = [{
+    The two ranges are a position and a rank. The body yields a key, which does
+    not depend on the rank. The positions are ordered by their keys, as in
+    `axis.sort`. The stores are made for each rank, with the position that has
+    that rank. The op is the last in the loop over the rows, and holds no loop.
+
+    ```mlir
+    kernel.func @top_2(%x: !kernel.buffer<f32>, %y: !kernel.buffer<f32>) {
+      kernel.parallel (%i < 4) {
+        kernel.sort (%j < 8, %rank < 2) {
+          %0 = kernel.load %x[%i * 8 + %j] : <f32>
+          kernel.store %0, %y[%i * 2 + %rank] : <f32>
+          kernel.yield %0 : f32
+        } {descending}
+      }
+    }
+    ```
+  }];
+}
+
 // An op that evaluates index expressions, written as an affine map in place.
 class Kernel_IndexingOp<string mnemonic, dag own, list<Trait> traits = []>
     : Kernel_Op<mnemonic, traits> {

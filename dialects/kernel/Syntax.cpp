@@ -92,7 +92,9 @@ static ParseResult parseRanges(OpAsmParser &parser, OperationState &state,
 }
 
 template <typename OpTy>
-static void printRanges(OpAsmPrinter &printer, OpTy op) {
+static void
+printRanges(OpAsmPrinter &printer, OpTy op,
+            ArrayRef<StringRef> elided = OpTy::getAttributeNames()) {
   printer << " (";
   llvm::interleaveComma(op.getBody()->getArguments(), printer,
                         [&](BlockArgument range) {
@@ -105,7 +107,7 @@ static void printRanges(OpAsmPrinter &printer, OpTy op) {
   printer.printOptionalArrowTypeList(op->getResultTypes());
   printer << ' ';
   printer.printRegion(op.getRegion(), /*printEntryBlockArgs=*/false);
-  printer.printOptionalAttrDict(op->getAttrs(), OpTy::getAttributeNames());
+  printer.printOptionalAttrDict(op->getAttrs(), elided);
 }
 
 ParseResult ParallelOp::parse(OpAsmParser &parser, OperationState &state) {
@@ -119,6 +121,14 @@ ParseResult ScanOp::parse(OpAsmParser &parser, OperationState &state) {
 }
 
 void ScanOp::print(OpAsmPrinter &printer) { printRanges(printer, *this); }
+
+ParseResult SortOp::parse(OpAsmParser &parser, OperationState &state) {
+  return parseRanges(parser, state, /*hasResult=*/false);
+}
+
+void SortOp::print(OpAsmPrinter &printer) {
+  printRanges(printer, *this, {getMapAttrName()});
+}
 
 ParseResult StateOp::parse(OpAsmParser &parser, OperationState &state) {
   return parseRanges(parser, state, /*hasResult=*/true);

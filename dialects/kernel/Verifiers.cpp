@@ -76,6 +76,17 @@ LogicalResult ScanOp::verify() {
   return verifyRanges(*this);
 }
 
+LogicalResult SortOp::verify() {
+  if (getBody()->getNumArguments() != 2)
+    return emitOpError("needs two ranges, found ")
+           << getBody()->getNumArguments();
+  YieldOp yield = getYield(getBody());
+  if (!yield || yield.getNumOperands() != 1 ||
+      !yield.getOperand(0).getType().isIntOrFloat())
+    return emitOpError("must end by yielding one scalar");
+  return verifyRanges(*this);
+}
+
 LogicalResult StateOp::verify() {
   YieldOp yield = getYield(getBody());
   if (!yield || yield.getNumOperands() != 1 ||
@@ -177,6 +188,14 @@ LogicalResult ReadOp::verify() { return verifyAccess(*this, getType()); }
 
 LogicalResult WriteOp::verify() {
   return verifyAccess(*this, getValue().getType());
+}
+
+LogicalResult AtomicOp::verify() {
+  using enum Combiner;
+  if (!llvm::is_contained({Sum, Max, Min, UMax, UMin}, getCombiner()))
+    return emitOpError("needs sum, max, min, umax or umin, found ")
+           << stringifyCombiner(getCombiner());
+  return success();
 }
 
 LogicalResult MmaOp::verify() {

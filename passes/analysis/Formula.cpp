@@ -184,6 +184,8 @@ std::vector<const Node *> Formula::getNodes() const {
     roots.append(getInputs(store));
   for (const Carry &carry : carries)
     roots.append({carry.state, carry.initial, carry.next});
+  if (order)
+    roots.push_back(order->key);
   return collect(roots);
 }
 
@@ -230,6 +232,8 @@ void Formula::substitute(const DenseMap<IndexExpr, IndexExpr> &replacements) {
       *node = rewritten.at(*node);
     rewriteLoop(carry.ranges);
   }
+  if (order)
+    order->key = rewritten.at(order->key);
 }
 
 Ranges keepRanges(ArrayRef<IndexExpr> index) {

@@ -106,6 +106,14 @@ struct Carry {
   Ranges ranges;
 };
 
+/// The order in which a kernel sorts the positions along its `time`. Its stores
+/// are made once for each `rank`, at the position that has that rank.
+struct Order {
+  const Node *key;
+  IndexExpr rank;
+  bool isDescending, isUnsigned;
+};
+
 class Formula {
 public:
   Formula(IndexAlgebra &algebra, mlir::MLIRContext *context)
@@ -118,6 +126,8 @@ public:
   /// The range along which each row takes steps in order, or null.
   IndexExpr time;
   llvm::SmallVector<Carry, 1> carries;
+  /// Set if the kernel sorts.
+  std::optional<Order> order;
 
   /// The one node that equals `node`.
   const Node *add(Node node);

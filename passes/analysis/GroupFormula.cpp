@@ -5,6 +5,8 @@
 #include "dialects/view/ViewOps.h"
 #include "passes/analysis/NestBuilder.h"
 
+#include "mlir/IR/TypeUtilities.h"
+
 using namespace mlir;
 
 namespace frit {
@@ -92,15 +94,57 @@ static GroupFormula buildInPlace(Operation *op, const GroupSpec &group,
   return {std::move(formula), ""};
 }
 
+/// The other axes are the rows, and the kernel's time is the position on the
+/// sorted one.
+static GroupFormula buildSort(axis::SortOp sort, const GroupSpec &group,
+                              SizeAnalysis &sizes) {
+  IndexAlgebra &algebra = sizes.getAlgebra();
+  auto formula = std::make_unique<Formula>(algebra, sort.getContext());
+  if (sizes.countElements(sort.getValues()) == 0)
+    return {std::move(formula), ""};
+  int64_t along = sort.getAxis();
+  Index index;
+  for (auto [axis, extent] : llvm::enumerate(sizes.getShape(sort.getInput()))) {
+    if (int64_t(axis) == along)
+      index.push_back(formula->time = algebra.makeDistinctRange(extent));
+    else if (index.emplace_back(algebra.makeRange(extent)) != 0)
+      formula->rows.push_back(index.back());
+  }
+  ElementWalk walk(*formula, sizes, group.contains, group.limits);
+  const Node *element = walk.getElement(sort.getInput(), index);
+  if (!element)
+    return {nullptr, walk.getRefusal()};
+  if (!isKnownAhead(element))
+    return {nullptr, "a reduction would lead to a sort"};
+
+  const Node *value = walk.toStorage(element, sort.getLoc());
+  IndexExpr rank =
+      algebra.makeDistinctRange(sizes.getShape(sort.getValues())[along]);
+  formula->order = {value, rank, sort.getDescending(), sort.getIsUnsigned()};
+  index[along] = rank;
+  for (const GroupOutput &output : group.outputs) {
+    const Node *stored =
+        output.value == sort.getValues()
+            ? value
+            : formula->add({.kind = Node::Index,
+                            .type = getElementTypeOrSelf(output.value),
+                            .exprs = {formula->time}});
+    formula->stores.push_back(
+        {stored, output.target, sizes.getAddress(output.target, index), {}});
+  }
+  return {std::move(formula), ""};
+}
+
 static GroupFormula dispatch(const GroupSpec &group, SizeAnalysis &sizes) {
   Operation *last = group.outputs.back().value.getDefiningOp();
   if (last && group.contains(last) &&
-      (isa<axis::ScanOp>(last) || writesInPlace(last))) {
+      (isa<axis::ScanOp, axis::SortOp>(last) || writesInPlace(last))) {
     for (const GroupOutput &output : group.outputs)
       if (output.value.getDefiningOp() != last)
-        return {
-            nullptr,
-            "a scan, or a write in place, must give all of a kernel's results"};
+        return {nullptr, "a scan, a sort or a write in place must give all of "
+                         "a kernel's results"};
+    if (auto sort = dyn_cast<axis::SortOp>(last))
+      return buildSort(sort, group, sizes);
     auto scan = dyn_cast<axis::ScanOp>(last);
     return scan ? buildScanFormula(scan, group, sizes)
                 : buildInPlace(last, group, sizes);

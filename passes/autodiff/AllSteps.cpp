@@ -88,7 +88,7 @@ void AllSteps::findRowLocal(ArrayRef<Operation *> step) {
     bool isAlongRow =
         reduce && getStaticShape(reduce.getInputs()[0]) == shape &&
         llvm::equal(reduce.getAxes(), ArrayRef(std::ssize(shape) - 1));
-    if ((isAlongRow || (!isSum(op) && !isa<ScanOp, ScatterOp>(op))) &&
+    if ((isAlongRow || (!isSum(op) && !isa<ScanOp, ScatterOp, SortOp>(op))) &&
         llvm::all_of(op->getOperands(), isLocal))
       rowLocal.insert_range(op->getResults());
   }

@@ -1,4 +1,4 @@
-// The derivatives of reductions, scatters and contractions.
+// The derivatives of reductions, scatters, sorts and contractions.
 
 #include "passes/autodiff/Rules.h"
 
@@ -151,6 +151,24 @@ static LogicalResult differentiateScatter(Derivatives &d, ScatterOp op) {
 }
 
 //===----------------------------------------------------------------------===//
+// Sorts
+//===----------------------------------------------------------------------===//
+
+/// The values are a gather at the positions, of which no two are equal.
+static LogicalResult differentiateSort(Derivatives &d, SortOp op) {
+  Expansion &e = d.builder;
+  Value input = op.getInput(), values = op.getValues();
+  Value positions = op.getPositions();
+  if (d.mode == Derivatives::Forward) {
+    if (Value tangent = d.get(input))
+      d.add(values, e(tangent).gather(op.getAxis(), positions));
+  } else if (Value g = d.get(values)) {
+    d.add(input, fullLike(e(input), 0).scatter(op.getAxis(), positions, e(g)));
+  }
+  return success();
+}
+
+//===----------------------------------------------------------------------===//
 // Contractions
 //===----------------------------------------------------------------------===//
 
@@ -204,6 +222,7 @@ void registerAxisRules(DialectRegistry &registry) {
   registry.addExtension(+[](MLIRContext *context, AxisDialect *) {
     attach<ReduceOp, differentiateReduce>(*context);
     attach<ScatterOp, differentiateScatter>(*context);
+    attach<SortOp, differentiateSort>(*context);
     attach<ContractOp, differentiateContract>(*context);
   });
 }

@@ -165,6 +165,9 @@ std::string Merger::tryToMerge(Group *other, Group *group, bool asSiblings) {
         isa<axis::ScanOp>(root) || writesInPlace(root))
       return "a scan, or a write in place, takes only the maps and views "
              "before it";
+  if (isa<axis::SortOp>(other->ops.front()) ||
+      isa<axis::SortOp>(group->ops.front()))
+    return "a sort takes only the maps and views before it";
   if (asSiblings && (isViewForLoop(other) || isViewForLoop(group)))
     return "a loop of the host's can read it where it lies";
   if (group->hasChain && !asSiblings &&

@@ -22,7 +22,7 @@ namespace frit {
 
 bool isFusible(Operation *op) {
   return isa<ViewOpInterface, pw::MapOp, pw::IotaOp, axis::ReduceOp,
-             axis::ContractOp, axis::ScatterOp>(op) ||
+             axis::ContractOp, axis::ScatterOp, axis::SortOp>(op) ||
          (isa<axis::ScanOp>(op) && !op->hasAttr(kHostLoopAttr));
 }
 
@@ -158,7 +158,9 @@ bool Partitioner::fits(Operation *op, Group &group, size_t copies) {
   if (raggedPieces[&group] + countRaggedPieces(op) >
       2 * CostModel::getMaxRaggedPieces(costs.getTarget()))
     return false;
-  int64_t limit = costs.getTarget().maxBuffers;
+  // The schedules of these two ops add buffers of their own.
+  int64_t limit = costs.getTarget().maxBuffers -
+                  isa<axis::ScatterOp, axis::SortOp>(group.ops.front());
   if (buffers == limit)
     buffers += mayFault(op) || llvm::any_of(group.ops, mayFault);
   return buffers <= limit &&

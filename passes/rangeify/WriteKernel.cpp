@@ -69,6 +69,8 @@ void KernelArguments::collectScalars(const Formula &formula) {
   collectExtents(formula.rows);
   if (formula.time)
     collectExtents(formula.time);
+  if (formula.order)
+    collectExtents(formula.order->rank);
   for (const Carry &carry : formula.carries)
     collectExtents(carry.ranges);
   for (const Store &store : formula.stores) {
@@ -113,6 +115,7 @@ private:
   OpTy createLoop(ArrayRef<IndexExpr> ranges, Types... resultTypes);
   void writeStores(ArrayRef<Store> stores);
   void writeSteps();
+  void writeSort(const Order &order);
 
   const Formula &formula;
   const KernelArguments &arguments;
@@ -361,13 +364,32 @@ void KernelWriter::writeSteps() {
   scope.pop_back();
 }
 
+void KernelWriter::writeSort(const Order &order) {
+  Ranges ranges = {formula.time, order.rank};
+  auto [map, operands] = apply(getExtents(ranges));
+  auto sort =
+      kernel::SortOp::create(builder, loc, order.isDescending, order.isUnsigned,
+                             map.getValue(), operands);
+  writeLoop(sort, ranges, order.key, [&] {
+    writeStores(formula.stores);
+    kernel::YieldOp::create(builder, loc, values.at(order.key));
+  });
+}
+
 kernel::FuncOp KernelWriter::write() {
   kernel::FuncOp function = createFunction();
   if (!formula.rows.empty())
     for (const Store &store : formula.stores)
       writeNodes(formula.getInputs(store), {});
   writeLoop(createLoop<kernel::ParallelOp>(formula.rows), formula.rows, {},
-            [&] { formula.time ? writeSteps() : writeStores(formula.stores); });
+            [&] {
+              if (formula.order)
+                writeSort(*formula.order);
+              else if (formula.time)
+                writeSteps();
+              else
+                writeStores(formula.stores);
+            });
   return function;
 }
 

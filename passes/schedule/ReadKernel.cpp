@@ -40,6 +40,7 @@ private:
   LogicalResult readLoop(Operation *loop, Level level);
   LogicalResult readElement(Operation *op, Level level);
   LogicalResult readSteps(kernel::ScanOp scan, Level level);
+  LogicalResult readSort(kernel::SortOp sort, Level level);
   LogicalResult readStateAccess(Operation *op, Value buffer, Level level);
 
   Formula &formula;
@@ -169,6 +170,33 @@ LogicalResult KernelReader::readSteps(kernel::ScanOp scan, Level level) {
   return result;
 }
 
+LogicalResult KernelReader::readSort(kernel::SortOp sort, Level level) {
+  if (level != Level::Row || formula.time || !formula.stores.empty() ||
+      !formula.carries.empty() || sort->getNextNode())
+    return sort.emitOpError("must end the loop over the rows, and hold all of "
+                            "its kernel's stores");
+  Block &body = *sort.getBody();
+  SmallVector<IndexExpr, 2> extents = readExpressions(sort);
+  if (!extents[0].getRanges().empty() || !extents[1].getRanges().empty() ||
+      extents[1].getInterval().high < 1 ||
+      (extents[0] - extents[1]).isNegative())
+    return sort.emitOpError("needs extents that depend on no range, and from "
+                            "one rank to as many as there are positions");
+  IndexExpr position = formula.time = algebra.makeDistinctRange(extents[0]);
+  IndexExpr rank = algebra.makeDistinctRange(extents[1]);
+  variables[body.getArgument(0)] = position;
+  variables[body.getArgument(1)] = rank;
+  if (failed(readBlock(body, Level::Store)))
+    return failure();
+  const Node *key = nodes.at(body.back().getOperand(0));
+  formula.order = {key, rank, sort.getDescending(), sort.getIsUnsigned()};
+  if (key->dependsOn(rank) || !formula.getReductions().empty() ||
+      formula.hasTotals())
+    return sort.emitOpError("needs a key that does not depend on the rank, and "
+                            "a kernel with no reduction");
+  return success();
+}
+
 LogicalResult KernelReader::readStateAccess(Operation *op, Value buffer,
                                             Level level) {
   Carry &carry = formula.carries[states.at(buffer)];
@@ -257,7 +285,9 @@ LogicalResult KernelReader::readBlock(Block &block, Level level) {
     auto scan = dyn_cast<kernel::ScanOp>(op);
     bool isLoop = isa<kernel::ParallelOp, kernel::ReduceOp, kernel::ContractOp,
                       kernel::StateOp>(op);
+    auto sort = dyn_cast<kernel::SortOp>(op);
     if (failed(scan     ? readSteps(scan, level)
+               : sort   ? readSort(sort, level)
                : isLoop ? readLoop(&op, level)
                         : readElement(&op, level)))
       return failure();

@@ -197,7 +197,7 @@ MISTAKES = [
     (lambda x, **_: ops.resize(x, sizes=[2]), "expected 'method', found none"),
     (lambda u, **_: ops.average_pool(u, window=[1]), "expected signed integers, found u8"),
     (lambda x, **_: x.to("f8"), "found 'f8'"),
-    (lambda x, **_: x.apply("sort"), "sort: there is no such op"),
+    (lambda x, **_: x.apply("shuffle"), "shuffle: there is no such op"),
     (lambda x, **_: x + frit.Graph().scalar("s", "f32"), "a node of another graph"),
     (lambda x, w, **_: ops.scan(lambda a, s: [a.to("f16")], [x], [w]), "'axis.scan' op"),
     (lambda x, **_: ops.map(lambda a: a.to("f8"), x), "found 'f8'"),

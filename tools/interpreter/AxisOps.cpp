@@ -347,10 +347,58 @@ static LogicalResult evaluate(axis::ScatterOp op, Frame &frame) {
   return success();
 }
 
+//===----------------------------------------------------------------------===//
+// Sort
+//===----------------------------------------------------------------------===//
+
+static bool isLess(Scalar a, Scalar b, ElementType type) {
+  if (type.isFloat())
+    return !std::isnan(a.asReal()) &&
+           (std::isnan(b.asReal()) || a.asReal() < b.asReal());
+  if (type.kind == ElementType::Unsigned || type.width == 1)
+    return type.zeroExtend(a) < type.zeroExtend(b);
+  return a.asInteger() < b.asInteger();
+}
+
+static LogicalResult evaluate(axis::SortOp op, Frame &frame) {
+  const Tensor &input = frame[op.getInput()];
+  int64_t axis = op.getAxis(), extent = input.shape[axis];
+  int64_t count =
+      op.getMixedCount() ? frame.getInteger(op.getMixedCount()) : extent;
+  if (count < 0 || count > extent)
+    return op.emitOpError("expected a count from 0 to ")
+           << extent << ", found " << count;
+  ElementType type =
+      ElementType::of(op.getInput().getType(), op.getIsUnsigned());
+  Shape shape = input.shape, rows = input.shape;
+  shape[axis] = count;
+  rows[axis] = std::min<int64_t>(count, 1);
+  Tensor values(shape), positions(shape);
+  forEachIndex(rows, [&](Index i) {
+    std::vector<std::pair<Scalar, int64_t>> row;
+    for (i[axis] = 0; i[axis] < extent; ++i[axis])
+      row.emplace_back(input.at(i), i[axis]);
+    llvm::sort(row, [&](const auto &a, const auto &b) {
+      bool rises = isLess(a.first, b.first, type);
+      bool falls = isLess(b.first, a.first, type);
+      if (!rises && !falls)
+        return a.second < b.second;
+      return op.getDescending() ? falls : rises;
+    });
+    for (i[axis] = 0; i[axis] < count; ++i[axis]) {
+      values.at(i) = row[i[axis]].first;
+      positions.at(i) = Scalar::integer(row[i[axis]].second);
+    }
+  });
+  return success(
+      succeeded(frame.define(op.getValues(), std::move(values))) &&
+      succeeded(frame.define(op.getPositions(), std::move(positions))));
+}
+
 LogicalResult evaluateAxis(Operation *op, Frame &frame) {
   return llvm::TypeSwitch<Operation *, LogicalResult>(op)
-      .Case<axis::ReduceOp, axis::ContractOp, axis::ScanOp, axis::ScatterOp>(
-          [&](auto known) { return evaluate(known, frame); })
+      .Case<axis::ReduceOp, axis::ContractOp, axis::ScanOp, axis::ScatterOp,
+            axis::SortOp>([&](auto known) { return evaluate(known, frame); })
       .Default(reportUnknown);
 }
 

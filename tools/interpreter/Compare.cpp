@@ -21,7 +21,7 @@ static DenseSet<Value> findComputed(func::FuncOp function) {
   for (Operation &op : function.front()) {
     auto scatter = dyn_cast<axis::ScatterOp>(op);
     bool moves = op.getName().getDialectNamespace() == "view" ||
-                 isa<arith::ConstantOp>(op) ||
+                 isa<arith::ConstantOp, axis::SortOp>(op) ||
                  (scatter && !scatter.getCombiner());
     if (!moves || llvm::any_of(op.getOperands(), [&](Value operand) {
           return ElementType::of(operand.getType()).isFloat() &&

@@ -375,3 +375,19 @@ class Node:
         combiner: str | None = None,
     ) -> Node:
         return self.apply("scatter", updates, axes=axis, indices=indices, combiner=combiner)
+
+    def sort(
+        self, axis: int = -1, *, descending: bool = False, dtype: Any = None
+    ) -> tuple[Node, Node]:
+        """The values in a stable order, and their positions, which are of type `dtype`."""
+        return self._sort(axis=axis, descending=descending, dtype=dtype)
+
+    def topk(
+        self, k: Size, axis: int = -1, *, largest: bool = True, dtype: Any = None
+    ) -> tuple[Node, Node]:
+        """The first `k` elements of a sort, which descends if `largest`."""
+        return self._sort(axis=axis, descending=largest, dtype=dtype, first=k)
+
+    def _sort(self, **options: Any) -> tuple[Node, Node]:
+        values, positions = self.graph.apply("sort", self, **options)
+        return values, positions

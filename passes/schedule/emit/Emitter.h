@@ -103,6 +103,7 @@ public:
   mlir::Value
   addSecondLaunch(IndexExpr partials,
                   std::function<void(Evaluator &, mlir::Value)> secondLaunch);
+  mlir::Value addWorkspace(mlir::Type element, bool written);
   mlir::Value addPartials(bool written);
   IndexExpr addLaunchNumber(IndexExpr launches);
   mlir::Value addKeptWords(IndexExpr words);
@@ -219,7 +220,6 @@ public:
 private:
   bool simplify(Conditions &conditions);
   mlir::Value addArgument(mlir::Type type);
-  mlir::Value addWorkspace(mlir::Type element, bool written);
   int64_t getPieceWidth(const Access &access, IndexExpr lane);
   bool reverseIfBackwards(Access &access, IndexExpr lane);
   mlir::Value reverse(mlir::Value value);
