@@ -1,153 +1,138 @@
-"""Sweeps the simple kernels over awkward shapes and layouts, beside the best of PyTorch's."""
+"""Times ordinary ops of the kinds on which a compiler falls far behind, beside eager PyTorch.
 
-import argparse
-import fnmatch
+A wrong result, a failure, or an op that is left to eager gives exit status 1.
+"""
+
 import functools
 import statistics
 import sys
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
 
 import torch
+import torch.nn.functional as F
+from torch import Tensor
 
-import frit
-from bench import page, programs, timing
-from bench.measure import relative_error, require_vectorised_inductor
-from bench.tracing import trace
+from bench import page
+from bench.ops import driver
+from bench.ops.cases import Arguments as A
+from bench.ops.cases import Case
 
-
-class Kernel(NamedTuple):
-    """One function of a matrix, said twice. Every result is row-major."""
-
-    in_torch: Callable[..., torch.Tensor]
-    in_frit: Callable[..., Any]
-    #: The rank of a second argument, which has the matrix's last axes.
-    other: int = 0
+ROUNDS = 7
+Gradient = functools.partial(Case, gradients=True)
+Dynamic = functools.partial(Case, dynamic=True)
 
 
-KERNELS = {
-    "map": Kernel(lambda x, y: (y * x).contiguous(), lambda x, y: y * x, other=2),
-    "map_row": Kernel(lambda x, row: (x + row).contiguous(), lambda x, row: x + row, other=1),
-    "transpose": Kernel(lambda x: x.T.clone(memory_format=torch.contiguous_format), lambda x: x.mT),
-    "row_sum": Kernel(lambda x: x.sum(1), lambda x: x.sum(1)),
-    "softmax": Kernel(lambda x: x.softmax(1).contiguous(), lambda x: x.softmax(1)),
-    "column_sum": Kernel(lambda x: x.sum(0), lambda x: x.sum(0)),
-}
-#: Row lengths by layout. These matrices have as many rows as make up the sweep's elements.
-LENGTHS = {
-    "plain": [3, 13, 100, 1021, 4096, 50021, 1_000_000],
-    "transposed": [13, 4099],
-    "misaligned": [100, 4096],
-}
-FEW_ROWS = [(2, 1_000_000), (5, 65537), (32, 4099)]
-ELEMENTS = {"cpu": 1 << 22, "cuda": 1 << 26}
-DTYPES = {name: dtype for dtype, name in programs.DTYPES.items() if dtype.is_floating_point}
+def fill_columns(x: Tensor) -> Tensor:
+    y = torch.empty_like(x)
+    for i in range(x.shape[1]):
+        y[:, i] = x[:, i].tanh()
+    return y
 
 
-class Point(NamedTuple):
-    kernel: str
-    rows: int
-    length: int
-    layout: str = "plain"
+STRIDES = dict(
+    inverse_stft=Case(
+        lambda x, w: F.conv_transpose1d(x, w, stride=256),
+        lambda s: A(s.normal(s.k, 1026, 20), s.normal(1026, 1, 1024)),
+    ),
+    transposed_conv=Case(
+        lambda x, w: F.conv_transpose2d(x, w, stride=2, padding=1),
+        lambda s: A(s.narrow(4 * s.k, 128, 16, 16), s.narrow(128, 64, 4, 4)),
+    ),
+    patch_gradient=Gradient(
+        lambda x, w: F.conv2d(x, w, stride=16),
+        lambda s: A(s.narrow(s.k, 3, 224, 224), s.narrow(192, 3, 16, 16)),
+    ),
+    stem_gradient=Gradient(
+        lambda x, w: F.conv2d(x, w, stride=2, padding=3),
+        lambda s: A(s.narrow(2 * s.k, 3, 224, 224), s.narrow(64, 3, 7, 7)),
+    ),
+    conv_gradient=Gradient(
+        lambda x, w: F.conv2d(x, w, padding=1),
+        lambda s: A(s.narrow(4 * s.k, 64, 56, 56), s.narrow(64, 64, 3, 3)),
+    ),
+    average_pool_gradient=Gradient(
+        lambda x: F.avg_pool2d(x, 14), lambda s: A(s.narrow(4 * s.k, 64, 56, 56))
+    ),
+    nearest_gradient=Gradient(
+        lambda x: F.interpolate(x, scale_factor=2), lambda s: A(s.narrow(4 * s.k, 64, 64, 64))
+    ),
+    bilinear_gradient=Gradient(
+        lambda x: F.interpolate(x, scale_factor=2, mode="bilinear"),
+        lambda s: A(s.normal(4 * s.k, 64, 64, 64)),
+    ),
+)
+STENCILS = dict(
+    depthwise_3=Case(
+        lambda x, w: F.conv2d(x, w, padding=1, groups=96),
+        lambda s: A(s.narrow(4 * s.k, 96, 56, 56), s.narrow(96, 1, 3, 3)),
+    ),
+    depthwise_7_last=Case(
+        lambda x, w: F.conv2d(x, w, padding=3, groups=96),
+        lambda s: A(s.narrow(4 * s.k, 96, 56, 56, channels_last=True), s.narrow(96, 1, 7, 7)),
+    ),
+)
+PIECES = dict(
+    cat_200=Case(
+        lambda *xs: torch.cat(xs, 1), lambda s: A(*(s.normal(256 * s.k, 64) for _ in range(200)))
+    ),
+    stack_64=Case(
+        lambda *xs: torch.stack(xs), lambda s: A(*(s.normal(256 * s.k, 256) for _ in range(64)))
+    ),
+    fill_100_columns=Case(fill_columns, lambda s: A(s.normal(64 * s.k, 100, 256))),
+)
+REDUCTIONS = dict(
+    batch_norm_last=Gradient(
+        lambda x: F.batch_norm(x, None, None, training=True).relu(),
+        lambda s: A(s.narrow(8 * s.k, 256, 56, 56, channels_last=True)),
+    ),
+    cumsum=Case(lambda x: x.cumsum(1), lambda s: A(s.normal(256 * s.k, 4096))),
+    dynamic_cumsum=Dynamic(lambda x: x.cumsum(1), lambda s: A(s.normal(2, 2_000_000 * s.k))),
+    dynamic_column_sum=Dynamic(lambda x: x.sum(0), lambda s: A(s.normal(2_000_000 * s.k, 2))),
+    dynamic_attention=Dynamic(
+        lambda q: F.scaled_dot_product_attention(q, q, q, is_causal=True),
+        lambda s: A(s.narrow(2 * s.k, 4, 2048, 64)),
+    ),
+)
+INDICES = dict(
+    edge_sum=Case(
+        lambda x, i, messages: x.index_add(0, i, messages),
+        lambda s: A(
+            s.normal(12_500 * s.k, 64),
+            s.integers(12_500 * s.k, 125_000 * s.k),
+            s.normal(125_000 * s.k, 64),
+        ),
+    ),
+    bias_table_gradient=Gradient(
+        lambda table, i: F.embedding(i, table),
+        lambda s: A(s.normal(32, 8), s.integers(32, 512, 512)),
+    ),
+    top_50=Case(lambda x: x.softmax(-1).topk(50).values, lambda s: A(s.normal(4 * s.k, 128_256))),
+    sort_rows=Case(lambda x: x.sort(-1).values, lambda s: A(s.normal(64 * s.k, 4096))),
+)
+PRODUCTS = dict(
+    odd_width_gradient=Gradient(
+        F.linear, lambda s: A(s.narrow(128 * s.k, 768), s.narrow(50_257, 768))
+    ),
+    f32_product=Case(torch.mm, lambda s: A(s.normal(512 * s.k, 2048), s.normal(2048, 2048))),
+)
 
-    def __str__(self) -> str:
-        return f"{self.kernel}/{self.layout}/{self.rows}x{self.length}"
+
+def list_cases() -> dict[str, Case]:
+    return STRIDES | STENCILS | PIECES | REDUCTIONS | INDICES | PRODUCTS
 
 
-def sweep(elements: int) -> Iterator[Point]:
-    for kernel in KERNELS:
-        for layout, lengths in LENGTHS.items():
-            yield from (Point(kernel, max(elements // n, 1), n, layout) for n in lengths)
-        yield from (Point(kernel, *shape) for shape in FEW_ROWS)
-
-
-def make_arguments(point: Point, device: str, dtype: torch.dtype) -> list[torch.Tensor]:
-    rand = functools.partial(torch.randn, device=device, dtype=dtype)
-    shape = (point.rows, point.length)
-    if point.layout == "transposed":
-        x = rand(shape[::-1]).T
-    elif point.layout == "misaligned":
-        x = rand(point.rows * point.length + 1)[1:].view(shape)
-    else:
-        x = rand(shape)
-    rank = KERNELS[point.kernel].other
-    return [x, rand(shape[-rank:])] if rank else [x]
-
-
-def measure(point: Point, device: str, dtype: torch.dtype, inductor: bool) -> float:
-    """Checks the point, prints its row, and returns Frit's time over the best peer's."""
-    kernel, args = KERNELS[point.kernel], make_arguments(point, device, dtype)
-    module = frit.compile(trace(kernel.in_frit, *map(programs.describe, args)), device)
-    contenders: dict[str, Callable[..., Any]] = {"frit": module["main"], "eager": kernel.in_torch}
-    if inductor:
-        torch.compiler.reset()
-        contenders["inductor"] = torch.compile(kernel.in_torch, dynamic=False)
-
-    result, reference = module(*args), kernel.in_torch(*(x.double() for x in args))
-    tolerance = max(3 * torch.finfo(dtype).eps, 1e-5)
-    if result.shape != reference.shape or not relative_error(result, reference) <= tolerance:
-        sys.exit(f"{point}: the result is wrong")
-    del result, reference
-
-    calls = {who: functools.partial(fn, *args) for who, fn in contenders.items()}
-    for call in calls.values():
-        call()
-    times = timing.race(
-        {who: timing.on_device(call, device) for who, call in calls.items()}, device
-    )
-    ratio = times["frit"] / min(time for who, time in times.items() if who != "frit")
-    columns = "".join(f"{time * 1e6:10.1f}" for time in times.values())
-    schedules = " ".join(each.schedule for each in module.kernels)
-    print(f"{point!s:<36}{columns}{ratio:8.2f}  {schedules}", flush=True)
-    return ratio
-
-
-def parse_shard(text: str) -> slice:
-    index, count = map(int, text.split("/"))
-    if not 0 <= index < count:
-        raise ValueError(text)
-    return slice(index, None, count)
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(prog="python -m bench.cliffs", description=__doc__)
-    add = parser.add_argument
-    add("patterns", nargs="*", help="parts of the points' names, such as softmax or '/plain/*x3'")
-    add("--target", choices=ELEMENTS, default="cpu")
-    add("--dtype", choices=DTYPES, help="default: f32, but bf16 on CUDA")
-    add("--elements", type=int, help="in a matrix of many rows")
-    add("--inductor", action=argparse.BooleanOptionalAction, default=True, help="time it too")
-    add("--shard", type=parse_shard, default="0/1", metavar="I/N", help="every Nth point, from I")
-    add("--warm", action="store_true", help="only fill Inductor's cache; shards may do so at once")
-    options = parser.parse_args()
-
-    device = options.target
-    dtype = DTYPES[options.dtype or ("bf16" if device == "cuda" else "f32")]
-    points = [
-        point
-        for point in sweep(options.elements or ELEMENTS[device])
-        if any(fnmatch.fnmatch(str(point), f"*{each}*") for each in options.patterns or [""])
-    ][options.shard]
-    if not points:
-        parser.error("no point matches")
-    if options.inductor and device == "cpu":
-        require_vectorised_inductor()
-    if options.warm:
-        for point in points:
-            torch.compiler.reset()
-            compiled = torch.compile(KERNELS[point.kernel].in_torch, dynamic=False)
-            compiled(*make_arguments(point, device, dtype))
-        return
-
-    timing.keep_freed_memory()
-    torch.manual_seed(0)
-    names = ["frit", "eager", "inductor"][: 2 + options.inductor]
-    print(f"{'point (µs)':<36}{''.join(f'{name:>10}' for name in names)}{'/best':>8}")
-    ratios = {point: measure(point, device, dtype, options.inductor) for point in points}
-    print(f"the worst is {max(ratios, key=ratios.__getitem__)}")
-    summary = [len(ratios), statistics.geometric_mean(ratios.values()), max(ratios.values())]
-    page.print_table(["Points", "Time over the best peer's, geometric mean", "Most"], [summary])
+def main() -> int:
+    outcomes = driver.run(driver.make_parser("./dev bench cliffs", __doc__), list_cases, ROUNDS)
+    driver.print_untimed(outcomes)
+    timed = {name: each for name, each in outcomes.items() if each.kind == "timed"}
+    rows: list[list[page.Cell]] = [
+        [f"`{name}`", each.eager * 1e6, each.frit * 1e6, each.ratio] for name, each in timed.items()
+    ]
+    if timed:
+        mean = statistics.geometric_mean(each.ratio for each in timed.values())
+        rows.append([f"Geometric mean of {len(timed)}", None, None, mean])
+        page.print_table(["Case (µs)", "Eager", "Frit", "Time over eager's"], rows)
+    return int(len(timed) < len(outcomes))
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

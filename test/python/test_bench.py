@@ -1,6 +1,7 @@
 """The benchmark's programs compute their workloads, and its driver refuses wrong results."""
 
 import json
+import re
 import subprocess
 import sys
 
@@ -8,8 +9,11 @@ import pytest
 import torch
 
 import frit
-from bench import cliffs, compiling, page, scaling
+from bench import cliffs, compiling, page, scaling, shapes
 from bench.measure import Mismatch, Problem, Setting
+from bench.ops import operators
+from bench.ops.cases import Arguments, Case, Inputs
+from bench.ops.trial import Trial
 from bench.programs import PROGRAMS
 from harness import ROOT, check, run
 
@@ -69,10 +73,10 @@ def test_every_table_of_the_page_has_a_command():
 
 
 def test_the_sweep_checks_every_kernel_in_every_layout():
-    command = ["-m", "bench.cliffs", "x13", "misaligned/*x100", "--elements=999", "--no-inductor"]
+    command = ["-m", "bench.shapes", "x13", "misaligned/*x100", "--elements=999", "--no-inductor"]
     output = subprocess.check_output([sys.executable, *command], cwd=ROOT, text=True)
-    for kernel in cliffs.KERNELS:
-        assert all(f"\n{kernel}/{layout}/" in output for layout in cliffs.LENGTHS)
+    for kernel in shapes.KERNELS:
+        assert all(f"\n{kernel}/{layout}/" in output for layout in shapes.LENGTHS)
 
 
 @pytest.mark.parametrize("spec", ["cpu", "cuda:sm_90a"])
@@ -95,3 +99,38 @@ def test_more_layers_share_their_kernels_and_their_workspace(spec):
 def test_the_graphs_that_grow_are_right(name):
     text = scaling.GRAPHS[name](40)
     check(text, "cpu")
+
+
+def test_every_operator_that_compiles_is_timed_unless_it_computes_nothing():
+    text = (ROOT / "docs/pytorch_ops.md").read_text(encoding="utf-8")
+    listed = text[text.index("## Passes in float32") : text.index("## Lacking in float32")]
+    compiled, cases = set(re.findall(r"`(.+?)`", listed)), operators.list_cases()
+    assert len(compiled & cases.keys()) > 400
+    assert compiled - cases.keys() - set(operators.IDLE) == set()
+    assert operators.ARGUMENTS.keys() <= cases.keys()
+
+
+def test_the_operators_in_eager_are_named_and_not_counted():
+    command = [sys.executable, "-m", "bench.ops", "hardtanh", "special.airy_ai", "--jobs=1"]
+    output = subprocess.check_output(command, cwd=ROOT, text=True)
+    assert re.search(r"^nn.functional.hardtanh backward [ \d.]+ map, map$", output, re.M)
+    assert "Left to eager, as Frit lacks an op (1): special.airy_ai\n" in output
+    assert "| Geometric mean of 1 operators |" in output
+
+
+@pytest.mark.parametrize("gradients", [False, True])
+def test_an_operator_with_a_wrong_result_is_not_timed(gradients):
+    def function(x):
+        # With a backward pass, only the gradient differs from eager's.
+        error = x - x.detach() if gradients else x
+        return x.sin() + error * (0.01 if torch.compiler.is_compiling() else 0)
+
+    case = Case(function, lambda inputs: Arguments(inputs.normal(99)), gradients)
+    outcome = Trial(case, Inputs("cpu", 1, torch.float32, torch.float32)).check()
+    assert outcome.kind == "wrong" and outcome.why.startswith("the relative error is 0.01")
+
+
+def test_the_cliffs_have_arguments_that_suit_them():
+    inputs = Inputs("meta", 1, torch.float32, torch.float32)
+    for case in cliffs.list_cases().values():
+        assert case.function(*case.make(inputs).positional).numel() > 1

@@ -1,0 +1,1 @@
+"""Times single operators through `torch.compile`, beside eager PyTorch."""
