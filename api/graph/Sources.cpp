@@ -1,6 +1,7 @@
 // The graph's signature, constants and sizes.
 
 #include "api/graph/Rules.h"
+#include "dialects/common/SizeHints.h"
 #include "dialects/common/Verify.h"
 #include "dialects/kernel/Signature.h"
 
@@ -29,6 +30,14 @@ static NamedAttrList readName(Request &r) {
   return attributes;
 }
 
+/// Replaces those of the attributes of SizeHints.h that are given.
+static void readHints(Request &r, NamedAttrList &attributes) {
+  for (StringRef name : {kHintsAttr, kStrideHintsAttr, kFixedAxesAttr})
+    if (SmallVector<int64_t> numbers = readExtents(r, name.split('.').second);
+        !numbers.empty())
+      attributes.set(name, r.b.getDenseI64ArrayAttr(numbers));
+}
+
 /// Replaces what `attributes` say of the memory of a tensor of type `type`.
 /// `Graph::print` verifies them.
 static void readLayout(Request &r, RankedTensorType type,
@@ -43,8 +52,8 @@ static void readLayout(Request &r, RankedTensorType type,
       "align",
       isAnyView ? llvm::divideCeil(type.getElementTypeBitWidth(), 8) : 0);
 
-  for (StringRef name :
-       {Signature::kLayout, Signature::kAlign, Signature::kDonated})
+  for (StringRef name : {Signature::kLayout, Signature::kAlign,
+                         Signature::kDonated, kStrideHintsAttr})
     attributes.erase(name);
   if (!strides.empty())
     attributes.set(Signature::kLayout,
@@ -87,27 +96,44 @@ static Nodes addInput(Request &r) {
       return {};
     auto tensor = RankedTensorType::get(shape, type);
     readLayout(r, tensor, attributes);
-    if (SmallVector<int64_t> hints = readExtents(r, "hints"); !hints.empty())
-      attributes.set("frit.hints", r.b.getDenseI64ArrayAttr(hints));
     type = tensor;
   }
+  readHints(r, attributes);
   r.finish();
   return r ? Nodes{r.addArgument(type, dtype.isUnsigned, attributes)} : Nodes();
 }
 
-static Nodes addLayout(Request &r) {
-  Node x = r.tensor();
-  auto input = dyn_cast<BlockArgument>(x.value);
+/// Lets `change` rewrite the attributes of the input `x`.
+static Nodes redeclare(Request &r, Node x,
+                       function_ref<void(NamedAttrList &)> change) {
+  auto input = dyn_cast_if_present<BlockArgument>(x.value);
   if (!input || input.getOwner() != &r.getFunction().front()) {
     r.refuse() << "expected an input of the graph, found another node";
     return {};
   }
   NamedAttrList attributes(r.getInputAttributes(input));
-  readLayout(r, getTensorType(input), attributes);
+  change(attributes);
   r.finish();
   if (r)
     r.getInputAttributes(input) = attributes.getDictionary(r.b.getContext());
   return {};
+}
+
+static Nodes addLayout(Request &r) {
+  Node x = r.tensor();
+  return redeclare(r, x, [&](NamedAttrList &attributes) {
+    readLayout(r, getTensorType(x.value), attributes);
+  });
+}
+
+static Nodes addHints(Request &r) {
+  const FritOperand *x = r.take();
+  return redeclare(
+      r, x ? r.getNode(*x) : Node(), [&](NamedAttrList &attributes) {
+        for (StringRef name : {kHintsAttr, kStrideHintsAttr, kFixedAxesAttr})
+          attributes.erase(name);
+        readHints(r, attributes);
+      });
 }
 
 static Nodes addOutput(Request &r) {
@@ -204,6 +230,7 @@ std::optional<Nodes> addSource(Request &r) {
   Rule rule = llvm::StringSwitch<Rule>(r.name)
                   .Case("input", addInput)
                   .Case("layout", addLayout)
+                  .Case("hints", addHints)
                   .Case("output", addOutput)
                   .Case("function", addFunctionName)
                   .Case("constant", addConstant)

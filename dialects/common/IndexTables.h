@@ -44,6 +44,8 @@ struct IndexAlgebra::Tables {
   llvm::DenseMap<std::pair<IndexExpr, IndexExpr>, IndexExpr> products;
   /// What `a / b` and `a % b` have simplified to.
   llvm::DenseMap<Operation, IndexExpr> divisions;
+  /// The likely value of each symbol that has one.
+  llvm::DenseMap<const Atom *, int64_t> hints;
   /// Whether `recombine` is at work, and so must not be entered again.
   bool recombining = false;
   bool overflowed = false;

@@ -3,6 +3,7 @@
 #include "dialects/kernel/Signature.h"
 
 #include "dialects/common/Scalars.h"
+#include "dialects/common/SizeHints.h"
 #include "dialects/common/Verify.h"
 #include "dialects/kernel/KernelOps.h"
 
@@ -63,15 +64,44 @@ static LogicalResult readLayout(Attribute value, bool isResult,
   return success();
 }
 
-/// Whether `value` holds one size for each run-time extent of `type`.
-static bool areHintsFor(Attribute value, Type type) {
-  auto tensor = dyn_cast<RankedTensorType>(type);
+/// Whether `value` holds `count` sizes.
+static bool areHints(Attribute value, int64_t count) {
   auto hints = dyn_cast<DenseI64ArrayAttr>(value);
-  return tensor && hints &&
-         std::cmp_equal(hints.size(), tensor.getNumDynamicDims()) &&
+  return hints && hints.size() == count &&
          llvm::all_of(hints.asArrayRef(), [](int64_t hint) {
            return hint >= 0 && hint <= kMaxStaticSize;
          });
+}
+
+/// Checks the attributes of SizeHints.h, once the layout has been read.
+static LogicalResult checkHints(DictionaryAttr attributes, bool isResult,
+                                const Parameter &parameter,
+                                ErrorEmitter error) {
+  auto tensor = dyn_cast<RankedTensorType>(parameter.type);
+  Attribute hints = attributes.get(kHintsAttr);
+  if (hints && (isResult || isa<FloatType>(parameter.type) ||
+                !areHints(hints, tensor ? tensor.getNumDynamicDims() : 1)))
+    return error() << "needs to be a tensor argument, with a likely size from "
+                      "0 to 2^48 for each run-time extent in 'frit.hints', or "
+                      "an integer with one, found "
+                   << hints << " for " << parameter.type;
+  if (Attribute strides = attributes.get(kStrideHintsAttr);
+      strides &&
+      !areHints(strides, llvm::count(parameter.strides, ShapedType::kDynamic)))
+    return error() << "needs a likely value from 0 to 2^48 for each run-time "
+                      "stride in 'frit.stride_hints', found "
+                   << strides;
+  Attribute fixed = attributes.get(kFixedAxesAttr);
+  auto axes = dyn_cast_if_present<DenseI64ArrayAttr>(fixed);
+  auto isHinted = [&](int64_t axis) {
+    return hints && tensor && axis >= 0 && axis < tensor.getRank() &&
+           tensor.isDynamicDim(axis);
+  };
+  if (fixed && (!axes || !llvm::all_of(axes.asArrayRef(), isHinted)))
+    return error() << "needs axes of run-time extent, with hints, in "
+                      "'frit.fixed_axes', found "
+                   << fixed << " for " << parameter.type;
+  return success();
 }
 
 static LogicalResult readAttribute(NamedAttribute attribute, bool isResult,
@@ -108,17 +138,12 @@ static LogicalResult readAttribute(NamedAttribute attribute, bool isResult,
       return error() << "cannot be donated: 'frit.donated' marks a tensor "
                         "argument, and takes no value";
     parameter.donated = true;
-  } else if (name == "frit.hints") {
-    if (isResult || !areHintsFor(value, parameter.type))
-      return error()
-             << "needs to be a tensor argument, with a likely size from "
-                "0 to 2^48 for each run-time extent in 'frit.hints', "
-                "found "
-             << value << " for " << parameter.type;
-  } else if (name.starts_with("frit.")) {
+  } else if (name.starts_with("frit.") && name != kHintsAttr &&
+             name != kStrideHintsAttr && name != kFixedAxesAttr) {
     return error() << "has the unknown attribute '" << name
                    << "': expected frit.name, frit.layout, frit.align, "
-                      "frit.unsigned or frit.donated";
+                      "frit.unsigned, frit.donated, frit.hints, "
+                      "frit.stride_hints or frit.fixed_axes";
   }
   return success();
 }
@@ -141,11 +166,14 @@ static LogicalResult readParameters(FunctionOpInterface function,
     parameter.name = (isResult ? "result" : "arg") + std::to_string(position);
     if (failed(checkType(parameter.type, isResult, error)))
       return failure();
-    if (attributes && position < attributes.size())
-      for (NamedAttribute attribute :
-           cast<DictionaryAttr>(attributes[position]))
+    if (attributes && position < attributes.size()) {
+      auto own = cast<DictionaryAttr>(attributes[position]);
+      for (NamedAttribute attribute : own)
         if (failed(readAttribute(attribute, isResult, parameter, error)))
           return failure();
+      if (failed(checkHints(own, isResult, parameter, error)))
+        return failure();
+    }
     if (!names.insert(parameter.name).second)
       return error() << "has the name '" << parameter.name
                      << "', which an earlier one has too";

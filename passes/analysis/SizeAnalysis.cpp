@@ -3,6 +3,7 @@
 #include "passes/analysis/SizeAnalysis.h"
 
 #include "dialects/axis/AxisOps.h"
+#include "dialects/common/SizeHints.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -44,9 +45,49 @@ InFlightDiagnostic SizeAnalysis::refuse() {
 // Symbols
 //===----------------------------------------------------------------------===//
 
+/// The numbers in the attribute `name` of `value`, if that is an argument of a
+/// function.
+static ArrayRef<int64_t> readNumbers(Value value, StringRef name) {
+  auto argument = dyn_cast_if_present<BlockArgument>(value);
+  auto function =
+      argument ? dyn_cast<func::FuncOp>(argument.getOwner()->getParentOp())
+               : nullptr;
+  auto numbers = function ? function.getArgAttrOfType<DenseI64ArrayAttr>(
+                                argument.getArgNumber(), name)
+                          : nullptr;
+  return numbers ? numbers.asArrayRef() : ArrayRef<int64_t>();
+}
+
+static std::optional<int64_t> findHint(const SizeAnalysis::Source &source,
+                                       const Signature &signature) {
+  using enum SizeAnalysis::Source::Kind;
+  ArrayRef<int64_t> hints = readNumbers(
+      source.value, source.kind == Stride ? kStrideHintsAttr : kHintsAttr);
+  if (hints.empty())
+    return std::nullopt;
+  if (source.kind == Scalar)
+    return hints.front();
+  const Parameter &parameter =
+      signature.arguments[cast<BlockArgument>(source.value).getArgNumber()];
+  ArrayRef<int64_t> all = source.kind == Stride
+                              ? ArrayRef(parameter.strides)
+                              : cast<ShapedType>(parameter.type).getShape();
+  return hints[llvm::count(all.take_front(source.axis), ShapedType::kDynamic)];
+}
+
+/// Gives `symbol` the likely value of `equal`, unless it has its own.
+static void shareHint(IndexExpr symbol, IndexExpr equal) {
+  const Atom *atom = symbol.getAtom();
+  if (atom && atom->kind == Atom::Symbol && !getLikelyValue(symbol))
+    if (std::optional<int64_t> likely = getLikelyValue(equal))
+      setHint(symbol, *likely);
+}
+
 IndexExpr SizeAnalysis::makeSymbol(Source source, bool isSigned) {
   IndexExpr symbol = isSigned ? algebra.makeSymbol({}) : algebra.makeSymbol();
   sources[symbol] = source;
+  if (std::optional<int64_t> hint = findHint(source, signature))
+    setHint(symbol, *hint);
   return symbol;
 }
 
@@ -58,6 +99,7 @@ IndexExpr SizeAnalysis::abbreviate(IndexExpr extent) {
   if (!symbol) {
     symbol = algebra.makeSymbol(extent.getInterval());
     sources[symbol] = {Source::Sum, {}, 0, extent};
+    shareHint(symbol, extent);
   }
   return symbol;
 }
@@ -117,6 +159,8 @@ void SizeAnalysis::requireEqual(IndexExpr a, IndexExpr b, const Twine &what) {
     return;
   }
   requirements.push_back({a, b, /*equal=*/true, current, what.str()});
+  shareHint(a, b);
+  shareHint(b, a);
   if (b.getAge() < a.getAge())
     std::swap(a, b);
   if (!tryToBind(b, a))
@@ -153,6 +197,11 @@ void SizeAnalysis::visitArguments(func::FuncOp function) {
       sizes[argument] = makeSymbol({Source::Scalar, argument}, true);
     if (!parameter.strides.empty())
       strides[argument] = makeStrides(argument, parameter.strides);
+    for (int64_t axis : readNumbers(argument, kFixedAxesAttr)) {
+      IndexExpr extent = shapes[argument][axis];
+      requireEqual(extent, algebra.getConstant(*getLikelyValue(extent)),
+                   "a fixed extent and its hint");
+    }
   }
   for (auto [result, parameter] : llvm::zip_equal(
            function.front().getTerminator()->getOperands(), signature.results))
@@ -391,6 +440,9 @@ std::string SizeAnalysis::describe(IndexExpr expr) const {
 }
 
 double estimate(IndexExpr expr) {
+  if (std::optional<int64_t> likely = getLikelyValue(expr))
+    return double(*likely);
+  // A size without a hint is taken to be this.
   constexpr double kTypicalSize = 512;
   llvm::SmallDenseMap<const Atom *, double, 8> atoms;
   auto evaluate = [&](IndexExpr part) {
@@ -404,7 +456,9 @@ double estimate(IndexExpr expr) {
     return sum;
   };
   expr.walk([&](const Atom *atom) {
-    if (atom->kind == Atom::Quotient)
+    if (std::optional<int64_t> likely = getLikelyValue(atom->expr))
+      atoms[atom] = double(*likely);
+    else if (atom->kind == Atom::Quotient)
       atoms[atom] = evaluate(atom->lhs) / std::max(evaluate(atom->rhs), 1.0);
     else if (atom->kind == Atom::Minimum)
       atoms[atom] = std::min(evaluate(atom->lhs), evaluate(atom->rhs));

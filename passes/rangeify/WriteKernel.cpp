@@ -2,6 +2,8 @@
 
 #include "passes/rangeify/WriteKernel.h"
 
+#include "dialects/common/SizeHints.h"
+
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/IR/TypeUtilities.h"
 
@@ -152,10 +154,14 @@ kernel::FuncOp KernelWriter::createFunction() {
     parameters[scalar] = body->addArgument(scalar.getType(), loc);
 
   function.setType(builder.getFunctionType(body->getArgumentTypes(), {}));
-  for (IndexExpr size : arguments.sizes)
+  for (IndexExpr size : arguments.sizes) {
+    unsigned position = cast<BlockArgument>(variables[size]).getArgNumber();
     if (size.isNonNegative())
-      function.setArgAttr(cast<BlockArgument>(variables[size]).getArgNumber(),
-                          kernel::kSizeAttr, builder.getUnitAttr());
+      function.setArgAttr(position, kernel::kSizeAttr, builder.getUnitAttr());
+    if (std::optional<int64_t> likely = getLikelyValue(size))
+      function.setArgAttr(position, kKernelHintAttr,
+                          builder.getI64IntegerAttr(*likely));
+  }
   return function;
 }
 

@@ -2,6 +2,8 @@
 
 #include "passes/schedule/ReadKernel.h"
 
+#include "dialects/common/SizeHints.h"
+
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 
@@ -297,8 +299,12 @@ LogicalResult KernelReader::readBlock(Block &block, Level level) {
 
 LogicalResult KernelReader::read(kernel::FuncOp kernel,
                                  ArrayRef<SizeArgument> sizes) {
-  for (const SizeArgument &size : sizes)
-    variables[kernel.getArgument(size.position)] = size.symbol * size.multiple;
+  for (auto [position, symbol, multiple] : sizes) {
+    variables[kernel.getArgument(position)] = symbol * multiple;
+    auto hint = kernel.getArgAttrOfType<IntegerAttr>(position, kKernelHintAttr);
+    if (hint && hint.getType().isSignlessInteger(64))
+      setHint(symbol, llvm::divideCeilSigned(hint.getInt(), multiple));
+  }
   for (Value argument : kernel.getArguments())
     if (argument.getType().isIntOrFloat())
       nodes[argument] = formula.add({.kind = Node::Argument,

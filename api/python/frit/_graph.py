@@ -170,6 +170,20 @@ class Graph:
         """Declares anew how the input `x` lies in memory, for the next `source` or `compile`."""
         self.apply("layout", x, donated=donated, strides=_mark_dynamic(strides), align=align)
 
+    def set_hints(
+        self,
+        x: Node,
+        hints: Sequence[int] = (),
+        *,
+        strides: Sequence[int] = (),
+        fixed_axes: Sequence[int] = (),
+    ) -> None:
+        """Declares anew the likely values of the run-time extents and strides of the input `x`.
+
+        An integer scalar takes one hint. A call must give `fixed_axes` exactly their hints.
+        """
+        self.apply("hints", x, hints=hints, stride_hints=strides, fixed_axes=fixed_axes)
+
     def output(
         self,
         x: Node,

@@ -159,3 +159,17 @@ func.func @f(%x: tensor<4xf32> {frit.aligned = 4}) {
 func.func @f(%x: tensor<1073741824x1073741824xf32>) {
   return
 }
+
+// -----
+
+// expected-error @below {{argument 0 of @f needs a likely value from 0 to 2^48 for each run-time stride in 'frit.stride_hints', found array<i64: 4>}}
+func.func @f(%x: tensor<4xf32> {frit.stride_hints = array<i64: 4>}) {
+  return
+}
+
+// -----
+
+// expected-error @below {{argument 0 of @f needs axes of run-time extent, with hints, in 'frit.fixed_axes', found array<i64: 0> for 'tensor<?xf32>'}}
+func.func @f(%x: tensor<?xf32> {frit.fixed_axes = array<i64: 0>}) {
+  return
+}
