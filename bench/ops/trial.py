@@ -23,6 +23,8 @@ ENTRY_SECONDS = {"cpu": 0.0, "cuda": 40e-6}
 SAMPLE_SECONDS, MOST_CALLS = 0.004, 10
 #: No round starts after the first of these times, or after the second if there were three.
 MOST_SECONDS, ENOUGH_SECONDS = 1.0, 0.2
+#: A repeated call is recorded as a CUDA graph at its eighth time, which no sample is to include.
+WARM_CALLS = 10
 #: The random results that have their distributions compared.
 DRAWS = 1 << 20
 
@@ -153,6 +155,8 @@ class Trial:
         calls = [lambda: step(self._case.function), lambda: step(self._compiled)]
         firsts = [timing.wall_seconds(call, device) for call in calls]
         # A first call waits for the allocator. It serves only where a second would be too slow.
+        if device == "cuda" and sum(firsts) < ENOUGH_SECONDS / WARM_CALLS:
+            timing.wall_seconds(calls[1], device, WARM_CALLS)
         samples: list[list[float]] = [[], []]
         start = time.perf_counter() - sum(firsts)
         for done in range(rounds):

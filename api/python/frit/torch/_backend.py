@@ -13,6 +13,7 @@ from frit._errors import ArgumentError
 from frit.torch._attention import capturing_attention, keep_attention_strides
 from frit.torch._corrections import correcting_rules
 from frit.torch._decompositions import get_decompositions
+from frit.torch._direct import Pass, Passes, call_directly
 from frit.torch._effects import compile_between_effects
 from frit.torch._higher_derivatives import (
     refusing_double_backward,
@@ -38,31 +39,46 @@ def _box(host: Callable[..., Any]) -> Any:
     return run
 
 
-def _compile_forward(module: fx.GraphModule, _: Sequence[Any], options: Options) -> Any:
+def _compile_forward(module: fx.GraphModule, _: Any, options: Options, passes: Passes) -> Any:
     # Frit overwrites no saved tensor. Told otherwise, PyTorch refuses `retain_graph=True`.
     context = TracingContext.try_get()
     if context and context.fw_metadata and context.fw_metadata.bw_donated_idxs:
         context.fw_metadata.bw_donated_idxs.clear()
     host = partition(module, options)
     compile_programs(host)
-    return _box(host.forward)
+    passes.metadata = context.fw_metadata if context else None
+    passes.forward = Pass(module.graph, _box(host.forward))
+    return passes.forward.run
 
 
-def _compile_backward(module: fx.GraphModule, _: Sequence[Any], options: Options) -> Any:
+def _compile_backward(module: fx.GraphModule, _: Any, options: Options, passes: Passes) -> Any:
     host = partition(module, options)
     # Otherwise the programs wait for a backward pass, which may never come.
     if torch._functorch.config.force_non_lazy_backward_lowering:
         compile_programs(host)
-    return refusing_double_backward(module, _box(host.forward))
+    backward = Pass(module.graph, refusing_double_backward(module, _box(host.forward)))
+
+    def run(arguments: list[Any]) -> Any:
+        passes.backward = backward
+        return backward.run(arguments)
+
+    run._boxed_call = True  # type: ignore[attr-defined]
+    return run
 
 
 def _compile_stretch(module: fx.GraphModule, inputs: Sequence[Any], options: Options) -> Any:
     needs_gradient = any(torch.is_tensor(x) and x.requires_grad for x in inputs)
+    passes = Passes()
+
+    def split(*given: Any, **named: Any) -> Any:
+        passes.has_backward = True
+        return split_passes(*given, examples=inputs, **named)
+
     trace = aot_autograd(
-        fw_compiler=functools.partial(_compile_forward, options=options),
-        bw_compiler=functools.partial(_compile_backward, options=options),
+        fw_compiler=functools.partial(_compile_forward, options=options, passes=passes),
+        bw_compiler=functools.partial(_compile_backward, options=options, passes=passes),
         decompositions=get_decompositions(torch.is_grad_enabled() and needs_gradient),
-        partition_fn=functools.partial(split_passes, examples=inputs),
+        partition_fn=split,
         keep_inference_input_mutations=True,
     )
     # Dynamo can suppress only the errors that this call raises, so the backward pass cannot wait.
@@ -75,7 +91,7 @@ def _compile_stretch(module: fx.GraphModule, inputs: Sequence[Any], options: Opt
         correcting_rules(),
         tracing_tangents(module),
     ):
-        return keep_storage(module, trace(module, inputs), options)
+        return keep_storage(module, call_directly(module, trace(module, inputs), passes), options)
 
 
 def backend(

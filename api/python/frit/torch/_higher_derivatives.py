@@ -18,7 +18,7 @@ from frit.torch._graphs import walk
 from frit.torch._importer import get_tensors
 from frit.torch._options import Options
 
-_NO_DOUBLE_BACKWARD = (
+NO_DOUBLE_BACKWARD = (
     "torch.compile does not support double backward through a compiled graph;"
     " take the first derivative inside the compiled function, as with torch.func.grad"
 )
@@ -79,5 +79,5 @@ def refusing_double_backward(
 def _refuse_backward(gradient: Any) -> Any:
     if not (torch.is_tensor(gradient) and (gradient.is_floating_point() or gradient.is_complex())):
         return gradient
-    refuse = torch._C._functions.DelayedError(_NO_DOUBLE_BACKWARD, 1)
+    refuse = torch._C._functions.DelayedError(NO_DOUBLE_BACKWARD, 1)
     return refuse(gradient.detach().requires_grad_())
