@@ -4,6 +4,7 @@
 
 #include "api/compiler/ModuleBuilder.h"
 
+#include "dialects/kernel/Tables.h"
 #include "runtime/Device.h"
 #include "runtime/ModuleFile.h"
 
@@ -24,6 +25,19 @@ static void describeReport(kernel::ReportAttr report, format::KernelT &kernel) {
     kernel.schedule += "\n" + missed.str();
 }
 
+/// How a launch of `entry` uses each of its operands.
+static std::vector<format::Use> getUses(kernel::EntryOp entry) {
+  int64_t rows = kernel::countTableRows(entry);
+  std::vector<format::Use> uses(rows, format::Use::Scalar);
+  for (int64_t row = 0; row < std::max<int64_t>(rows, 1); ++row)
+    for (auto [position, type] : llvm::enumerate(entry.getArgumentTypes()))
+      uses.push_back(isa<kernel::TensorMapType>(type) ? format::Use::Map
+                     : !isa<kernel::BufferType>(type) ? format::Use::Scalar
+                     : entry.isWritten(position)      ? format::Use::Write
+                                                      : format::Use::Read);
+  return uses;
+}
+
 ModuleBuilder::ModuleBuilder(ModuleOp lowered) {
   for (kernel::EntryOp entry : lowered.getOps<kernel::EntryOp>()) {
     kernels[entry.getSymNameAttr()] = tables.kernels.size();
@@ -34,12 +48,7 @@ ModuleBuilder::ModuleBuilder(ModuleOp lowered) {
     kernel.early = entry.getEarly();
     kernel.span = entry.getSpan().value_or(1);
     kernel.scratch_bytes = entry.getScratchBytes().value_or(0);
-    for (auto [position, type] : llvm::enumerate(entry.getArgumentTypes()))
-      kernel.arguments.push_back(
-          isa<kernel::TensorMapType>(type) ? format::Use::Map
-          : !isa<kernel::BufferType>(type) ? format::Use::Scalar
-          : entry.isWritten(position)      ? format::Use::Write
-                                           : format::Use::Read);
+    kernel.arguments = getUses(entry);
     if (kernel::ReportAttr report = entry.getReportAttr())
       describeReport(report, kernel);
   }

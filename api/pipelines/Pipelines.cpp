@@ -13,6 +13,7 @@
 #include "dialects/pw/PwOps.h"
 #include "dialects/view/ViewOps.h"
 #include "passes/autodiff/Passes.h"
+#include "passes/batch/Passes.h"
 #include "passes/fusion/Passes.h"
 #include "passes/guard/Passes.h"
 #include "passes/math/Passes.h"
@@ -79,6 +80,7 @@ static LogicalResult addPasses(OpPassManager &passes, const Target &target,
       createConvertLinalgToFritPass(),
       createGuardReadsPass(),
       createUnfusePass({.recurrences = options.recurrences}),
+      createStorePiecesPass({options.remarks}),
       createSinkIntoScansPass(),
       createSplitScansPass({std::min<int64_t>(
           options.splitThreshold, SplitScansPassOptions().threshold)}),
@@ -86,6 +88,7 @@ static LogicalResult addPasses(OpPassManager &passes, const Target &target,
       createFuseByClassPass(
           {.merge = options.fuse, .remarks = options.remarks}),
       createRangeifyPass(),
+      createBatchCallsPass({options.remarks}),
       createSchedulePass({options.schedule}),
       createPlanMemoryPass(),
   };
@@ -187,6 +190,7 @@ void registerPasses() {
   registerRestructurePasses();
   registerFusionPasses();
   registerRangeifyPasses();
+  registerBatchPasses();
   registerSchedulePasses();
   registerMemoryPasses();
   registerMathPasses();

@@ -240,16 +240,21 @@ SmallVector<Value> CpuLowering::createFunction(OpBuilder &builder,
                                LLVM::GEPArg(static_cast<int32_t>(bytes)));
   };
 
+  auto getNumber = [&](unsigned index) -> Value {
+    return LLVM::TruncOp::create(builder, loc, builder.getI32Type(),
+                                 outer.getArgument(index));
+  };
+  TableRow row =
+      findTableRow(builder, entry, outer.getArgument(0), getNumber(1));
+
   SmallVector<Value> operands;
   for (auto [index, type] : llvm::enumerate(entry.getArgumentTypes()))
     operands.push_back(LLVM::LoadOp::create(
         builder, loc, isa<kernel::BufferType>(type) ? pointer : slot,
-        offsetBy(outer.getArgument(0), 8 * static_cast<int64_t>(index))));
+        offsetBy(row.slots, 8 * static_cast<int64_t>(index))));
   for (auto [buffer, offset] : shared.buffers)
     operands.push_back(offsetBy(outer.getArgument(2), offset));
-  for (Value number : {outer.getArgument(1), outer.getArgument(3)})
-    operands.push_back(
-        LLVM::TruncOp::create(builder, loc, builder.getI32Type(), number));
+  operands.append({row.block, getNumber(3)});
 
   OpBuilder caller = builder;
   builder.setInsertionPointAfter(outer);

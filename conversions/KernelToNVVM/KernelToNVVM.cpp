@@ -4,6 +4,7 @@
 
 #include "conversions/KernelToNVVM/Passes.h"
 #include "conversions/KernelToNVVM/Patterns.h"
+#include "dialects/kernel/Tables.h"
 #include "passes/math/Passes.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -161,16 +162,54 @@ static bool carriesLoad(Operation *op) {
          });
 }
 
-/// TMA reads a map where the launch has put it.
-static void describeTensorMap(LLVM::LLVMFuncOp function, unsigned index) {
+/// Says that parameter `index` is so many `bytes`, which are read where the
+/// launch has put them. TMA needs that of a map.
+static void describeBytes(LLVM::LLVMFuncOp function, unsigned index,
+                          int64_t bytes, int64_t alignment) {
   Builder builder(function.getContext());
-  function.setArgAttr(index, LLVM::LLVMDialect::getByValAttrName(),
-                      TypeAttr::get(LLVM::LLVMArrayType::get(
-                          builder.getI8Type(), kTensorMapBytes)));
+  function.setArgAttr(
+      index, LLVM::LLVMDialect::getByValAttrName(),
+      TypeAttr::get(LLVM::LLVMArrayType::get(builder.getI8Type(), bytes)));
   function.setArgAttr(index, LLVM::LLVMDialect::getAlignAttrName(),
-                      builder.getI64IntegerAttr(64));
+                      builder.getI64IntegerAttr(alignment));
   function.setArgAttr(index, NVVM::NVVMDialect::getGridConstantAttrName(),
                       builder.getUnitAttr());
+}
+
+static void describeParameters(LLVM::LLVMFuncOp function,
+                               kernel::EntryOp entry) {
+  if (int64_t rows = kernel::countTableRows(entry))
+    return describeBytes(function, 0, 8 * rows * (entry.getNumArguments() + 1),
+                         /*alignment=*/8);
+  for (auto [index, type] : llvm::enumerate(entry.getArgumentTypes())) {
+    // An early entry's memory changes until it has waited.
+    if (isa<kernel::BufferType>(type) && !entry.getEarly())
+      describeBuffer(function, index, entry.isWritten(index));
+    else if (isa<kernel::TensorMapType>(type))
+      describeBytes(function, index, kTensorMapBytes, /*alignment=*/64);
+  }
+}
+
+/// Reads the arguments of this block, which have these `types`, from `table`,
+/// and has the body count its blocks from the start of their row.
+static SmallVector<Value> readTableRow(OpBuilder &builder,
+                                       kernel::EntryOp entry, Value table,
+                                       TypeRange types) {
+  Location loc = entry.getLoc();
+  TableRow row = findTableRow(
+      builder, entry, table,
+      NVVM::BlockIdXOp::create(builder, loc, builder.getI32Type()));
+  entry.walk([&](kernel::BlockIdOp op) {
+    op.replaceAllUsesWith(row.block);
+    op.erase();
+  });
+  SmallVector<Value> arguments;
+  for (auto [index, type] : llvm::enumerate(types))
+    arguments.push_back(LLVM::LoadOp::create(
+        builder, loc, type,
+        getElementPointer(builder, loc, builder.getI64Type(), row.slots,
+                          createI32(builder, loc, int32_t(index)))));
+  return arguments;
 }
 
 /// LLVM would move loads across the intrinsics for these instructions.
@@ -198,10 +237,13 @@ SmallVector<Value> CudaLowering::createFunction(OpBuilder &builder,
   for (Type type : entry.getArgumentTypes())
     inputs.push_back(type.isIntOrIndexOrFloat() ? builder.getI64Type()
                                                 : converter.convertType(type));
+  // A table is one parameter, since only that can be indexed.
+  bool hasTable = kernel::countTableRows(entry) > 0;
+  Type table = builder.getType<LLVM::LLVMPointerType>();
   auto function = LLVM::LLVMFuncOp::create(
       builder, loc, entry.getName(),
       LLVM::LLVMFunctionType::get(builder.getType<LLVM::LLVMVoidType>(),
-                                  inputs));
+                                  hasTable ? ArrayRef(table) : inputs));
   function->setAttr(NVVM::NVVMDialect::getKernelFuncAttrName(),
                     builder.getUnitAttr());
   function->setAttr(
@@ -217,18 +259,14 @@ SmallVector<Value> CudaLowering::createFunction(OpBuilder &builder,
       function->setAttr(NVVM::NVVMDialect::getMinctasmAttrName(),
                         builder.getI32IntegerAttr(1));
   });
-  for (auto [index, type] : llvm::enumerate(entry.getArgumentTypes())) {
-    // An early entry's memory changes until it has waited.
-    if (isa<kernel::BufferType>(type) && !entry.getEarly())
-      describeBuffer(function, index, entry.isWritten(index));
-    else if (isa<kernel::TensorMapType>(type))
-      describeTensorMap(function, index);
-  }
+  describeParameters(function, entry);
 
   builder.setInsertionPointToStart(function.addEntryBlock(builder));
+  SmallVector<Value> parameters(function.getArguments());
+  if (hasTable)
+    parameters = readTableRow(builder, entry, parameters.front(), inputs);
   if (entry.getEarly())
     awaitEarlierLaunches(builder, loc);
-  SmallVector<Value> parameters(function.getArguments());
   for (auto [buffer, offset] : shared.buffers) {
     Value base = LLVM::AddressOfOp::create(builder, loc, sharedMemory);
     parameters.push_back(getElementPointer(

@@ -5,6 +5,7 @@
 #include "conversions/common/EntryLowering.h"
 
 #include "dialects/kernel/DeviceModule.h"
+#include "dialects/kernel/Tables.h"
 
 #include "mlir/Conversion/ArithToLLVM/ArithToLLVM.h"
 #include "mlir/Conversion/ControlFlowToLLVM/ControlFlowToLLVM.h"
@@ -41,6 +42,35 @@ Value frit::getElementPointer(OpBuilder &builder, Location loc, Type element,
                               Value base, Value address) {
   return LLVM::GEPOp::create(builder, loc, base.getType(), element, base,
                              ValueRange{address});
+}
+
+/// The row is the last whose first block is not past `block`.
+TableRow frit::findTableRow(OpBuilder &builder, kernel::EntryOp entry,
+                            Value slots, Value block) {
+  int64_t rows = kernel::countTableRows(entry);
+  if (rows == 0)
+    return {slots, block};
+  Location loc = entry.getLoc();
+  Type slot = builder.getI64Type(), word = builder.getI32Type();
+  auto constant = [&](int64_t value) -> Value {
+    return LLVM::ConstantOp::create(builder, loc, word, value);
+  };
+  auto getFirstBlock = [&](Value row) -> Value {
+    return LLVM::LoadOp::create(
+        builder, loc, word, getElementPointer(builder, loc, slot, slots, row));
+  };
+  Value row = constant(0);
+  for (int64_t left = rows; left > 1; left -= left / 2) {
+    Value middle = LLVM::AddOp::create(builder, loc, row, constant(left / 2));
+    Value isReached = LLVM::ICmpOp::create(
+        builder, loc, LLVM::ICmpPredicate::ule, getFirstBlock(middle), block);
+    row = LLVM::SelectOp::create(builder, loc, isReached, middle, row);
+  }
+  Value offset =
+      LLVM::MulOp::create(builder, loc, row, constant(entry.getNumArguments()));
+  offset = LLVM::AddOp::create(builder, loc, offset, constant(rows));
+  return {getElementPointer(builder, loc, slot, slots, offset),
+          LLVM::SubOp::create(builder, loc, block, getFirstBlock(row))};
 }
 
 static bool isIdentifier(StringRef name) {

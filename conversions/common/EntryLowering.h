@@ -58,6 +58,17 @@ private:
 void describeBuffer(mlir::LLVM::LLVMFuncOp function, unsigned index,
                     bool written);
 
+/// The 64-bit slots of a block's own arguments, and its number among the blocks
+/// that share them.
+struct TableRow {
+  mlir::Value slots, block;
+};
+
+/// Finds the row of `block`, an `i32`, in the `slots` of a launch of `entry`.
+/// If the entry has no table, the two stay as they are.
+TableRow findTableRow(mlir::OpBuilder &builder, kernel::EntryOp entry,
+                      mlir::Value slots, mlir::Value block);
+
 /// The pointer to the `element` at `address`, which may be out of bounds.
 mlir::Value getElementPointer(mlir::OpBuilder &builder, mlir::Location loc,
                               mlir::Type element, mlir::Value base,

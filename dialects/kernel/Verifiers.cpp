@@ -1,6 +1,7 @@
 // The constraints of the kernel dialect that ODS cannot declare.
 
 #include "dialects/kernel/KernelOps.h"
+#include "dialects/kernel/Tables.h"
 #include "dialects/kernel/Target.h"
 
 #include "mlir/IR/TypeUtilities.h"
@@ -307,10 +308,14 @@ static LogicalResult verifyCallee(OpTy op, SymbolTableCollection &symbols) {
   if (!callee)
     return op.emitOpError("must name a '")
            << Callee::getOperationName() << "', found " << op.getCalleeAttr();
-  if (!llvm::equal(op.getArguments().getTypes(), callee.getArgumentTypes()))
+  int64_t rows = countTableRows(callee);
+  SmallVector<Type> expected(isa<LaunchOp>(op) ? rows : 0,
+                             IndexType::get(op.getContext()));
+  for (int64_t row = 0; row < std::max<int64_t>(rows, 1); ++row)
+    llvm::append_range(expected, callee.getArgumentTypes());
+  if (!llvm::equal(op.getArguments().getTypes(), expected))
     return op.emitOpError("must pass (")
-           << callee.getArgumentTypes() << "), found ("
-           << op.getArguments().getTypes() << ")";
+           << expected << "), found (" << op.getArguments().getTypes() << ")";
   return success();
 }
 

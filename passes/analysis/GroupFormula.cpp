@@ -162,4 +162,28 @@ GroupFormula buildFormula(const GroupSpec &group, SizeAnalysis &sizes) {
   return result;
 }
 
+GroupFormula buildFormula(kernel::RegionOp region, SizeAnalysis &sizes,
+                          bool hasInt64) {
+  constexpr int64_t kMaxWork = 1 << 22, kMaxIndexSize = 1 << 14;
+  auto contains = [&](Operation *op) { return region->isProperAncestor(op); };
+  GroupSpec group = {contains, {}, {}, {kMaxWork, kMaxIndexSize, hasInt64}};
+  Operation *yield = region.getBody()->getTerminator();
+  for (auto [value, result] :
+       llvm::zip_equal(yield->getOperands(), region.getResults())) {
+    bool isSink = llvm::all_of(value.getUsers(), [&](Operation *user) {
+      return user == yield || !contains(user);
+    });
+    group.outputs.push_back({value, result, isSink});
+  }
+  return buildFormula(group, sizes);
+}
+
+bool computesEachElement(kernel::RegionOp region) {
+  return llvm::all_of(region.getBody()->without_terminator(), [](auto &op) {
+    return isa<ViewOpInterface, pw::MapOp, pw::IotaOp, axis::ReduceOp,
+               axis::ContractOp>(op) &&
+           !writesInPlace(&op) && !isTotal(&op);
+  });
+}
+
 } // namespace frit

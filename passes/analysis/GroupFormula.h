@@ -49,6 +49,14 @@ bool isSumAcrossRows(axis::ReduceOp op);
 /// The formula has a store for each output that is not known to be empty.
 GroupFormula buildFormula(const GroupSpec &group, SizeAnalysis &sizes);
 
+/// The formula of a region, which is not held to the limits of fusion.
+GroupFormula buildFormula(kernel::RegionOp region, SizeAnalysis &sizes,
+                          bool hasInt64);
+
+/// Whether `region` computes each element of its results by itself, and so can
+/// store it anywhere: it has no scan, no total and no write in place.
+bool computesEachElement(kernel::RegionOp region);
+
 } // namespace frit
 
 #endif // FRIT_PASSES_ANALYSIS_GROUPFORMULA_H

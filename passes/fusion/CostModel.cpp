@@ -13,9 +13,6 @@ using namespace mlir;
 
 namespace frit {
 
-/// CPUs and GPUs alike do about this many simple ops while a byte is moved.
-static constexpr double kOpsPerByte = 8;
-
 static double getElementBytes(Value tensor) {
   return double(kernel::getByteSize(getElementTypeOrSelf(tensor)));
 }
@@ -88,6 +85,11 @@ double CostModel::countReads(OpOperand &operand) {
   return uses <= kTile ? 1 : uses / kTile * kPenalty;
 }
 
+bool CostModel::isProductOrEpilogue(Value tensor) const {
+  return tensor.getDefiningOp<axis::ContractOp>() ||
+         followsContraction(tensor.getDefiningOp());
+}
+
 bool CostModel::isWorthJoiningUp(Operation *op, double reads) {
   constexpr double kFewestReads = 16;
   Value factor = op->getResult(0);
@@ -110,7 +112,7 @@ bool CostModel::isWorthRecomputing(Operation *op, double evaluations,
   double passes = double(kernels);
   double recomputed = (evaluations - elements) * cost.arithmetic / kOpsPerByte +
                       (passes - 1) * elements * cost.bytes;
-  double stored = target.isGpu() ? 1 << 18 : 1 << 14;
+  double stored = getLaunchCost(target);
   for (Value result : op->getResults())
     stored += (passes + 1) * elements * getElementBytes(result);
   return recomputed <= stored;

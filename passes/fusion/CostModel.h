@@ -23,6 +23,12 @@ public:
   static size_t getMaxRaggedPieces(const Target &target);
   /// With fewer uses of each element, a product only streams its factors.
   static constexpr double kFewestUses = 16;
+  /// CPUs and GPUs alike do about this many simple ops while a byte is moved.
+  static constexpr double kOpsPerByte = 8;
+  /// The cost of one more kernel.
+  static double getLaunchCost(const Target &target) {
+    return target.isGpu() ? 1 << 18 : 1 << 14;
+  }
 
   CostModel(SizeAnalysis &sizes, Target target)
       : sizes(sizes), target(std::move(target)) {}
@@ -46,6 +52,14 @@ public:
   /// Whether the map `op` could be the epilogue of a contraction.
   bool followsContraction(mlir::Operation *op) const {
     return elementCosts.lookup(op).followsContraction;
+  }
+
+  /// Whether `tensor` is a contraction's result, or could be its epilogue.
+  bool isProductOrEpilogue(mlir::Value tensor) const;
+
+  /// The simple ops that an element takes if nothing on its way is stored.
+  double getArithmetic(mlir::Value tensor) const {
+    return elementCosts.lookup(tensor.getDefiningOp()).arithmetic;
   }
 
   /// Whether a product that makes `reads` of the view `op` does better to have

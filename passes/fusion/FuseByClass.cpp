@@ -30,7 +30,9 @@ static std::string explainBoundary(const Group &group, ArrayRef<Value> outputs,
         return "not fused with its reader: " +
                (group.boundary.empty() ? "the reader joined another kernel"
                                        : group.boundary);
-      if (!op->hasTrait<OpTrait::IsTerminator>())
+      if (isStoredInPieces(op))
+        reason = "it is stored into its piece of a larger tensor";
+      else if (!op->hasTrait<OpTrait::IsTerminator>())
         reason = ("'" + op->getName().getStringRef() + "' reads it").str();
     }
   }

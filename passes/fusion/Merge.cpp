@@ -154,6 +154,15 @@ static bool isViewForLoop(const Group *group) {
           }));
 }
 
+/// Whether `group` writes one of many pieces. Such kernels are best left alike,
+/// so that they can share a launch.
+static bool writesOneOfManyPieces(const Group *group) {
+  return llvm::any_of(group->roots, [](Value root) {
+    return root.hasOneUse() && isStoredInPieces(*root.user_begin()) &&
+           root.user_begin()->getNumOperands() > kFewPieces;
+  });
+}
+
 /// Merges `other` into `group`, or returns the reason not to.
 std::string Merger::tryToMerge(Group *other, Group *group, bool asSiblings) {
   auto isEmpty = [&](Value root) { return sizes.countElements(root) == 0; };
@@ -170,6 +179,14 @@ std::string Merger::tryToMerge(Group *other, Group *group, bool asSiblings) {
     return "a sort takes only the maps and views before it";
   if (asSiblings && (isViewForLoop(other) || isViewForLoop(group)))
     return "a loop of the host's can read it where it lies";
+  if (!asSiblings && llvm::any_of(other->roots, [&](Value root) {
+        return root.getDefiningOp()->hasAttr(kStoredAttr) &&
+               group->inputs.contains(root);
+      }))
+    return "it is marked to be stored";
+  if (writesOneOfManyPieces(other) && writesOneOfManyPieces(group) &&
+      asSiblings)
+    return "each writes one of many pieces";
   if (group->hasChain && !asSiblings &&
       llvm::any_of(other->roots, [&](Value root) {
         return costs.followsContraction(root.getDefiningOp()) &&

@@ -21,6 +21,8 @@ using namespace mlir;
 namespace frit {
 
 bool isFusible(Operation *op) {
+  if (isStoredInPieces(op))
+    return false;
   return isa<ViewOpInterface, pw::MapOp, pw::IotaOp, axis::ReduceOp,
              axis::ContractOp, axis::ScatterOp, axis::SortOp>(op) ||
          (isa<axis::ScanOp>(op) && !op->hasAttr(kHostLoopAttr));
@@ -169,7 +171,7 @@ bool Partitioner::fits(Operation *op, Group &group, size_t copies) {
 
 bool Partitioner::shouldJoin(Operation *op, ArrayRef<Way> ways) {
   OpClass opClass = cast<PrimitiveOpInterface>(op).getOpClass();
-  if (!merge || writesInPlace(op) ||
+  if (!merge || writesInPlace(op) || op->hasAttr(kStoredAttr) ||
       (opClass != OpClass::Map && opClass != OpClass::View) ||
       costs.countElements(op->getResult(0)) == 0)
     return false;
@@ -244,8 +246,12 @@ void Partitioner::join(Operation *op, const Way &way) {
     llvm::for_each(op->getOperands(), needMemory);
     return;
   }
-  if (writesInPlace(op))
+  if (writesInPlace(op)) {
     needMemory(op->getOperand(0));
+    // Whatever else reads the destination leads to the slice, and must be done.
+    if (getReads(op->getOperand(0)).size() > 1)
+      needMemory(op->getOperand(1));
+  }
 
   OpClass opClass = cast<PrimitiveOpInterface>(op).getOpClass();
   for (OpOperand &operand : op->getOpOperands()) {

@@ -9,6 +9,7 @@
 #define FRIT_PASSES_FUSION_PLAN_H
 
 #include "passes/fusion/CostModel.h"
+#include "passes/fusion/Storage.h"
 
 #include "llvm/ADT/SetVector.h"
 
@@ -75,6 +76,13 @@ bool isFusible(mlir::Operation *op);
 /// The operands of `op`, if it concatenates along an axis of run-time size.
 size_t countRaggedPieces(mlir::Operation *op);
 
+/// Whether `op` has more operands or results than one kernel can serve.
+bool isTooWide(mlir::Operation *op, const Target &target);
+
+/// Erases the ops that no result depends on. What they require of run-time
+/// sizes stays, as `kernel.check`s.
+mlir::LogicalResult eraseDeadOpsButTheirChecks(mlir::func::FuncOp function);
+
 /// Brings `function` into the form that planning expects: no dead ops, no
 /// `tensor.dim` of an intermediate value, a tensor of its own for each result,
 /// and no op with more operands and results than a kernel can have buffers.
@@ -89,6 +97,12 @@ void keepSumsPrecise(mlir::func::FuncOp function);
 /// value that such a loop hands on a tensor of its own.
 mlir::LogicalResult planScans(mlir::func::FuncOp function, const Target &target,
                               bool merge);
+
+/// Gives each piece that is to be stored into a whole a tensor of its own.
+void separatePieces(mlir::func::FuncOp function);
+
+/// The uses of the elements of `tensor`, and not just of its extents.
+llvm::SmallVector<mlir::OpOperand *, 2> getReads(mlir::Value tensor);
 
 /// Lets each update whose destination is dead or donated write in place, and
 /// gives each other scatter a copy to write to.

@@ -58,7 +58,9 @@ size_t countRaggedPieces(Operation *op) {
              : 0;
 }
 
-static bool isTooWide(Operation *op, const Target &target) {
+bool isTooWide(Operation *op, const Target &target) {
+  if (isStoredInPieces(op))
+    return false;
   if (isa<axis::ReduceOp>(op))
     return op->getNumResults() > 1;
   if (countRaggedPieces(op) > CostModel::getMaxRaggedPieces(target))
@@ -70,7 +72,7 @@ static bool isTooWide(Operation *op, const Target &target) {
 /// Replaces the extents of intermediate values, and spells out what the ops
 /// that are about to be split or erased require of their operands.
 static void resolveSizes(func::FuncOp function, SizeAnalysis &sizes,
-                         const Target &target) {
+                         function_ref<bool(Operation *)> isToBeSplit) {
   SmallVector<tensor::DimOp> dims;
   function.walk([&](tensor::DimOp dim) {
     if (!llvm::is_contained(function.getArguments(), dim.getSource()))
@@ -84,7 +86,7 @@ static void resolveSizes(func::FuncOp function, SizeAnalysis &sizes,
   SetVector<Operation *> dead;
   findDeadOps(function.front(), dead);
   for (const auto &[lhs, rhs, equal, op, what] : sizes.getRequirements()) {
-    if (!dead.contains(op) && !isTooWide(op, target))
+    if (!dead.contains(op) && !isToBeSplit(op))
       continue;
     if (Value a = write(lhs), b = write(rhs); a && b) {
       Location loc = NameLoc::get(op->getName().getIdentifier(), op->getLoc());
@@ -97,6 +99,15 @@ static void resolveSizes(func::FuncOp function, SizeAnalysis &sizes,
           what, ValueRange());
     }
   }
+}
+
+LogicalResult eraseDeadOpsButTheirChecks(func::FuncOp function) {
+  std::unique_ptr<SizeAnalysis> sizes = SizeAnalysis::run(function);
+  if (!sizes)
+    return failure();
+  resolveSizes(function, *sizes, [](Operation *) { return false; });
+  eraseDeadOps(function.front());
+  return success();
 }
 
 static void separateResults(func::FuncOp function) {
@@ -118,37 +129,6 @@ static void split(Expansion &e, axis::ReduceOp op) {
     results.push_back(reduce(op.getCombiner(), e(input), op.getAxes(),
                              getElementTypeOrSelf(result)));
   replace(op, results);
-}
-
-/// Joins each `width` of `parts` into one, by `concat` or by `stack`.
-static SmallVector<Tensor> joinRuns(ArrayRef<Tensor> parts, int64_t axis,
-                                    size_t width, decltype(concat) join) {
-  SmallVector<Tensor> joined;
-  for (size_t first = 0; first < parts.size(); first += width)
-    joined.push_back(join(parts.drop_front(first).take_front(width), axis));
-  return joined;
-}
-
-/// Concatenates `parts` by a tree of ops with at most `width` operands.
-static Value concatenate(SmallVector<Tensor> parts, int64_t axis,
-                         size_t width) {
-  while (parts.size() > 1)
-    parts = joinRuns(parts, axis, width, concat);
-  return parts.front();
-}
-
-static void split(Expansion &e, view::StackOp op, size_t width) {
-  int64_t axis = op.getAxis();
-  replace(op, concatenate(joinRuns(e.all(op.getInputs()), axis, width, stack),
-                          axis, width));
-}
-
-static void split(Expansion &e, view::ConcatOp concat, const Target &target) {
-  size_t width = target.maxBuffers - 1;
-  if (countRaggedPieces(concat) > 0)
-    width = std::min(width, CostModel::getMaxRaggedPieces(target));
-  replace(concat,
-          concatenate(e.all(concat.getInputs()), concat.getAxis(), width));
 }
 
 /// Gives each scalar op in the body of `map` a map of its own.
@@ -194,16 +174,14 @@ static bool canSplit(pw::MapOp map) {
          });
 }
 
-static void splitWideOp(Operation *op, const Target &target) {
+static void splitWideOp(Operation *op) {
   Expansion e(op->getLoc(), op);
   if (auto reduce = dyn_cast<axis::ReduceOp>(op))
     split(e, reduce);
   else if (auto map = dyn_cast<pw::MapOp>(op); map && canSplit(map))
     split(e, map);
-  else if (auto stack = dyn_cast<view::StackOp>(op))
-    split(e, stack, target.maxBuffers - 1);
-  else if (auto concat = dyn_cast<view::ConcatOp>(op))
-    split(e, concat, target);
+  else if (isa<view::ConcatOp, view::StackOp>(op))
+    op->setAttr(kPiecesAttr, e.getUnitAttr());
 }
 
 /// A copy whose type is more or less static does what a cast does.
@@ -220,18 +198,21 @@ LogicalResult prepareForFusion(func::FuncOp function, const Target &target) {
   std::unique_ptr<SizeAnalysis> sizes = SizeAnalysis::run(function);
   if (!sizes)
     return failure();
-  resolveSizes(function, *sizes, target);
+  resolveSizes(function, *sizes, [&](Operation *op) {
+    return isa<pw::MapOp, axis::ReduceOp>(op) && isTooWide(op, target);
+  });
   function.walk([&](Operation *op) {
     if (op->getParentOfType<kernel::RegionOp>())
       return;
     if (auto cast = dyn_cast<tensor::CastOp>(op))
       replaceCast(cast);
     else if (isTooWide(op, target))
-      splitWideOp(op, target);
+      splitWideOp(op);
   });
   keepSumsPrecise(function);
   separateResults(function);
   eraseDeadOps(function.front());
+  separatePieces(function);
   planWritesInPlace(function, sizes->getSignature());
   return success();
 }

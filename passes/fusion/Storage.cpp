@@ -1,5 +1,5 @@
 // Settles, before fusion, which ops share memory with others: the loops that
-// the host runs, and the writes in place.
+// the host runs, the pieces of a whole, and the writes in place.
 
 #include "passes/fusion/Plan.h"
 
@@ -12,10 +12,19 @@ using namespace mlir;
 
 namespace frit {
 
-/// Whether `tensor` is the result of an op that will be in a kernel.
+SmallVector<OpOperand *, 2> getReads(Value tensor) {
+  SmallVector<OpOperand *, 2> reads;
+  for (OpOperand &use : tensor.getUses())
+    if (!isa<tensor::DimOp>(use.getOwner()))
+      reads.push_back(&use);
+  return reads;
+}
+
+/// Whether kernels will compute `tensor`.
 static bool isComputed(Value tensor) {
   Operation *op = tensor.getDefiningOp();
-  return op && (isFusible(op) || isa<kernel::RegionOp>(op));
+  return op &&
+         (isFusible(op) || isStoredInPieces(op) || isa<kernel::RegionOp>(op));
 }
 
 //===----------------------------------------------------------------------===//
@@ -25,6 +34,9 @@ static bool isComputed(Value tensor) {
 /// Why `scan` cannot be one kernel, or empty.
 static std::string findFault(axis::ScanOp scan, SizeAnalysis &sizes,
                              CostModel &costs) {
+  if (llvm::any_of(*scan.getBody(),
+                   [](Operation &op) { return isStoredInPieces(&op); }))
+    return "a step joins too many pieces for one kernel";
   auto contains = [&](Operation *op) {
     return scan->isAncestor(op) && !op->hasTrait<OpTrait::ConstantLike>();
   };
@@ -104,23 +116,93 @@ LogicalResult planScans(func::FuncOp function, const Target &target,
 }
 
 //===----------------------------------------------------------------------===//
+// Pieces
+//===----------------------------------------------------------------------===//
+
+/// Whether `op` writes its results wherever it is told to.
+static bool storesAnywhere(Operation *op) {
+  if (auto region = dyn_cast<kernel::RegionOp>(op))
+    return computesEachElement(region);
+  return isFusible(op) && !isa<view::UpdateOp>(op) &&
+         isa<ViewOpInterface, pw::MapOp>(op);
+}
+
+void separatePieces(func::FuncOp function) {
+  function.walk([&](Operation *whole) {
+    if (!isStoredInPieces(whole) || whole->getParentOfType<kernel::RegionOp>())
+      return;
+    OpBuilder builder(whole);
+    for (OpOperand &piece : whole->getOpOperands()) {
+      Operation *op = piece.get().getDefiningOp();
+      if (op && op->getBlock() == whole->getBlock() && storesAnywhere(op) &&
+          piece.get().hasOneUse())
+        continue;
+      piece.set(copyTensor(builder, whole->getLoc(), piece.get()));
+    }
+  });
+}
+
+//===----------------------------------------------------------------------===//
 // Writes in place
 //===----------------------------------------------------------------------===//
 
-/// The one use of `tensor`'s elements, or null.
-static OpOperand *getOnlyRead(Value tensor) {
-  auto reads = llvm::make_filter_range(tensor.getUses(), [](OpOperand &use) {
-    return !isa<tensor::DimOp>(use.getOwner());
+/// The one update or scatter that has `tensor` as its destination, or null.
+static Operation *getNextWrite(Value tensor) {
+  auto writes = llvm::make_filter_range(tensor.getUses(), [](OpOperand &use) {
+    return use.getOperandNumber() == 0 &&
+           isa<view::UpdateOp, axis::ScatterOp>(use.getOwner());
   });
-  return llvm::hasSingleElement(reads) ? &*reads.begin() : nullptr;
+  return llvm::hasSingleElement(writes) ? writes.begin()->getOwner() : nullptr;
+}
+
+/// Whether `update` follows another, in a chain of many.
+static bool continuesLongChain(view::UpdateOp update) {
+  size_t length = 1;
+  for (auto op = update; length <= kFewPieces &&
+                         (op = op.getDest().getDefiningOp<view::UpdateOp>());)
+    ++length;
+  if (length == 1)
+    return false;
+  for (Operation *op = update;
+       length <= kFewPieces && (op = getNextWrite(op->getResult(0)));)
+    ++length;
+  return length > kFewPieces;
+}
+
+/// Whether the destination of `op` is dead once `op` starts. In a long chain,
+/// other ops may read it if they lead to nothing but the update's slice, which
+/// fusion then stores.
+static bool isLastRead(Operation *op) {
+  constexpr size_t kMostOpsBetween = 64;
+  SmallVector<OpOperand *, 2> reads = getReads(op->getOperand(0));
+  auto update = dyn_cast<view::UpdateOp>(op);
+  if (reads.size() == 1 || !update || !continuesLongChain(update))
+    return reads.size() == 1;
+  if (update.getSlice() == update.getDest())
+    return false;
+  llvm::erase(reads, &update.getDestMutable());
+  llvm::SmallPtrSet<Operation *, 8> between;
+  while (!reads.empty()) {
+    OpOperand *read = reads.pop_back_val();
+    Operation *reader = read->getOwner();
+    if (read == &update.getSliceMutable() || !between.insert(reader).second)
+      continue;
+    if (reader == op || !isFusible(reader) ||
+        reader->getBlock() != op->getBlock() ||
+        between.size() > kMostOpsBetween)
+      return false;
+    for (Value result : reader->getResults())
+      reads.append(getReads(result));
+  }
+  return true;
 }
 
 /// The parameter that the last of a chain of writes in place, from `op` on, is
 /// returned as; or null.
 static const Parameter *findResult(Operation *op, const Signature &signature) {
-  while (op->hasOneUse() && op->use_begin()->getOperandNumber() == 0 &&
-         isa<view::UpdateOp, axis::ScatterOp>(*op->user_begin()))
-    op = *op->user_begin();
+  for (Operation *next = getNextWrite(op->getResult(0));
+       next && isLastRead(next); next = getNextWrite(op->getResult(0)))
+    op = next;
   for (OpOperand &use : op->getUses())
     if (isa<func::ReturnOp>(use.getOwner()))
       return &signature.results[use.getOperandNumber()];
@@ -128,9 +210,10 @@ static const Parameter *findResult(Operation *op, const Signature &signature) {
 }
 
 /// Whether the memory of `op`'s destination can become its result.
-static bool canOverwrite(Operation *op, const Signature &signature) {
+static bool canOverwrite(Operation *op, const Signature &signature,
+                         const Parameter *result) {
   Value dest = op->getOperand(0);
-  if (!getOnlyRead(dest) || dest.getParentBlock() != op->getBlock())
+  if (!isLastRead(op) || dest.getParentBlock() != op->getBlock())
     return false;
   auto argument = dyn_cast<BlockArgument>(dest);
   if (!argument)
@@ -138,7 +221,6 @@ static bool canOverwrite(Operation *op, const Signature &signature) {
   if (!isa<func::FuncOp>(op->getParentOp()))
     return false;
   const Parameter &donor = signature.arguments[argument.getArgNumber()];
-  const Parameter *result = findResult(op, signature);
   constexpr int64_t kWidestAccess = 16;
   return donor.donated && donor.strides.empty() &&
          (donor.alignment == 0 || donor.alignment >= kWidestAccess) &&
@@ -148,25 +230,34 @@ static bool canOverwrite(Operation *op, const Signature &signature) {
 }
 
 void planWritesInPlace(func::FuncOp function, const Signature &signature) {
+  DenseMap<Operation *, const Parameter *> results;
   function.walk([&](Operation *op) {
     if (!isa<view::UpdateOp, axis::ScatterOp>(op) ||
         op->getParentOfType<kernel::RegionOp>())
       return;
     OpBuilder builder(op);
-    const Parameter *result = findResult(op, signature);
+    // All writes of a chain lead to the same result.
+    auto known = results.find(op->getOperand(0).getDefiningOp());
+    bool continues = known != results.end() && isLastRead(op) &&
+                     getNextWrite(op->getOperand(0)) == op;
+    const Parameter *result =
+        continues ? known->second : findResult(op, signature);
+    results[op] = result;
     bool isStrided = result && !result->strides.empty();
-    if (isa<view::UpdateOp>(op)) {
+    if (auto update = dyn_cast<view::UpdateOp>(op)) {
       // Where a map or a view gives the destination, one kernel can do both.
       Operation *producer = op->getOperand(0).getDefiningOp();
       bool isInMemory = !producer || writesInPlace(producer) ||
-                        isa<axis::ReduceOp, axis::ContractOp>(producer);
+                        isStoredInPieces(producer) ||
+                        isa<axis::ReduceOp, axis::ContractOp>(producer) ||
+                        continuesLongChain(update);
       op->removeAttr(kInPlaceAttr);
       if (isInMemory && !isStrided && isa<func::FuncOp>(op->getParentOp()) &&
-          canOverwrite(op, signature))
+          canOverwrite(op, signature, result))
         op->setAttr(kInPlaceAttr, builder.getUnitAttr());
       return;
     }
-    if (!canOverwrite(op, signature))
+    if (!canOverwrite(op, signature, result))
       op->setOperand(0, copyTensor(builder, op->getLoc(), op->getOperand(0)));
     for (OpOperand &use : llvm::make_early_inc_range(op->getUses())) {
       builder.setInsertionPoint(use.getOwner());

@@ -1,5 +1,5 @@
 // The tensors of a program that lie in another's buffer: those written in
-// place, and those of a scan whose steps the host runs.
+// place, the pieces of a whole, and those of a scan whose steps the host runs.
 //
 // Such a loop copies nothing. A step's slices are strided parts of the stacked
 // tensors, and each state takes turns in the two halves of one buffer.
@@ -8,6 +8,7 @@
 
 #include "dialects/view/ViewOps.h"
 #include "passes/analysis/GroupFormula.h"
+#include "passes/fusion/Storage.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
 
@@ -29,7 +30,8 @@ static bool holdsContraction(Operation *op) {
       .wasInterrupted();
 }
 
-/// What a scan stacks lies in a result of the function that only reshapes it.
+/// What a scan stacks, or what is stored in pieces, lies in a result of the
+/// function that only reshapes it.
 void ProgramWriter::placeInResult(kernel::RegionOp region) {
   Value result = region.getResult(0);
   Value source = region.getBody()->getTerminator()->getOperand(0);
@@ -39,9 +41,9 @@ void ProgramWriter::placeInResult(kernel::RegionOp region) {
   auto kernel = source.getDefiningOp<kernel::RegionOp>();
   bool isStacked = loop ? llvm::is_contained(loop.getOutputs(), source)
                         : kernel && !kernel.getOps<axis::ScanOp>().empty();
-  if (!isStacked || !getParameter(result)->strides.empty() ||
-      getParameter(source) || hosts.contains(source) ||
-      !llvm::all_of(source.getUses(), onlyReads))
+  if (!(isStacked || isStoredInPieces(source.getDefiningOp())) ||
+      !getParameter(result)->strides.empty() || getParameter(source) ||
+      hosts.contains(source) || !llvm::all_of(source.getUses(), onlyReads))
     return;
   hosts[source] = result;
   aliases.insert(region);
@@ -99,6 +101,10 @@ void ProgramWriter::shareMemory(kernel::RegionOp region) {
     return aliasView(region);
   // The last tensor of a chain of writes decides where all of them lie.
   Value dest = last->getOperand(0), result = region.getResult(0);
+  if (last->hasAttr(kPiecesAttr)) {
+    int64_t whole = wholes.lookup_or(dest, std::ssize(wholes));
+    wholes[result] = whole;
+  }
   if (isa<BlockArgument>(dest)) {
     donors[result] = dest;
     llvm::erase(spare, dest);
@@ -107,6 +113,42 @@ void ProgramWriter::shareMemory(kernel::RegionOp region) {
   hosts[dest] = result;
   if (Value donor = donors.lookup(dest))
     donors[result] = donor;
+}
+
+/// The host computes where each of many pieces starts, and passes that to the
+/// kernels, so that equal pieces have one kernel.
+void ProgramWriter::layOutPieces(Operation *op) {
+  IndexAlgebra &algebra = sizes.getAlgebra();
+  Value whole = op->getResult(0);
+  int64_t axis = getJoinedAxis(op), number = std::ssize(wholes);
+  Shape strides = sizes.getStrides(whole);
+  for (IndexExpr &stride : strides)
+    stride = sizes.abbreviate(stride);
+  IndexExpr step = strides[axis], start = algebra.getConstant(0);
+  IndexExpr corner = sizes.getAddress(whole, Index(strides.size(), start));
+  bool isStack = isa<view::StackOp>(op);
+  if (isStack)
+    strides.erase(strides.begin() + axis);
+  auto lengths = llvm::map_to_vector(op->getOperands(), [&](Value piece) {
+    return isStack ? algebra.getConstant(1) : sizes.getShape(piece)[axis];
+  });
+  // The starts count in this unit, so that the kernels know their alignment.
+  int64_t unit = 8;
+  for (IndexExpr length : ArrayRef(lengths).drop_back())
+    while (!length.isMultipleOf(unit))
+      unit /= 2;
+
+  for (auto [piece, length] : llvm::zip_equal(op->getOperands(), lengths)) {
+    IndexExpr given = start;
+    if (lengths.size() > kFewPieces) {
+      given = sizes.makeSymbol({SizeAnalysis::Source::Sum, {}, 0, start});
+      writeSize(given);
+    }
+    sizes.setLayout(piece, strides, corner + given * unit * step);
+    hosts[piece] = whole;
+    wholes[piece] = number;
+    start = (start.getConstant() ? start : given) + length / unit;
+  }
 }
 
 void ProgramWriter::layOutLoop(axis::ScanOp scan) {

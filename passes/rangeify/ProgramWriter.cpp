@@ -2,7 +2,9 @@
 
 #include "passes/rangeify/ProgramWriter.h"
 
+#include "dialects/kernel/Tables.h"
 #include "passes/analysis/GroupFormula.h"
+#include "passes/fusion/Storage.h"
 #include "passes/rangeify/Report.h"
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -298,20 +300,9 @@ void ProgramWriter::reportSources() {
 }
 
 LogicalResult ProgramWriter::writeRegion(kernel::RegionOp region) {
-  constexpr int64_t kMaxWork = 1 << 22, kMaxIndexSize = 1 << 14;
-  auto contains = [&](Operation *op) { return region->isProperAncestor(op); };
-  GroupSpec group = {contains, {}, {}, {kMaxWork, kMaxIndexSize, target.int64}};
-  Operation *yield = region.getBody()->getTerminator();
-  for (auto [value, result] :
-       llvm::zip_equal(yield->getOperands(), region.getResults())) {
-    bool isSink = llvm::all_of(value.getUsers(), [&](Operation *user) {
-      return user == yield || !contains(user);
-    });
-    group.outputs.push_back({value, result, isSink});
-  }
-  if (group.outputs.empty() || aliases.contains(region))
+  if (region.getNumResults() == 0 || aliases.contains(region))
     return success();
-  auto [formula, refusal] = buildFormula(group, sizes);
+  auto [formula, refusal] = buildFormula(region, sizes, target.int64);
   if (!formula)
     return emitError(region.getLoc(), "these ops cannot be one kernel: ")
            << refusal;
@@ -350,7 +341,11 @@ LogicalResult ProgramWriter::writeRegion(kernel::RegionOp region) {
     kernel.setReportAttr(makeReport(
         region, *formula, sizes, [&](Value value) { return getName(value); }));
   collectSources(region, sources[kernel]);
-  kernel::CallOp::create(calls, region.getLoc(), kernel.getName(), operands);
+  auto call = kernel::CallOp::create(calls, region.getLoc(), kernel.getName(),
+                                     operands);
+  for (Value result : region.getResults())
+    if (auto whole = wholes.find(result); whole != wholes.end())
+      call->setAttr(kernel::kWholeAttr, calls.getI64IntegerAttr(whole->second));
   return success();
 }
 
@@ -365,7 +360,7 @@ LogicalResult ProgramWriter::checkOp(Operation *op) {
       llvm::any_of(op->getOperandTypes(), llvm::IsaPred<TensorType>);
   if (isa<kernel::RegionOp, kernel::CheckOp, axis::YieldOp, func::ReturnOp,
           tensor::DimOp>(op) ||
-      (isMemoryEffectFree(op) && !touchesTensors))
+      isStoredInPieces(op) || (isMemoryEffectFree(op) && !touchesTensors))
     return success();
   if (ElementsAttr elements; matchPattern(op, m_Constant(&elements)))
     return success();
@@ -397,6 +392,8 @@ LogicalResult ProgramWriter::write() {
   function.walk<WalkOrder::PreOrder>([&](Operation *op) {
     if (auto scan = dyn_cast<axis::ScanOp>(op))
       layOutLoop(scan);
+    if (isStoredInPieces(op))
+      layOutPieces(op);
     auto region = dyn_cast<kernel::RegionOp>(op);
     if (region)
       shareMemory(region);

@@ -27,6 +27,7 @@ private:
   void shareMemory(kernel::RegionOp region);
   void placeInResult(kernel::RegionOp region);
   void aliasView(kernel::RegionOp region);
+  void layOutPieces(mlir::Operation *whole);
   void layOutLoop(axis::ScanOp scan);
   mlir::LogicalResult writeBlock(mlir::Block &block);
   mlir::LogicalResult writeLoop(axis::ScanOp scan);
@@ -65,6 +66,9 @@ private:
   llvm::DenseSet<mlir::Operation *> aliases;
   /// The tensor whose buffer another one lies in.
   llvm::DenseMap<mlir::Value, mlir::Value> hosts;
+  /// Tensors with the same number are written to different places of one
+  /// buffer.
+  llvm::DenseMap<mlir::Value, int64_t> wholes;
   /// The argument in whose memory each tensor was written in place.
   llvm::DenseMap<mlir::Value, mlir::Value> donors;
   /// The elements of each buffer that is larger than its tensor.

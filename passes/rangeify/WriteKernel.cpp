@@ -11,19 +11,8 @@ using namespace mlir;
 
 namespace frit {
 
-namespace {
-/// A term of an expression, as the kernel computes it: `weight` times the atoms
-/// that vary with a range.
-struct Product {
-  SmallVector<const Atom *, 2> varying;
-  IndexExpr weight;
-  /// Whether the host computes the weight as a whole, and not just its atoms.
-  bool isFromHost() const { return weight.getTerms().size() > 3; }
-};
-} // namespace
-
-static SmallVector<Product> getProducts(IndexExpr expr) {
-  SmallVector<Product> products;
+SmallVector<WeightedTerm> getWeightedTerms(IndexExpr expr) {
+  SmallVector<WeightedTerm> products;
   SmallVector<SmallVector<Term, 2>, 4> weights;
   for (Term term : expr.getTerms()) {
     auto varies = [](const Atom *atom) {
@@ -47,7 +36,7 @@ static SmallVector<Product> getProducts(IndexExpr expr) {
 
 static void collectSizes(IndexExpr expr,
                          llvm::SmallSetVector<IndexExpr, 4> &sizes) {
-  for (const Product &product : getProducts(expr)) {
+  for (const WeightedTerm &product : getWeightedTerms(expr)) {
     if (product.isFromHost())
       sizes.insert(product.weight);
     else
@@ -138,11 +127,12 @@ kernel::FuncOp KernelWriter::createFunction() {
   auto function = kernel::FuncOp::create(
       builder, loc, "kernel", builder.getFunctionType({}, {}), {}, {}, {}, {});
   Block *body = builder.createBlock(&function.getRegion());
-  for (Value tensor : arguments.tensors)
-    parameters[tensor] =
-        body->addArgument(kernel::BufferType::get(kernel::getStorageType(
-                              getElementTypeOrSelf(tensor))),
-                          loc);
+  for (Value tensor : arguments.tensors) {
+    Type type = getElementTypeOrSelf(tensor);
+    if (!isa<kernel::BufferType>(type))
+      type = kernel::BufferType::get(kernel::getStorageType(type));
+    parameters[tensor] = body->addArgument(type, loc);
+  }
   for (auto [output, input] : arguments.inPlace)
     parameters[output] = parameters.lookup(input);
   if (!arguments.faults.empty())
@@ -170,7 +160,7 @@ Application KernelWriter::apply(ArrayRef<IndexExpr> exprs) {
   auto number = [](auto &known, Value value) {
     return known.try_emplace(value, known.size()).first->second;
   };
-  auto convertWeight = [&](const Product &product) {
+  auto convertWeight = [&](const WeightedTerm &product) {
     auto getSymbol = [&](IndexExpr size) {
       return builder.getAffineSymbolExpr(number(symbols, variables.at(size)));
     };
@@ -187,7 +177,7 @@ Application KernelWriter::apply(ArrayRef<IndexExpr> exprs) {
   };
   auto convert = [&](auto &self, IndexExpr expr) -> AffineExpr {
     AffineExpr sum = builder.getAffineConstantExpr(0);
-    for (const Product &product : getProducts(expr)) {
+    for (const WeightedTerm &product : getWeightedTerms(expr)) {
       AffineExpr factors = builder.getAffineConstantExpr(1);
       for (const Atom *atom : product.varying) {
         assert(atom->kind != Atom::Minimum && "only sizes have minima");

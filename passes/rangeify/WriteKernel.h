@@ -8,9 +8,20 @@
 
 namespace frit {
 
+/// A term of an expression, as the kernel computes it: `weight` times the atoms
+/// that vary with a range.
+struct WeightedTerm {
+  llvm::SmallVector<const Atom *, 2> varying;
+  IndexExpr weight;
+  /// Whether the host computes the weight as a whole, and not just its atoms.
+  bool isFromHost() const { return weight.getTerms().size() > 3; }
+};
+
+llvm::SmallVector<WeightedTerm> getWeightedTerms(IndexExpr expr);
+
 /// What a kernel takes, in the order in which it takes it.
 struct KernelArguments {
-  /// The input tensors and then the output tensors.
+  /// The input tensors and then the output tensors, or the buffers for them.
   llvm::SmallVector<mlir::Value> tensors;
   /// The tensors that share the buffer of an input, and that input.
   llvm::SmallDenseMap<mlir::Value, mlir::Value> inPlace;

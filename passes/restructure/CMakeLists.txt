@@ -2,7 +2,11 @@ frit_passes(Restructure)
 
 frit_library(FritRestructure
   SOURCES
+    JoinPaddedSums.cpp
+    JoinUpdates.cpp
+    Piecewise.cpp
     SinkIntoScans.cpp
     SplitReductions.cpp
     SplitScans.cpp
-  LINK FritAnalysis FritBuilder FritRewriting MLIRPass MLIRTransformUtils)
+    StorePieces.cpp
+  LINK FritAnalysis FritBuilder FritFusion FritRewriting MLIRPass MLIRTransformUtils)

@@ -2,6 +2,30 @@
 
 include "mlir/Pass/PassBase.td"
 
+def StorePiecesPass : Pass<"store-pieces", "::mlir::func::FuncOp"> {
+  let summary = "Has the pieces of a concatenation written into one buffer";
+  let description = [{
+    A long chain of updates along one axis, a long sum of tensors that are padded
+    with zeros, and a concatenation of concatenations each become one
+    `view.concat`. Slices that are read from the middle of a chain are read from
+    the updates instead.
+
+    A `view.concat` or `view.stack` is then marked `kernel.pieces`, unless it
+    costs less to select among its pieces for each element. Each operand of a
+    marked op is stored straight into its piece of the result, by the kernel that
+    computes it. Pieces that would each fill only a small part of a cache line are
+    joined with their axis outermost, and their readers transpose. No bit of any
+    result changes.
+  }];
+  let options = [
+    Option<"remarks", "remarks", "bool", "false",
+           "Emit a remark for each rewrite">,
+  ];
+  let dependentDialects = ["::frit::kernel::KernelDialect",
+                           "::frit::pw::PwDialect", "::frit::view::ViewDialect",
+                           "::mlir::tensor::TensorDialect"];
+}
+
 def SinkIntoScansPass : Pass<"sink-into-scans", "::mlir::func::FuncOp"> {
   let summary = "Moves the maps that follow a scan into its body";
   let description = [{

@@ -1,63 +1,177 @@
-// ResumableLoop a program's calls into launches.
+// Turns a program's calls into launches.
 
 #include "passes/schedule/Launches.h"
 
+#include "dialects/kernel/Tables.h"
 #include "passes/analysis/HostSizes.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "mlir/IR/Dominance.h"
 #include "mlir/Transforms/CSE.h"
+
+#include <deque>
 
 using namespace mlir;
 
 namespace frit {
 
-static Value createMap(OpBuilder &builder, kernel::CallOp call,
-                       const TensorMap &map, HostSizes &write) {
-  auto writeAll = [&](ArrayRef<IndexExpr> exprs) {
-    return llvm::map_to_vector(exprs, std::ref(write));
-  };
-  Value offset = write(map.offset);
-  SmallVector<Value> sizes = writeAll(map.sizes);
-  return kernel::MapTensorOp::create(
-      builder, call.getLoc(), builder.getType<kernel::TensorMapType>(),
-      call.getOperand(cast<BlockArgument>(map.buffer).getArgNumber()), offset,
-      sizes, writeAll(map.strides), map.box);
+namespace {
+/// Writes the launches of one variant for one call, or one row of a table.
+class Launcher {
+public:
+  /// Sizes are computed at `prologue`, and buffers allocated at `setup`.
+  Launcher(const Variant &variant, ValueRange operands, Location loc,
+           OpBuilder &prologue, OpBuilder &setup)
+      : operands(operands), variant(variant), loc(loc), prologue(prologue),
+        setup(setup), sizes(writeAt(prologue)) {}
+
+  Value write(IndexExpr size) { return sizes(fold(size)); }
+  /// Whether `holds`, if that is not null, and the variant's assumptions hold.
+  Value addAssumptions(Value holds);
+  void launch(OpBuilder &builder);
+
+  ValueRange operands;
+
+private:
+  Value constant(int64_t value) {
+    return arith::ConstantIndexOp::create(prologue, loc, value);
+  }
+  const SizeArgument &findSize(IndexExpr symbol) const {
+    return *llvm::find_if(variant.sizes,
+                          [&](auto &size) { return size.symbol == symbol; });
+  }
+  IndexExpr fold(IndexExpr size) const;
+  HostSizes writeAt(OpBuilder &place);
+  Value allocate(Type element, IndexExpr size);
+  Value createMap(OpBuilder &builder, const TensorMap &map);
+
+  const Variant &variant;
+  Location loc;
+  OpBuilder &prologue, &setup;
+  HostSizes sizes;
+};
+} // namespace
+
+/// `size`, with the values of the arguments that are constants.
+IndexExpr Launcher::fold(IndexExpr size) const {
+  return size.substitute([&](IndexExpr symbol) {
+    const SizeArgument &argument = findSize(symbol);
+    std::optional<int64_t> value =
+        getConstantIntValue(operands[argument.position]);
+    return value ? symbol.getAlgebra().getConstant(*value) / argument.multiple
+                 : symbol;
+  });
 }
 
-/// Sizes are computed at `prologue`, and buffers allocated at `setup`.
+HostSizes Launcher::writeAt(OpBuilder &place) {
+  return {place, loc, [this, &place](IndexExpr symbol) -> Value {
+            const SizeArgument &size = findSize(symbol);
+            return place.createOrFold<arith::FloorDivSIOp>(
+                loc, operands[size.position],
+                arith::ConstantIndexOp::create(place, loc, size.multiple));
+          }};
+}
+
+Value Launcher::addAssumptions(Value holds) {
+  auto require = [&](arith::CmpIPredicate predicate, Value a, Value b) {
+    Value test = prologue.createOrFold<arith::CmpIOp>(loc, predicate, a, b);
+    holds =
+        holds ? prologue.createOrFold<arith::AndIOp>(loc, holds, test) : test;
+  };
+  for (auto [position, symbol, multiple] : variant.sizes)
+    if (multiple != 1)
+      require(arith::CmpIPredicate::eq, operands[position],
+              write(symbol * multiple));
+  for (IndexExpr bound : variant.bounds)
+    require(arith::CmpIPredicate::sle, write(bound), constant(kMaxNarrow));
+  for (IndexExpr condition : variant.required)
+    require(arith::CmpIPredicate::sge, write(condition), constant(0));
+  return holds;
+}
+
+Value Launcher::allocate(Type element, IndexExpr size) {
+  return kernel::AllocOp::create(setup, loc, kernel::BufferType::get(element),
+                                 writeAt(setup)(fold(size)));
+}
+
+Value Launcher::createMap(OpBuilder &builder, const TensorMap &map) {
+  auto writeAll = [&](ArrayRef<IndexExpr> exprs) {
+    return llvm::map_to_vector(exprs, [&](IndexExpr e) { return write(e); });
+  };
+  Value offset = write(map.offset);
+  SmallVector<Value> extents = writeAll(map.sizes);
+  return kernel::MapTensorOp::create(
+      builder, loc, builder.getType<kernel::TensorMapType>(),
+      operands[cast<BlockArgument>(map.buffer).getArgNumber()], offset, extents,
+      writeAll(map.strides), map.box);
+}
+
+void Launcher::launch(OpBuilder &builder) {
+  Value partials;
+  for (const auto &[entry, work] : variant.entries) {
+    if (work.partials)
+      partials = allocate(setup.getF32Type(), work.partials);
+    SmallVector<Value> arguments(operands);
+    if (partials)
+      arguments.push_back(partials);
+    for (const TensorMap &map : work.maps)
+      arguments.push_back(createMap(builder, map));
+    OpBuilder place = builder;
+    if (work.launches) {
+      auto loop = scf::ForOp::create(builder, loc, constant(0),
+                                     write(work.launches), constant(1));
+      place.setInsertionPointToStart(loop.getBody());
+      arguments.push_back(loop.getInductionVar());
+    }
+    if (work.keptWords)
+      arguments.push_back(allocate(setup.getI32Type(), work.keptWords));
+    kernel::LaunchOp::create(place, loc, kernel::EntryOp(entry).getName(),
+                             write(work.blocks), arguments);
+  }
+}
+
+/// Whether `variant` is one entry that takes only the kernel's own `arguments`,
+/// and whose blocks each stand alone.
+static bool canHaveTable(const Variant &variant, size_t arguments) {
+  kernel::EntryOp entry = variant.entries.front().first;
+  return variant.entries.size() == 1 && entry.getNumArguments() == arguments &&
+         entry.getCluster().value_or(1) == 1 &&
+         entry.getSpan().value_or(1) == 1;
+}
+
+static void launchTable(OpBuilder &builder, Location loc,
+                        const Variant &variant, std::deque<Launcher> &rows,
+                        OpBuilder &prologue) {
+  auto [entry, work] = variant.entries.front();
+  entry->setAttr(kernel::kTableAttr,
+                 builder.getI64IntegerAttr(std::ssize(rows)));
+  SmallVector<Value> arguments;
+  Value blocks = arith::ConstantIndexOp::create(prologue, loc, 0);
+  for (Launcher &row : rows) {
+    arguments.push_back(blocks);
+    blocks = prologue.createOrFold<arith::AddIOp>(loc, blocks,
+                                                  row.write(work.blocks));
+  }
+  for (Launcher &row : rows)
+    llvm::append_range(arguments, row.operands);
+  kernel::LaunchOp::create(builder, loc, entry.getName(), blocks, arguments);
+}
+
 static void launch(kernel::CallOp call, ArrayRef<Variant> candidates,
                    OpBuilder &prologue, OpBuilder &setup) {
   Location loc = call.getLoc();
   OpBuilder builder(call);
   for (const Variant &variant : candidates) {
-    auto constant = [&](int64_t value) -> Value {
-      return arith::ConstantIndexOp::create(prologue, loc, value);
-    };
-    auto writeAt = [&](OpBuilder &place) {
-      return HostSizes(place, loc, [&](IndexExpr symbol) -> Value {
-        const SizeArgument *size = llvm::find_if(
-            variant.sizes, [&](auto &other) { return other.symbol == symbol; });
-        return place.createOrFold<arith::FloorDivSIOp>(
-            loc, call.getOperand(size->position),
-            arith::ConstantIndexOp::create(place, loc, size->multiple));
-      });
-    };
-    HostSizes write = writeAt(prologue);
+    size_t width = call.getNumOperands() / variant.rows;
+    std::deque<Launcher> rows;
     Value holds;
-    auto require = [&](arith::CmpIPredicate predicate, Value a, Value b) {
-      Value test = arith::CmpIOp::create(prologue, loc, predicate, a, b);
-      holds = holds ? arith::AndIOp::create(prologue, loc, holds, test) : test;
-    };
-    for (auto [position, symbol, multiple] : variant.sizes)
-      if (multiple != 1)
-        require(arith::CmpIPredicate::eq, call.getOperand(position),
-                write(symbol * multiple));
-    for (IndexExpr bound : variant.bounds)
-      require(arith::CmpIPredicate::sle, write(bound), constant(kMaxNarrow));
-    for (IndexExpr condition : variant.required)
-      require(arith::CmpIPredicate::sge, write(condition), constant(0));
+    for (size_t row : llvm::seq(variant.rows))
+      holds = rows.emplace_back(variant,
+                                call.getOperands().slice(row * width, width),
+                                loc, prologue, setup)
+                  .addAssumptions(holds);
 
     scf::IfOp guard;
     if (&variant != &candidates.back()) {
@@ -70,31 +184,11 @@ static void launch(kernel::CallOp call, ArrayRef<Variant> candidates,
               " need 64-bit indices, which the target lacks",
           ValueRange());
     }
-    auto allocate = [&](Type element, IndexExpr size) -> Value {
-      return kernel::AllocOp::create(
-          setup, loc, kernel::BufferType::get(element), writeAt(setup)(size));
-    };
-    Value partials;
-    for (const auto &[entry, work] : variant.entries) {
-      if (work.partials)
-        partials = allocate(setup.getF32Type(), work.partials);
-      SmallVector<Value> arguments(call.getArguments());
-      if (partials)
-        arguments.push_back(partials);
-      for (const TensorMap &map : work.maps)
-        arguments.push_back(createMap(builder, call, map, write));
-      OpBuilder place = builder;
-      if (work.launches) {
-        auto loop = scf::ForOp::create(builder, loc, constant(0),
-                                       write(work.launches), constant(1));
-        place.setInsertionPointToStart(loop.getBody());
-        arguments.push_back(loop.getInductionVar());
-      }
-      if (work.keptWords)
-        arguments.push_back(allocate(setup.getI32Type(), work.keptWords));
-      kernel::LaunchOp::create(place, loc, kernel::EntryOp(entry).getName(),
-                               write(work.blocks), arguments);
-    }
+    if (rows.size() > 1 && canHaveTable(variant, width))
+      launchTable(builder, loc, variant, rows, prologue);
+    else
+      for (Launcher &row : rows)
+        row.launch(builder);
     if (guard)
       builder.setInsertionPoint(guard.elseYield());
   }

@@ -21,6 +21,8 @@ struct Variant {
   Conditions required;
   /// Expressions that must not pass `kMaxNarrow`.
   llvm::SmallVector<IndexExpr> bounds;
+  /// How many rows of arguments a call of the kernel passes.
+  size_t rows = 1;
 
   bool assumesMultiples() const {
     return llvm::any_of(sizes, [](auto &size) { return size.multiple != 1; });

@@ -1,5 +1,6 @@
 // Gives each kernel its variants, and each variant its schedule.
 
+#include "dialects/kernel/Tables.h"
 #include "passes/schedule/Launches.h"
 #include "passes/schedule/Passes.h"
 #include "passes/schedule/ReadKernel.h"
@@ -331,6 +332,8 @@ FailureOr<Variant> Scheduler::makeVariant(kernel::FuncOp kernel,
 }
 
 LogicalResult Scheduler::schedule(kernel::FuncOp kernel) {
+  if (target.kind == Target::Vulkan && kernel::countTableRows(kernel) > 0)
+    return kernel.emitOpError("has a table, which Vulkan cannot index");
   // The first entry takes over the kernel's name.
   symbols.remove(kernel);
   SmallVector<Variant, 2> &own = variants[kernel.getName()];
@@ -343,6 +346,7 @@ LogicalResult Scheduler::schedule(kernel::FuncOp kernel) {
       return failure();
     if (variant->entries.empty())
       continue;
+    variant->rows = std::max<int64_t>(kernel::countTableRows(kernel), 1);
     own.push_back(std::move(*variant));
     if (!own.back().assumesMultiples() && own.back().required.empty() &&
         (own.back().bounds.empty() || !target.int64))

@@ -24,12 +24,26 @@ static uint8_t *getData(Buffer buffer) {
   return static_cast<uint8_t *>(buffer.handle) + buffer.offset;
 }
 
+/// The kernel's parameters. If its only one is an array of 64-bit slots, as a
+/// table is, each slot takes an argument.
+static std::vector<Kernel::Parameter> getPlaces(const Kernel &kernel,
+                                                const Launch &launch) {
+  if (kernel.parameters.size() != 1 ||
+      kernel.parameterBytes != sizeof(Word) * launch.arguments.size())
+    return kernel.parameters;
+  std::vector<Kernel::Parameter> slots;
+  for (uint64_t offset = 0; offset < kernel.parameterBytes;
+       offset += sizeof(Word))
+    slots.push_back({offset, sizeof(Word)});
+  return slots;
+}
+
 /// Gives each argument its place among the parameters.
 static Error bind(Grid &grid, const Launch &launch) {
   using runtime::Access;
   grid.parameters.resize(grid.kernel.parameterBytes);
   for (auto [index, argument, parameter] :
-       enumerate(launch.arguments, grid.kernel.parameters)) {
+       enumerate(launch.arguments, getPlaces(grid.kernel, launch))) {
     if (argument.access == Access::Map) {
       const runtime::TensorMap &map = launch.maps[grid.maps.size()];
       if (Error error = checkTensorMap(map))
@@ -69,7 +83,7 @@ static Error checkLaunch(const Grid &grid, const Launch &launch) {
   auto refuse = [](const char *format, auto... values) {
     return createStringError(formatv(format, values...));
   };
-  if (launch.arguments.size() != kernel.parameters.size())
+  if (launch.arguments.size() != getPlaces(kernel, launch).size())
     return refuse("it has {0} parameters, and is given {1} arguments",
                   kernel.parameters.size(), launch.arguments.size());
   if (grid.threads != kernel.threads.value_or(grid.threads) ||

@@ -1,0 +1,5 @@
+frit_passes(Batch)
+
+frit_library(FritBatch
+  SOURCES BatchCalls.cpp CallOrder.cpp Skeleton.cpp
+  LINK FritRangeify FritSchedule MLIRPass)

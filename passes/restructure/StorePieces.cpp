@@ -1,0 +1,335 @@
+// Decides which concatenations are stored piece by piece.
+//
+// As a view, a concatenation costs no memory, but each of its elements computes
+// all the pieces and selects one. Stored in pieces, each element is computed
+// once, by the kernel of its own piece.
+
+#include "passes/restructure/Passes.h"
+
+#include "dialects/pw/PwOps.h"
+#include "passes/fusion/Plan.h"
+#include "passes/restructure/Piecewise.h"
+
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/Dialect/Utils/IndexingUtils.h"
+#include "mlir/IR/TypeUtilities.h"
+
+using namespace mlir;
+
+namespace frit {
+
+#define GEN_PASS_DEF_STOREPIECESPASS
+#include "passes/restructure/Passes.h.inc"
+
+/// The most pieces among which one kernel selects.
+static constexpr size_t kMostSelected = 16;
+
+//===----------------------------------------------------------------------===//
+// Concatenations of concatenations
+//===----------------------------------------------------------------------===//
+
+/// Whether only a concatenation along the same axis reads `op`.
+static bool isInner(view::ConcatOp op) {
+  SmallVector<OpOperand *, 2> reads = getReads(op);
+  auto outer = reads.size() == 1
+                   ? dyn_cast<view::ConcatOp>(reads[0]->getOwner())
+                   : view::ConcatOp();
+  return outer && outer.getAxis() == op.getAxis() &&
+         outer->getBlock() == op->getBlock();
+}
+
+/// Gives each outermost concatenation the operands of those within it, if that
+/// makes many, and bypasses one of a single piece. Returns whether any changed.
+static bool flattenConcats(Block &block) {
+  bool changed = false;
+  for (view::ConcatOp outer : block.getOps<view::ConcatOp>()) {
+    if (isInner(outer))
+      continue;
+    SmallVector<Value> parts, pending = {outer};
+    while (!pending.empty()) {
+      Value part = pending.pop_back_val();
+      auto inner = part.getDefiningOp<view::ConcatOp>();
+      if (inner && (inner == outer || isInner(inner)))
+        llvm::append_range(pending, llvm::reverse(inner.getInputs()));
+      else
+        parts.push_back(part);
+    }
+    if (parts.size() >= kFewPieces && !llvm::equal(parts, outer.getInputs())) {
+      outer->setOperands(parts);
+      changed = true;
+    } else if (parts.size() == 1 && parts[0].getType() == outer.getType()) {
+      outer.replaceAllUsesWith(parts[0]);
+      changed = true;
+    }
+  }
+  return changed;
+}
+
+//===----------------------------------------------------------------------===//
+// The choice
+//===----------------------------------------------------------------------===//
+
+namespace {
+/// How a concatenation or a stack is to be stored in pieces.
+struct Storing {
+  Operation *op;
+  /// Whether the pieces are so thin that they are stored with the joined axis
+  /// outermost, and their readers transpose.
+  bool isTransposed = false;
+  /// How many pieces share a kernel, which selects among them.
+  size_t width = 1;
+};
+
+class Chooser {
+public:
+  Chooser(SizeAnalysis &sizes, CostModel &costs)
+      : sizes(sizes), costs(costs), target(costs.getTarget()) {}
+  std::optional<Storing> choose(Operation *op);
+
+private:
+  double estimateSelecting(ValueRange parts, double evaluations);
+  double estimateStoring(const Storing &storing);
+  double countEvaluations(Value whole);
+  bool hasThinPieces(Operation *op);
+  size_t chooseWidth(Operation *op);
+
+  SizeAnalysis &sizes;
+  CostModel &costs;
+  const Target &target;
+};
+} // namespace
+
+static double getElementBytes(Value tensor) {
+  return double(kernel::getByteSize(getElementTypeOrSelf(tensor)));
+}
+
+/// Whether `tensor` is returned, at most in another shape.
+static bool isReturned(Value tensor) {
+  return llvm::any_of(tensor.getUsers(), [](Operation *user) {
+    return isa<func::ReturnOp>(user) ||
+           (isa<view::ReshapeOp>(user) && isReturned(user->getResult(0)));
+  });
+}
+
+/// The cost of computing each piece where another is selected, beyond what
+/// hides behind the memory traffic.
+double Chooser::estimateSelecting(ValueRange parts, double evaluations) {
+  // A piece needs its bounds tested, its loads masked, and a select.
+  constexpr double kOpsToSelect = 8;
+  double elements = 0, wasted = 0;
+  for (Value part : parts)
+    elements += costs.countElements(part);
+  for (Value part : parts)
+    wasted += (costs.getArithmetic(part) + kOpsToSelect) *
+              (1 - costs.countElements(part) / std::max(elements, 1.0));
+  double hidden = 2 * getElementBytes(parts.front());
+  return evaluations * std::max(wasted / CostModel::kOpsPerByte - hidden, 0.0);
+}
+
+/// The traffic and the launches that storing adds. It is negative if pieces
+/// that have to be stored anyway are spared a copy.
+double Chooser::estimateStoring(const Storing &storing) {
+  Value whole = storing.op->getResult(0);
+  double elements = 0, launches = 0;
+  for (Value part : storing.op->getOperands()) {
+    if (costs.isProductOrEpilogue(part))
+      elements -= costs.countElements(part);
+    else
+      launches += 1;
+  }
+  if (launches >= kFewPieces && target.kind != Target::Vulkan)
+    launches = 1;
+  if (isReturned(whole) && !storing.isTransposed)
+    launches -= 1;
+  else
+    elements += costs.countElements(whole);
+  return 2 * elements * getElementBytes(whole) +
+         launches * CostModel::getLaunchCost(target);
+}
+
+/// How many elements of `whole` its readers need, but no more than all.
+double Chooser::countEvaluations(Value whole) {
+  double all = costs.countElements(whole), needed = 0;
+  for (OpOperand *read : getReads(whole))
+    needed += isa<ViewOpInterface>(read->getOwner())
+                  ? costs.countElements(read->getOwner()->getResult(0))
+                  : all;
+  return std::min(needed, all);
+}
+
+/// Whether the pieces, each written by itself, would touch several times the
+/// memory that they fill.
+bool Chooser::hasThinPieces(Operation *op) {
+  constexpr double kMostWaste = 3;
+  // A GPU moves memory by the sector, and a CPU by the cache line.
+  double line = target.isGpu() ? 32 : 64;
+  Value whole = op->getResult(0);
+  int64_t axis = getJoinedAxis(op);
+  double extent = estimate(sizes.getShape(whole)[axis]);
+  double stride = estimate(sizes.getStrides(whole)[axis]);
+  if (costs.countElements(whole) < line * extent * stride)
+    return false;
+  double step = stride * getElementBytes(whole), touched = 0;
+  for (Value part : op->getOperands()) {
+    double length =
+        isa<view::StackOp>(op) ? 1 : estimate(sizes.getShape(part)[axis]);
+    touched += length > 0 ? std::max(length * step, line) : 0;
+  }
+  return touched > kMostWaste * extent * step;
+}
+
+/// Vulkan has no tables, and so launches each kernel by itself.
+size_t Chooser::chooseWidth(Operation *op) {
+  if (target.kind != Target::Vulkan)
+    return 1;
+  size_t count = op->getNumOperands();
+  size_t width =
+      std::min({kMostSelected, size_t(target.maxBuffers - 1), count});
+  if (countRaggedPieces(op) > 0)
+    width = std::min(width, CostModel::getMaxRaggedPieces(target));
+  double each = costs.countElements(op->getResult(0)) / double(count);
+  while (width > 1 && estimateSelecting(op->getOperands().take_front(width),
+                                        each * double(width)) >
+                          double(width - 1) * CostModel::getLaunchCost(target))
+    width /= 2;
+  return width < count ? width : 1;
+}
+
+std::optional<Storing> Chooser::choose(Operation *op) {
+  Value whole = op->getResult(0);
+  if (op->getNumOperands() < 2 || isStoredInPieces(op) ||
+      costs.countElements(whole) == 0)
+    return std::nullopt;
+  Storing storing = {op, hasThinPieces(op), chooseWidth(op)};
+  if (op->getNumOperands() <= kMostSelected && !isTooWide(op, target) &&
+      estimateStoring(storing) >
+          estimateSelecting(op->getOperands(), countEvaluations(whole)))
+    return std::nullopt;
+  return storing;
+}
+
+//===----------------------------------------------------------------------===//
+// The rewrite
+//===----------------------------------------------------------------------===//
+
+/// The order of axes that has `axis`, and those after it, first.
+static SmallVector<int64_t> rotateAxes(Value tensor, int64_t axis) {
+  auto order =
+      llvm::to_vector(llvm::seq(cast<ShapedType>(tensor.getType()).getRank()));
+  std::rotate(order.begin(), order.begin() + axis, order.end());
+  return order;
+}
+
+static void storeInPieces(const Storing &storing) {
+  Operation *op = storing.op;
+  ImplicitLocOpBuilder builder(op->getLoc(), op->getContext());
+  builder.setInsertionPointAfter(op);
+  int64_t oldAxis = getJoinedAxis(op), axis = oldAxis;
+  SmallVector<Value> parts(op->getOperands());
+  if (storing.isTransposed) {
+    for (Value &part : parts)
+      part =
+          builder.createOrFold<view::PermuteOp>(part, rotateAxes(part, axis));
+    axis = 0;
+  }
+
+  auto join = [&](ValueRange some, bool stacks) -> Value {
+    if (stacks)
+      return view::StackOp::create(builder, some, axis);
+    return view::ConcatOp::create(builder, some, axis);
+  };
+  bool stacks = isa<view::StackOp>(op);
+  if (storing.width > 1) {
+    SmallVector<Value> runs;
+    for (size_t first = 0; first < parts.size(); first += storing.width)
+      runs.push_back(join(
+          ArrayRef(parts).drop_front(first).take_front(storing.width), stacks));
+    parts = std::move(runs);
+    stacks = false;
+  }
+  Value whole = join(parts, stacks);
+  whole.getDefiningOp()->setAttr(kPiecesAttr, builder.getUnitAttr());
+  if (storing.isTransposed)
+    whole = view::PermuteOp::create(
+        builder, whole, invertPermutationVector(rotateAxes(whole, oldAxis)));
+  whole.setType(op->getResult(0).getType());
+  op->getResult(0).replaceAllUsesWith(whole);
+  op->erase();
+}
+
+//===----------------------------------------------------------------------===//
+// The pass
+//===----------------------------------------------------------------------===//
+
+namespace {
+struct StorePiecesPass : impl::StorePiecesPassBase<StorePiecesPass> {
+  using Base::Base;
+
+  LogicalResult findConcats(func::FuncOp function);
+  LogicalResult chooseStorage(func::FuncOp function);
+
+  void runOnOperation() override {
+    func::FuncOp function = getOperation();
+    if (function.isExternal())
+      return;
+    if (failed(findConcats(function)) ||
+        (flattenConcats(function.front()) &&
+         failed(eraseDeadOpsButTheirChecks(function))) ||
+        failed(chooseStorage(function)))
+      signalPassFailure();
+  }
+};
+} // namespace
+
+LogicalResult StorePiecesPass::findConcats(func::FuncOp function) {
+  Block &block = function.front();
+  if (size_t(llvm::count_if(
+          block, llvm::IsaPred<view::UpdateOp, view::PadOp>)) < kFewPieces)
+    return success();
+  std::unique_ptr<SizeAnalysis> sizes = SizeAnalysis::run(function);
+  if (!sizes)
+    return failure();
+  size_t opsBefore = block.getOperations().size();
+  PiecewiseContext context(function, *sizes, remarks);
+  joinPaddedSums(block, context);
+  joinUpdates(block, context);
+  // The old ops stay until their checks are spelled out, by their own extents.
+  for (auto [old, value] : context.replacements)
+    for (OpOperand *read : getReads(old))
+      read->set(value);
+  if (block.getOperations().size() == opsBefore)
+    return success();
+  return eraseDeadOpsButTheirChecks(function);
+}
+
+LogicalResult StorePiecesPass::chooseStorage(func::FuncOp function) {
+  auto joins = llvm::IsaPred<view::ConcatOp, view::StackOp>;
+  if (llvm::none_of(function.front(), joins))
+    return success();
+  FailureOr<Target> target = Target::lookUpOrDefault(function);
+  std::unique_ptr<SizeAnalysis> sizes = SizeAnalysis::run(function);
+  if (failed(target) || !sizes)
+    return failure();
+  CostModel costs(*sizes, *target);
+  SmallVector<Storing> chosen;
+  for (Operation &op : function.front()) {
+    std::optional<Storing> storing =
+        joins(op) ? Chooser(*sizes, costs).choose(&op) : std::nullopt;
+    if (storing)
+      chosen.push_back(*storing);
+    else if (isFusible(&op))
+      costs.account(&op);
+  }
+  for (const Storing &storing : chosen) {
+    if (remarks)
+      emitRemark(storing.op->getLoc())
+          << "each of " << storing.op->getNumOperands()
+          << " pieces is stored into the whole"
+          << (storing.isTransposed ? ", which is transposed as they are thin"
+                                   : "");
+    storeInPieces(storing);
+  }
+  return success();
+}
+
+} // namespace frit
