@@ -58,8 +58,8 @@ struct Unpacked {
 };
 } // namespace
 
-// Long division of the significands, a bit at a time.
-Val fmod(Val x, Val y) {
+/// Long division of the significands, a bit at a time.
+static Val divideLong(Val x, Val y) {
   const Format &format = x.getFormat();
   Val a = abs(x), b = abs(y);
   Unpacked dividend(a), divisor(b);
@@ -78,6 +78,20 @@ Val fmod(Val x, Val y) {
   Val result = toFloat(rest) * std::ldexp(1.0, -format.fraction) *
                fromBits(divisor.exponent << format.fraction);
   return select(defined, select(a < b, x, copySign(result, x)), kNaN);
+}
+
+// A rounded quotient below 2^fraction is floored to the true one, or to one
+// more. Either leaves a remainder that a float holds, so a fused multiply-add
+// is exact.
+Val fmod(Val x, Val y) {
+  if (!x.getEmitter().hasFma())
+    return divideLong(x, y);
+  Val a = abs(x), b = abs(y), quotient = a / b;
+  Val rest = fma(-floor(quotient), b, a);
+  Val isShort =
+      (quotient < std::ldexp(1.0, x.getFormat().fraction)) & (b < kInfinity);
+  return rarely(~isShort, [&] { return Vals{divideLong(x, y)}; },
+                {copySign(select(rest < 0, rest + b, rest), x)})[0];
 }
 
 // Boldo and Melquiond's, which in f64 needs a product that neither overflows

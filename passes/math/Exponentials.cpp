@@ -139,7 +139,8 @@ Val sinh(Val x) {
   double limit = getNegligible(x.getFormat());
   Val a = abs(x);
   Val e = moderateExpm1(atMost(a, limit));
-  return copySign(select(a < limit, 0.5 * (e + e / (e + 1)), halfExp(a)), x);
+  Val usual = 0.5 * (e + divideByModerate(e, e + 1));
+  return copySign(select(a < limit, usual, halfExp(a)), x);
 }
 
 Val cosh(Val x) {
@@ -150,7 +151,7 @@ Val cosh(Val x) {
 Val tanh(Val x) {
   Val a = abs(x);
   Val e = moderateExpm1(atMost(a + a, getNegligible(x.getFormat())));
-  return copySign(e / (e + 2), x);
+  return copySign(divideByModerate(e, e + 2), x);
 }
 
 // 1 - erfc(a) is -expm1(log(erfc(a))), and that logarithm is smooth enough for

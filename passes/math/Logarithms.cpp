@@ -32,7 +32,7 @@ static Decomposed decompose(Val x) {
 /// log(1 + f), as f less a correction, since 2 s = f - s f.
 static Val logNearOne(Val f) {
   const Format &format = f.getFormat();
-  Val s = f / (2 + f);
+  Val s = divideByModerate(f, 2 + f);
   Val z = s * s;
   Val series = fma(z, polynomial(z, format.log), 2.0 / 3);
   return fma(s, fma(z, series, -f), f);
@@ -81,7 +81,9 @@ Val log10(Val x) {
 Val log1p(Val x) {
   Val sum = 1 + x;
   Val lost = x - (sum - 1);
-  return select(sum == 1, x, withLogEdges(sum, logPlus(sum, lost / sum)));
+  // Beside the logarithm of a huge sum, what is lost counts for nothing.
+  Val tail = divideByModerate(lost, sum);
+  return select(sum == 1, x, withLogEdges(sum, logPlus(sum, tail)));
 }
 
 /// log1p(usual), which is log(2 a) where a is too large to square.
@@ -93,7 +95,7 @@ static Val logOfSumWithRoot(Val a, Val usual) {
 
 Val asinh(Val x) {
   Val a = abs(x);
-  Val usual = fma(a, a / (1 + sqrt(fma(a, a, 1))), a);
+  Val usual = fma(a, divideByModerate(a, 1 + sqrt(fma(a, a, 1))), a);
   return copySign(logOfSumWithRoot(a, usual), x);
 }
 

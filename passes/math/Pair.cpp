@@ -4,6 +4,8 @@
 
 #include "passes/math/Pair.h"
 
+#include "passes/math/Functions.h"
+
 namespace frit::numerics {
 
 Pair pairLike(Val x, llvm::ArrayRef<double> terms) {
@@ -44,8 +46,24 @@ Pair operator*(Pair a, Pair b) {
   return {product.high, fma(a.high, b.low, fma(a.low, b.high, product.low))};
 }
 
+static bool hasQuickReciprocal(Val x) {
+  return x.getTarget().kind == Target::Cuda && x.getWidth() == 32;
+}
+
+/// 1 / x within a last place.
+static Val estimateReciprocal(Val x) {
+  return hasQuickReciprocal(x) ? cheap::divide(x.like(1), x) : 1 / x;
+}
+
+Val divideByModerate(Val a, Val b) {
+  if (!hasQuickReciprocal(b))
+    return a / b;
+  Val reciprocal = estimateReciprocal(b), quotient = a * reciprocal;
+  return fma(fma(-quotient, b, a), reciprocal, quotient);
+}
+
 Pair operator/(Pair a, Pair b) {
-  Val reciprocal = 1 / b.high;
+  Val reciprocal = estimateReciprocal(b.high);
   Val quotient = a.high * reciprocal;
   Pair back = exactProduct(quotient, b.high);
   Val rest = a.high - back.high - back.low + fma(-quotient, b.low, a.low);

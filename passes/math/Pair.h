@@ -17,12 +17,18 @@ struct Pair {
 /// The first two of `terms`, as constants of the type of `x`.
 Pair pairLike(Val x, llvm::ArrayRef<double> terms);
 
+/// a / b within a little more than half a last place, where b is a normal
+/// number below 2^126. The sign of a zero may be lost. CUDA's own division of
+/// f32 is a call of a long routine wherever a is zero or tiny.
+Val divideByModerate(Val a, Val b);
+
 /// The rounded result, and what the rounding lost.
 Pair exactSum(Val a, Val b);
 Pair exactProduct(Val a, Val b);
 
 Pair operator+(Pair a, Pair b);
 Pair operator*(Pair a, Pair b);
+/// The divisor must be as for `divideByModerate`.
 Pair operator/(Pair a, Pair b);
 
 /// The nearest float.

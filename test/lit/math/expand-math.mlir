@@ -5,7 +5,7 @@
 // RUN:   | FileCheck %s --check-prefixes=CHECK,GPU,VULKAN --implicit-check-not=xi64
 
 // CHECK-LABEL: @accurate
-// CHECK-NOT: {{math.exp|math.tanh|math.erf|scf.if|fastmath}}
+// CHECK-NOT: {{math.exp|math.tanh|math.erf|scf.if|fastmath<afn>}}
 kernel.entry @accurate(%x: f32) attributes {threads = 1} {
   %0 = math.exp %x : f32
   %1 = math.tanh %0 : f32
