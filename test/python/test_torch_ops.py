@@ -151,6 +151,19 @@ def test_an_index_or_an_axis_of_one_element():
     check(function, torch.rand(5, 1), torch.tensor(-2))
 
 
+@pytest.mark.parametrize("count", [0, 1, 2, 7, 8, 9])
+def test_bucketize_probes_as_eager_does(count):
+    def function(x, sorted_, shuffled):
+        return [
+            torch.bucketize(x, boundaries, right=right, out_int32=right)
+            for boundaries, right in ((sorted_, False), (sorted_, True), (shuffled, False))
+        ]
+
+    x = torch.tensor([[-math.inf, -1, 0, 0.5, 1, 2], [3, 3.5, 4, 9, math.inf, math.nan]])
+    shuffled = torch.tensor([3, math.nan, 0, 1, 1, -1, 4, 2, 9])[:count]
+    check(function, x, torch.arange(count) // 2, shuffled)
+
+
 def test_the_gradient_of_a_fill_counts_a_repeated_index_once(target):
     def function(x, index, fill):
         return x.index_fill(1, index, fill), x.sin().index_fill_(0, index, fill)

@@ -111,8 +111,23 @@ def _take(x: Tensor, index: Tensor) -> Tensor:
     return x.reshape(-1)[index.reshape(-1)].view(index.shape)
 
 
-def _bucketize(x: Tensor, boundaries: Tensor, **settings: Any) -> Any:
-    return _refs.bucketize(x.reshape(-1), boundaries, **settings).view(x.shape)
+def _bucketize(
+    x: Tensor, boundaries: Tensor, *, out_int32: bool = False, right: bool = False
+) -> Tensor:
+    """Eager's binary search, probe for probe. PyTorch's rule takes floor divisions of int64."""
+    if boundaries.ndim != 1:
+        raise RuntimeError(f"bucketize expects boundaries of rank 1, found {boundaries.ndim}")
+    flat, count, reach = x.reshape(-1), boundaries.shape[0], 1
+    start = torch.zeros_like(flat, dtype=torch.int32 if guarded(count < 2**30) else torch.int64)
+    end = start + count
+    while guarded(reach <= count):
+        # A search that has ended has `start` = `middle` = `end`, and stays there.
+        middle = (start + end) >> 1
+        probe = boundaries.index_select(0, middle.clamp_max(count - 1))
+        is_below = probe > flat if right else probe >= flat
+        start, end = start.where(is_below, end.minimum(middle + 1)), middle.where(is_below, end)
+        reach *= 2
+    return start.view(x.shape).to(torch.int32 if out_int32 else torch.int64)
 
 
 def _std_mean(x: Tensor, dim: Any = None, *, correction: Any = None, keepdim: bool = False) -> Any:

@@ -85,11 +85,13 @@ def multilabel_margin_loss(x: Tensor, labels: Tensor, reduction: int) -> tuple[T
     classes = torch.arange(count := scores.shape[1], device=x.device)
     given = check_labels(given, count, lowest=-1)
     is_listed = classes < torch.where(given == -1, classes, count).amin(1, keepdim=True)
-    # The axes are [row, label, class].
-    is_target = ((given[..., None] == classes) & is_listed[..., None]).any(1)
-    margins = 1 - scores.gather(1, given.where(is_listed, 0))[..., None] + scores[:, None]
-    counts = is_listed[..., None] & ~is_target[:, None] & (margins > 0)
-    losses = (margins.where(counts, 0).sum((1, 2)) / count).view(x.shape[:-1])
+    # The labels after the end of a row mark a class beyond the last.
+    marks = given.new_zeros(given.shape[0], count + 1, dtype=torch.bool)
+    is_target = marks.scatter(1, given.where(is_listed, count), True)[:, :count].contiguous()
+    # The axes are [row, label, class]. A pair that does not count has a margin of -inf or NaN.
+    slacks = torch.where(is_listed, 1 - scores.gather(1, given.where(is_listed, 0)), -torch.inf)
+    margins = slacks[..., None] + scores.masked_fill(is_target, -torch.inf)[:, None]
+    losses = (margins.where(margins > 0, 0).sum((1, 2)) / count).view(x.shape[:-1])
     loss = decompositions.apply_loss_reduction(losses, reduction)
     return loss.to(x.dtype), is_target.to(x.dtype).view(labels.shape)
 

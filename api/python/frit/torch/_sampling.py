@@ -8,7 +8,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from frit.torch._types import Size, widen
+from frit.torch._types import Size, known, widen
 
 _LINEAR, _NEAREST, _CUBIC = range(3)
 _ZEROS, _BORDER, _REFLECTION = range(3)
@@ -63,14 +63,17 @@ def sample_grid(image: Tensor, grid: Tensor, mode: int, padding: int, aligned: b
         _find_taps(points[..., -1 - axis], size, mode, padding, aligned)
         for axis, size in enumerate(extents)
     ]
+    index_type = torch.int32 if known(pixels.shape[2] < 2**31) else torch.int64
 
     def read(taps: tuple[_Tap, ...]) -> Tensor:
-        index = torch.zeros_like(points[..., 0], dtype=torch.int64)
+        index = torch.zeros_like(points[..., 0], dtype=index_type)
         inside = torch.ones_like(index, dtype=torch.bool)
         for (position, _), size in zip(taps, extents, strict=True):
             inside = (position >= 0) & (position < size) & inside
-            index = index * size + position.long()
-        values = pixels.gather(2, index.where(inside, 0).expand(-1, image.shape[1], -1))
+            index = index * size + position.to(index_type)
+        # Each channel reads the index again, so it is small, and -1 there stands for the mask.
+        index = index.where(inside, -1).expand(-1, image.shape[1], -1)
+        values, inside = pixels.gather(2, index.clamp_min(0).long()), index >= 0
         weight = math.prod(tap.weight for tap in taps)
         # A pixel outside the image is left out, since 0 times whatever was read may be NaN.
         # Only eager's kernel for planes on the CPU lets a NaN coordinate through, by its weight.
