@@ -6,6 +6,7 @@
 #include "runtime/Devices.h"
 #include "runtime/Instance.h"
 #include "runtime/Weights.h"
+#include "runtime/cpu/ThreadPool.h"
 
 #include <algorithm>
 
@@ -284,6 +285,8 @@ FritStatus fritRunWith(FritInstance *instance, const FritCall *call,
   return guard(instance->device,
                [&] { return instance->run(*call, *options); });
 }
+
+void fritUseOpenMP(FritOpenMPParallel parallel) { useOpenMP(parallel); }
 
 FritStatus fritSynchronize(FritInstance *instance, void *stream) {
   FRIT_REQUIRE(instance);

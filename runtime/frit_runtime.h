@@ -200,7 +200,8 @@ typedef struct {
   const char *formula;
   /// Why fusion ended here.
   const char *boundary;
-  /// The bytes it reads and writes, as text: run-time sizes may decide them.
+  /// The bytes it reads and writes, as text: run-time sizes may decide them. A
+  /// second line, if there is one, sets its work beside what its ops need.
   const char *bytes;
   /// Threads of a block, and the bytes of on-chip memory that they share.
   uint32_t threads;
@@ -370,6 +371,17 @@ typedef struct {
 /// As fritRun, with options.
 FRIT_API FritStatus fritRunWith(FritInstance *instance, const FritCall *call,
                                 const FritRunOptions *options);
+
+/// The function `GOMP_parallel` of an OpenMP runtime: GNU's, LLVM's or Intel's.
+typedef void (*FritOpenMPParallel)(void (*task)(void *data), void *data,
+                                   unsigned threads, unsigned flags);
+
+/// From now on, a call on a CPU that is given `FritRunOptions::threads` runs on
+/// that many of OpenMP's threads in the place of Frit's own. Those spin between
+/// parallel regions, and would keep Frit's from their cores. NULL undoes it. It
+/// has no effect in a forked child, or where FRIT_NUM_THREADS gives another
+/// count.
+FRIT_API void fritUseOpenMP(FritOpenMPParallel parallel);
 
 /// Waits for `stream`, and reports a failure of the device, or a fault of any
 /// instance's call on that stream or in a graph.

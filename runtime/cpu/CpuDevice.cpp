@@ -10,6 +10,7 @@
 #include "runtime/cpu/SharedObject.h"
 #include "runtime/cpu/ThreadPool.h"
 
+#include <algorithm>
 #include <chrono>
 #include <cstdlib>
 #include <cstring>
@@ -37,6 +38,14 @@ public:
   }
 
   Status run(std::span<const Launch> launches, const Submission &how) override {
+    auto isShared = [](const Launch &launch) { return launch.blocks > 1; };
+    if (threads.run || std::ranges::none_of(launches, isShared))
+      return runInTurn(launches, how);
+    auto call = [&] { return runInTurn(launches, how); };
+    return runWithLentThreads(how.threads, std::ref(call));
+  }
+
+  Status runInTurn(std::span<const Launch> launches, const Submission &how) {
     // A caller's pool may start another call on this thread while it waits, so
     // the storage is taken from the thread, and given back.
     static thread_local std::vector<uint64_t> spare;

@@ -13,6 +13,7 @@
 #include <climits>
 #include <csignal>
 #include <cstdlib>
+#include <exception>
 #include <immintrin.h>
 #include <linux/futex.h>
 #include <memory>
@@ -21,6 +22,7 @@
 #include <sys/syscall.h>
 #include <thread>
 #include <unistd.h>
+#include <utility>
 #include <vector>
 
 using namespace frit::runtime;
@@ -118,6 +120,12 @@ public:
   /// Runs `newJob` on the caller, who must be alone here, and on the workers.
   Status run(const Job &newJob, const Scratch &callerScratch);
 
+  /// Runs `call` on this thread, in a parallel region whose other threads work
+  /// for the pool. A pool that is so used must start no workers of its own.
+  Status runInRegion(FritOpenMPParallel parallel, unsigned threads,
+                     const std::function<Status()> &call);
+  bool grants(size_t threads) const { return plan.count(threads) == threads; }
+
 private:
   /// The state of one thread. Number 0 is the caller.
   struct alignas(kCacheLine) Share {
@@ -128,6 +136,8 @@ private:
   void startWorkers(unsigned threads);
   Status prepare(unsigned threads, uint64_t bytes);
   [[noreturn]] void serve(unsigned thread);
+  void serveInRegion(unsigned thread, const std::atomic<bool> &isOver);
+  void joinJob(unsigned thread);
   void awaitJob(uint32_t seen);
   void work(unsigned thread, const Scratch &scratch,
             Interruption *interruption);
@@ -238,14 +248,56 @@ void ThreadPool::serve(unsigned thread) {
   DefaultFloatEnvironment environment;
   while (true) {
     uint32_t seen = epoch.load();
-    if ((gate.fetch_add(1) & kOpen) && thread < numThreads)
-      work(thread, shares[thread].scratch, nullptr);
-    gate.fetch_sub(1);
+    joinJob(thread);
     if (uint32_t threads = numThreads; thread >= threads)
       sleepWhile(numThreads, threads);
     else
       awaitJob(seen);
   }
+}
+
+void ThreadPool::joinJob(unsigned thread) {
+  if ((gate.fetch_add(1) & kOpen) && thread < numThreads)
+    work(thread, shares[thread].scratch, nullptr);
+  gate.fetch_sub(1);
+}
+
+void ThreadPool::serveInRegion(unsigned thread,
+                               const std::atomic<bool> &isOver) {
+  DefaultFloatEnvironment environment;
+  // `isOver` is set before the epoch changes, and so is read after it.
+  for (uint32_t seen = epoch.load(); !isOver; seen = epoch.load()) {
+    joinJob(thread);
+    awaitJob(seen);
+  }
+}
+
+Status ThreadPool::runInRegion(FritOpenMPParallel parallel, unsigned threads,
+                               const std::function<Status()> &call) {
+  Status status;
+  std::exception_ptr failure;
+  std::atomic<unsigned> arrivals = 0;
+  std::atomic<bool> isOver = false;
+  auto task = [&, caller = std::this_thread::get_id()] {
+    if (std::this_thread::get_id() != caller)
+      return serveInRegion(++arrivals, isOver);
+    // No exception may pass through OpenMP's frames.
+    try {
+      status = call();
+    } catch (...) {
+      failure = std::current_exception();
+    }
+    isOver = true;
+    epoch.fetch_add(1);
+    if (sleepers.load() != 0)
+      wake(epoch, INT_MAX);
+  };
+  numStarted = threads;
+  parallel([](void *data) { (*static_cast<decltype(task) *>(data))(); }, &task,
+           threads, /*flags=*/0);
+  if (failure)
+    std::rethrow_exception(failure);
+  return status;
 }
 
 void ThreadPool::awaitJob(uint32_t seen) {
@@ -266,29 +318,77 @@ void ThreadPool::work(unsigned thread, const Scratch &scratch,
                                               interruption);
 }
 
-/// Whoever sets `poolTaken` has `pool` to itself. The pool is never destroyed:
-/// its workers end with the process.
+/// Whoever sets `poolTaken` has both pools to itself: that of Frit's own
+/// workers, and that for lent threads. Neither is ever destroyed: workers end
+/// with the process.
 static std::atomic<bool> poolTaken = false;
-static ThreadPool *pool = nullptr;
+static ThreadPool *ownPool = nullptr, *lentPool = nullptr;
+static std::atomic<FritOpenMPParallel> openMP = nullptr;
+static bool isForked = false;
+/// Whether this thread leads a parallel region of `lentPool`, between two jobs.
+static thread_local bool leadsRegion = false;
 
-/// The child of a fork has no workers, so it starts a pool of its own.
-[[gnu::constructor]] static void forgetPoolAfterFork() {
+/// The child of a fork has no workers, so it starts a pool of its own. OpenMP
+/// would wait there for the threads that it had in the parent.
+[[gnu::constructor]] static void forgetPoolsAfterFork() {
   pthread_atfork(nullptr, nullptr, [] {
-    pool = nullptr;
+    ownPool = lentPool = nullptr;
     poolTaken = false;
+    isForked = true;
   });
 }
 
-static Status runOnPool(const Job &job, const Scratch &callerScratch) {
-  struct Release {
-    ~Release() { poolTaken.store(false, std::memory_order_release); }
-  } release;
-  if (!pool) {
-    ThreadPlan plan;
-    FRIT_TRY(planThreads(plan));
-    pool = new ThreadPool(plan);
+namespace {
+/// Has the pools, if no other thread does.
+class Claim {
+public:
+  Claim() : holds(!poolTaken.exchange(true, std::memory_order_acquire)) {}
+  Claim(const Claim &) = delete;
+  ~Claim() {
+    if (holds)
+      poolTaken.store(false, std::memory_order_release);
   }
-  return pool->run(job, callerScratch);
+
+  const bool holds;
+};
+
+/// Gives `leadsRegion` a value for a while.
+class Leading {
+public:
+  explicit Leading(bool value) : before(std::exchange(leadsRegion, value)) {}
+  Leading(const Leading &) = delete;
+  ~Leading() { leadsRegion = before; }
+
+  const bool before;
+};
+} // namespace
+
+static Status ensure(ThreadPool *&pool) {
+  if (pool)
+    return {};
+  ThreadPlan plan;
+  FRIT_TRY(planThreads(plan));
+  pool = new ThreadPool(plan);
+  return {};
+}
+
+void frit::runtime::useOpenMP(FritOpenMPParallel parallel) {
+  openMP = parallel;
+}
+
+Status frit::runtime::runWithLentThreads(size_t threads,
+                                         const std::function<Status()> &call) {
+  if (FritOpenMPParallel parallel = openMP;
+      parallel && threads > 1 && !isForked)
+    if (Claim claim; claim.holds) {
+      FRIT_TRY(ensure(lentPool));
+      if (lentPool->grants(threads))
+        return lentPool->runInRegion(parallel, threads, [&] {
+          Leading leading(true);
+          return call();
+        });
+    }
+  return call();
 }
 
 /// That of each thread that is not one of the pool's workers.
@@ -302,10 +402,19 @@ Status frit::runtime::runBlocks(const Job &job) {
   Scratch &scratch = ownScratch;
   FRIT_TRY(scratch.reserve(job.scratchBytes));
   DefaultFloatEnvironment environment;
-  if (job.blocks > 1 && !poolTaken.exchange(true, std::memory_order_acquire))
-    FRIT_TRY(runOnPool(job, scratch));
-  else
-    BlockQueue{0, job.blocks}.work(job, 1, scratch, job.interruption);
+  // A signal's handler may start another call on this thread during the job.
+  Leading duringJob(false);
+  if (job.blocks > 1 && duringJob.before) {
+    FRIT_TRY(lentPool->run(job, scratch));
+    return getOutcome(job);
+  }
+  if (job.blocks > 1)
+    if (Claim claim; claim.holds) {
+      FRIT_TRY(ensure(ownPool));
+      FRIT_TRY(ownPool->run(job, scratch));
+      return getOutcome(job);
+    }
+  BlockQueue{0, job.blocks}.work(job, 1, scratch, job.interruption);
   return getOutcome(job);
 }
 

@@ -10,6 +10,9 @@
 // A kernel with a span is quicker on a whole group of blocks than on its parts.
 // All threads take such groups from one queue, whose last are handed out in
 // ever smaller parts, so that the threads end together.
+//
+// A host program that uses OpenMP may lend its threads, which then are the
+// workers for the length of one call.
 
 #ifndef FRIT_RUNTIME_CPU_THREADPOOL_H
 #define FRIT_RUNTIME_CPU_THREADPOOL_H
@@ -17,6 +20,7 @@
 #include "runtime/Interruption.h"
 
 #include <cstdint>
+#include <functional>
 
 namespace frit::runtime {
 
@@ -47,6 +51,13 @@ Status runBlocks(const Job &job);
 
 /// The same on the caller's threads, each of which takes the next free blocks.
 Status runBlocks(const Job &job, const FritThreadPool &threads);
+
+/// See fritUseOpenMP.
+void useOpenMP(FritOpenMPParallel parallel);
+
+/// Runs `call`, whose jobs each ask for `threads`. If the host lends OpenMP's
+/// threads, it does so in one parallel region, whose other threads do the jobs.
+Status runWithLentThreads(size_t threads, const std::function<Status()> &call);
 
 } // namespace frit::runtime
 

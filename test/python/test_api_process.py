@@ -62,9 +62,9 @@ def test_the_environment_sets_the_threads(cores, variables, threads):
 
 def test_calls_follow_torchs_threads_as_they_change(cores):
     code = """
-        import torch, frit.torch
+        import torch
         x = torch.ones(1 << 22)
-        calls = cosines, torch.compile(torch.cos, backend="frit"), lambda x: cosines(x.numpy())
+        calls = cosines, lambda x: cosines(x.numpy())
         for call in calls:
             for _ in range(5):
                 call(x)
@@ -87,6 +87,34 @@ def test_calls_follow_torchs_threads_as_they_change(cores):
             assert count_cycles() == before
     """
     run_python(WORKERS + code, **UNSET | dict(OMP_NUM_THREADS="1"))
+
+
+def test_the_backend_runs_on_torchs_threads_but_not_in_a_forked_child(cores):
+    code = """
+        import torch, frit.torch
+        compiled, x = torch.compile(lambda x: x.cos().sum(1), backend="frit"), torch.rand(999, 4096)
+        expected = x.cos().sum(1)
+        torch.set_num_threads(2)
+        before = set(os.listdir("/proc/self/task"))
+        x.cos()
+        (helper,) = set(os.listdir("/proc/self/task")) - before
+        for threads in (1, 2):
+            torch.set_num_threads(threads)
+            assert compiled(x).allclose(expected)
+
+        # Under the passive policy, OpenMP's thread takes time only by working.
+        cycles = lambda: int(Path(f"/proc/self/task/{helper}/stat").read_text().split()[13])
+        before = cycles()
+        while cycles() < before + 3:
+            compiled(x)
+        assert not list_workers()
+
+        if not (child := os.fork()):
+            is_right = compiled(x).allclose(expected)
+            os._exit(0 if is_right and len(list_workers()) == 1 else 1)
+        assert os.waitpid(child, 0)[1] == 0
+    """
+    run_python(WORKERS + code, **UNSET | dict(OMP_NUM_THREADS="1", OMP_WAIT_POLICY="passive"))
 
 
 def test_workers_do_not_inherit_the_core_that_openmp_binds_the_caller_to(cores):

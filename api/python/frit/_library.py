@@ -169,6 +169,7 @@ _PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "fritQuery": (c_int, _p, c_char_p, _p, _p, _p),
     "fritRun": (c_int, _p, c_char_p),
     "fritRunWith": (c_int, _p, c_char_p, c_char_p),
+    "fritUseOpenMP": (None, _p),
     "fritSynchronize": (c_int, _p, _p),
     "fritTimeWith": (c_int, _p, c_char_p, c_char_p, u32, POINTER(c_double), POINTER(c_double)),
     "fritCompile": (c_int, c_char_p, c_size_t, POINTER(CompileOptions), _out),

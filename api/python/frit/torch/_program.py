@@ -18,6 +18,7 @@ from frit._module import Module
 from frit.torch._builder import Builder, Parameter
 from frit.torch._layouts import is_dense
 from frit.torch._options import Options
+from frit.torch._threads import lend_threads
 from frit.torch._types import same
 
 #: The alignment, in bytes, that lets a GPU read whole vectors.
@@ -79,6 +80,8 @@ class Program:
         self._options = options
         self._device = options.choose_device(device)
         self._home = device
+        if self._device.backend == "cpu":
+            lend_threads()
         self._extra: tuple[torch.Tensor, ...] = ()
         # Results go where the tensor arguments are, so there must be one.
         if all(each.strides is None for each in arguments):
