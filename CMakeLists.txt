@@ -10,7 +10,7 @@ foreach(folder
     dialects/kernel dialects/builder
     passes/analysis passes/unfuse passes/fusion passes/rangeify passes/schedule
     passes/memory passes/math passes/restructure passes/support passes/matching
-    passes/batch passes/guard passes/autodiff passes/raise
+    passes/batch passes/guard passes/autodiff passes/raise passes/work
     conversions/common conversions/KernelToLLVM conversions/KernelToNVVM
     conversions/KernelToSPIRV conversions/LinalgToFrit conversions/FritToLinalg
     api/support api/pipelines api/codegen api/spirv api/compiler api/c

@@ -4,4 +4,4 @@ frit_library(FritPipelines
        FritFused FritFusion FritGuard
        FritKernelToLLVM FritKernelToNVVM FritKernelToSPIRV
        FritMath FritMemory FritRangeify FritRestructure FritSchedule
-       FritLinalgToFrit FritToLinalg FritUnfuse)
+       FritLinalgToFrit FritToLinalg FritUnfuse FritWork)

@@ -23,6 +23,7 @@
 #include "passes/restructure/Passes.h"
 #include "passes/schedule/Passes.h"
 #include "passes/unfuse/Passes.h"
+#include "passes/work/Passes.h"
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -79,6 +80,7 @@ static LogicalResult addPasses(OpPassManager &passes, const Target &target,
       createSetTargetPass({target.str()}),
       createConvertLinalgToFritPass(),
       createGuardReadsPass(),
+      createCountWorkPass(),
       createUnfusePass({.recurrences = options.recurrences}),
       createStorePiecesPass({options.remarks}),
       createSinkIntoScansPass(),
@@ -184,6 +186,7 @@ static void registerPipeline(StringRef kind, StringRef description) {
 
 void registerPasses() {
   registerGuardPasses();
+  registerWorkPasses();
   registerUnfusePasses();
   registerAutodiffPasses();
   registerRaisePasses();

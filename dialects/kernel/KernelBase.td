@@ -85,7 +85,9 @@ def Kernel_Report : AttrDef<Kernel_Dialect, "Report"> {
   let description = [{
     The source ops in the kernel, what it computes, the bytes that it reads and
     writes (as text, since they may depend on sizes), why it ends where it does,
-    the schedule that it was given, and the fastest path that it missed.
+    the schedule that it was given, and the fastest path that it missed. A second
+    line of `bytes` gives its operations and bytes beside the least that its ops
+    need, which `--count-work` has found.
   }];
   let parameters = (ins "::mlir::ArrayAttr":$sources,
                         "::mlir::StringAttr":$formula,

@@ -3,4 +3,4 @@ frit_passes(Rangeify)
 frit_library(FritRangeify
   SOURCES Aliases.cpp ProgramWriter.cpp Rangeify.cpp Report.cpp
           WriteKernel.cpp
-  LINK FritFusion MLIRSCFDialect)
+  LINK FritFusion FritWork MLIRSCFDialect)

@@ -289,14 +289,37 @@ kernel::FuncOp ProgramWriter::addKernel(kernel::FuncOp kernel) {
   return kernel;
 }
 
-void ProgramWriter::reportSources() {
+void ProgramWriter::countWork(kernel::FuncOp kernel, kernel::RegionOp region,
+                              const Formula &formula) {
+  SmallVector<IndexExpr> loops;
+  for (auto scan = region->getParentOfType<axis::ScanOp>(); scan;
+       scan = scan->getParentOfType<axis::ScanOp>())
+    loops.push_back(sizes.getShape(scan.getInputs()[0])[scan.getAxis()]);
+  work.addCall(kernel, region, formula,
+               countBytes(formula, sizes, /*isBrief=*/false), loops);
+}
+
+/// Adds to each report what depends on all the calls of its kernel.
+LogicalResult ProgramWriter::completeReports() {
+  std::optional<work::Least> least;
+  if (Attribute given = function->getAttr(work::Least::kName)) {
+    least = work::Least::fromAttribute(given);
+    if (!least)
+      return emitError(function.getLoc(), "expected the attribute '")
+             << work::Least::kName << "' as --count-work writes it, found "
+             << given;
+  }
+  auto texts = work.describe(least ? &*least : nullptr);
   for (auto &[op, all] : sources) {
     auto kernel = cast<kernel::FuncOp>(op);
     kernel::ReportAttr report = kernel.getReportAttr();
     kernel.setReportAttr(kernel::ReportAttr::get(
         report.getContext(), prologue.getArrayAttr(all.getArrayRef()),
-        report.getFormula(), report.getBytes(), report.getBoundary(), {}, {}));
+        report.getFormula(),
+        prologue.getStringAttr(report.getBytes().getValue() + "\n" + texts[op]),
+        report.getBoundary(), {}, {}));
   }
+  return success();
 }
 
 LogicalResult ProgramWriter::writeRegion(kernel::RegionOp region) {
@@ -341,6 +364,7 @@ LogicalResult ProgramWriter::writeRegion(kernel::RegionOp region) {
     kernel.setReportAttr(makeReport(
         region, *formula, sizes, [&](Value value) { return getName(value); }));
   collectSources(region, sources[kernel]);
+  countWork(kernel, region, *formula);
   auto call = kernel::CallOp::create(calls, region.getLoc(), kernel.getName(),
                                      operands);
   for (Value result : region.getResults())
@@ -399,13 +423,12 @@ LogicalResult ProgramWriter::write() {
       shareMemory(region);
     return region ? WalkResult::skip() : WalkResult::advance();
   });
-  if (failed(writeBlock(function.front()))) {
+  if (failed(writeBlock(function.front())) || failed(completeReports())) {
     callBlock.clear();
     return failure();
   }
   for (Value result : function.front().getTerminator()->getOperands())
     getBuffer(result);
-  reportSources();
 
   Block *body = program->getBody();
   body->getOperations().splice(body->end(), callBlock.getOperations());

@@ -8,6 +8,7 @@
 #include "passes/analysis/HostSizes.h"
 #include "passes/analysis/SizeAnalysis.h"
 #include "passes/rangeify/WriteKernel.h"
+#include "passes/work/KernelWork.h"
 
 namespace frit {
 
@@ -46,7 +47,9 @@ private:
   int64_t getAlignment(const Parameter &parameter) const;
   std::string getName(mlir::Value value);
   kernel::FuncOp addKernel(kernel::FuncOp kernel);
-  void reportSources();
+  void countWork(kernel::FuncOp kernel, kernel::RegionOp region,
+                 const Formula &formula);
+  mlir::LogicalResult completeReports();
 
   mlir::func::FuncOp function;
   SizeAnalysis &sizes;
@@ -83,6 +86,7 @@ private:
   std::unordered_multimap<size_t, kernel::FuncOp> kernels;
   /// The source ops of all the regions that each kernel serves.
   llvm::DenseMap<mlir::Operation *, llvm::SetVector<mlir::Attribute>> sources;
+  work::KernelWork work;
 };
 
 } // namespace frit

@@ -168,15 +168,15 @@ std::string FormulaPrinter::print() {
   return text;
 }
 
-/// Counts each tensor once, or the part of it that the kernel can reach.
-static IndexExpr countBytes(const Formula &formula, SizeAnalysis &sizes) {
+IndexExpr countBytes(const Formula &formula, SizeAnalysis &sizes,
+                     bool isBrief) {
   IndexAlgebra &algebra = sizes.getAlgebra();
   llvm::SmallMapVector<Value, IndexExpr, 8> reached;
   auto reach = [&](Value tensor, IndexExpr elements) {
     IndexExpr &sum = reached[tensor], all = sizes.countElements(tensor);
     sum = sum ? sum + elements : elements;
     if (!(all - sum).isNonNegative())
-      sum = all;
+      sum = isBrief ? all : min(sum, all);
   };
   for (const Node *node : formula.getNodes())
     if (node->kind == Node::Load)
@@ -212,7 +212,8 @@ kernel::ReportAttr makeReport(kernel::RegionOp region, const Formula &formula,
   return kernel::ReportAttr::get(
       builder.getContext(), builder.getArrayAttr({}),
       builder.getStringAttr(FormulaPrinter(formula, sizes, getName).print()),
-      builder.getStringAttr(sizes.describe(countBytes(formula, sizes))),
+      builder.getStringAttr(
+          sizes.describe(countBytes(formula, sizes, /*isBrief=*/true))),
       builder.getStringAttr(region.getBoundary().value_or("")), {}, {});
 }
 

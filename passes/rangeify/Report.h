@@ -16,8 +16,13 @@ std::string describeSource(mlir::Location loc, llvm::StringRef opName);
 void collectSources(kernel::RegionOp region,
                     llvm::SetVector<mlir::Attribute> &sources);
 
-/// A report without sources. `getName` names the tensors and scalars that the
-/// formula reads and writes.
+/// The bytes that a kernel reads and writes. Each tensor counts once, or the
+/// part of it that the kernel can reach. Where run-time sizes decide which is
+/// less, a brief count takes the whole tensor.
+IndexExpr countBytes(const Formula &formula, SizeAnalysis &sizes, bool isBrief);
+
+/// A report without sources and work. `getName` names the tensors and scalars
+/// that the formula reads and writes.
 kernel::ReportAttr
 makeReport(kernel::RegionOp region, const Formula &formula, SizeAnalysis &sizes,
            llvm::function_ref<std::string(mlir::Value)> getName);

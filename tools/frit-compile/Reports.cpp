@@ -24,6 +24,7 @@ void printJsonReport(raw_ostream &stream, const FritModuleInfo &module) {
     for (const FritKernelInfo &kernel :
          ArrayRef(function.kernels, function.numKernels)) {
       auto [schedule, missed] = StringRef(kernel.schedule).split('\n');
+      auto [bytes, work] = StringRef(kernel.bytes).split('\n');
       kernels.push_back(json::Object{
           {"name", toUtf8(kernel.name)},
           {"schedule", schedule},
@@ -31,7 +32,8 @@ void printJsonReport(raw_ostream &stream, const FritModuleInfo &module) {
           {"ops", json::Array(llvm::map_to_vector(
                       ArrayRef(kernel.ops, kernel.numOps), toUtf8))},
           {"formula", toUtf8(kernel.formula)},
-          {"bytes", toUtf8(kernel.bytes)},
+          {"bytes", toUtf8(bytes)},
+          {"work", toUtf8(work)},
           {"boundary", toUtf8(kernel.boundary)},
           {"threads", kernel.threads},
           {"scratch_bytes", kernel.scratchBytes}});

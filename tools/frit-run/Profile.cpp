@@ -93,14 +93,15 @@ void Profile::add(const FritFunctionInfo &function, const Call::Timing &timing,
       continue;
     // The bytes are a formula where run-time sizes decide them.
     uint64_t count = 0;
-    bool isKnown = to_integer(kernel.bytes, count, 10);
+    StringRef moved = StringRef(kernel.bytes).split('\n').first;
+    bool isKnown = to_integer(moved, count, 10);
     StringRef schedule = StringRef(kernel.schedule).split('\n').first;
     printRow(formatv("  {0} ({1})", kernel.name, schedule).str(), seconds,
              isKnown ? double(count) / bandwidth : 0);
     addSpan(kernel.name, toNanoseconds(seconds),
             json::Object{{"schedule", schedule},
                          {"formula", toUtf8(kernel.formula)},
-                         {"bytes", toUtf8(kernel.bytes)}});
+                         {"bytes", toUtf8(moved)}});
     now += toNanoseconds(seconds);
   }
 }

@@ -44,7 +44,9 @@ void printReport(raw_ostream &stream, const FritFunctionInfo &function,
         formatv("{0}", make_range(kernel.ops, kernel.ops + kernel.numOps))
             .str());
     printField(stream, "formula:", kernel.formula);
-    printField(stream, "bytes:", kernel.bytes);
+    auto [bytes, work] = StringRef(kernel.bytes).split('\n');
+    printField(stream, "bytes:", bytes);
+    printField(stream, "work:", work);
     printField(stream, "ends:", kernel.boundary);
     printField(stream, "missed:", missed);
     if (!seconds.empty())

@@ -47,12 +47,15 @@ class Kernel:
     scratch_bytes: int
     #: The fastest path that the schedule could not take, and why; or empty.
     missed: str = ""
+    #: Its operations and bytes beside the least that its ops need; empty in an older module.
+    work: str = ""
 
     def __str__(self) -> str:
         rows = {
             "ops": ", ".join(self.ops),
             "formula": self.formula,
             "bytes": self.bytes,
+            "work": self.work,
             "boundary": self.boundary,
             "missed": self.missed,
         }
@@ -78,13 +81,15 @@ def read_parameter(info: ParameterInfo) -> Parameter:
 
 def read_kernel(info: KernelInfo) -> Kernel:
     schedule, _, missed = decode(info.schedule).partition("\n")
+    moved, _, work = decode(info.bytes).partition("\n")
     return Kernel(
         name=decode(info.name),
         schedule=schedule,
         missed=missed,
         ops=tuple(decode(op) for op in info.ops[: info.num_ops]),
         formula=decode(info.formula),
-        bytes=decode(info.bytes),
+        bytes=moved,
+        work=work,
         boundary=decode(info.boundary),
         threads=info.threads,
         scratch_bytes=info.scratch_bytes,

@@ -19,6 +19,7 @@
 // REPORT-NEXT:     ops: {{.*}}softmax
 // REPORT-NEXT:     formula: {{.+}}
 // REPORT:          bytes: {{.+}}
+// REPORT-NEXT:     work: {{[0-9]+}} operations on 2048 bytes; its ops need {{[0-9]+}} operations on 2048 bytes
 // REPORT-NEXT:     ends: {{.+}}
 // UNFUSED: @main: {{[0-9]+}} kernels
 

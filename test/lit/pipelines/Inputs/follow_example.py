@@ -1,7 +1,7 @@
 """Compares a page's listings with the IR that its first `mlir` block becomes.
 
 A listing follows `<!-- after PASS -->`. An `mlir` one is the whole module but for
-its target and reports. The lines of a `text` one must occur in order.
+its target, its least work and its reports. The lines of a `text` one must occur in order.
 """
 
 import difflib
@@ -19,7 +19,9 @@ def run(source: str, *flags: str) -> str:
 
 
 def normalize(module: str) -> list[str]:
-    module = re.sub(r" attributes \{(kernel\.target|report) = .*\} \{$", " {", module, flags=re.M)
+    module = re.sub(
+        r" attributes \{(kernel\.target|kernel\.least|report) = .*\} \{$", " {", module, flags=re.M
+    )
     return run(module).splitlines()
 
 
