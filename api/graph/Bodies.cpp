@@ -4,6 +4,7 @@
 // body, until "yield" ends it and gives the op's results.
 
 #include "api/graph/Rules.h"
+#include "dialects/axis/Associative.h"
 #include "dialects/axis/AxisOps.h"
 #include "dialects/common/Verify.h"
 #include "dialects/pw/PwOps.h"
@@ -73,7 +74,7 @@ namespace {
 struct Scan {
   Nodes inputs, initial;
   int64_t axis;
-  bool reverse;
+  bool reverse, isAssociative;
 };
 } // namespace
 
@@ -100,6 +101,8 @@ static Nodes closeScan(Request &r, Block &step, Nodes yielded,
   auto op =
       r.create<axis::ScanOp>(getValues(scan.inputs), getValues(scan.initial),
                              scan.axis, scan.reverse, body);
+  if (scan.isAssociative)
+    op->setAttr(kAssociativeAttr, r.b.getUnitAttr());
   return withValues(yielded, op.getResults());
 }
 
@@ -109,6 +112,7 @@ static Nodes addScan(Request &r) {
   scan.initial = r.tensors("init");
   scan.axis = r.axis(scan.inputs[0].getRank(), 0);
   scan.reverse = r.flag("reverse");
+  scan.isAssociative = r.flag("associative");
   for (Node x : scan.inputs)
     if (x.getRank() <= scan.axis)
       r.refuse() << "expected an axis " << scan.axis << ", found "

@@ -76,6 +76,8 @@ struct NamedOptions : Options {
 
 static LogicalResult addPasses(OpPassManager &passes, const Target &target,
                                const Options &options, raw_ostream &errors) {
+  // A threshold below this asks for every split that --split-scans has.
+  int64_t fewestSteps = SplitScansPassOptions().threshold;
   std::unique_ptr<Pass> stages[] = {
       createSetTargetPass({target.str()}),
       createConvertLinalgToFritPass(),
@@ -83,10 +85,13 @@ static LogicalResult addPasses(OpPassManager &passes, const Target &target,
       createCountWorkPass(),
       createUnfusePass({.recurrences = options.recurrences}),
       createStorePiecesPass({options.remarks}),
-      createSinkIntoScansPass(),
-      createSplitScansPass({std::min<int64_t>(
-          options.splitThreshold, SplitScansPassOptions().threshold)}),
-      createSplitReductionsPass({options.splitThreshold}),
+      createSinkIntoScansPass({.remarks = options.remarks}),
+      createSplitScansPass(
+          {.threshold = std::min<int64_t>(options.splitThreshold, fewestSteps),
+           .leaveToSchedule = options.splitThreshold >= fewestSteps,
+           .remarks = options.remarks}),
+      createSplitReductionsPass(
+          {.threshold = options.splitThreshold, .remarks = options.remarks}),
       createFuseByClassPass(
           {.merge = options.fuse, .remarks = options.remarks}),
       createRangeifyPass(),

@@ -185,8 +185,21 @@ static bool readsAcrossItsWrites(const Formula &formula) {
   });
 }
 
-std::string CostModel::findFault(Formula &formula) const {
+/// Whether a kernel stores along rows that are too few to share out.
+static bool hasFewLongRows(const Formula &formula, const Target &target) {
+  // Where lanes lie across the rows, one block takes this many of them.
+  constexpr double kColumns = 32, kLongRow = 65536, kLongColumn = 1024;
   IndexAlgebra &algebra = formula.getAlgebra();
+  double rows = estimate(algebra.countPoints(formula.rows)), longest = 0;
+  for (const Store &store : formula.stores)
+    longest = std::max(longest, estimate(algebra.countPoints(store.ranges)));
+  auto processors = double(target.processors);
+  return (rows < processors && longest >= kLongRow) ||
+         (rows < processors * kColumns && longest >= kLongColumn &&
+          !formula.getReductions().empty() && prefersColumns(formula));
+}
+
+std::string CostModel::findFault(Formula &formula) const {
   llvm::SmallDenseSet<Value, 16> inputs;
   llvm::SmallDenseSet<const void *, 16> scalars;
   bool hasStatus = false;
@@ -239,12 +252,8 @@ std::string CostModel::findFault(Formula &formula) const {
   if (target.isGpu() && !formula.time && readsAcrossItsWrites(formula))
     return "it would read across the rows that it writes along";
 
-  constexpr double kLongRow = 65536;
-  if (!formula.time &&
-      estimate(algebra.countPoints(formula.rows)) < double(target.processors))
-    for (const Store &store : formula.stores)
-      if (estimate(algebra.countPoints(store.ranges)) >= kLongRow)
-        return "a few long rows would leave most of the device idle";
+  if (!formula.time && hasFewLongRows(formula, target))
+    return "a few long rows would leave most of the device idle";
   return "";
 }
 

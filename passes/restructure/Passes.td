@@ -33,20 +33,36 @@ def SinkIntoScansPass : Pass<"sink-into-scans", "::mlir::func::FuncOp"> {
     runs on each step's slice instead, so that output is never stored. The map's
     other inputs become inputs of the scan. No bit of any result changes.
   }];
+  let options = [
+    Option<"remarks", "remarks", "bool", "false",
+           "Emit a remark at each map that moves">,
+  ];
 }
 
 def SplitScansPass : Pass<"split-scans", "::mlir::func::FuncOp"> {
-  let summary = "Gives cumulative sums, maxima, minima and products of integers a parallel form";
+  let summary = "Gives a parallel form to scans whose steps may be regrouped";
   let description = [{
-    Applies to an `axis.scan` of maps whose one state is combined, at each step,
-    with a function of the slices, and has too few elements to fill the target.
-    It becomes a reduction of fixed chunks, a short scan of their totals, and a
-    scan of all chunks at once. The chunks depend on the sizes and the target
-    alone, so the result has the same bits on every run.
+    Applies to an `axis.scan` of maps whose states have too few elements to fill
+    the target. It becomes the totals of chunks, a short scan of those, and a
+    scan of all chunks at once. The chunks depend on the sizes, their hints and
+    the target alone, so the result has the same bits on every run.
+
+    The scan must have one of these forms:
+
+    - Its one state is the sum, product, maximum or minimum of itself and a
+      function of the slices. A product of floats still stays 0, infinite or NaN
+      from the step at which it becomes so.
+    - It has the attribute `axis.associative`, and nothing reads its final
+      states. The attribute promises that the next states are an associative
+      function of the states and of as many of the first slices.
   }];
   let options = [
     Option<"threshold", "threshold", "int64_t", "4096",
            "The fewest steps for which a split pays">,
+    Option<"leaveToSchedule", "leave-to-schedule", "bool", "false",
+           "Leave the running totals whole that --schedule cuts at less cost">,
+    Option<"remarks", "remarks", "bool", "false",
+           "Emit a remark at each scan that is split">,
   ];
   let dependentDialects = ["::frit::pw::PwDialect", "::frit::view::ViewDialect",
                            "::mlir::tensor::TensorDialect"];
@@ -56,8 +72,11 @@ def SplitReductionsPass : Pass<"split-reductions", "::mlir::func::FuncOp"> {
   let summary = "Splits long reductions that have too few results to fill the target";
   let description = [{
     Rewrites such an `axis.reduce` as one over fixed chunks, and a second over
-    the chunks' results. The chunks depend on the sizes and the target alone, so
-    the result has the same bits on every run.
+    the chunks' results. It takes any axes and any combiner, and follows the
+    order in which its source lies in memory. Where no hint says how many results
+    there are, the number of chunks is computed at run time. The chunks depend on
+    the sizes, their hints and the target alone, so the result has the same bits
+    on every run.
 
     On a GPU, a sum over all rows of a shape whose rows are also reduced is
     marked `kernel.total` instead. The kernel of those rows can then take it in.
@@ -65,6 +84,8 @@ def SplitReductionsPass : Pass<"split-reductions", "::mlir::func::FuncOp"> {
   let options = [
     Option<"threshold", "threshold", "int64_t", "65536",
            "The fewest elements that one block must read for a split to pay">,
+    Option<"remarks", "remarks", "bool", "false",
+           "Emit a remark at each reduction that is split">,
   ];
   let dependentDialects = ["::frit::pw::PwDialect", "::frit::view::ViewDialect",
                            "::mlir::tensor::TensorDialect"];

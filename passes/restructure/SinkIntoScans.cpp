@@ -2,6 +2,7 @@
 
 #include "passes/restructure/Passes.h"
 
+#include "dialects/axis/Associative.h"
 #include "dialects/axis/AxisOps.h"
 #include "dialects/common/Verify.h"
 #include "dialects/pw/PwOps.h"
@@ -91,6 +92,8 @@ static axis::ScanOp sink(axis::ScanOp scan, pw::MapOp map, Operation *place) {
   auto both = axis::ScanOp::create(
       builder, scan.getLoc(), ValueRange(replaced).getTypes(), scan.getInputs(),
       scan.getInits(), scan.getAxis(), scan.getReverse());
+  if (Attribute promise = scan->getAttr(kAssociativeAttr))
+    both->setAttr(kAssociativeAttr, promise);
   both.getRegion().takeBody(scan.getRegion());
   for (auto [old, result] : llvm::zip_equal(replaced, both.getResults()))
     old.replaceAllUsesWith(result);
@@ -100,7 +103,7 @@ static axis::ScanOp sink(axis::ScanOp scan, pw::MapOp map, Operation *place) {
 }
 
 /// Sinks one map into `scan` and returns the new scan, or returns null.
-static axis::ScanOp sinkAnyMap(axis::ScanOp scan) {
+static axis::ScanOp sinkAnyMap(axis::ScanOp scan, bool remarks) {
   for (Value output : scan.getOutputs()) {
     if (output.use_empty())
       continue;
@@ -109,14 +112,20 @@ static axis::ScanOp sinkAnyMap(axis::ScanOp scan) {
     if (!map || map->getBlock() != scan->getBlock() || pw::holdsChecks(map) ||
         !isReadOnlyBy(output, map) || !readsSlices(map, scan))
       continue;
-    if (Operation *place = findPlace(scan, map))
-      return sink(scan, map, place);
+    Operation *place = findPlace(scan, map);
+    if (!place)
+      continue;
+    if (remarks)
+      emitRemark(map.getLoc(), "moved this map into the scan before it");
+    return sink(scan, map, place);
   }
   return nullptr;
 }
 
 namespace {
 struct SinkIntoScansPass : impl::SinkIntoScansPassBase<SinkIntoScansPass> {
+  using Base::Base;
+
   void runOnOperation() override {
     if (!getOperation().getBody().hasOneBlock() ||
         getOperation().getOps<axis::ScanOp>().empty())
@@ -124,7 +133,7 @@ struct SinkIntoScansPass : impl::SinkIntoScansPassBase<SinkIntoScansPass> {
     for (axis::ScanOp scan :
          llvm::to_vector(getOperation().getOps<axis::ScanOp>()))
       while (scan)
-        scan = sinkAnyMap(scan);
+        scan = sinkAnyMap(scan, remarks);
   }
 };
 } // namespace

@@ -1,7 +1,6 @@
-// Gives a cumulative scan, state = combine(state, term(slices)), a parallel
-// form. With the axis cut into chunks,
+// Gives a cumulative scan a parallel form. With the axis cut into chunks,
 //
-//   totals  = reduce(term(inputs)) within each chunk
+//   totals  = what each chunk does to a state
 //   starts  = the state before each chunk, by a short scan of the totals
 //   outputs = the original scan, on all chunks at once, from their starts
 //
@@ -9,14 +8,16 @@
 
 #include "passes/restructure/Passes.h"
 
-#include "dialects/axis/AxisOps.h"
-#include "dialects/builder/Tensor.h"
-#include "dialects/common/Scalars.h"
+#include "dialects/common/SizeHints.h"
 #include "dialects/common/Verify.h"
+#include "dialects/kernel/Target.h"
 #include "dialects/pw/PwOps.h"
 #include "dialects/view/ViewOps.h"
-#include "passes/restructure/Splitting.h"
+#include "passes/analysis/SizeAnalysis.h"
+#include "passes/restructure/Cumulative.h"
+#include "passes/support/Dataflow.h"
 
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/IRMapping.h"
 #include "mlir/IR/TypeUtilities.h"
 
@@ -34,103 +35,94 @@ namespace frit {
 // Which scans to split
 //===----------------------------------------------------------------------===//
 
-/// The combiner that `op` applies, if its steps may be regrouped.
-static std::optional<Combiner> getCombiner(Operation *op) {
-  Type type = op->getResult(0).getType();
-  // What a 16-bit state loses at each step is part of the program's meaning.
-  if (isa<arith::AddFOp>(op) && getAccumulatorType(type) != type)
-    return std::nullopt;
-  // A chunk's product may overflow where no running product does, as after a 0.
-  if (isa<arith::MulFOp>(op))
-    return std::nullopt;
-  return matchCombiner(op);
-}
+/// Chunks of a multiple of this many steps are read and written in vectors.
+static constexpr int64_t kVector = 8;
+/// A split reads the inputs twice, so it must gain several times over.
+static constexpr int64_t kLeastGain = 4;
 
-/// Whether the tensors in `body` are all its arguments, or maps of those.
-static bool holdsOnlyMaps(Block &body) {
-  auto isScalarOrOwn = [&](Value value) {
-    return !isa<TensorType>(value.getType()) || value.getParentBlock() == &body;
-  };
-  return llvm::all_of(body, [&](Operation &op) {
-    if (isa<pw::MapOp, axis::YieldOp>(op))
-      return op.getNumOperands() > 0 &&
-             llvm::all_of(op.getOperands(), isScalarOrOwn);
-    return op.getNumRegions() == 0 &&
-           llvm::none_of(op.getOperandTypes(), llvm::IsaPred<TensorType>) &&
-           llvm::none_of(op.getResultTypes(), llvm::IsaPred<TensorType>);
-  });
-}
+namespace {
+struct ScanSplit {
+  axis::ScanOp scan;
+  Cumulative kind;
+  /// The rows that fill the target, and the fewest steps in a chunk.
+  int64_t rows, shortest;
+  /// The number of chunks, or 0 if the sizes at run time are to decide it.
+  int64_t chunks = 0;
+  /// The steps of a chunk are a multiple of this.
+  int64_t unit = 1;
+};
+} // namespace
 
-/// Adds to `values` all that the ops of `block` compute from them.
-static void addDependents(Block &block, DenseSet<Value> &values) {
-  for (Operation &op : block)
-    if (llvm::any_of(op.getOperands(),
-                     [&](Value v) { return values.contains(v); }))
-      values.insert_range(op.getResults());
-}
-
-/// The combiner of `scan`, if it is cumulative.
-static std::optional<Combiner> matchCumulative(axis::ScanOp scan) {
-  // A check could fail in the steps that pad the last chunk.
-  if (scan.getInits().size() != 1 || !holdsOnlyMaps(*scan.getBody()) ||
-      pw::holdsChecks(scan))
-    return std::nullopt;
-  Value state = scan.getStates().front(), next = scan.getNextStates().front();
-  auto map = next.getDefiningOp<pw::MapOp>();
-  if (!map)
-    return std::nullopt;
-
-  DenseSet<Value> stateful = {state}, stateElements;
-  addDependents(*scan.getBody(), stateful);
-  bool readsSlice = false;
-  for (auto [input, element] :
-       llvm::zip_equal(map.getInputs(), map.getBody()->getArguments())) {
-    if (input == state)
-      stateElements.insert(element);
-    if (stateful.contains(input))
-      stateful.insert(element);
-    else
-      readsSlice = true;
-  }
-  addDependents(*map.getBody(), stateful);
-
-  Operation *op = map.getYieldedValues()[cast<OpResult>(next).getResultNumber()]
-                      .getDefiningOp();
-  if (!readsSlice || !op || op->getNumOperands() != 2)
-    return std::nullopt;
-  for (unsigned side : {0, 1})
-    if (stateElements.contains(op->getOperand(side)) &&
-        !stateful.contains(op->getOperand(1 - side)))
-      return getCombiner(op);
+/// A number of chunks, from `chunks` down to half of that, which cuts `length`
+/// into whole vectors and leaves nothing over.
+static std::optional<int64_t> findExactChunks(int64_t length, int64_t chunks) {
+  for (int64_t count = chunks; count > std::max<int64_t>(chunks / 2, 1);
+       --count)
+    if (length % (count * kVector) == 0)
+      return count;
   return std::nullopt;
 }
 
-/// The number of chunks to split `scan` into, which is 1 for none.
-static int64_t countChunks(axis::ScanOp scan, SizeAnalysis &sizes,
-                           const Target &target, int64_t threshold) {
-  if (!matchCumulative(scan))
-    return 1;
-  std::optional<int64_t> states =
-      sizes.countElements(scan.getInits().front()).getConstant();
-  if (!states || *states == 0)
-    return 1;
-  // A split reads the inputs twice, so it must gain several times over.
-  constexpr int64_t kLeastGain = 4;
-  int64_t lanes =
-      target.processors * (target.isGpu() ? 256 : target.vectorBytes / 4);
-  int64_t wanted = lanes / *states;
-  if (wanted < kLeastGain)
-    return 1;
+/// Whether the schedule of running totals can fill the target by itself. On a
+/// CPU it cannot if its vectors lie across the rows.
+static bool scheduleCanCut(const ScanSplit &split, const Shape &shape,
+                           const Target &target) {
+  constexpr double kFewestColumns = 4;
+  axis::ScanOp scan = split.scan;
+  IndexExpr columns = shape.front().getAlgebra().getProduct(
+      ArrayRef(shape).drop_front(scan.getAxis() + 1));
+  return split.kind.form == Cumulative::Combined &&
+         !getElementTypeOrSelf(scan.getInits().front()).isInteger(1) &&
+         (target.isGpu() || estimate(columns) < kFewestColumns);
+}
 
-  constexpr int64_t kAssumedLength = 1 << 16;
-  std::optional<int64_t> known =
-      sizes.getShape(scan.getInputs().front())[scan.getAxis()].getConstant();
-  if (known && *known < threshold)
-    return 1;
-  // The two scans take chunks + length / chunks steps in all.
-  auto fewestSteps =
-      static_cast<int64_t>(std::sqrt(known.value_or(kAssumedLength)));
-  return llvm::bit_floor<uint64_t>(std::min(wanted, fewestSteps));
+static std::optional<ScanSplit>
+planSplit(axis::ScanOp scan, SizeAnalysis &sizes, const Target &target,
+          const SplitScansPassOptions &options) {
+  constexpr int64_t kShortest = 32, kAssumedLength = 1 << 16;
+  std::optional<Cumulative> kind = matchCumulative(scan);
+  if (!kind || (kind->form == Cumulative::FloatProduct && !target.int64 &&
+                getElementTypeOrSelf(scan.getInits().front()).isF64()))
+    return std::nullopt;
+  Shape shape = sizes.getShape(scan.getInputs().front());
+  IndexExpr steps = shape[scan.getAxis()];
+  std::optional<int64_t> length = getLikelyValue(steps);
+  std::optional<int64_t> states =
+      getLikelyValue(sizes.countElements(scan.getInits().front()));
+
+  // Only a combined state has a schedule in which threads share a row. So a
+  // GPU gains from splitting far shorter scans of the other forms.
+  bool isCombined = kind->form == Cumulative::Combined;
+  int64_t threshold = options.threshold;
+  if (target.isGpu() && !isCombined)
+    threshold = std::max(threshold / 16, std::min(threshold, kShortest));
+  int64_t perProcessor =
+      target.isGpu() ? (isCombined ? 256 : 1024) : (isCombined ? 64 : kVector);
+  ScanSplit split = {scan, *kind, target.processors * perProcessor,
+                     std::clamp<int64_t>(threshold, 1, kShortest)};
+  split.unit = isCombined || threshold < kShortest ? 1 : kVector;
+  if (length.value_or(steps.getInterval().high) < threshold ||
+      (states && (*states <= 0 || split.rows / *states < kLeastGain)))
+    return std::nullopt;
+
+  std::optional<int64_t> exact;
+  if (states && (length || isCombined)) {
+    // The two scans of a combined state take chunks + length / chunks steps.
+    int64_t most = isCombined
+                       ? int64_t(std::sqrt(length.value_or(kAssumedLength)))
+                       : *length / split.shortest;
+    split.chunks = llvm::bit_floor<uint64_t>(
+        std::clamp<int64_t>(most, 1, split.rows / *states));
+    if (steps.getConstant())
+      exact = findExactChunks(*length, split.chunks);
+    split.chunks = exact.value_or(split.chunks);
+  }
+  // Chunks that leave steps over cost a copy of each output, to crop it.
+  if (split.chunks == 1 ||
+      (options.leaveToSchedule && scheduleCanCut(split, shape, target) &&
+       !(exact && *states * kLeastGain < target.processors)))
+    return std::nullopt;
+  return split;
 }
 
 //===----------------------------------------------------------------------===//
@@ -140,29 +132,55 @@ static int64_t countChunks(axis::ScanOp scan, SizeAnalysis &sizes,
 namespace {
 class Splitter {
 public:
-  Splitter(axis::ScanOp scan, Combiner combiner, int64_t chunks);
+  Splitter(const ScanSplit &plan, SmallVectorImpl<axis::ScanOp> &overChunks);
+  void remark();
   void run();
 
 private:
+  Size countChunks(const ScanSplit &plan);
   Tensor padAndCut(Value tensor, Scalar fill);
-  Tensor joinAndCrop(Value tensor);
-  SmallVector<Value> applyBody(ValueRange slices, Value state);
-  Tensor computeTotals();
+  Tensor joinAndCrop(const Tensor &tensor);
+  SmallVector<Value> applyBody(ValueRange slices, ValueRange states,
+                               ValueRange wanted);
+  Tensor cutTerms();
+  Step findCombinedStarts();
+  Tensors findAssociativeStarts();
 
   axis::ScanOp scan;
-  Combiner combiner;
-  int64_t chunks;
+  Cumulative kind;
   int64_t axis;
+  ChunkAxes axes;
   Expansion e;
   /// The steps of the scan, of a chunk, and those added to fill the chunks.
-  Size length, each, excess;
+  Size length, chunks, each, excess;
 };
 } // namespace
 
-Splitter::Splitter(axis::ScanOp scan, Combiner combiner, int64_t chunks)
-    : scan(scan), combiner(combiner), chunks(chunks), axis(scan.getAxis()),
-      e(scan.getLoc(), scan), length(e(scan.getInputs().front()).size(axis)),
-      each(ceilDiv(length, chunks)), excess(each * chunks - length) {}
+Splitter::Splitter(const ScanSplit &plan,
+                   SmallVectorImpl<axis::ScanOp> &overChunks)
+    : scan(plan.scan), kind(plan.kind), axis(scan.getAxis()),
+      axes{axis, scan.getReverse(), overChunks}, e(scan.getLoc(), scan),
+      length(e(scan.getInputs().front()).size(axis)), chunks(countChunks(plan)),
+      each(ceilDiv(length, chunks * plan.unit) * plan.unit),
+      excess(each * chunks - length) {}
+
+Size Splitter::countChunks(const ScanSplit &plan) {
+  if (plan.chunks)
+    return plan.chunks;
+  Size states = product(e(scan.getInits().front()).getShape());
+  return max(min(plan.rows / max(states, 1), length / plan.shortest), 1);
+}
+
+void Splitter::remark() {
+  InFlightDiagnostic remark =
+      emitRemark(scan.getLoc(), "split this scan into ");
+  if (chunks.isStatic())
+    remark << chunks.getStatic() << " chunks";
+  else
+    remark << "as many chunks as its sizes call for";
+  if (each.isStatic())
+    remark << " of " << each.getStatic() << " steps";
+}
 
 /// Makes two axes, chunk and step, of the scanned one.
 Tensor Splitter::padAndCut(Value tensor, Scalar fill) {
@@ -175,52 +193,100 @@ Tensor Splitter::padAndCut(Value tensor, Scalar fill) {
 }
 
 /// Undoes `padAndCut`.
-Tensor Splitter::joinAndCrop(Value tensor) {
-  return e(tensor).flatten(axis).narrow(axis, scan.getReverse() ? excess : 0,
-                                        length);
+Tensor Splitter::joinAndCrop(const Tensor &tensor) {
+  return tensor.flatten(axis).narrow(axis, scan.getReverse() ? excess : 0,
+                                     length);
 }
 
-/// Copies the body, for arguments that have an axis more where the scanned one
-/// was. Returns what it yields.
-SmallVector<Value> Splitter::applyBody(ValueRange slices, Value state) {
+/// Copies what the body needs for the values `wanted`, and returns those. The
+/// arguments may have an axis more, where the scanned one was.
+SmallVector<Value> Splitter::applyBody(ValueRange slices, ValueRange states,
+                                       ValueRange wanted) {
   IRMapping mapping;
   mapping.map(scan.getInputSlices(), slices);
-  mapping.map(scan.getStates().front(), state);
-  int64_t extent = getStaticShape(state)[axis];
-  for (Operation &op : scan.getBody()->without_terminator())
-    for (Value result : e.clone(op, mapping)->getResults())
-      if (auto type = dyn_cast<RankedTensorType>(result.getType()))
-        result.setType(RankedTensorType(
-            RankedTensorType::Builder(type).insertDim(extent, axis)));
+  mapping.map(scan.getStates(), states);
+  bool hasNewAxis =
+      support::getRank(states[0]) > support::getRank(scan.getStates()[0]);
+  DenseSet<Value> roots(llvm::from_range, wanted);
+  for (Operation *op :
+       support::keepNeeded(support::getOps(*scan.getBody()), roots))
+    for (Value result : e.clone(*op, mapping)->getResults())
+      if (auto type = dyn_cast<RankedTensorType>(result.getType());
+          type && hasNewAxis)
+        result.setType(
+            RankedTensorType(RankedTensorType::Builder(type).insertDim(
+                getStaticShape(states[0])[axis], axis)));
   return llvm::map_to_vector(
-      scan.getBody()->getTerminator()->getOperands(),
-      [&](Value value) { return mapping.lookup(value); });
+      wanted, [&](Value value) { return mapping.lookup(value); });
 }
 
 /// The terms are the next states that follow from the combiner's identity.
-Tensor Splitter::computeTotals() {
+Tensor Splitter::cutTerms() {
   Tensor init = e(scan.getInits().front());
   Scalar identity =
-      Scalar::constant(e, getIdentity(combiner, init.getDType().type));
+      Scalar::constant(e, getIdentity(kind.combiner, init.getDType().type));
   Tensor neutral = e(identity).expand(withAxis(init.getShape(), axis, length));
-  Value terms = applyBody(scan.getInputs(), neutral).back();
-  return reduce(combiner, padAndCut(terms, identity), axis + 1);
+  return padAndCut(
+      applyBody(scan.getInputs(), neutral.get(), scan.getNextStates())[0],
+      identity);
+}
+
+Step Splitter::findCombinedStarts() {
+  auto accumulate = [&](ArrayRef<Tensor> total, const Tensor &state) -> Step {
+    return {state, e(map(e, {state, total[0]}, [&](Elements x) {
+              return Scalar(e,
+                            combine(e, e.getLoc(), kind.combiner, x[0], x[1]));
+            }))};
+  };
+  return builder::scan(reduce(kind.combiner, cutTerms(), axis + 1), axis,
+                       e(scan.getInits().front()), accumulate,
+                       scan.getReverse());
+}
+
+/// A chunk's total is its first slice, combined with the others in turn.
+Tensors Splitter::findAssociativeStarts() {
+  Tensors inits = e.all(scan.getInits()), inputs, unused;
+  for (Value input : scan.getInputs().take_front(inits.size())) {
+    inputs.push_back(padAndCut(input, 0));
+    unused.push_back(e.constant(0, inputs.back().getDType())
+                         .expand(withoutAxis(inputs[0].getShape(), axis + 1)));
+  }
+  Tensor step = iota(e, inputs[0].getShape(), axis + 1, e.getI32Type());
+  inputs.push_back(equal(scan.getReverse() ? step.flip(axis + 1) : step, 0));
+  auto combine = [&](TensorList slices, TensorList states) {
+    Tensors next;
+    for (Value value :
+         applyBody(llvm::to_vector_of<Value>(slices),
+                   llvm::to_vector_of<Value>(states), scan.getNextStates()))
+      next.emplace_back(e, value, states[next.size()].getShape());
+    return next;
+  };
+  Tensors totals =
+      axes.scanSteps(inputs, unused, [&](TensorList slices, TensorList states) {
+        Tensors next = combine(slices.drop_back(), states);
+        for (auto [state, slice] : llvm::zip(next, slices))
+          state = select(slices.back(), slice, state);
+        return next;
+      });
+  return axes.findStarts(totals, inits, combine);
 }
 
 void Splitter::run() {
-  auto accumulate = [&](ArrayRef<Tensor> total, const Tensor &state) -> Step {
-    return {state, e(map(e, {state, total[0]}, [&](Elements x) {
-              return Scalar(e, combine(e, e.getLoc(), combiner, x[0], x[1]));
-            }))};
-  };
-  Tensor totals = computeTotals();
-  auto [starts, last] = builder::scan(totals, axis, e(scan.getInits().front()),
-                                      accumulate, scan.getReverse());
   auto replace = [](Value old, Value result) {
     result.setType(old.getType());
     old.replaceAllUsesWith(result);
   };
-  replace(scan.getFinalStates().front(), last);
+  Tensors starts;
+  if (kind.form == Cumulative::Associative) {
+    starts = findAssociativeStarts();
+  } else {
+    auto [before, last] =
+        kind.form == Cumulative::Combined
+            ? findCombinedStarts()
+            : findProductStarts(axes, cutTerms(), e(scan.getInits().front()));
+    starts = {before};
+    replace(scan.getFinalStates().front(), last);
+  }
 
   if (!scan.getOutputs().empty()) {
     // The added steps come last, so what they read changes no output.
@@ -228,12 +294,16 @@ void Splitter::run() {
       return padAndCut(input, 0).get();
     });
     auto step = [&](OpBuilder &, Location, ValueRange slices,
-                    ValueRange state) { return applyBody(slices, state[0]); };
-    auto within = axis::ScanOp::create(e, inputs, starts.get(), axis + 1,
-                                       scan.getReverse(), step);
+                    ValueRange states) {
+      return applyBody(slices, states,
+                       scan.getBody()->getTerminator()->getOperands());
+    };
+    auto within =
+        axis::ScanOp::create(e, inputs, llvm::to_vector_of<Value>(starts),
+                             axis + 1, scan.getReverse(), step);
     for (auto [old, output] :
          llvm::zip_equal(scan.getOutputs(), within.getOutputs()))
-      replace(old, joinAndCrop(output));
+      replace(old, joinAndCrop(e(output)));
   }
   scan.erase();
 }
@@ -242,16 +312,41 @@ namespace {
 struct SplitScansPass : impl::SplitScansPassBase<SplitScansPass> {
   using Base::Base;
 
+  /// Replaces `scans` with those over the chunks of the ones that it splits.
+  LogicalResult splitEach(SmallVector<axis::ScanOp> &scans, bool needsLength) {
+    FailureOr<Target> target = Target::lookUpOrDefault(getOperation());
+    std::unique_ptr<SizeAnalysis> sizes =
+        succeeded(target) ? SizeAnalysis::run(getOperation()) : nullptr;
+    if (!sizes)
+      return failure();
+    // All are planned first, since a split outdates the sizes.
+    SmallVector<ScanSplit> splits;
+    for (axis::ScanOp scan : std::exchange(scans, {}))
+      if (!needsLength ||
+          getLikelyValue(sizes->getShape(scan.getInputs()[0])[scan.getAxis()]))
+        if (std::optional<ScanSplit> split = planSplit(
+                scan, *sizes, *target,
+                {.threshold = threshold, .leaveToSchedule = leaveToSchedule}))
+          splits.push_back(*split);
+    for (const ScanSplit &split : splits) {
+      Splitter splitter(split, scans);
+      if (remarks)
+        splitter.remark();
+      splitter.run();
+    }
+    return success();
+  }
+
+  /// A scan over many chunks is split in its turn. The last level needs a
+  /// likely length, since only huge scans gain from it.
   void runOnOperation() override {
-    auto split = [](axis::ScanOp scan, int64_t chunks) {
-      Splitter(scan, *matchCumulative(scan), chunks).run();
-    };
-    FailureOr<bool> changed = splitIntoChunks<axis::ScanOp>(
-        getOperation(), threshold, countChunks, split);
-    if (failed(changed))
-      signalPassFailure();
-    else if (!*changed)
-      markAllAnalysesPreserved();
+    constexpr int kLevels = 3;
+    if (getOperation().isExternal())
+      return;
+    auto scans = llvm::to_vector(getOperation().getOps<axis::ScanOp>());
+    for (int level = 1; level <= kLevels && !scans.empty(); ++level)
+      if (failed(splitEach(scans, /*needsLength=*/level == kLevels)))
+        return signalPassFailure();
   }
 };
 } // namespace

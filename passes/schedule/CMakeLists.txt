@@ -11,7 +11,9 @@ frit_library(FritSchedule
           product/HopperProduct.cpp product/Product.cpp product/SplitDepth.cpp
           rows/CpuRows.cpp rows/GpuRows.cpp rows/Reduction.cpp
           rows/StagedStreams.cpp rows/Totals.cpp
-          scan/MatrixScan.cpp scan/Scan.cpp scan/StepTotals.cpp
+          scan/LargeStates.cpp scan/MatrixScan.cpp scan/PrefixScan.cpp
+          scan/ScalarScans.cpp scan/Scan.cpp scan/StepTotals.cpp
+          scan/TiledScan.cpp
           scatter/Scatter.cpp
           tiles/Accumulator.cpp tiles/Stage.cpp tiles/Tile.cpp
           tiles/cpu/Packing.cpp

@@ -1,5 +1,6 @@
 // Gives each kernel its variants, and each variant its schedule.
 
+#include "dialects/common/SizeHints.h"
 #include "dialects/kernel/Tables.h"
 #include "passes/schedule/Launches.h"
 #include "passes/schedule/Passes.h"
@@ -7,6 +8,7 @@
 #include "passes/schedule/Schedules.h"
 #include "passes/schedule/emit/Accesses.h"
 #include "passes/schedule/product/Product.h"
+#include "passes/schedule/scan/ScalarScans.h"
 #include "passes/schedule/scan/StepTotals.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -30,7 +32,15 @@ static constexpr int64_t kAligned = 8;
 
 namespace {
 /// What a variant takes run-time sizes to be.
-enum class Sizes : uint8_t { Any, AlignedAndNotHuge, AlignedAndSmall, Deep };
+enum class Sizes : uint8_t {
+  Any,
+  /// Not huge, and aligned unless a hint says otherwise.
+  AsHinted,
+  AlignedAndNotHuge,
+  AlignedAndShort,
+  AlignedAndSmall,
+  Deep,
+};
 
 class Scheduler {
 public:
@@ -79,6 +89,11 @@ StringRef Scheduler::applySchedule(Evaluator &evaluator) {
   if (formula.time) {
     if (!formula.hasTotals() && scheduleScatter(evaluator))
       return "scatter";
+    if (!forced && schedulePrefixScan(evaluator))
+      return evaluator.emitter.getHostWork().secondLaunch ? "totals of chunks"
+                                                          : "prefix scan";
+    if (!forced && scheduleTiledScan(evaluator))
+      return "tiled scan";
     scheduleScan(evaluator,
                  forced ? std::optional(force == "columns") : std::nullopt);
     return "scan";
@@ -157,6 +172,8 @@ void Scheduler::addEntry(Variant &variant, Sizes assumed, kernel::FuncOp kernel,
     name += " on " + emitter.instruction;
   if (emitter.hasFewResults)
     name += " (the variant for few results)";
+  else if (assumed == Sizes::AlignedAndShort)
+    name += " (the variant for rows that fit in registers)";
   else if (assumed == Sizes::Deep)
     name += " (the variant for a great depth)";
   else if (variant.assumesMultiples())
@@ -205,6 +222,42 @@ static Conditions leaveFewResults(Formula &formula, const Target &target) {
       reductions[0]->kind != Node::Contract)
     return {};
   return {lines * kTile - results};
+}
+
+static bool isLikelyUnaligned(IndexExpr size) {
+  return getLikelyValue(size).value_or(0) % kAligned != 0;
+}
+
+/// If the passes of a row all run along one symbol, and its hint says that they
+/// fit in registers, gives that symbol a bound. Returns what must then hold.
+static Conditions boundRows(const Formula &formula,
+                            MutableArrayRef<SizeArgument> sizes) {
+  constexpr int64_t kLongest = 16384;
+  IndexAlgebra &algebra = formula.getAlgebra();
+  llvm::SmallSetVector<IndexExpr, 2> lengths;
+  int64_t loops = 0;
+  auto addLoop = [&](ArrayRef<IndexExpr> ranges) {
+    lengths.insert(algebra.countPoints(ranges));
+    ++loops;
+  };
+  for (const Node *reduction : formula.getReductions())
+    addLoop(reduction->exprs);
+  for (const Store &store : formula.stores)
+    if (!store.ranges.empty())
+      addLoop(store.ranges);
+  if (loops < 2 || lengths.size() > 1 || formula.time || formula.hasTotals() ||
+      hasNestedReductions(formula) || prefersColumns(formula))
+    return {};
+  std::optional<int64_t> likely = getLikelyValue(lengths[0]);
+  for (SizeArgument &size : sizes) {
+    if (lengths[0] != size.symbol * size.multiple || !likely ||
+        *likely < 2 * kAligned || *likely > kLongest)
+      continue;
+    auto bound = int64_t(llvm::bit_ceil<uint64_t>(*likely)) / size.multiple;
+    size.symbol = algebra.makeSymbol({0, bound});
+    return {bound - size.symbol};
+  }
+  return {};
 }
 
 /// Why the totals of a kernel that fusion has not made cannot be had, or empty.
@@ -283,6 +336,11 @@ FailureOr<Variant> Scheduler::makeVariant(kernel::FuncOp kernel,
   bool isSmall = assumed == Sizes::AlignedAndSmall;
   if (assumed != Sizes::Any && !(isSmall && hasNestedReductions(*formula))) {
     SmallVector<IndexExpr> aligning = findAligningSymbols(*formula, kAligned);
+    if (assumed == Sizes::AsHinted) {
+      if (llvm::none_of(aligning, isLikelyUnaligned))
+        return variant;
+      llvm::erase_if(aligning, isLikelyUnaligned);
+    }
     for (SizeArgument &size : variant.sizes)
       if (llvm::is_contained(aligning, size.symbol))
         size.multiple = kAligned;
@@ -291,6 +349,12 @@ FailureOr<Variant> Scheduler::makeVariant(kernel::FuncOp kernel,
   }
   if (isSmall && (variant.required = leaveFewResults(*formula, target)).empty())
     return variant;
+  if (assumed == Sizes::AlignedAndShort) {
+    if ((variant.required = boundRows(*formula, variant.sizes)).empty())
+      return variant;
+    if (failed(read()))
+      return failure();
+  }
 
   std::optional<OnlineReduction> online;
   std::optional<MatrixScan> scan;
@@ -319,7 +383,9 @@ FailureOr<Variant> Scheduler::makeVariant(kernel::FuncOp kernel,
   if (auto secondLaunch = variant.entries.front().second.secondLaunch)
     addEntry(variant, assumed, kernel, *formula, [&](Evaluator &evaluator) {
       secondLaunch(evaluator, evaluator.emitter.addPartials(/*written=*/false));
-      return StringRef("partial results");
+      return StringRef(formula->time && !formula->hasTotals()
+                           ? "prefix scan"
+                           : "partial results");
     });
 
   if (algebra.hasOverflowed())
@@ -337,8 +403,9 @@ LogicalResult Scheduler::schedule(kernel::FuncOp kernel) {
   // The first entry takes over the kernel's name.
   symbols.remove(kernel);
   SmallVector<Variant, 2> &own = variants[kernel.getName()];
-  for (Sizes assumed : {Sizes::Deep, Sizes::AlignedAndSmall,
-                        Sizes::AlignedAndNotHuge, Sizes::Any}) {
+  for (Sizes assumed :
+       {Sizes::Deep, Sizes::AlignedAndSmall, Sizes::AlignedAndShort,
+        Sizes::AlignedAndNotHuge, Sizes::AsHinted, Sizes::Any}) {
     if (assumed != Sizes::Any && !target.isGpu())
       continue;
     FailureOr<Variant> variant = makeVariant(kernel, assumed);

@@ -47,7 +47,7 @@ Results expand(Expansion &e, GatedDeltaNetOp op) {
         Tensor beta = at[4].unsqueeze(2);
         m = (exp(g) * m).keep();
         Tensor d = beta * (v - sumOut(k * m, 2));
-        m = (m + k * d.unsqueeze(2)).keep();
+        m = multiplyAdd(k, d.unsqueeze(2), m).keep();
         return {(sumOut(q * m, 2) * scale).as(getResultElementType(op)), m};
       });
   return {y, state};

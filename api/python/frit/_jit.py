@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import threading
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, NamedTuple, overload
 
@@ -14,6 +15,7 @@ from frit._graph import Graph, Node, spell_dtype
 from frit._kinds import KINDS
 from frit._module import Module, compile
 from frit._tensor import Tensor
+from frit._variants import GENERAL, Variant, Variants
 
 Dynamic = bool | Mapping[str, Sequence[int]]
 
@@ -50,6 +52,33 @@ def _find_target(tensors: Sequence[Any]) -> Device | str:
     return "cpu"
 
 
+class _Trace:
+    """A traced function, and its module for each class of run-time sizes."""
+
+    def __init__(self, graph: Graph, tensors: list[Node], returned: Any) -> None:
+        self._graph, self._tensors = graph, tensors
+        self.is_tuple = isinstance(returned, list | tuple)
+        self._results: Sequence[Node] = returned if self.is_tuple else [returned]
+        self._variants = Variants(
+            [[axis for axis, size in enumerate(x.extents) if size is None] for x in tensors]
+        )
+        self._is_static = all(None not in x.extents for x in tensors)
+        self._modules: dict[Variant, Module] = {}
+        self._lock = threading.Lock()
+
+    def get_module(self, passed: Sequence[Any], target: Device | str) -> Module:
+        if self._is_static and self._modules:
+            return self._modules[GENERAL]
+        with self._lock:
+            variant = self._variants.choose([x.shape for x in passed if type(x) is not float])
+            if variant not in self._modules:
+                hinted = zip(self._tensors, self._variants.list_hints(variant), strict=True)
+                for x, (hints, _) in hinted:
+                    self._graph.set_hints(x, hints)
+                self._modules[variant] = compile(self._graph.source(*self._results), target)
+            return self._modules[variant]
+
+
 class Jitted:
     """What `frit.jit` makes of a function."""
 
@@ -59,7 +88,7 @@ class Jitted:
         functools.update_wrapper(self, function)
         self._function, self._target, self._dynamic = function, target, dynamic
         self._signature = inspect.signature(function)
-        self._compiled: dict[Hashable, tuple[Module, bool]] = {}
+        self._traces: dict[Hashable, _Trace] = {}
         for name in dynamic if isinstance(dynamic, Mapping) else ():
             if name not in self._signature.parameters:
                 raise ArgumentError(f"`dynamic` names {name!r}, which is no parameter")
@@ -91,25 +120,23 @@ class Jitted:
             shape = [1 if extent == 1 else None for extent in shape]
         return _TensorKind(spell_dtype(value.dtype), tuple(shape), _is_strided(value))
 
-    def _trace(self, kinds: Mapping[str, Any], is_wide: bool) -> tuple[str, bool]:
-        """The function's MLIR, and whether it gives a tuple."""
+    def _trace(self, kinds: Mapping[str, Any], is_wide: bool) -> _Trace:
         graph = Graph()
+        tensors: list[Node] = []
 
         def declare(name: str, kind: Any) -> Any:
             if kind is float:
                 return graph.scalar(name, "f64" if is_wide else "f32")
             if isinstance(kind, _TensorKind):
-                return graph.input(name, kind.dtype, kind.shape, strided=kind.strided)
+                tensors.append(graph.input(name, kind.dtype, kind.shape, strided=kind.strided))
+                return tensors[-1]
             if isinstance(kind, _Fixed):
                 return kind.value
             return tuple(declare(f"{name}[{i}]", each) for i, each in enumerate(kind))
 
         bound = self._signature.bind_partial()
         bound.arguments.update({name: declare(name, kind) for name, kind in kinds.items()})
-        returned = self._function(*bound.args, **bound.kwargs)
-        is_tuple = isinstance(returned, list | tuple)
-        results: Sequence[Node] = returned if is_tuple else [returned]
-        return graph.source(*results), is_tuple
+        return _Trace(graph, tensors, self._function(*bound.args, **bound.kwargs))
 
     def _prepare(self, arguments: Any, options: Any) -> tuple[Module, bool, list[Any]]:
         bound = self._signature.bind(*arguments, **options)
@@ -117,11 +144,11 @@ class Jitted:
         kinds = {name: self._classify(name, each, passed) for name, each in bound.arguments.items()}
         target = self._target or _find_target(passed)
         key = (target, *kinds.items())
-        if key not in self._compiled:
+        if key not in self._traces:
             is_wide = any(spell_dtype(getattr(each, "dtype", "")) == "f64" for each in passed)
-            source, is_tuple = self._trace(kinds, is_wide)
-            self._compiled[key] = compile(source, target), is_tuple
-        return *self._compiled[key], passed
+            self._traces[key] = self._trace(kinds, is_wide)
+        trace = self._traces[key]
+        return trace.get_module(passed, target), trace.is_tuple, passed
 
     def compile(self, /, *arguments: Any, **options: Any) -> Module:
         """The module for such a call. It takes the tensors and the floats, in their order."""
@@ -152,7 +179,7 @@ def jit(
     Tensors and floats, also in lists and tuples, become the inputs of a graph. Any other
     argument is fixed in the compiled code. `target` is by default where the tensors are.
     `dynamic` is True to leave all extents but those of 1 to run time, or names the axes to leave:
-    `{"x": [0]}`.
+    `{"x": [0]}`. One trace then serves all sizes, and is compiled for a few classes of them.
     """
     if function is None:
         return lambda each: Jitted(each, target, dynamic)

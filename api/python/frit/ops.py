@@ -70,14 +70,18 @@ def scan(
     init: Sequence[Operand],
     axis: int = 0,
     reverse: bool = False,
+    *,
+    associative: bool = False,
 ) -> list[Node]:
     """Loops along `axis` of `inputs`, and gives the outputs and then the final states.
 
     `step` takes the slices and then the states. It gives slices of the outputs, and then the
-    next states.
+    next states. `associative` promises that those are an associative function of the states and of
+    as many of the first slices, so that a long scan may run in parallel.
     """
     graph = _find_graph([*inputs, *init])
-    return graph.apply_with_body("scan", step, *inputs, init=init, axis=axis, reverse=reverse)
+    options = dict(init=init, axis=axis, reverse=reverse, associative=associative)
+    return graph.apply_with_body("scan", step, *inputs, **options)
 
 
 def map(function: Callable[..., Any], *tensors: Operand, approximate: bool = False) -> Any:

@@ -2,6 +2,7 @@
 
 #include "passes/schedule/rows/RowScheduler.h"
 
+#include "dialects/common/SizeHints.h"
 #include "passes/analysis/SizeAnalysis.h"
 #include "passes/schedule/Schedules.h"
 #include "passes/schedule/emit/Accesses.h"
@@ -162,13 +163,23 @@ void RowScheduler::runRowsOnCpu(ArrayRef<Point> points) {
       continue;
     for (IndexExpr condition : node->exprs) {
       IndexExpr least = findLeastInRow(formula, condition);
-      if (least && !least.isNegative() &&
-          !(byColumns && least.dependsOn(rows.back())) &&
-          (condition - least).getInterval().high >= kShortest) {
-        dropped.push_back(condition);
-        for (const Point &point : byColumns ? points.take_front() : points)
+      if (!least || least.isNegative() ||
+          (condition - least).getInterval().high < kShortest ||
+          (byColumns && !least.getStride(rows.back())))
+        continue;
+      dropped.push_back(condition);
+      if (!byColumns) {
+        for (const Point &point : points)
           whole.push_back(point.resolve(least));
+        continue;
       }
+      // What is linear in the columns is least at one end of the strip.
+      IndexExpr lane = e.getLane(width);
+      auto resolveInLane = [&](const Point &point, int64_t k) {
+        return point.resolve(least).substitute(lane, e.algebra.getConstant(k));
+      };
+      whole.append({resolveInLane(points.front(), 0),
+                    resolveInLane(points.back(), width - 1)});
     }
   }
   auto run = [&](const Conditions &conditions) {
@@ -223,7 +234,8 @@ void RowScheduler::storeTransposed(const RowPass &pass,
 
 void RowScheduler::forEachStrip(int64_t vectors, IndexExpr work, RowBody body) {
   ArrayRef<IndexExpr> outer = ArrayRef(rows).drop_back();
-  IndexExpr strips = ceilDiv(getExtent(rows.back()), vectors * width);
+  IndexExpr columns = getExtent(rows.back());
+  IndexExpr strips = ceilDiv(columns, vectors * width);
   auto runStrip = [&](IndexExpr task) {
     Point corner = Point().with(outer, task / strips);
     SmallVector<Point> points;
@@ -231,7 +243,12 @@ void RowScheduler::forEachStrip(int64_t vectors, IndexExpr work, RowBody body) {
       points.push_back(
           corner.with(rows.back(), (task % strips * vectors + k) * width +
                                        e.getLane(width)));
-    body(points);
+    if (vectors == 1 || getLikelyValue(columns) || formula.hasTotals())
+      return body(points);
+    // Without a hint, the columns may be far fewer than a strip holds.
+    e.branch(
+        columns - 1 - width - task % strips * vectors * width,
+        [&] { body(points); }, [&] { body(points.front()); });
   };
   e.forEachTask(e.algebra.countPoints(outer) * strips, work * (vectors * width),
                 runStrip);

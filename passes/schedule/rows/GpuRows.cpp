@@ -5,6 +5,7 @@
 
 #include "passes/schedule/rows/RowScheduler.h"
 
+#include "dialects/common/SizeHints.h"
 #include "passes/analysis/SizeAnalysis.h"
 #include "passes/schedule/emit/Accesses.h"
 
@@ -73,7 +74,7 @@ int64_t RowScheduler::countSharers(IndexExpr steps, IndexExpr units,
                                    int64_t inFlight, int64_t most) {
   constexpr int64_t kWidestRow = 512, kShortRow = 16;
   auto isIdle = [&](int64_t perUnit) {
-    if (!units.getConstant())
+    if (e.hasFewResults || !getLikelyValue(units))
       return e.hasFewResults;
     return estimate(units) * double(perUnit) <
            double(e.target.processors * 2 * kBlock);
@@ -89,7 +90,7 @@ int64_t RowScheduler::countSharers(IndexExpr steps, IndexExpr units,
     sharing =
         std::max(sharing, fitPowerOfTwo(steps, 1, std::min<int64_t>(most, 8)));
   while (isIdle(sharing) &&
-         (double(sharing) < estimate(steps) || !steps.getConstant()) &&
+         (double(sharing) < estimate(steps) || !getLikelyValue(steps)) &&
          sharing < std::min(most, byColumns ? kBlock / 4 : kWidestRow))
     sharing *= 2;
   return sharing;
@@ -173,7 +174,8 @@ void RowScheduler::scheduleOnGpu() {
   // A thread with little to do in a row takes several, if there are plenty.
   int64_t each = ceilDiv(steps, sharing).getInterval().high, rowsEach = 1;
   while (!byColumns && rowsEach < kMostRows && each <= 8 / (rowsEach * width) &&
-         (units * sharing).getInterval().high >=
+         getLikelyValue(units * sharing)
+                 .value_or((units * sharing).getInterval().high) >=
              rowsEach * 32 * kBlock * target.processors)
     rowsEach *= 2;
   SmallVector<Point> points = launchRows(threads, rowsEach);

@@ -194,6 +194,8 @@ Values RowScheduler::visit(const RowPass &pass, ArrayRef<Point> points,
           prefetchAlongStreams(at);
         if (keeping)
           keep(pass, at, position);
+        if (beforeElement)
+          beforeElement(pass, at);
       }
     }
     return visitor(elements, std::move(values));

@@ -71,6 +71,8 @@ protected:
   std::optional<ThreadMerger> threadMerger;
   /// Independent sums per thread, which hide the latency of adding.
   int64_t slots = 1;
+  /// If not null, called at each point of each pass before the pass's own work.
+  std::function<void(const RowPass &, const Point &)> beforeElement;
 
 private:
   void findPasses();

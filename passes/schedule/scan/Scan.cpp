@@ -10,6 +10,7 @@
 #include "passes/schedule/emit/Accesses.h"
 #include "passes/schedule/emit/ResumableLoop.h"
 #include "passes/schedule/rows/RowScheduler.h"
+#include "passes/schedule/scan/LargeStates.h"
 #include "passes/schedule/scan/StepTotals.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -167,6 +168,7 @@ void ScanScheduler::runSteps(ArrayRef<Point> rowPoints) {
     return node->dependsOn(time);
   });
   Values states;
+  carried.clear();
   for (const Carry &carry : formula.carries) {
     for (const Point &point : getPoints(carry.ranges, rowPoints)) {
       carried.emplace_back(&carry, point);
@@ -333,9 +335,9 @@ void scheduleScan(Evaluator &evaluator, std::optional<bool> byColumns) {
   bool hasColumns =
       !formula.rows.empty() && estimate(getExtent(formula.rows.back())) >=
                                    double(std::min<int64_t>(longest, 8));
-  ScanScheduler(evaluator,
-                longest <= kLongestByColumns && byColumns.value_or(hasColumns))
-      .scheduleOnCpu();
+  hasColumns = longest <= kLongestByColumns && byColumns.value_or(hasColumns);
+  if (!hasColumns || !scheduleLargeStates(evaluator))
+    ScanScheduler(evaluator, hasColumns).scheduleOnCpu();
 }
 
 } // namespace frit

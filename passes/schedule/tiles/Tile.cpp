@@ -34,6 +34,11 @@ Values sweep(Emitter &e, const RunLayout &layout, IndexExpr first,
     return body(positions, std::move(values));
   };
 
+  // Threads keep a run of bounded length in their registers.
+  if (int64_t most = count.getInterval().high;
+      layout.thread && first == 0 && count == end && !count.getConstant() &&
+      most > 0 && most <= step)
+    return visit(first, llvm::divideCeil(most, stride), std::move(carried));
   IndexExpr whole = count / step, rest = count % step;
   carried = e.loop(whole, carried, [&](IndexExpr i, Values values) {
     if (layout.backwards)

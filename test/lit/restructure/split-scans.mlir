@@ -46,9 +46,12 @@ func.func @run_time_length(%x: tensor<?xi32>, %h: tensor<i32>) -> (tensor<?xi32>
   return %y#0, %y#1 : tensor<?xi32>, tensor<i32>
 }
 
+// No chunk's product is formed by itself, since it could overflow.
 // CHECK-LABEL: func @product_of_floats(
-// CHECK-NEXT: axis.scan axis 0
-// CHECK-NOT: axis.scan
+// CHECK-NOT: axis.reduce
+// CHECK: axis.scan axis 1 {{.*}} -> (tensor<?xf32>, tensor<?xi32>)
+// CHECK-NOT: axis.reduce
+// CHECK: return
 func.func @product_of_floats(%x: tensor<?xf32>, %h: tensor<f32>) -> (tensor<?xf32>, tensor<f32>) {
   %y:2 = axis.scan axis 0 (%xt = %x) init (%s = %h) : (tensor<?xf32>, tensor<f32>) -> (tensor<?xf32>, tensor<f32>) {
     %next = pw.map (%a = %s, %b = %xt) : (tensor<f32>, tensor<f32>) -> tensor<f32> {

@@ -20,7 +20,7 @@
 // NARROW: kernel.check {{.*}}need 64-bit indices, which the target lacks
 
 // CPU: kernel.launch
-func.func @f(%x: tensor<?x?xf32>) -> tensor<?xf32> {
+func.func @f(%x: tensor<?x?xf32> {frit.hints = array<i64: 4096, 512>}) -> tensor<?xf32> {
   %y = axis.reduce sum %x axes [1] : (tensor<?x?xf32>) -> tensor<?xf32>
   return %y : tensor<?xf32>
 }

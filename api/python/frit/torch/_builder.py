@@ -22,6 +22,10 @@ _SIZE_OPS = (
 )
 
 
+def _get_expression(size: Size) -> sympy.Expr:
+    return size.node.expr if isinstance(size, torch.SymInt) else sympy.Integer(size)
+
+
 @dataclass(eq=False)
 class Parameter:
     """An argument or a result of the function."""
@@ -31,6 +35,8 @@ class Parameter:
     strides: tuple[int | None, ...] | None = None
     #: For a result, the position of the argument that it is the new value of.
     replaces: int | None = None
+    #: For a tensor argument, its extents as they were traced.
+    shape: Shape = ()
 
     @property
     def itemsize(self) -> int:
@@ -57,6 +63,11 @@ class Builder(Graph):
         self.draws = itertools.count()
         #: How many scans the next op lies in.
         self.loop_depth = 0
+        #: Sizes that each variant is to compile as constants, as fusion needs them so.
+        self.fixed_sizes: list[Size] = []
+        #: The depth and the width of each batched product, and the length of each softmax.
+        self.products: list[tuple[Size, Size]] = []
+        self.softmaxes: list[Size] = []
         self._sizes: dict[sympy.Expr, Node] = {}
 
     def add_scalar(self, source: object, dtype: torch.dtype | str) -> Node:
@@ -70,12 +81,28 @@ class Builder(Graph):
     ) -> Node:
         """Adds an argument, whose symbolic extents then serve as sizes."""
         node = self.input("", dtype, get_static_extents(shape))
-        self.arguments.append(Parameter(node, strides))
+        self.arguments.append(Parameter(node, strides, shape=shape))
         self.sources.append(source)
         for axis, size in enumerate(map(settle, shape)):
             if isinstance(size, torch.SymInt) and size.node.expr not in self._sizes:
                 self._sizes[size.node.expr] = node.apply("size", axis=axis)
         return node
+
+    def find_fixed_extents(self) -> list[int]:
+        """The positions, among the arguments' run-time extents, of those that a variant fixes."""
+        keys = {*map(_get_expression, self.softmaxes)}
+        sizes = [*map(_get_expression, self.fixed_sizes)]
+        # In attention that is written out, a product's one side is the keys and the other a head.
+        for sides in self.products:
+            heads = [side for side in map(_get_expression, sides) if side not in keys]
+            if len(heads) == 1:
+                sizes += heads
+        symbols = {symbol for size in sizes for symbol in size.free_symbols}
+        if not symbols:
+            return []
+        extents = [_get_expression(size) for each in self.arguments for size in each.shape]
+        unknown = [each.free_symbols for each in extents if not each.is_number]
+        return [i for i, own in enumerate(unknown) if own <= symbols]
 
     def get_size(self, size: Size) -> int | Node:
         return size if isinstance(size, int) else self._evaluate(size.node.expr)

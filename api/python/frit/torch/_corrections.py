@@ -43,6 +43,21 @@ def _index_fill(x: Tensor, axis: int, index: Tensor, fill: Tensor) -> Tensor:
     return torch.where(is_filled, fill.to(x), rows).movedim(-1, axis).view(x.shape)
 
 
+def _cumprod_backward(grad: Tensor, x: Tensor, axis: int, products: Tensor) -> Tensor:
+    """PyTorch traces a product and a sum for each step. Eager's own form needs only scans."""
+    # That form has the wrong derivative at a zero.
+    if torch.is_grad_enabled() or x.is_complex() or x.ndim == 0:
+        given = grad, x, axis, products
+        traced: Tensor = aten.cumprod_backward.default._op_dk(Key.CompositeImplicitAutograd, *given)
+        return traced
+    zeros = (x == 0).cumsum(axis, dtype=torch.int32)
+    is_first = (x == 0) & (zeros == 1)
+    factors = torch.where(is_first, 1, x)
+    later = torch.where(zeros == 0, grad * products, 0).flip(axis).cumsum(axis).flip(axis)
+    at_first = torch.where(zeros == 1, grad * factors.cumprod(axis), 0).sum(axis, keepdim=True)
+    return torch.where(zeros == 0, later / x, torch.where(is_first, at_first, 0))
+
+
 def _infer_unique(mode: Any, op: Any, x: Any, axis: int | None, *rest: Any, **named: Any) -> Any:
     """PyTorch 2.11 gives the positions and counts the type of `x`, and misreads the axis -1."""
     axis = None if axis is None else axis % max(x.ndim, 1)
@@ -60,6 +75,7 @@ def _infer_bincount(mode: Any, op: Any, x: Any, weights: Any = None, minlength: 
 
 
 _KERNELS: list[tuple[Any, Any, Callable[..., Any]]] = [
+    (aten.cumprod_backward.default, Key.CompositeImplicitAutograd, _cumprod_backward),
     (aten.index_fill.int_Tensor, Key.Autograd, _index_fill),
     (aten.index_fill_.int_Tensor, Key.Autograd, lambda x, *rest: x.copy_(_index_fill(x, *rest))),
     (aten.multi_margin_loss.default, Key.Autograd, multi_margin_loss),

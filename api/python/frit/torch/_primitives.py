@@ -200,6 +200,7 @@ def scan(
     inputs: list[Value],
     states: list[Value],
     axis: int,
+    associative: bool = False,
 ) -> tuple[list[Value], list[Value]]:
     """Loops along `axis`. Both `step` and the loop take (inputs, states) to (outputs, states)."""
     builder, length = inputs[0].builder, inputs[0].shape[axis]
@@ -216,7 +217,7 @@ def scan(
         stacked.extend([*x.shape[:axis], length, *x.shape[axis:]] for x in outputs)
         return get_nodes([*outputs, *(reshape(*x) for x in zip(following, carried, strict=True))])
 
-    init = get_nodes(states)
-    nodes = builder.apply_with_body("scan", body, *get_nodes(inputs), init=init, axis=axis)
+    options = dict(init=get_nodes(states), axis=axis, associative=associative)
+    nodes = builder.apply_with_body("scan", body, *get_nodes(inputs), **options)
     results = [*map(Value, nodes, stacked + carried)]
     return results[: len(stacked)], results[len(stacked) :]

@@ -1,4 +1,4 @@
-"""One imported function, compiled for each layout of arguments that it is called with.
+"""One imported function, compiled for each layout of arguments and each class of sizes.
 
 PyTorch's guards do not cover where a tensor starts, and nothing checks the
 strides of what an eager op returns. So a call looks at the tensors themselves.
@@ -15,11 +15,12 @@ from frit._cache import compile_cached
 from frit._function import Function
 from frit._launch import Launch, Launches
 from frit._module import Module
+from frit._variants import GENERAL, Variant, Variants, round_hints
 from frit.torch._builder import Builder, Parameter
 from frit.torch._layouts import is_dense
 from frit.torch._options import Options
 from frit.torch._threads import lend_threads
-from frit.torch._types import same
+from frit.torch._types import Size, same
 
 #: The alignment, in bytes, that lets a GPU read whole vectors.
 _ALIGNMENT = 16
@@ -28,6 +29,10 @@ Strides = tuple[int | None, ...] | None
 #: A tensor's strides, and whether it is less aligned than the target would assume.
 Layout = tuple[Strides, bool]
 _PLAIN: Layout = (None, False)
+#: What one module is compiled for.
+Key = tuple[tuple[Layout, ...], Variant]
+#: The likely value of a size that depends on data.
+_GUESS = 512
 
 
 def _describe(parameter: Parameter, layout: Layout) -> dict[str, Any]:
@@ -52,6 +57,12 @@ def _get_traced_layout(parameter: Parameter, example: torch.Tensor | None, mask:
     offset: Any = example.storage_offset()
     offset = offset if isinstance(offset, int) else offset.node.hint or 0
     return None if is_row_major else parameter.strides, offset * example.itemsize & mask != 0
+
+
+def _get_hints(sizes: Sequence[Size]) -> list[int]:
+    """The values that the sizes have in a call, or had when they were traced."""
+    hints = (size if isinstance(size, int) else size.node.hint for size in sizes)
+    return [_GUESS if hint is None else int(hint) for hint in hints]
 
 
 def _align(value: Any) -> Any:
@@ -95,22 +106,36 @@ class Program:
             (_ALIGNMENT if device.type == "cuda" else each.itemsize) - 1
             for each in self._tensors.values()
         ]
-        self._functions: dict[tuple[Layout, ...], Function] = {}
-        self._expected: tuple[Layout, ...] = ()
-        #: The text and the module that `prepare` made, until a call has those layouts.
-        self._prepared: dict[tuple[Layout, ...], tuple[str, Module]] = {}
+        self._variants = Variants(
+            [
+                [axis for axis, size in enumerate(each.node.extents) if size is None]
+                for each in self._tensors.values()
+            ],
+            builder.find_fixed_extents(),
+        )
+        self._functions: dict[Key, Function] = {}
+        self._expected: Key = ((), GENERAL)
+        #: The strides of the tensors that were traced.
+        self._expected_strides: list[Sequence[int]] = []
+        #: The text and the module that `prepare` made, until a call needs them.
+        self._prepared: dict[Key, tuple[str, Module]] = {}
+        self._choosing = threading.Lock()
         self._compiling = threading.Lock()
         self._launches = Launches()
 
     def expect(self, examples: Sequence[torch.Tensor | None]) -> None:
-        """Notes the layouts of the arguments as they were traced."""
+        """Notes the layouts and the sizes of the arguments as they were traced."""
         examples = [*examples, None]
         pairs = zip(self._tensors.items(), self._masks, strict=True)
-        self._expected = tuple(_get_traced_layout(x, examples[i], mask) for (i, x), mask in pairs)
+        layouts = tuple(_get_traced_layout(x, examples[i], mask) for (i, x), mask in pairs)
+        shapes = [_get_hints(each.shape) for each in self._tensors.values()]
+        self._expected = layouts, self._variants.choose(shapes)
+        traced = (examples[i] for i in self._tensors)
+        self._expected_strides = [() if x is None else _get_hints(x.stride()) for x in traced]
 
     def prepare(self) -> None:
-        """Compiles for those layouts."""
-        self._prepared[self._expected] = self._compile(self._expected)
+        """Compiles for those."""
+        self._prepared[self._expected] = self._compile(self._expected, self._expected_strides)
 
     def __call__(self, *values: Any) -> Sequence[torch.Tensor]:
         values += self._extra
@@ -140,20 +165,24 @@ class Program:
                 self._tensors.values(), tensors, self._masks, strict=True
             )
         )
-        if layouts not in self._functions:
+        with self._choosing:
+            key = layouts, self._variants.choose([tensor.shape for tensor in tensors])
+        if key not in self._functions:
             with self._compiling:
-                if layouts not in self._functions:
-                    prepared = self._prepared.pop(layouts, None)
-                    source, module = prepared or self._compile(layouts)
+                if key not in self._functions:
+                    prepared = self._prepared.pop(key, None)
+                    source, module = prepared or self._compile(key, [x.stride() for x in tensors])
                     if self._options.on_compile:
                         self._options.on_compile(source, module)
-                    self._functions[layouts] = module["main"]
-        return self._functions[layouts]
+                    self._functions[key] = module["main"]
+        return self._functions[key]
 
-    def _compile(self, key: tuple[Layout, ...]) -> tuple[str, Module]:
-        layouts = dict(zip(self._tensors, key, strict=True))
+    def _compile(self, key: Key, strides: Sequence[Sequence[int]]) -> tuple[str, Module]:
+        layouts = dict(zip(self._tensors, key[0], strict=True))
         donated = {each.replaces for each in self._results if each.replaces is not None}
         while True:
+            self._declare_layouts(layouts, donated)
+            self._declare_hints(key, strides)
             source = self._write(layouts, donated)
             module = compile_cached(source, self._device)
             # The compiler may give a donated tensor to any result, but only one may have it.
@@ -166,11 +195,25 @@ class Program:
                 return source, module
             donated -= strays
 
-    def _write(self, layouts: dict[int, Layout], donated: set[int]) -> str:
+    def _declare_layouts(self, layouts: dict[int, Layout], donated: set[int]) -> None:
         for i, each in self._tensors.items():
             if (wanted := (layouts[i], i in donated)) != self._declared[i]:
                 self._graph.set_layout(each.node, donated=wanted[1], **_describe(each, wanted[0]))
                 self._declared[i] = wanted
+
+    def _declare_hints(self, key: Key, strides: Sequence[Sequence[int]]) -> None:
+        layouts, variant = key
+        hinted = self._variants.list_hints(variant)
+        for each, (declared, _), given, (hints, fixed) in zip(
+            self._tensors.values(), layouts, strides, hinted, strict=True
+        ):
+            if not each.is_static:
+                unknown = [given[i] for i, x in enumerate(declared or ()) if x is None and hints]
+                self._graph.set_hints(
+                    each.node, hints, strides=round_hints(unknown), fixed_axes=fixed
+                )
+
+    def _write(self, layouts: dict[int, Layout], donated: set[int]) -> str:
         results = []
         for each in self._results:
             layout: Layout = (each.strides, False)

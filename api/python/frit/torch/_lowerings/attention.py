@@ -24,6 +24,7 @@ def _prepare(
     q: Value, k: Value, v: Value, mask: Value | None, causal: bool, scale: Operand
 ) -> dict[str, Any]:
     """What the graph's op takes. The tensors that may have a gradient come first."""
+    q.builder.fixed_sizes += [q.shape[-1], v.shape[-1]]
     bias, keep = (None, mask) if mask is not None and mask.dtype == torch.bool else (mask, None)
     if causal and not same(q.shape[2], k.shape[2]):
         causal, keep = False, _keep_causal(q, k) if keep is None else keep & _keep_causal(q, k)

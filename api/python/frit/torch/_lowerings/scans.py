@@ -46,7 +46,8 @@ def _accumulate(
         return total, total
 
     start = ops.full(x.builder, ops.replace(x.shape, axis), identity, x.dtype)
-    return ops.scan(step, [x], [start], axis)[0][0]
+    # The compiler knows by itself how sums and products may be regrouped.
+    return ops.scan(step, [x], [start], axis, associative=combine is _log_add_exp)[0][0]
 
 
 def _log_add_exp(a: Value, b: Value) -> Value:
@@ -74,7 +75,8 @@ def _track(beats: Callable[..., Value], out: Result, x: Value, axis: int) -> lis
         return best, best
 
     inputs = [x, ops.iota(x.builder, x.shape, axis)]
-    return ops.scan(step, inputs, [ops.select(each, axis, 0) for each in inputs], axis)[0]
+    first = [ops.select(each, axis, 0) for each in inputs]
+    return ops.scan(step, inputs, first, axis, associative=True)[0]
 
 
 lowers("cummax.default")(functools.partial(_track, operator.ge))
@@ -99,6 +101,8 @@ LOWERINGS[torch.ops.higher_order.scan] = _scan
 
 
 def _recur(name: str, out: Result, operands: list[Value], seeds: list[Value], steps: str) -> Any:
+    # A state stays on chip only if its lines have a known length.
+    out.builder.fixed_sizes.append(operands[3 if name == "selective_scan" else 1].shape[-1])
     nodes = add_recurrence(name, len(operands), parse_steps(steps), get_nodes([*operands, *seeds]))
     return [Value(each, out[i].shape) for i, each in enumerate(nodes)]
 

@@ -1,0 +1,83 @@
+// How the memory that a tensor is computed from lies along the tensor's axes.
+
+#include "passes/restructure/SourceStrides.h"
+
+#include "dialects/axis/AxisOps.h"
+#include "dialects/pw/PwOps.h"
+
+using namespace mlir;
+
+namespace frit {
+
+namespace {
+/// Takes each index from data to be 0, so that it varies along no axis.
+class IgnoringData final : public IndexContext {
+public:
+  explicit IgnoringData(SizeAnalysis &sizes) : sizes(sizes) {}
+
+  IndexAlgebra &getAlgebra() override { return sizes.getAlgebra(); }
+  Shape getShape(Value tensor) override { return sizes.getShape(tensor); }
+  IndexExpr getSize(OpFoldResult size) override { return sizes.getSize(size); }
+  IndexExpr readIndex(Value, ArrayRef<IndexExpr>, IndexExpr) override {
+    return getAlgebra().getConstant(0);
+  }
+
+private:
+  SizeAnalysis &sizes;
+};
+} // namespace
+
+/// Empty unless `address` moves evenly along each range of `index`.
+static Shape getStridesAlong(IndexExpr address, ArrayRef<IndexExpr> index) {
+  Shape strides;
+  for (IndexExpr range : index) {
+    std::optional<IndexExpr> stride =
+        range == 0 ? range : address.getStride(range);
+    if (!stride || !stride->getRanges().empty() || (*stride == 0 && range != 0))
+      return {};
+    strides.push_back(*stride);
+  }
+  return strides;
+}
+
+SourceStrides findSourceStrides(Value tensor, SizeAnalysis &sizes) {
+  // These bound the search in a deep graph, or among many reshapes.
+  constexpr size_t kMostVisits = 64;
+  constexpr int64_t kLongestIndex = 64;
+  IgnoringData context(sizes);
+  Index ranges;
+  for (IndexExpr extent : sizes.getShape(tensor))
+    ranges.push_back(sizes.getAlgebra().makeRange(extent));
+
+  SourceStrides found;
+  SmallVector<std::pair<Value, Index>, 0> pending = {{tensor, ranges}};
+  auto visit = [&](Value value, const Index &index) {
+    auto isShort = [](IndexExpr at) { return at.getSize() <= kLongestIndex; };
+    if (isa<TensorType>(value.getType()) && pending.size() < kMostVisits &&
+        llvm::all_of(index, isShort) &&
+        !llvm::is_contained(pending, std::pair(value, index)))
+      pending.emplace_back(value, index);
+  };
+  // NOLINTNEXTLINE(modernize-loop-convert): the list grows.
+  for (size_t next = 0; next < pending.size(); ++next) {
+    auto [value, index] = pending[next];
+    Operation *op = value.getDefiningOp();
+    if (auto map = dyn_cast_if_present<pw::MapOp>(op)) {
+      for (Value input : map.getInputs())
+        visit(input, index);
+    } else if (auto view = dyn_cast_if_present<ViewOpInterface>(op)) {
+      if (sizes.countElements(value) != 0)
+        for (const ViewRead &read : view.mapIndex(index, context))
+          visit(read.source, read.index);
+    } else if (!isa_and_present<pw::IotaOp>(op)) {
+      found.followsContraction |= isa_and_present<axis::ContractOp>(op);
+      if (found.strides.empty())
+        found.strides = getStridesAlong(sizes.getAddress(value, index), ranges);
+    }
+  }
+  if (found.strides.empty())
+    found.strides = sizes.getStrides(tensor);
+  return found;
+}
+
+} // namespace frit
