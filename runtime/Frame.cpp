@@ -164,13 +164,49 @@ bool Frame::shareMemory(size_t a, size_t b, DLDevice device) const {
                               getPosition(values[a].buffer, device)));
 }
 
+/// Whether the bytes that some value spans meet those of a written one. `spans`
+/// are the values that have memory of their own.
+static bool maySpanWritten(std::vector<Argument> &spans, DLDevice device) {
+  auto getPlace = [&](const Argument &value) {
+    uint64_t position = getPosition(value.buffer, device);
+    // On Vulkan the two differ, and tell the buffers apart.
+    return std::pair(value.buffer.getAddress() - position, position);
+  };
+  std::ranges::sort(spans, {}, getPlace);
+  // Of the values so far, and of the written ones, those that reach furthest.
+  const Argument *furthest[2] = {};
+  for (const Argument &value : spans) {
+    bool isWritten = value.access == Access::Write;
+    if (const Argument *rival = furthest[!isWritten];
+        rival && overlap(*rival, value, device))
+      return true;
+    for (int kind = 0; kind <= int(isWritten); ++kind) {
+      const Argument *&last = furthest[kind];
+      if (!last || !overlap(*last, value, device) ||
+          getPlace(value).second + value.bytes >
+              getPlace(*last).second + last->bytes)
+        last = &value;
+    }
+  }
+  return false;
+}
+
 Status Frame::checkOverlap(DLDevice device) const {
+  constexpr size_t kFewValues = 32;
   size_t numArguments = function->arguments.size();
   auto isInPlace = [&](size_t value) {
     size_t result = value - numArguments;
     return value >= numArguments && result < function->results.size() &&
            function->results[result]->reuses >= 0;
   };
+  if (values.size() > kFewValues) {
+    std::vector<Argument> spans;
+    for (size_t value = 0; value < values.size(); ++value)
+      if (values[value].bytes > 0 && !isInPlace(value))
+        spans.push_back(values[value]);
+    if (!maySpanWritten(spans, device))
+      return {};
+  }
   // A result in place is its donor, which is checked as written.
   for (size_t written = 0; written < values.size(); ++written) {
     if (values[written].access != Access::Write || isInPlace(written))

@@ -25,17 +25,12 @@ static void describeReport(kernel::ReportAttr report, format::KernelT &kernel) {
     kernel.schedule += "\n" + missed.str();
 }
 
-/// How a launch of `entry` uses each of its operands.
-static std::vector<format::Use> getUses(kernel::EntryOp entry) {
-  int64_t rows = kernel::countTableRows(entry);
-  std::vector<format::Use> uses(rows, format::Use::Scalar);
-  for (int64_t row = 0; row < std::max<int64_t>(rows, 1); ++row)
-    for (auto [position, type] : llvm::enumerate(entry.getArgumentTypes()))
-      uses.push_back(isa<kernel::TensorMapType>(type) ? format::Use::Map
-                     : !isa<kernel::BufferType>(type) ? format::Use::Scalar
-                     : entry.isWritten(position)      ? format::Use::Write
-                                                      : format::Use::Read);
-  return uses;
+static format::Use getUse(kernel::EntryOp entry, unsigned argument) {
+  Type type = entry.getArgumentTypes()[argument];
+  return isa<kernel::TensorMapType>(type) ? format::Use::Map
+         : !isa<kernel::BufferType>(type) ? format::Use::Scalar
+         : entry.isWritten(argument)      ? format::Use::Write
+                                          : format::Use::Read;
 }
 
 ModuleBuilder::ModuleBuilder(ModuleOp lowered) {
@@ -48,7 +43,9 @@ ModuleBuilder::ModuleBuilder(ModuleOp lowered) {
     kernel.early = entry.getEarly();
     kernel.span = entry.getSpan().value_or(1);
     kernel.scratch_bytes = entry.getScratchBytes().value_or(0);
-    kernel.arguments = getUses(entry);
+    for (auto [row, argument] : kernel::listLaunchOperands(entry))
+      kernel.arguments.push_back(argument ? getUse(entry, *argument)
+                                          : format::Use::Scalar);
     if (kernel::ReportAttr report = entry.getReportAttr())
       describeReport(report, kernel);
   }

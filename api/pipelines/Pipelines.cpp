@@ -51,7 +51,7 @@ struct Options : PassPipelineOptions<Options> {
                     llvm::cl::desc("If false, each primitive is a kernel")};
   Option<bool> remarks{
       *this, "remarks", llvm::cl::init(false),
-      llvm::cl::desc("The `remarks` option of --fuse-by-class")};
+      llvm::cl::desc("The `remarks` option of each pass that has one")};
   Option<std::string> schedule{
       *this, "schedule", llvm::cl::desc("The `force` option of --schedule")};
   Option<std::string> recurrences{
@@ -94,6 +94,7 @@ static LogicalResult addPasses(OpPassManager &passes, const Target &target,
           {.threshold = options.splitThreshold, .remarks = options.remarks}),
       createFuseByClassPass(
           {.merge = options.fuse, .remarks = options.remarks}),
+      createChooseLayoutsPass({options.remarks}),
       createRangeifyPass(),
       createBatchCallsPass({options.remarks}),
       createSchedulePass({options.schedule}),

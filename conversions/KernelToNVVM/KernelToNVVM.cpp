@@ -22,9 +22,6 @@ using namespace mlir;
 using namespace frit;
 using namespace frit::nvvm;
 
-/// A `CUtensorMap`.
-constexpr int64_t kTensorMapBytes = 128;
-
 /// The symbol of dynamic shared memory. No entry has a `$` in its name.
 constexpr StringLiteral kSharedSymbol = "frit$scratch";
 
@@ -176,39 +173,63 @@ static void describeBytes(LLVM::LLVMFuncOp function, unsigned index,
                       builder.getUnitAttr());
 }
 
+/// The tensor maps that a launch of `entry` takes.
+static int64_t countMaps(kernel::EntryOp entry) {
+  return std::max<int64_t>(kernel::countTableRows(entry), 1) *
+         llvm::count_if(entry.getArgumentTypes(),
+                        llvm::IsaPred<kernel::TensorMapType>);
+}
+
 static void describeParameters(LLVM::LLVMFuncOp function,
                                kernel::EntryOp entry) {
-  if (int64_t rows = kernel::countTableRows(entry))
-    return describeBytes(function, 0, 8 * rows * (entry.getNumArguments() + 1),
-                         /*alignment=*/8);
+  constexpr int64_t kMapAlignment = 64;
+  if (kernel::countTableRows(entry) > 0) {
+    int64_t maps = countMaps(entry);
+    int64_t slots = std::ssize(kernel::listLaunchOperands(entry)) - maps;
+    for (int64_t map : llvm::seq(maps))
+      describeBytes(function, map, kernel::kMapBytes, kMapAlignment);
+    return describeBytes(function, maps, slots * kernel::kSlotBytes,
+                         kernel::kSlotBytes);
+  }
   for (auto [index, type] : llvm::enumerate(entry.getArgumentTypes())) {
     // An early entry's memory changes until it has waited.
     if (isa<kernel::BufferType>(type) && !entry.getEarly())
       describeBuffer(function, index, entry.isWritten(index));
     else if (isa<kernel::TensorMapType>(type))
-      describeBytes(function, index, kTensorMapBytes, /*alignment=*/64);
+      describeBytes(function, index, kernel::kMapBytes, kMapAlignment);
   }
 }
 
-/// Reads the arguments of this block, which have these `types`, from `table`,
-/// and has the body count its blocks from the start of their row.
+/// Picks the arguments of this block, which have these `types`, from the maps
+/// and the table in `parameters`. The body then counts its blocks from the
+/// start of their row.
 static SmallVector<Value> readTableRow(OpBuilder &builder,
-                                       kernel::EntryOp entry, Value table,
-                                       TypeRange types) {
+                                       kernel::EntryOp entry,
+                                       ValueRange parameters, TypeRange types) {
   Location loc = entry.getLoc();
-  TableRow row = findTableRow(
-      builder, entry, table,
-      NVVM::BlockIdXOp::create(builder, loc, builder.getI32Type()));
+  Value block = NVVM::BlockIdXOp::create(builder, loc, builder.getI32Type());
+  TableRow row = findTableRow(builder, entry, parameters.back(), block);
   entry.walk([&](kernel::BlockIdOp op) {
     op.replaceAllUsesWith(row.block);
     op.erase();
   });
-  SmallVector<Value> arguments;
-  for (auto [index, type] : llvm::enumerate(types))
-    arguments.push_back(LLVM::LoadOp::create(
-        builder, loc, type,
-        getElementPointer(builder, loc, builder.getI64Type(), row.slots,
-                          createI32(builder, loc, int32_t(index)))));
+  SmallVector<Value> arguments(types.size());
+  for (auto [map, operand] :
+       llvm::zip(parameters.drop_back(), kernel::listLaunchOperands(entry))) {
+    Value &chosen = arguments[operand.argument.value_or(0)];
+    Value isOwn =
+        LLVM::ICmpOp::create(builder, loc, LLVM::ICmpPredicate::eq, row.number,
+                             createI32(builder, loc, int32_t(operand.row)));
+    chosen =
+        chosen ? LLVM::SelectOp::create(builder, loc, isOwn, map, chosen) : map;
+  }
+  int32_t slot = 0;
+  for (auto [argument, type] : llvm::zip_equal(arguments, types))
+    if (!argument)
+      argument = LLVM::LoadOp::create(
+          builder, loc, type,
+          getElementPointer(builder, loc, builder.getI64Type(), row.slots,
+                            createI32(builder, loc, slot++)));
   return arguments;
 }
 
@@ -239,11 +260,12 @@ SmallVector<Value> CudaLowering::createFunction(OpBuilder &builder,
                                                 : converter.convertType(type));
   // A table is one parameter, since only that can be indexed.
   bool hasTable = kernel::countTableRows(entry) > 0;
-  Type table = builder.getType<LLVM::LLVMPointerType>();
+  SmallVector<Type> mapsAndTable(countMaps(entry) + 1,
+                                 builder.getType<LLVM::LLVMPointerType>());
   auto function = LLVM::LLVMFuncOp::create(
       builder, loc, entry.getName(),
       LLVM::LLVMFunctionType::get(builder.getType<LLVM::LLVMVoidType>(),
-                                  hasTable ? ArrayRef(table) : inputs));
+                                  hasTable ? mapsAndTable : inputs));
   function->setAttr(NVVM::NVVMDialect::getKernelFuncAttrName(),
                     builder.getUnitAttr());
   function->setAttr(
@@ -264,7 +286,7 @@ SmallVector<Value> CudaLowering::createFunction(OpBuilder &builder,
   builder.setInsertionPointToStart(function.addEntryBlock(builder));
   SmallVector<Value> parameters(function.getArguments());
   if (hasTable)
-    parameters = readTableRow(builder, entry, parameters.front(), inputs);
+    parameters = readTableRow(builder, entry, parameters, inputs);
   if (entry.getEarly())
     awaitEarlierLaunches(builder, loc);
   for (auto [buffer, offset] : shared.buffers) {

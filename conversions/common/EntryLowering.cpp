@@ -66,11 +66,13 @@ TableRow frit::findTableRow(OpBuilder &builder, kernel::EntryOp entry,
         builder, loc, LLVM::ICmpPredicate::ule, getFirstBlock(middle), block);
     row = LLVM::SelectOp::create(builder, loc, isReached, middle, row);
   }
-  Value offset =
-      LLVM::MulOp::create(builder, loc, row, constant(entry.getNumArguments()));
+  int64_t width = entry.getNumArguments() -
+                  llvm::count_if(entry.getArgumentTypes(),
+                                 llvm::IsaPred<kernel::TensorMapType>);
+  Value offset = LLVM::MulOp::create(builder, loc, row, constant(width));
   offset = LLVM::AddOp::create(builder, loc, offset, constant(rows));
   return {getElementPointer(builder, loc, slot, slots, offset),
-          LLVM::SubOp::create(builder, loc, block, getFirstBlock(row))};
+          LLVM::SubOp::create(builder, loc, block, getFirstBlock(row)), row};
 }
 
 static bool isIdentifier(StringRef name) {

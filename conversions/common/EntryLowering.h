@@ -62,6 +62,8 @@ void describeBuffer(mlir::LLVM::LLVMFuncOp function, unsigned index,
 /// that share them.
 struct TableRow {
   mlir::Value slots, block;
+  /// The number of the row, an `i32`; null if there is no table.
+  mlir::Value number = {};
 };
 
 /// Finds the row of `block`, an `i32`, in the `slots` of a launch of `entry`.

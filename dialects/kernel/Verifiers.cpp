@@ -302,17 +302,27 @@ LogicalResult MapTensorOp::verify() {
   return success();
 }
 
+static SmallVector<Type> getOperandTypes(FuncOp callee) {
+  SmallVector<Type> types(callee.getArgumentTypes());
+  for (int64_t row = 1; row < countTableRows(callee); ++row)
+    llvm::append_range(types, callee.getArgumentTypes());
+  return types;
+}
+
+static SmallVector<Type> getOperandTypes(EntryOp callee) {
+  return llvm::map_to_vector(listLaunchOperands(callee), [&](auto operand) {
+    return operand.argument ? callee.getArgumentTypes()[*operand.argument]
+                            : IndexType::get(callee.getContext());
+  });
+}
+
 template <typename Callee, typename OpTy>
 static LogicalResult verifyCallee(OpTy op, SymbolTableCollection &symbols) {
   auto callee = symbols.lookupNearestSymbolFrom<Callee>(op, op.getCalleeAttr());
   if (!callee)
     return op.emitOpError("must name a '")
            << Callee::getOperationName() << "', found " << op.getCalleeAttr();
-  int64_t rows = countTableRows(callee);
-  SmallVector<Type> expected(isa<LaunchOp>(op) ? rows : 0,
-                             IndexType::get(op.getContext()));
-  for (int64_t row = 0; row < std::max<int64_t>(rows, 1); ++row)
-    llvm::append_range(expected, callee.getArgumentTypes());
+  SmallVector<Type> expected = getOperandTypes(callee);
   if (!llvm::equal(op.getArguments().getTypes(), expected))
     return op.emitOpError("must pass (")
            << expected << "), found (" << op.getArguments().getTypes() << ")";

@@ -271,7 +271,15 @@ LogicalResult NestBuilder::addStores() {
   if (llvm::none_of(reductions,
                     [](auto *node) { return node->kind == Node::Contract; }))
     return success();
-  if (reductions.size() > 1)
+  // Products of matrices with one vector stream as sums of rows do.
+  auto hasOneVector = [&](const Node *node) {
+    return node->kind == Node::Contract &&
+           node->exprs == reductions.front()->exprs &&
+           llvm::any_of(node->operands, [&](const Node *factor) {
+             return !factor->dependsOnAny(formula->rows);
+           });
+  };
+  if (reductions.size() > 1 && !llvm::all_of(reductions, hasOneVector))
     return refuse("a contraction would share a kernel with a reduction");
   for (const Store &store : formula->stores)
     if (!store.ranges.empty())

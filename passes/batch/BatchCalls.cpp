@@ -6,11 +6,13 @@
 #include "dialects/kernel/Tables.h"
 #include "passes/analysis/HostSizes.h"
 #include "passes/batch/CallOrder.h"
+#include "passes/batch/Reports.h"
 #include "passes/batch/Skeleton.h"
 #include "passes/fusion/CostModel.h"
 #include "passes/rangeify/WriteKernel.h"
 #include "passes/schedule/ReadKernel.h"
 #include "passes/schedule/emit/Accesses.h"
+#include "passes/schedule/product/Product.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
@@ -26,6 +28,9 @@ namespace frit {
 
 /// Sizes that are multiples of this allow the widest accesses.
 static constexpr int64_t kAligned = 8;
+
+/// The fewest maps that make a batch.
+static constexpr size_t kFewestMaps = 4;
 
 namespace {
 /// A kernel that the program calls.
@@ -127,9 +132,24 @@ SmallVector<IndexExpr> Batcher::fillHoles(kernel::CallOp call) {
   });
 }
 
+/// Whether calls of a kernel that is no plain map gain from sharing a launch.
+/// A small one fills little of the device, and so may a product's last tiles.
+static bool gainsFromTable(const Formula &formula, const Target &target) {
+  constexpr double kFewLaunches = 64;
+  return target.kind != Target::Vulkan && !formula.time &&
+         (matchProduct(formula) ||
+          CostModel::countLoadedBytes(formula) <
+              kFewLaunches * CostModel::getLaunchCost(target));
+}
+
+/// Whether `call` may report a fault in its data. Such a call keeps its place.
+static bool takesStatus(kernel::CallOp call) {
+  return llvm::any_of(call.getOperands(), [](Value operand) {
+    return operand.getDefiningOp<kernel::StatusOp>();
+  });
+}
+
 std::optional<size_t> Batcher::findKind(kernel::CallOp call) {
-  // A larger kernel than this many launches' worth gains nothing from a batch.
-  constexpr double kSmall = 16;
   const Callee &callee = getCallee(call);
   std::vector<uintptr_t> key;
   if (callee.skeleton) {
@@ -140,13 +160,7 @@ std::optional<size_t> Batcher::findKind(kernel::CallOp call) {
       isAligned &= isConstant || hole.isMultipleOf(kAligned);
     key = callee.skeleton->key;
     key.push_back(isAligned && callee.formula->rows.size() > 1);
-  } else if (target.kind != Target::Vulkan &&
-             llvm::none_of(call.getOperands(),
-                           [](Value operand) {
-                             return operand.getDefiningOp<kernel::StatusOp>();
-                           }) &&
-             CostModel::countLoadedBytes(*callee.formula) <
-                 kSmall * CostModel::getLaunchCost(target)) {
+  } else if (gainsFromTable(*callee.formula, target) && !takesStatus(call)) {
     key = {reinterpret_cast<uintptr_t>(callee.formula.get())};
   } else {
     return std::nullopt;
@@ -182,9 +196,13 @@ Step Batcher::describe(Operation *op) {
           !llvm::all_of(argument.getUsers(), llvm::IsaPred<kernel::LoadOp>);
     }
   });
-  auto call = dyn_cast<kernel::CallOp>(op);
-  return {op, llvm::to_vector(llvm::make_second_range(accesses)),
-          call ? findKind(call) : std::nullopt};
+  Step step = {op, llvm::to_vector(llvm::make_second_range(accesses))};
+  if (auto call = dyn_cast<kernel::CallOp>(op)) {
+    step.kind = findKind(call);
+    // A map with holes loses what its schedule would have made of its numbers.
+    step.fewest = getCallee(call).skeleton ? kFewestMaps : 2;
+  }
+  return step;
 }
 
 //===----------------------------------------------------------------------===//
@@ -260,7 +278,6 @@ Batch Batcher::generalize(ArrayRef<kernel::CallOp> calls) {
     batch.kernel.setArgAttrs(position,
                              model.kernel.getArgAttrDict(
                                  cast<BlockArgument>(buffer).getArgNumber()));
-  batch.kernel.setReportAttr(model.kernel.getReportAttr());
 
   for (auto [number, each] : llvm::enumerate(calls)) {
     kernel::CallOp call = each;
@@ -291,26 +308,30 @@ kernel::FuncOp Batcher::addKernel(kernel::FuncOp kernel, size_t rows,
   if (rows > 1)
     copy->setAttr(kernel::kTableAttr,
                   prologue.getI64IntegerAttr(int64_t(rows)));
-  if (kernel::ReportAttr report = copy.getReportAttr()) {
-    SetVector<Attribute> sources;
-    for (kernel::CallOp call : calls)
-      if (kernel::ReportAttr own = getCallee(call).kernel.getReportAttr())
-        sources.insert_range(own.getSources());
-    copy.setReportAttr(cast<kernel::ReportAttr>(
-        report.replace([&](ArrayAttr) -> std::pair<Attribute, WalkResult> {
-          return {prologue.getArrayAttr(sources.getArrayRef()),
-                  WalkResult::skip()};
-        })));
-  }
+  auto getReport = [&](kernel::CallOp call) {
+    return getCallee(call).kernel.getReportAttr();
+  };
+  copy.setReportAttr(joinReports(llvm::map_to_vector(calls, getReport), rows));
   symbols.insert(copy, program->getIterator());
   added.emplace(hash, copy);
   return copy;
 }
 
+/// How many calls of so many `operands` one launch has room for.
+static size_t countMostRows(const Callee &callee, size_t operands,
+                            const Target &target) {
+  if (target.kind == Target::Vulkan)
+    return 1;
+  // A row has its first block too. A schedule may add a buffer of partial sums,
+  // and for a product the tensor maps of both factors and of each result.
+  size_t bytes = (operands + 1 + !callee.skeleton) * kernel::kSlotBytes;
+  if (target.warpgroups && matchProduct(*callee.formula))
+    bytes += (2 + callee.formula->stores.size()) * kernel::kMapBytes;
+  return std::max<size_t>(kernel::kMostParameterBytes / bytes, 1);
+}
+
 /// Returns the calls that do the work of `calls`, in no block.
 SmallVector<Operation *> Batcher::replace(ArrayRef<kernel::CallOp> calls) {
-  // CUDA allows 4 KiB of parameters, and each takes 8 bytes.
-  constexpr size_t kMostSlots = 512;
   Callee &model = getCallee(calls.front());
   Batch batch;
   if (model.skeleton)
@@ -324,10 +345,8 @@ SmallVector<Operation *> Batcher::replace(ArrayRef<kernel::CallOp> calls) {
     return llvm::map_to_vector(
         calls, [](kernel::CallOp call) { return call->clone(); });
 
-  size_t most = target.kind == Target::Vulkan
-                    ? 1
-                    : kMostSlots / (batch.rows.front().size() + 1);
-  size_t launches = llvm::divideCeil(calls.size(), std::max<size_t>(most, 1));
+  size_t most = countMostRows(model, batch.rows.front().size(), target);
+  size_t launches = llvm::divideCeil(calls.size(), most);
   SmallVector<Operation *> made;
   OpBuilder builder(program.getContext());
   ArrayRef<SmallVector<Value>> rest = batch.rows;
@@ -403,7 +422,7 @@ static bool mayHaveBatches(kernel::ProgramOp program, SymbolTable &symbols) {
         (call && symbols.lookup(call.getCallee())->hasAttr(kernel::kTableAttr));
     return isLater ? WalkResult::interrupt() : WalkResult::advance();
   });
-  return !result.wasInterrupted() && calls >= kFewestInBatch;
+  return !result.wasInterrupted() && calls > 1;
 }
 
 static DenseSet<Attribute> findCalled(ModuleOp module) {

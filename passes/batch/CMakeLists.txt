@@ -1,5 +1,5 @@
 frit_passes(Batch)
 
 frit_library(FritBatch
-  SOURCES BatchCalls.cpp CallOrder.cpp Skeleton.cpp
+  SOURCES BatchCalls.cpp CallOrder.cpp Reports.cpp Skeleton.cpp
   LINK FritRangeify FritSchedule MLIRPass)

@@ -105,15 +105,17 @@ SmallVector<size_t, 1> Orderer::collectBatch(size_t step) {
   for (size_t other : ready[*kind]) {
     if (other == step)
       continue;
-    // The pieces of a whole share memory that is alive already.
-    if (!steps[other].op->hasAttr(kernel::kWholeAttr))
+    // A step that is next anyway does not run early, and the pieces of a whole
+    // share memory that is alive already.
+    if (other != step + batch.size() &&
+        !steps[other].op->hasAttr(kernel::kWholeAttr))
       for (const Step::Access &access : steps[other].accesses)
         bytes += access.isWrite ? access.bytes : 0;
     if (bytes > budget)
       break;
     batch.push_back(other);
   }
-  if (batch.size() < kFewestInBatch)
+  if (batch.size() < steps[step].fewest)
     batch.truncate(1);
   llvm::sort(batch);
   return batch;

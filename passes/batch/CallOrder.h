@@ -29,10 +29,9 @@ struct Step {
   llvm::SmallVector<Access> accesses = {};
   /// Steps of one kind can be a batch. The kinds are numbered from 0.
   std::optional<size_t> kind = {};
+  /// The fewest steps of that kind for which a batch pays.
+  size_t fewest = 2;
 };
-
-/// The fewest calls that make a batch.
-constexpr size_t kFewestInBatch = 4;
 
 /// The numbers of the `steps`, in groups that run one after another. A group is
 /// one step, or a batch. `budget` is in bytes.

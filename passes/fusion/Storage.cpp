@@ -20,6 +20,15 @@ SmallVector<OpOperand *, 2> getReads(Value tensor) {
   return reads;
 }
 
+Shape getStridesWithInnermost(Shape shape, int64_t axis) {
+  IndexExpr stride = shape[axis];
+  Shape strides(shape.size(), stride.getAlgebra().getConstant(1));
+  for (int64_t outer : llvm::reverse(llvm::seq(std::ssize(shape))))
+    if (outer != axis)
+      strides[outer] = std::exchange(stride, stride * shape[outer]);
+  return strides;
+}
+
 /// Whether kernels will compute `tensor`.
 static bool isComputed(Value tensor) {
   Operation *op = tensor.getDefiningOp();

@@ -31,9 +31,13 @@ inline int64_t getJoinedAxis(mlir::Operation *op) {
 /// element, or write several of them.
 constexpr size_t kFewPieces = 4;
 
-/// On an op whose results are stored: for each result, its axes from the
-/// outermost in memory to the innermost. An empty list means row-major.
-constexpr llvm::StringLiteral kLayoutsAttr = "kernel.layouts";
+/// On a `kernel.region`, or a concatenation that is stored in pieces: for each
+/// result, the axis that is innermost in memory, or -1 for the last. The other
+/// axes keep their order.
+constexpr llvm::StringLiteral kInnermostAttr = "kernel.innermost";
+
+/// The strides of a dense tensor of `shape` that has `axis` innermost.
+Shape getStridesWithInnermost(Shape shape, int64_t axis);
 
 } // namespace frit
 

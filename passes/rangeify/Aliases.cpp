@@ -115,6 +115,33 @@ void ProgramWriter::shareMemory(kernel::RegionOp region) {
     donors[result] = donor;
 }
 
+LogicalResult ProgramWriter::layOutResults(Operation *op) {
+  if (!op->hasAttr(kInnermostAttr))
+    return success();
+  auto axes = op->getAttrOfType<DenseI64ArrayAttr>(kInnermostAttr);
+  auto region = dyn_cast<kernel::RegionOp>(op);
+  if (!axes || axes.size() != op->getNumResults() ||
+      !(region ? computesEachElement(region) : isStoredInPieces(op)))
+    return op->emitOpError("cannot have this '")
+           << kInnermostAttr
+           << "': expected an axis for each result, of a kernel that has no "
+              "scan and no write in place";
+  for (auto [result, axis] :
+       llvm::zip_equal(op->getResults(), axes.asArrayRef())) {
+    Shape shape = sizes.getShape(result);
+    if (axis == -1)
+      continue;
+    if (axis < 0 || axis >= std::ssize(shape) ||
+        !llvm::all_of(result.getUses(), onlyReads))
+      return op->emitOpError("cannot store a result with axis ")
+             << axis << " innermost: expected an axis of a tensor that only "
+             << "kernels read";
+    sizes.setLayout(result, getStridesWithInnermost(shape, axis),
+                    sizes.getAlgebra().getConstant(0));
+  }
+  return success();
+}
+
 /// The host computes where each of many pieces starts, and passes that to the
 /// kernels, so that equal pieces have one kernel.
 void ProgramWriter::layOutPieces(Operation *op) {

@@ -190,6 +190,38 @@ unsigned ProgramWriter::addFault(const Node *clamp) {
   return faults.size();
 }
 
+/// The `spare` arguments, with first those that `store` most likely updates:
+/// those that it reads, and that the fewest other stores read.
+static SmallVector<Value> rankDonors(const Formula &formula, const Store &store,
+                                     ArrayRef<Value> spare) {
+  auto getSources = [](const Store &each) {
+    llvm::SmallDenseSet<Value> sources;
+    for (const Node *node : Formula::collect(each.value))
+      if (node->kind == Node::Load)
+        sources.insert(node->source);
+    return sources;
+  };
+  llvm::SmallDenseMap<Value, size_t> readers;
+  for (Value source : getSources(store))
+    readers[source] = 0;
+  for (const Store &each : formula.stores)
+    for (Value source : getSources(each))
+      if (auto found = readers.find(source); found != readers.end())
+        found->second += 1;
+  SmallVector<Value> ranked, others;
+  for (Value argument : spare) {
+    if (!readers.contains(argument)) {
+      others.push_back(argument);
+      continue;
+    }
+    auto *place = llvm::partition_point(
+        ranked, [&](Value v) { return readers[v] <= readers[argument]; });
+    ranked.insert(place, argument);
+  }
+  ranked.append(others);
+  return ranked;
+}
+
 /// A donated argument that the result in `store` can overwrite: one that no
 /// later kernel reads, and that this one reads only where it is about to write.
 Value ProgramWriter::findDonor(kernel::RegionOp region, const Formula &formula,
@@ -205,7 +237,7 @@ Value ProgramWriter::findDonor(kernel::RegionOp region, const Formula &formula,
   auto isClamp = [](const Node *node) { return node->kind == Node::Clamp; };
   if (!target.isGpu() && llvm::any_of(nodes, isClamp))
     return {};
-  for (Value argument : spare) {
+  for (Value argument : rankDonors(formula, store, spare)) {
     const Parameter &parameter = *getParameter(argument);
     if (parameter.type != result->type ||
         parameter.isUnsigned != result->isUnsigned ||
@@ -413,6 +445,9 @@ LogicalResult ProgramWriter::write() {
       return failure();
   for (const SizeAnalysis::Requirement &requirement : sizes.getRequirements())
     writeCheck(requirement);
+  for (Operation &op : function.front())
+    if (failed(layOutResults(&op)))
+      return failure();
   function.walk<WalkOrder::PreOrder>([&](Operation *op) {
     if (auto scan = dyn_cast<axis::ScanOp>(op))
       layOutLoop(scan);

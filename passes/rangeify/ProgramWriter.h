@@ -28,6 +28,7 @@ private:
   void shareMemory(kernel::RegionOp region);
   void placeInResult(kernel::RegionOp region);
   void aliasView(kernel::RegionOp region);
+  mlir::LogicalResult layOutResults(mlir::Operation *op);
   void layOutPieces(mlir::Operation *whole);
   void layOutLoop(axis::ScanOp scan);
   mlir::LogicalResult writeBlock(mlir::Block &block);

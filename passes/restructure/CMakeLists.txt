@@ -2,6 +2,7 @@ frit_passes(Restructure)
 
 frit_library(FritRestructure
   SOURCES
+    ChooseLayouts.cpp
     Cumulative.cpp
     JoinPaddedSums.cpp
     JoinUpdates.cpp
@@ -12,4 +13,5 @@ frit_library(FritRestructure
     SplitReductions.cpp
     SplitScans.cpp
     StorePieces.cpp
+    Traffic.cpp
   LINK FritAnalysis FritBuilder FritFusion FritRewriting MLIRPass MLIRTransformUtils)

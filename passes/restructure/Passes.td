@@ -90,3 +90,24 @@ def SplitReductionsPass : Pass<"split-reductions", "::mlir::func::FuncOp"> {
   let dependentDialects = ["::frit::pw::PwDialect", "::frit::view::ViewDialect",
                            "::mlir::tensor::TensorDialect"];
 }
+
+def ChooseLayoutsPass : Pass<"choose-layouts", "::mlir::func::FuncOp"> {
+  let summary = "Chooses the order in memory of the tensors between kernels";
+  let description = [{
+    Runs after `--fuse-by-class`, which decides what is stored. Each result of a
+    `kernel.region` that only other regions read may have any long axis innermost,
+    which `kernel.innermost` then names. The choice follows from the kernels' index
+    maps, for the whole function: a product wants its factors contiguous along
+    their depth, and any other kernel wants all its tensors contiguous along one
+    range.
+
+    A product of several depth axes is summed in the order of memory. A factor that
+    lies badly, and is read often, is copied first. No bit of a map's result changes.
+  }];
+  let options = [
+    Option<"remarks", "remarks", "bool", "false",
+           "Emit a remark for each change">,
+  ];
+  let dependentDialects = ["::frit::kernel::KernelDialect",
+                           "::frit::pw::PwDialect"];
+}

@@ -161,19 +161,19 @@ double Chooser::countEvaluations(Value whole) {
 /// memory that they fill.
 bool Chooser::hasThinPieces(Operation *op) {
   constexpr double kMostWaste = 3;
-  // A GPU moves memory by the sector, and a CPU by the cache line.
-  double line = target.isGpu() ? 32 : 64;
+  // The bytes that a CPU's cache or a GPU's memory moves at a time.
+  constexpr double kLine = 64;
   Value whole = op->getResult(0);
   int64_t axis = getJoinedAxis(op);
   double extent = estimate(sizes.getShape(whole)[axis]);
   double stride = estimate(sizes.getStrides(whole)[axis]);
-  if (costs.countElements(whole) < line * extent * stride)
+  if (costs.countElements(whole) < kLine * extent * stride)
     return false;
   double step = stride * getElementBytes(whole), touched = 0;
   for (Value part : op->getOperands()) {
     double length =
         isa<view::StackOp>(op) ? 1 : estimate(sizes.getShape(part)[axis]);
-    touched += length > 0 ? std::max(length * step, line) : 0;
+    touched += length > 0 ? std::max(length * step, kLine) : 0;
   }
   return touched > kMostWaste * extent * step;
 }

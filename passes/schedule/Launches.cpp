@@ -30,9 +30,9 @@ public:
   Value write(IndexExpr size) { return sizes(fold(size)); }
   /// Whether `holds`, if that is not null, and the variant's assumptions hold.
   Value addAssumptions(Value holds);
+  /// The arguments of the variant's next entry. Each is asked for once.
+  SmallVector<Value> getArguments(OpBuilder &builder, const HostWork &work);
   void launch(OpBuilder &builder);
-
-  ValueRange operands;
 
 private:
   Value constant(int64_t value) {
@@ -47,10 +47,13 @@ private:
   Value allocate(Type element, IndexExpr size);
   Value createMap(OpBuilder &builder, const TensorMap &map);
 
+  ValueRange operands;
   const Variant &variant;
   Location loc;
   OpBuilder &prologue, &setup;
   HostSizes sizes;
+  /// What one entry has left for the next to add up.
+  Value partials;
 };
 } // namespace
 
@@ -108,16 +111,21 @@ Value Launcher::createMap(OpBuilder &builder, const TensorMap &map) {
       writeAll(map.strides), map.box);
 }
 
+SmallVector<Value> Launcher::getArguments(OpBuilder &builder,
+                                          const HostWork &work) {
+  if (work.partials)
+    partials = allocate(setup.getF32Type(), work.partials);
+  SmallVector<Value> arguments(operands);
+  if (partials)
+    arguments.push_back(partials);
+  for (const TensorMap &map : work.maps)
+    arguments.push_back(createMap(builder, map));
+  return arguments;
+}
+
 void Launcher::launch(OpBuilder &builder) {
-  Value partials;
   for (const auto &[entry, work] : variant.entries) {
-    if (work.partials)
-      partials = allocate(setup.getF32Type(), work.partials);
-    SmallVector<Value> arguments(operands);
-    if (partials)
-      arguments.push_back(partials);
-    for (const TensorMap &map : work.maps)
-      arguments.push_back(createMap(builder, map));
+    SmallVector<Value> arguments = getArguments(builder, work);
     OpBuilder place = builder;
     if (work.launches) {
       auto loop = scf::ForOp::create(builder, loc, constant(0),
@@ -132,31 +140,38 @@ void Launcher::launch(OpBuilder &builder) {
   }
 }
 
-/// Whether `variant` is one entry that takes only the kernel's own `arguments`,
-/// and whose blocks each stand alone.
-static bool canHaveTable(const Variant &variant, size_t arguments) {
-  kernel::EntryOp entry = variant.entries.front().first;
-  return variant.entries.size() == 1 && entry.getNumArguments() == arguments &&
-         entry.getCluster().value_or(1) == 1 &&
-         entry.getSpan().value_or(1) == 1;
+/// Whether each entry of `variant` is launched once, and has room for the
+/// arguments of all rows.
+static bool canHaveTables(const Variant &variant) {
+  return llvm::all_of(variant.entries, [&](const auto &each) {
+    kernel::EntryOp entry = each.first;
+    int64_t bytes = kernel::kSlotBytes;
+    for (Type type : entry.getArgumentTypes())
+      bytes += isa<kernel::TensorMapType>(type) ? kernel::kMapBytes
+                                                : kernel::kSlotBytes;
+    return !each.second.launches && !each.second.keptWords &&
+           bytes * int64_t(variant.rows) <= kernel::kMostParameterBytes;
+  });
 }
 
-static void launchTable(OpBuilder &builder, Location loc,
-                        const Variant &variant, std::deque<Launcher> &rows,
+/// A row has whole clusters and whole spans, so those stay within their rows.
+static void launchTable(OpBuilder &builder, Location loc, kernel::EntryOp entry,
+                        const HostWork &work, std::deque<Launcher> &rows,
                         OpBuilder &prologue) {
-  auto [entry, work] = variant.entries.front();
   entry->setAttr(kernel::kTableAttr,
                  builder.getI64IntegerAttr(std::ssize(rows)));
-  SmallVector<Value> arguments;
+  SmallVector<Value> firstBlocks, operands;
+  SmallVector<SmallVector<Value>> arguments;
   Value blocks = arith::ConstantIndexOp::create(prologue, loc, 0);
   for (Launcher &row : rows) {
-    arguments.push_back(blocks);
+    firstBlocks.push_back(blocks);
     blocks = prologue.createOrFold<arith::AddIOp>(loc, blocks,
                                                   row.write(work.blocks));
+    arguments.push_back(row.getArguments(builder, work));
   }
-  for (Launcher &row : rows)
-    llvm::append_range(arguments, row.operands);
-  kernel::LaunchOp::create(builder, loc, entry.getName(), blocks, arguments);
+  for (auto [row, argument] : kernel::listLaunchOperands(entry))
+    operands.push_back(argument ? arguments[row][*argument] : firstBlocks[row]);
+  kernel::LaunchOp::create(builder, loc, entry.getName(), blocks, operands);
 }
 
 static void launch(kernel::CallOp call, ArrayRef<Variant> candidates,
@@ -184,8 +199,9 @@ static void launch(kernel::CallOp call, ArrayRef<Variant> candidates,
               " need 64-bit indices, which the target lacks",
           ValueRange());
     }
-    if (rows.size() > 1 && canHaveTable(variant, width))
-      launchTable(builder, loc, variant, rows, prologue);
+    if (rows.size() > 1 && canHaveTables(variant))
+      for (const auto &[entry, work] : variant.entries)
+        launchTable(builder, loc, entry, work, rows, prologue);
     else
       for (Launcher &row : rows)
         row.launch(builder);

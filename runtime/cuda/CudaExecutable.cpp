@@ -102,7 +102,7 @@ Status CudaExecutable::enqueue(const Launch &launch, Stream stream,
   if (launch.blocks > INT_MAX)
     return error(FRIT_UNAVAILABLE, "kernel '", kernel.name, "' needs ",
                  launch.blocks, " blocks; CUDA allows ", INT_MAX);
-  // A kernel with a table has one parameter, which spans all the slots.
+  // A table is a kernel's last parameter, and spans all slots from its own on.
   uint64_t slots[kMaxArguments];
   void *parameters[kMaxArguments];
   EncodedMap maps[kMaxMaps];

@@ -24,18 +24,20 @@ static uint8_t *getData(Buffer buffer) {
   return static_cast<uint8_t *>(buffer.handle) + buffer.offset;
 }
 
-/// The kernel's parameters. If its only one is an array of 64-bit slots, as a
-/// table is, each slot takes an argument.
+/// The kernel's parameters. If the last is a table, with a 64-bit slot for each
+/// argument that is left, those slots take its place.
 static std::vector<Kernel::Parameter> getPlaces(const Kernel &kernel,
                                                 const Launch &launch) {
-  if (kernel.parameters.size() != 1 ||
-      kernel.parameterBytes != sizeof(Word) * launch.arguments.size())
-    return kernel.parameters;
-  std::vector<Kernel::Parameter> slots;
-  for (uint64_t offset = 0; offset < kernel.parameterBytes;
-       offset += sizeof(Word))
-    slots.push_back({offset, sizeof(Word)});
-  return slots;
+  std::vector<Kernel::Parameter> places = kernel.parameters;
+  if (places.empty() || places.size() >= launch.arguments.size())
+    return places;
+  auto [offset, bytes] = places.back();
+  if (bytes != sizeof(Word) * (launch.arguments.size() - places.size() + 1))
+    return places;
+  places.pop_back();
+  for (uint64_t slot = 0; slot < bytes; slot += sizeof(Word))
+    places.push_back({offset + slot, sizeof(Word)});
+  return places;
 }
 
 /// Gives each argument its place among the parameters.

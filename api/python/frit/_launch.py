@@ -27,6 +27,8 @@ from frit._signature import Parameter
 #: A DLTensor. Its first word is its address.
 _TENSOR = struct.Struct("Q3i2BH3Q")
 _WORDS = _TENSOR.size // 8
+#: With more tensors than this, their addresses are written all at once.
+_FEW = 12
 _DTYPES = {getattr(torch, name): pair for name, pair in DTYPES.items()}
 _get_address = torch.Tensor.data_ptr
 #: Has no prototype, which would have ctypes convert each argument on each call.
@@ -53,6 +55,10 @@ class Compiled(Protocol):
 
 def _locate(words: "array[int]") -> int:
     return words.buffer_info()[0]
+
+
+def _join(words: "array[int]") -> int:
+    return int.from_bytes(words, "little")
 
 
 def _describe(dtype: torch.dtype, location: Location, rank: int, shape: int, strides: int) -> bytes:
@@ -102,6 +108,7 @@ class Launch:
         self._scalars = self._encode_scalars(first)
         tensors = [first[i] for i in self._tensor_positions]
         self._masks = masks or [0] * len(tensors)
+        self._all_masks = _join(array("Q", self._masks))
         self._are_alike = _make_guard(*tensors)
 
         # The shapes of the arguments and of the results, and likewise their strides.
@@ -174,13 +181,20 @@ class Launch:
         if not self._are_alike(*tensors):
             return None
         words, word = self._tensors, 0
-        for tensor in tensors:
-            address = _get_address(tensor)
-            if address != words[word]:
-                if (address ^ words[word]) & self._masks[word // _WORDS]:
-                    return None
-                words[word] = address
-            word += _WORDS
+        if len(tensors) > _FEW:
+            word = len(tensors) * _WORDS
+            addresses = array("Q", [*map(_get_address, tensors)])
+            if (_join(addresses) ^ _join(words[:word:_WORDS])) & self._all_masks:
+                return None
+            words[:word:_WORDS] = addresses
+        else:
+            for tensor in tensors:
+                address = _get_address(tensor)
+                if address != words[word]:
+                    if (address ^ words[word]) & self._masks[word // _WORDS]:
+                        return None
+                    words[word] = address
+                word += _WORDS
 
         allocate = _choose_allocator(self._cuda) if self._cuda else _ON_CPU
         results = []

@@ -22,7 +22,7 @@ class Export(NamedTuple):
 
 def commit(destination: torch.Tensor, result: torch.Tensor) -> torch.Tensor:
     """Completes the mutation of an input, unless the program has done it in place."""
-    if result.data_ptr() != destination.data_ptr():
+    if result is not destination and result.data_ptr() != destination.data_ptr():
         destination.copy_(result)
     return destination
 

@@ -1,0 +1,213 @@
+// What a kernel's accesses to memory cost, by the layouts of its tensors.
+
+#include "passes/restructure/Traffic.h"
+
+#include "passes/fusion/CostModel.h"
+#include "passes/schedule/emit/Accesses.h"
+#include "passes/schedule/product/Product.h"
+
+using namespace mlir;
+
+namespace frit {
+
+/// The fewest elements that fill a vector.
+static constexpr double kShortestRun = 8;
+
+/// The cost of each byte of a factor that is read in runs which are misaligned,
+/// in runs which shift with a window and are masked, or element by element.
+static constexpr double kMisaligned = 0.5, kShifted = 1.5, kGathered = 3;
+/// The same for masked runs that are shorter than a vector. Each lane then
+/// works out its own run and its own mask.
+static constexpr double kFragmented = 8;
+/// The cost of each byte of a kernel whose vectors lie across its rows, when it
+/// could have kept a row on chip.
+static constexpr double kAcrossRows = 0.25;
+
+Traffic::Positions Traffic::number(ArrayRef<IndexExpr> some) {
+  return llvm::map_to_vector<4>(some, [&](IndexExpr range) -> size_t {
+    if (!llvm::is_contained(ranges, range))
+      ranges.push_back(range);
+    return llvm::find(ranges, range) - ranges.begin();
+  });
+}
+
+double Traffic::getExtent(size_t range) const {
+  return estimate(frit::getExtent(ranges[range]));
+}
+
+Traffic::Access Traffic::describe(Value tensor, IndexExpr address,
+                                  ArrayRef<IndexExpr> varying, Type type,
+                                  LookUp lookUp) const {
+  const Layouts *layouts = lookUp(tensor);
+  Access access = {tensor,
+                   layouts,
+                   {},
+                   estimate(address.getAlgebra().countPoints(varying)) *
+                       double(kernel::getByteSize(type)),
+                   /*isMasked=*/false};
+  for (const Shape &strides : layouts->strides) {
+    IndexExpr placed = address.substitute([&](IndexExpr symbol) {
+      const IndexExpr *found = llvm::find(layouts->symbols, symbol);
+      return found == layouts->symbols.end()
+                 ? IndexExpr()
+                 : strides[found - layouts->symbols.begin()];
+    });
+    access.strides.push_back(llvm::map_to_vector<8>(ranges, [&](IndexExpr r) {
+      if (isContiguous(placed, r))
+        return 1.0;
+      std::optional<IndexExpr> stride = placed.getStride(r);
+      if (stride && *stride == 0)
+        return 0.0;
+      return stride && stride->getRanges().empty()
+                 ? std::max(std::abs(estimate(*stride)), 2.0)
+                 : HUGE_VAL;
+    }));
+  }
+  return access;
+}
+
+Traffic::Traffic(const Formula &formula, LookUp lookUp, const Target &target)
+    : target(target) {
+  // A loop within a row can have vectors only along its last range.
+  auto addLoop = [&](ArrayRef<IndexExpr> loop) {
+    if (Positions own = number(loop);
+        !own.empty() && getExtent(own.back()) >= kShortestRun)
+      lanes.push_back(own.back());
+  };
+  std::optional<MatrixProduct> product = matchProduct(formula);
+  Positions rows = number(formula.rows);
+  DenseMap<const Node *, const MatrixProduct::Operand *> operandOf;
+  if (product) {
+    depth = number(product->depth);
+    for (const MatrixProduct::Operand *each : {&product->lhs, &product->rhs}) {
+      lanes.append(number(each->ranges));
+      for (const Node *node : Formula::collect(each->node))
+        operandOf[node] = each;
+    }
+  } else {
+    lanes = rows;
+    for (const Node *reduction : formula.getReductions())
+      addLoop(reduction->exprs);
+    for (const Store &store : formula.stores) {
+      addLoop(store.ranges);
+      if (!store.ranges.empty())
+        acrossRows = rows;
+    }
+  }
+
+  for (const Store &store : formula.stores) {
+    Ranges varying = formula.rows;
+    varying.append(store.ranges);
+    accesses.push_back(describe(store.target, store.address, varying,
+                                store.value->type, lookUp));
+  }
+  for (const Node *node : formula.getNodes()) {
+    if (node->kind != Node::Load)
+      continue;
+    Access access = describe(node->source, node->exprs[0], node->ranges,
+                             node->type, lookUp);
+    const MatrixProduct::Operand *own = operandOf.lookup(node);
+    if (!own || !node->dependsOnAny(product->depth) ||
+        !node->dependsOnAny(own->ranges)) {
+      access.bytes = own ? 0 : std::min(access.bytes, access.layouts->bytes);
+      accesses.push_back(access);
+      continue;
+    }
+    // A factor is read again for each tile of the other one.
+    const Ranges &other =
+        (own == &product->lhs ? product->rhs : product->lhs).ranges;
+    double tile = target.isGpu() ? 128 : 512;
+    access.bytes *=
+        std::ceil(estimate(formula.getAlgebra().countPoints(other)) / tile);
+    access.isMasked = node->mask != nullptr;
+    access.side = number(own->ranges);
+    factors.push_back(access);
+  }
+}
+
+double Traffic::estimateAlong(size_t range) const {
+  double cost = 0, least = llvm::is_contained(acrossRows, range) * kAcrossRows;
+  for (const Access &access : accesses) {
+    std::optional<size_t> layout = access.layouts->chosen;
+    bool isApart = layout && access.strides[*layout][range] > 1;
+    cost += access.bytes * (isApart ? 1 : least);
+  }
+  return cost;
+}
+
+/// A product orders the ranges of each side as its first store does.
+bool Traffic::isInnermostOfSide(size_t range, const Positions &side) const {
+  const Access &store = accesses.front();
+  std::optional<size_t> layout = store.layouts->chosen;
+  return !layout || llvm::none_of(side, [&](size_t other) {
+    return store.strides[*layout][other] < store.strides[*layout][range];
+  });
+}
+
+/// The cost of each byte of `factor` in `layout`, if `inner` is the innermost
+/// range of the depth.
+double Traffic::rateFactor(const Access &factor, size_t layout,
+                           size_t inner) const {
+  const Strides &strides = factor.strides[layout];
+  auto runsOn = [&](size_t range, const Positions &among) {
+    return llvm::any_of(among, [&](size_t next) {
+      return next != range && strides[next] == getExtent(range);
+    });
+  };
+  if (strides[inner] == 1) {
+    if (depth.size() == 1 || getExtent(inner) >= kShortestRun ||
+        (runsOn(inner, depth) && !factor.isMasked))
+      return 0;
+    if (factor.isMasked && llvm::count(strides, 1.0) == 1)
+      return kFragmented;
+  }
+  for (size_t range : factor.side) {
+    if (strides[range] != 1 || !isInnermostOfSide(range, factor.side))
+      continue;
+    if (llvm::count(strides, 1.0) > 1 ||
+        (factor.isMasked && factor.side.size() > 1))
+      return kShifted;
+    bool isAligned = std::fmod(strides[inner], kShortestRun) == 0;
+    return isAligned || factor.side.size() == 1 ? 0 : kMisaligned;
+  }
+  return kGathered;
+}
+
+Traffic::Plan Traffic::planFactors(size_t inner) const {
+  Plan plan;
+  for (const Access &factor : factors) {
+    const Layouts &layouts = *factor.layouts;
+    if (!layouts.chosen)
+      continue;
+    double least = factor.bytes * rateFactor(factor, *layouts.chosen, inner);
+    std::optional<size_t> copy;
+    for (size_t layout : llvm::seq<size_t>(1, layouts.strides.size())) {
+      // A copy reads, writes and transposes.
+      double cost = 3 * layouts.bytes + CostModel::getLaunchCost(target) +
+                    factor.bytes * rateFactor(factor, layout, inner);
+      if (cost < least)
+        std::tie(least, copy) = std::pair(cost, layout);
+    }
+    plan.cost += least;
+    if (copy)
+      plan.copies.emplace_back(factor.tensor, *copy);
+  }
+  return plan;
+}
+
+Traffic::Plan Traffic::plan() const {
+  Plan best;
+  for (size_t position : llvm::reverse(llvm::seq(depth.size()))) {
+    Plan plan = planFactors(depth[position]);
+    plan.depth = position;
+    if (!best.depth || plan.cost < best.cost)
+      best = plan;
+  }
+  double least = lanes.empty() ? 0 : HUGE_VAL;
+  for (size_t range : lanes)
+    least = std::min(least, estimateAlong(range));
+  best.cost += least;
+  return best;
+}
+
+} // namespace frit
