@@ -42,4 +42,20 @@ Factor contract(const Factor &a, const Factor &b, Axes kept, DType type) {
   return {contract(a.tensor, b.tensor, batch, over, type), labels};
 }
 
+std::array<Labels, 2> labelOperands(axis::ContractOp op) {
+  Labels lhs(op.getLhs().getType().getRank()),
+      rhs(op.getRhs().getType().getRank());
+  int64_t next = 0;
+  for (auto [i, j] : llvm::zip_equal(op.getLhsBatch(), op.getRhsBatch()))
+    lhs[i] = rhs[j] = next++;
+  for (int64_t i : op.getLhsFree())
+    lhs[i] = next++;
+  for (int64_t j : op.getRhsFree())
+    rhs[j] = next++;
+  for (auto [i, j] :
+       llvm::zip_equal(op.getLhsContracted(), op.getRhsContracted()))
+    lhs[i] = rhs[j] = next++;
+  return {lhs, rhs};
+}
+
 } // namespace frit::builder

@@ -5,6 +5,7 @@
 #ifndef FRIT_DIALECTS_BUILDER_FACTOR_H
 #define FRIT_DIALECTS_BUILDER_FACTOR_H
 
+#include "dialects/axis/AxisOps.h"
 #include "dialects/builder/Tensor.h"
 
 namespace frit::builder {
@@ -29,6 +30,10 @@ struct Factor {
 
 /// Sums products over the labels that both factors have, but for those `kept`.
 Factor contract(const Factor &a, const Factor &b, Axes kept, DType type = {});
+
+/// Labels for the axes of a contraction's operands. The result's axes have the
+/// first ones, in their order, and the contracted axes those after.
+std::array<Labels, 2> labelOperands(axis::ContractOp op);
 
 } // namespace frit::builder
 

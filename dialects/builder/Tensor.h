@@ -89,6 +89,8 @@ public:
   Tensor pad(int64_t axis, Size low, Size high, Scalar fill = 0) const;
   /// Puts `step` - 1 zeros after each element along `axis`.
   Tensor dilate(int64_t axis, Size step) const;
+  /// Has each element stand `count` times in a row along `axis`.
+  Tensor repeat(int64_t axis, Size count) const;
   /// Counts the windows along `axis`, and their elements on a new last axis.
   Tensor window(int64_t axis, int64_t size, int64_t stride = 1,
                 int64_t dilation = 1) const;

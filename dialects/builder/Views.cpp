@@ -171,6 +171,12 @@ Tensor Tensor::dilate(int64_t axis, Size step) const {
   return unsqueeze(axis + 1).pad(axis + 1, 0, step - 1).flatten(axis);
 }
 
+Tensor Tensor::repeat(int64_t axis, Size count) const {
+  return unsqueeze(axis + 1)
+      .expand(withAxis(getShape(), axis + 1, count))
+      .flatten(axis);
+}
+
 Tensor concat(ArrayRef<Tensor> parts, int64_t axis) {
   Sizes shape = parts.front().getShape();
   for (const Tensor &part : parts.drop_front())

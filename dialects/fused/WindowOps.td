@@ -29,14 +29,14 @@ def Fused_ConvolutionOp : Fused_Op<"convolution", [AttrSizedOperandSegments]> {
 
     where the sum runs over the channels c and the taps t, and x is 0 outside
     its extent. These zeros are factors like any other, so their products with
-    an infinite weight are NaN.
+    an infinite weight are NaN; with `input_dilations` they may be left out.
 
     | Attribute | Meaning | Default |
     |---|---|---|
     | `strides`, `dilations` | the distances between windows, and between taps | 1 |
     | `low`, `high` | the padding, which crops if it is negative. m = ⌊(low + n + high − span) / stride⌋ + 1, where span = (k − 1)·dilation + 1. At least one window must fit | 0 |
     | `sizes` | m itself, in the place of `high` | |
-    | `input_dilations` | d − 1 zeros lie between the input's elements, and n becomes (n − 1)·d + 1 | 1 |
+    | `input_dilations` | the input's elements lie d places apart, and n becomes (n − 1)·d + 1. The places between give no terms | 1 |
     | `flip` | the spatial axes, counted from 0, on which tap t meets w[k − 1 − t] | none |
     | `groups` | C = G·I and O are cut into G parts, and each part of O reads only its part of C | 1 |
     | `batch_groups` | N and O are cut into G parts, and each part of O reads only its part of N. The result's batch is N / G | 1 |

@@ -199,20 +199,10 @@ static LogicalResult differentiateContract(Derivatives &d, ContractOp op) {
     return success();
   }
 
-  Factor lhs = {e(op.getLhs()), Labels(getRank(op.getLhs()))};
-  Factor rhs = {e(op.getRhs()), Labels(getRank(op.getRhs()))};
-  int64_t next = 0;
-  for (auto [i, j] : llvm::zip_equal(op.getLhsBatch(), op.getRhsBatch()))
-    lhs.labels[i] = rhs.labels[j] = next++;
-  for (int64_t i : op.getLhsFree())
-    lhs.labels[i] = next++;
-  for (int64_t j : op.getRhsFree())
-    rhs.labels[j] = next++;
+  auto [lhsLabels, rhsLabels] = labelOperands(op);
+  Factor lhs = {e(op.getLhs()), lhsLabels}, rhs = {e(op.getRhs()), rhsLabels};
   Factor g = {e(convertOnce(e, d.get(result), lhs.tensor.getDType().type)),
-              getOtherAxes(next, {})};
-  for (auto [i, j] :
-       llvm::zip_equal(op.getLhsContracted(), op.getRhsContracted()))
-    lhs.labels[i] = rhs.labels[j] = next++;
+              getOtherAxes(getRank(result), {})};
   d.add(rhs.tensor, pullBack(rhs, g, lhs));
   d.add(lhs.tensor, pullBack(lhs, g, rhs));
   return success();

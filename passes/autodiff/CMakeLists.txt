@@ -4,6 +4,6 @@ frit_tablegen(Interfaces.td Interfaces.cpp.inc -gen-op-interface-defs)
 
 frit_library(FritAutodiff
   SOURCES AllSteps.cpp Autodiff.cpp AxisRules.cpp Checkpoints.cpp
-          Derivatives.cpp MapRules.cpp Modes.cpp Saving.cpp ScanRules.cpp
-          Subject.cpp ViewRules.cpp
+          Derivatives.cpp MapRules.cpp Modes.cpp SamplingRules.cpp Saving.cpp
+          ScanRules.cpp Subject.cpp ViewRules.cpp
   LINK FritGuard FritMatching FritRewriting FritUnfuse)

@@ -3,6 +3,8 @@
 
 #include "passes/autodiff/Rules.h"
 
+#include "dialects/builder/Windows.h"
+#include "dialects/common/Verify.h"
 #include "dialects/pw/PwOps.h"
 #include "dialects/view/ViewOps.h"
 #include "passes/analysis/SizeAnalysis.h"
@@ -95,15 +97,33 @@ static void transpose(Derivatives &d, StackOp op, const Tensor &,
   }
 }
 
-/// Offset w of each window gets a row, which must move right by w · dilation.
-/// Rows that are that much too long do so when read at the true length.
-static void transpose(Derivatives &d, WindowOp op, const Tensor &x, Tensor g) {
-  int64_t axis = op.getAxis();
-  Size length = x.size(axis), offsets = op.getSize();
-  g = g.moveAxis(g.getLastAxis(), axis).dilate(axis + 1, op.getStride());
-  g = padTo(g, axis + 1, 0, length + op.getDilation());
-  g = g.flatten(axis).narrow(axis, 0, offsets * length);
-  d.add(x, sumOut(g.reshape(withAxis(x.getShape(), axis, offsets)), axis));
+/// The windows of several axes, and the padding under them, make one sum.
+static void transpose(Derivatives &d, WindowOp op, const Tensor &,
+                      const Tensor &g) {
+  SmallVector<Slide> slides;
+  auto canJoin = [&](WindowOp window) {
+    return window && llvm::all_of(slides, [&](const Slide &slide) {
+             return slide.axis != window.getAxis() &&
+                    slide.axis < window.getSource().getType().getRank();
+           });
+  };
+  Value source = op;
+  for (; canJoin(op); op = source.getDefiningOp<WindowOp>()) {
+    slides.insert(slides.begin(), {op.getAxis(), op.getSize(), op.getStride(),
+                                   0, 0, op.getDilation()});
+    source = op.getSource();
+  }
+  auto axes = llvm::map_to_vector(slides, std::mem_fn(&Slide::axis));
+  if (auto pad = source.getDefiningOp<PadOp>();
+      pad && !d.isActive(pad.getFill()) &&
+      llvm::all_of(getOtherAxes(pad.getType().getRank(), axes), [&](int64_t k) {
+        return pad.getStaticLow()[k] == 0 && pad.getStaticHigh()[k] == 0;
+      })) {
+    for (Slide &slide : slides)
+      slide.low = Size(d.builder, pad.getMixedLow()[slide.axis]);
+    source = pad.getSource();
+  }
+  d.add(source, fold(g, slides, d.builder(source).getExtents(axes)));
 }
 
 static void transpose(Derivatives &d, GatherOp op, const Tensor &x,

@@ -14,6 +14,7 @@ public:
   /// The most ways in which one value is computed, in all groups together.
   static constexpr size_t kMaxCopies = 8;
   /// The most views through which one index goes before its size is measured.
+  /// Those that divide no index count for less.
   static constexpr int64_t kMaxViewDepth = 8;
   /// The most tensor elements and scalar ops in one kernel's formula.
   static constexpr int64_t kMaxWork = 4096;

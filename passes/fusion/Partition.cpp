@@ -32,7 +32,7 @@ namespace {
 struct Way {
   Group *group;
   unsigned path;
-  int64_t viewDepth;
+  double viewDepth;
   double evaluations;
   /// Whether the group needs the value in memory.
   bool needsMemory = false;
@@ -110,6 +110,14 @@ static int64_t getWork(Operation *op) {
   int64_t work = 0;
   op->walk([&](Operation *) { ++work; });
   return work;
+}
+
+/// A view that divides no index adds only a term or a condition to it.
+static double weighView(Operation *op) {
+  auto reshape = dyn_cast<view::ReshapeOp>(op);
+  bool divides = reshape && reshape.getType().getRank() <=
+                                reshape.getSource().getType().getRank();
+  return divides || countTensorOperands(op) > 1 ? 1 : 0.125;
 }
 
 /// Whether `op` may find a fault in data, and so need the status word.
@@ -263,7 +271,7 @@ void Partitioner::join(Operation *op, const Way &way) {
                       .first->second;
     double elements = costs.countElements(operand.get());
     if (opClass == OpClass::View && !writesInPlace(op)) {
-      next.viewDepth += 1;
+      next.viewDepth += weighView(op);
       // An operand that is one of several is read in its share of the result.
       if (countTensorOperands(op) > 1)
         next.evaluations *=

@@ -2,8 +2,8 @@
 
 #include "passes/unfuse/Rules.h"
 
+#include "dialects/builder/Windows.h"
 #include "dialects/common/Verify.h"
-#include "passes/unfuse/Windows.h"
 
 #include <numbers>
 

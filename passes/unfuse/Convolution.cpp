@@ -1,8 +1,7 @@
-// A convolution as one contraction of the input's windows with the weight.
+// A convolution as a contraction of the input's windows with the weight.
 
-#include "dialects/builder/Factor.h"
+#include "dialects/builder/Phases.h"
 #include "passes/unfuse/Rules.h"
-#include "passes/unfuse/Windows.h"
 
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "mlir/IR/TypeUtilities.h"
@@ -38,34 +37,28 @@ static SmallVector<int64_t> label(Axes axes, int64_t first, int64_t second,
   return applyPermutation(labels, invertPermutationVector(axes));
 }
 
-/// The input's windows, with their taps on new last axes.
-static Factor getPatches(Expansion &e, ConvolutionOp op, const Factor &weight) {
-  Tensor x = e(op.getInput());
-  int64_t rank = x.getRank(), spatialRank = rank - 2;
-  auto axes = fused::getAxesOrLast(op.getInputAxes(), rank, rank);
-  SmallVector<int64_t> labels = label(axes, kBatch, kChannel, kPosition);
+static SmallVector<SpacedSlide> readSlides(Expansion &e, ConvolutionOp op,
+                                           const Factor &x,
+                                           const Factor &weight) {
+  int64_t rank = cast<ShapedType>(op.getType()).getRank() - 2;
+  SmallVector<int64_t> axes;
   Sizes taps;
-  for (int64_t k : llvm::seq(spatialRank)) {
+  for (int64_t k : llvm::seq(rank)) {
+    axes.push_back(x.find(kPosition + k));
     taps.push_back(weight.tensor.size(weight.find(kTap + k)));
-    labels.push_back(kTap + k);
   }
-
-  SmallVector<Slide> slides = readSlides(e, op, Axes(axes).drop_front(2), taps);
-  Sizes spacings = readList(e, op.getStaticInputDilations(),
-                            op.getInputDilations(), spatialRank);
+  Sizes spacings =
+      readList(e, op.getStaticInputDilations(), op.getInputDilations(), rank);
   Sizes counts = readList(e, op.getStaticSizes(), op.getSizes());
-  for (auto [slide, spacing] : llvm::zip_equal(slides, spacings)) {
-    if (op.getStaticSizes().empty())
-      counts.push_back(
-          slide.countWindows((x.size(slide.axis) - 1) * spacing + 1));
-    x = x.dilate(slide.axis, spacing);
+  SmallVector<SpacedSlide> slides;
+  for (auto [k, slide] : llvm::enumerate(readSlides(e, op, axes, taps))) {
+    Size places = (x.tensor.size(slide.axis) - 1) * spacings[k] + 1;
+    slides.push_back({slide, spacings[k],
+                      counts.empty() ? slide.countWindows(places) : counts[k],
+                      kTap + int64_t(k),
+                      llvm::is_contained(op.getFlip(), int64_t(k))});
   }
-
-  // Flipping the taps of the input lets the weight be read in its own order.
-  auto flipped =
-      llvm::map_to_vector(op.getFlip(), [&](int64_t k) { return rank + k; });
-  llvm::sort(flipped);
-  return {unfold(x, slides, counts).flip(flipped), labels};
+  return slides;
 }
 
 static Size readGroups(Expansion &e, std::optional<int64_t> number,
@@ -79,20 +72,21 @@ Results expand(Expansion &e, ConvolutionOp op) {
   Factor weight = {w,
                    label(fused::getAxesOrLast(op.getWeightAxes(), rank, rank),
                          kOutput, kChannel, kTap)};
-  Factor patches = getPatches(e, op, weight);
+  Factor x = {e(op.getInput()),
+              label(fused::getAxesOrLast(op.getInputAxes(), rank, rank), kBatch,
+                    kChannel, kPosition)};
 
   Size groups = readGroups(e, op.getStaticGroups(), op.getGroups());
   Size batchGroups =
       readGroups(e, op.getStaticBatchGroups(), op.getBatchGroups());
-  group(patches, batchGroups == 1 ? kChannel : kBatch, groups * batchGroups);
+  group(x, batchGroups == 1 ? kChannel : kBatch, groups * batchGroups);
   group(weight, kOutput, groups * batchGroups);
 
   // The factors come in the order that their axes have in the result.
   auto axes = fused::getAxesOrLast(op.getResultAxes(), rank, rank);
   DType type = e.widen(getElementTypeOrSelf(op.getType()));
-  Factor product = axes[kBatch] < axes[kOutput]
-                       ? contract(patches, weight, kGroup, type)
-                       : contract(weight, patches, kGroup, type);
+  Factor product = convolve(x, weight, readSlides(e, op, x, weight), kGroup,
+                            type, axes[kOutput] < axes[kBatch]);
 
   int64_t channels = axes[kOutput];
   SmallVector<int64_t> order =

@@ -1,7 +1,8 @@
 // Pooling as reductions over windows.
 
+#include "dialects/builder/Phases.h"
+#include "dialects/common/Verify.h"
 #include "passes/unfuse/Rules.h"
-#include "passes/unfuse/Windows.h"
 
 #include <cmath>
 
@@ -112,15 +113,19 @@ static Tensor divideByCounts(AveragePoolOp op, const Tensor &pooled,
 }
 
 /// Gives each position the sum of the `shares` of the windows that hold it.
-static Tensor spread(Tensor shares, SmallVector<Slide> slides,
+static Tensor spread(const Tensor &shares, ArrayRef<Slide> slides,
                      ArrayRef<Size> whole) {
-  for (Slide &slide : slides) {
-    shares = shares.dilate(slide.axis, slide.stride);
-    slide.low = slide.getSpan() - 1 - slide.low;
-    slide.stride = 1;
+  SmallVector<SpacedSlide> spaced;
+  for (auto [slide, extent] : llvm::zip_equal(slides, whole)) {
+    Slide reversed = slide;
+    reversed.low = slide.getSpan() - 1 - slide.low;
+    reversed.stride = 1;
+    spaced.push_back({reversed, slide.stride, extent, ~slide.axis});
   }
-  Tensor patches = unfold(shares, slides, whole);
-  return sumOut(patches, getTapAxes(patches, shares));
+  Factor x = {shares, getOtherAxes(shares.getRank(), {})};
+  return convolve(x, {}, spaced, {},
+                  shares.getExpansion().widen(shares.getDType()))
+      .tensor;
 }
 
 Results expand(Expansion &e, AveragePoolOp op) {
@@ -149,10 +154,10 @@ Results expand(Expansion &e, AveragePoolOp op) {
 namespace {
 /// Of m windows over n elements, window i runs from ⌊i·n/m⌋ to ⌈(i+1)·n/m⌉.
 struct Bounds {
-  /// `shape` has the m windows on `axis`.
-  Bounds(Expansion &e, ArrayRef<Size> shape, int64_t axis, Size extent) {
-    Tensor i = iota(e, shape, axis, e.getI64Type());
-    Tensor n = asIndex(e, extent), m = asIndex(e, shape[axis]);
+  /// The windows lie on `axis`, among `rank` axes.
+  Bounds(Expansion &e, int64_t rank, int64_t axis, Size count, Size extent) {
+    Tensor i = countAlong(e, rank, axis, count);
+    Tensor n = asIndex(e, extent), m = asIndex(e, count);
     start = i * n / m;
     end = ((i + 1) * n + (m - 1)) / m;
   }
@@ -166,10 +171,8 @@ struct Patches {
     Expansion &e = x.getExpansion();
     int64_t rank = x.getRank();
     Size longest = (x.size(axis) + (count - 1)) / count + 1;
-    Sizes shape = withAxis(x.getShape(), rank, longest);
-    shape[axis] = count;
-    auto [start, end] = Bounds(e, shape, axis, x.size(axis));
-    Tensor index = start + iota(e, shape, rank, e.getI64Type());
+    auto [start, end] = Bounds(e, rank + 1, axis, count, x.size(axis));
+    Tensor index = start + countAlong(e, rank + 1, rank, longest);
     elements = gatherTaps(x, axis, min(index, end - 1));
     isWithin = index < end;
   }
@@ -217,11 +220,18 @@ Results expand(Expansion &e, AdaptiveMaxPoolOp op) {
 
 Results expand(Expansion &e, AdaptiveAveragePoolOp op) {
   auto sumWindows = [](const Tensor &x, int64_t axis, Size count) {
+    // Windows of one length are views.
+    Size extent = x.size(axis);
+    if (count != 0 && extent != 0 && extent % count == 0)
+      return sumOut(x.split(axis, count), axis + 1);
+    if (count != 0 && extent != 0 && count % extent == 0)
+      return x.repeat(axis, count / extent);
     auto [elements, isWithin] = Patches(x, axis, count);
     return sumOut(select(isWithin, elements, 0), x.getRank());
   };
   auto divideByLengths = [&](const Tensor &pooled, int64_t axis, Size extent) {
-    auto [start, end] = Bounds(e, pooled.getShape(), axis, extent);
+    auto [start, end] =
+        Bounds(e, pooled.getRank(), axis, pooled.size(axis), extent);
     return pooled / (end - start).to(e.wide);
   };
 
@@ -229,11 +239,17 @@ Results expand(Expansion &e, AdaptiveAveragePoolOp op) {
   // exchanged. So the transposed op differs only in when it divides.
   Tensor y = e(op.getInput()).as(e.wide);
   Sizes sizes = readList(e, op.getStaticSizes(), op.getSizes());
-  for (auto [axis, size] : llvm::zip_equal(
-           getAxesOrLast(op.getAxes(), sizes.size(), y.getRank()), sizes))
+  auto axes = getAxesOrLast(op.getAxes(), sizes.size(), y.getRank());
+  auto grows = [&](size_t k) {
+    return isKnownBelow(y.size(axes[k]), sizes[k]);
+  };
+  for (size_t k : orderByGrowth(axes.size(), grows)) {
+    int64_t axis = axes[k];
+    Size size = sizes[k];
     y = op.getTransposed()
             ? sumWindows(divideByLengths(y, axis, size), axis, size)
             : divideByLengths(sumWindows(y, axis, size), axis, y.size(axis));
+  }
   return {y};
 }
 

@@ -1,8 +1,8 @@
 // Random bits as one map: Threefry-2x32 of each element's position.
 
+#include "dialects/builder/Windows.h"
 #include "dialects/pw/PwOps.h"
 #include "passes/unfuse/Rules.h"
-#include "passes/unfuse/Windows.h"
 
 using namespace mlir;
 using namespace frit::builder;

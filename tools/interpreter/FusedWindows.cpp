@@ -151,10 +151,10 @@ struct Convolution {
   Convolution(ConvolutionOp op, const Frame &frame, ListReader &lists);
 
   /// The two factors of one term of y[at]. `tap` is a channel and a place in
-  /// the window. The first factor is absent in the padding, and between the
-  /// elements of a dilated input.
-  std::pair<std::optional<Scalar>, Scalar> getFactors(const Index &at,
-                                                      const Index &tap) const;
+  /// the window. The first factor is absent in the padding. Between the
+  /// elements of a dilated input there is no term.
+  using Factors = std::pair<std::optional<Scalar>, Scalar>;
+  std::optional<Factors> getFactors(const Index &at, const Index &tap) const;
 
   Tensor x, w;
   SmallVector<Slide> slides;
@@ -200,7 +200,7 @@ Convolution::Convolution(ConvolutionOp op, const Frame &frame,
   }
 }
 
-std::pair<std::optional<Scalar>, Scalar>
+std::optional<Convolution::Factors>
 Convolution::getFactors(const Index &at, const Index &tap) const {
   int64_t b = at[0], o = at[1], c = tap[0];
   Index inX = {o / (shape[1] / batchGroups) * shape[0] + b,
@@ -209,13 +209,15 @@ Convolution::getFactors(const Index &at, const Index &tap) const {
   bool isElement = true;
   for (auto [k, slide] : llvm::enumerate(slides)) {
     int64_t t = tap[1 + k], i = slide.locate(at[2 + k], t);
-    isElement = isElement && i >= 0 && i % spacings[k] == 0 &&
-                i / spacings[k] < x.shape[2 + k];
+    if (i % spacings[k] != 0)
+      return std::nullopt;
+    isElement = isElement && i >= 0 && i / spacings[k] < x.shape[2 + k];
     inX.push_back(i / spacings[k]);
     bool isFlipped = llvm::is_contained(flipped, int64_t(k));
     inW.push_back(isFlipped ? slide.taps - 1 - t : t);
   }
-  return {isElement ? std::optional(x.at(inX)) : std::nullopt, w.at(inW)};
+  return Factors{isElement ? std::optional(x.at(inX)) : std::nullopt,
+                 w.at(inW)};
 }
 
 LogicalResult evaluate(ConvolutionOp op, Frame &frame) {
@@ -239,7 +241,10 @@ LogicalResult evaluate(ConvolutionOp op, Frame &frame) {
       for (int64_t axis : axes)
         at.push_back(index[axis]);
       T y = sum<T>(0, std::ssize(taps), frame.options.sumOrder, [&](int64_t i) {
-        auto [x, w] = convolution.getFactors(at, taps[i]);
+        auto factors = convolution.getFactors(at, taps[i]);
+        if (!factors)
+          return T(0);
+        auto [x, w] = *factors;
         return (x ? numbers.load(*x) : 0) * numbers.load(w);
       });
       if (Value bias = op.getBias())

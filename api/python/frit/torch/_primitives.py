@@ -6,9 +6,10 @@ from typing import Any
 
 import torch
 
+import frit.ops
 from frit._graph import Node
 from frit.torch._builder import Builder
-from frit.torch._types import Shape, Size, same, settle
+from frit.torch._types import Shape, Size, same, settle, widen
 from frit.torch._value import Operand, Value, apply_all, expand, get_nodes, resize, scalar
 
 
@@ -137,6 +138,33 @@ def window(x: Value, axis: int, size: Size, stride: Size = 1, dilation: Size = 1
         return create("window", shape, x, axis=axis, size=size, stride=stride, dilation=dilation)
     index = iota(x.builder, shape, axis) * stride + iota(x.builder, shape, x.rank) * dilation
     return gather(expand(unsqueeze(x, x.rank), [*x.shape, size]), {axis: index})
+
+
+def windows(
+    x: Value,
+    sizes: Shape,
+    strides: Shape,
+    margins: list[tuple[Size, Size]],
+    dilations: Shape,
+) -> Value:
+    """Windows along the last axes of `x`, padded with zeros. Their taps lie on new last axes."""
+    axes = range(x.rank - len(sizes), x.rank)
+    x = pad(x, dict(zip(axes, margins, strict=True)))
+    for axis, *steps in zip(axes, sizes, strides, dilations, strict=True):
+        x = window(x, axis, *steps)
+    return x
+
+
+def transpose(linear: Callable[[Value], Value], shape: Shape, cotangent: Value) -> Value:
+    """The gradient of a `linear` function of tensors of `shape`, in the cotangent's wide type."""
+    cotangent = cotangent.to(widen(cotangent.dtype))
+
+    def apply(x: Node) -> Node:
+        return reshape(linear(Value(x, shape)), cotangent.shape).node
+
+    # Any input has the same gradient.
+    zeros = full(cotangent.builder, shape, 0, cotangent.dtype)
+    return Value(frit.ops.vjp(apply, [zeros.node], [cotangent.node])[0], shape)
 
 
 def gather(x: Value, indices: dict[int, Value]) -> Value:

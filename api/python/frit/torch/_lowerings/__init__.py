@@ -7,6 +7,7 @@ from frit.torch._lowerings import (  # noqa: F401
     indexing,
     matrices,
     normalization,
+    padding,
     pointwise,
     pooling,
     random,
@@ -15,6 +16,7 @@ from frit.torch._lowerings import (  # noqa: F401
     scans,
     strided,
     views,
+    windows,
 )
 from frit.torch._lowerings.registry import LOWERINGS
 

@@ -1,13 +1,14 @@
 """Pooling and its gradients, which are `fused` ops."""
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any
 
 from frit.torch import _primitives as ops
 from frit.torch._lowerings.registry import Result, lowers, per_axis
 from frit.torch._types import Shape, same, widen
-from frit.torch._value import Value
+from frit.torch._value import Value, where
 
 
 def _describe_windows(rank: int, size: Shape, stride: Shape, padding: Shape) -> dict[str, Any]:
@@ -29,9 +30,27 @@ def _adaptive_max_pool(rank: int, out: Result, x: Value, _: Shape) -> list[Value
 
 
 def _max_pool_backward(rank: int, out: Result, grad: Value, x: Value, *rest: Any) -> Value:
+    """Each element sums the gradients of those of its windows that chose it."""
+    *lists, dilation, _, chosen = rest
+    sizes, strides, low, _ = _describe_windows(rank, *lists).values()
+    dilations, extents = per_axis(dilation, rank), x.shape[-rank:]
+    each_axis = zip(grad.shape[-rank:], sizes, strides, dilations, low, extents, strict=True)
+    margins = [(p, (m - 1) * s + (k - 1) * d + 1 - p - n) for m, k, s, d, p, n in each_axis]
+
+    def cut(whole: Value) -> Value:
+        return ops.windows(whole, sizes, strides, margins, dilations)
+
+    positions = cut(ops.reshape(ops.iota(x.builder, [math.prod(extents)], 0), extents))
+    chosen, grad = (ops.align(each, 0, x.rank + rank) for each in (chosen, grad))
+    return ops.transpose(cut, x.shape, where(chosen.eq(positions), grad, 0))
+
+
+def _adaptive_max_pool_backward(
+    rank: int, out: Result, grad: Value, x: Value, chosen: Value
+) -> Value:
     first, wide = x.rank - rank, widen(x.dtype)
     zeros = ops.flatten(ops.full(x.builder, x.shape, 0, wide), first)
-    index, updates = (ops.flatten(each, first) for each in (rest[-1], grad.to(wide)))
+    index, updates = (ops.flatten(each, first) for each in (chosen, grad.to(wide)))
     return ops.scatter(zeros, {first: index}, updates, "sum")
 
 
@@ -60,7 +79,7 @@ def _define(name: str, lowering: Callable[..., Any], **options: Any) -> None:
 _define("max_pool{}d_with_indices", _max_pool)
 _define("max_pool{}d_with_indices_backward", _max_pool_backward)
 _define("adaptive_max_pool{}d", _adaptive_max_pool)
-_define("adaptive_max_pool{}d_backward", _max_pool_backward)
+_define("adaptive_max_pool{}d_backward", _adaptive_max_pool_backward)
 _define("avg_pool{}d", _average_pool)
 _define("avg_pool{}d_backward", _average_pool_backward)
 _define("_adaptive_avg_pool{}d", _adaptive_average_pool)

@@ -3,12 +3,10 @@
 import functools
 from typing import Any
 
-import frit.ops
-from frit._graph import Node
 from frit.torch import _primitives as ops
 from frit.torch._errors import UnsupportedError
 from frit.torch._lowerings.registry import Result, lowers, require_constant
-from frit.torch._types import Shape, same, widen
+from frit.torch._types import Shape, same
 from frit.torch._value import Value
 
 _FLOOR = dict(method="nearest", coordinates="asymmetric", rounding="floor")
@@ -47,13 +45,7 @@ def _forward(options: dict[str, Any], out: Result, x: Value, sizes: Shape, *rest
 
 
 def _backward(options: dict[str, Any], out: Result, grad: Value, *rest: Any) -> Value:
-    def resize(x: Node) -> Node:
-        return _resize(options, Value(x, out.shape), grad.shape, *rest[2:]).node
-
-    # The op is linear, so any input has the same gradient.
-    grad = grad.to(widen(grad.dtype))
-    zeros = ops.full(out.builder, out.shape, 0, grad.dtype)
-    return Value(frit.ops.vjp(resize, [zeros.node], [grad.node])[0], out.shape)
+    return ops.transpose(lambda x: _resize(options, x, grad.shape, *rest[2:]), out.shape, grad)
 
 
 for _name, _options in RESIZES.items():
