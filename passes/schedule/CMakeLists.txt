@@ -15,8 +15,9 @@ frit_library(FritSchedule
           scan/ScalarScans.cpp scan/Scan.cpp scan/StepTotals.cpp
           scan/TiledScan.cpp
           scatter/Scatter.cpp
+          stencil/Stencil.cpp
           tiles/Accumulator.cpp tiles/Stage.cpp tiles/Tile.cpp
-          tiles/cpu/Packing.cpp
+          tiles/cpu/Interleaving.cpp tiles/cpu/Packing.cpp
           tiles/gpu/FmaMultiplier.cpp tiles/gpu/MmaMultiplier.cpp
           tiles/hopper/Tma.cpp tiles/hopper/Warpgroups.cpp
           tiles/hopper/WgmmaMultiplier.cpp

@@ -24,6 +24,21 @@ SmallVector<SizeArgument> makeSizeArguments(kernel::FuncOp kernel,
   return sizes;
 }
 
+/// A masked load is zero where its mask fails, and needs no select to pad it.
+static const Node *dropZeroFill(const Node *node) {
+  if (!node->is<arith::SelectOp>())
+    return node;
+  const Node *load = node->operands[1];
+  std::optional<double> fill = node->operands[2]->getFloat();
+  bool isNeedless = load->kind == Node::Load && load->mask && fill == 0.0 &&
+                    !std::signbit(*fill) &&
+                    node->operands[0]->kind == Node::Mask &&
+                    llvm::all_of(node->operands[0]->exprs, [&](IndexExpr each) {
+                      return llvm::is_contained(load->mask->exprs, each);
+                    });
+  return isNeedless ? load : node;
+}
+
 namespace {
 class KernelReader {
 public:
@@ -271,7 +286,7 @@ LogicalResult KernelReader::readElement(Operation *op, Level level) {
     node.type = result.getType();
     if (node.kind == Node::Scalar)
       node.number = result.getResultNumber();
-    const Node *added = formula.add(node);
+    const Node *added = dropZeroFill(formula.add(node));
     if (added->variable)
       variables[result] = added->variable;
     else

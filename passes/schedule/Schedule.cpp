@@ -110,6 +110,8 @@ StringRef Scheduler::applySchedule(Evaluator &evaluator) {
   }
   if (!forced && scheduleContraction(evaluator))
     return "contraction";
+  if (!forced && scheduleStencil(evaluator))
+    return "stencil";
   bool byColumns =
       !formula.rows.empty() &&
       (forced ? force == "columns"

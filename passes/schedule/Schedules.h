@@ -31,7 +31,10 @@ bool prefersColumns(const Formula &formula);
 bool hasTinyRows(const Formula &formula, const Target &target);
 void scheduleReduction(Evaluator &evaluator, bool byColumns);
 
-/// On a GPU: for such a kernel that also has totals.
+/// For short reductions over windows.
+bool scheduleStencil(Evaluator &evaluator);
+
+/// On a GPU: for a kernel with loops within its rows that also has totals.
 Refusal planTotals(const Formula &formula, const Target &target);
 void scheduleTotals(Evaluator &evaluator);
 

@@ -2,6 +2,7 @@
 
 #include "passes/schedule/emit/Emitter.h"
 
+#include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 
 using namespace mlir;
@@ -97,27 +98,77 @@ Value Emitter::readShared(const Access &access) {
   return selectWhere(access.conditions, value, builder.getZeroAttr(element));
 }
 
-/// Reads whole vectors from the first lane's element to the last's, and picks
-/// every `stride`th.
-Value Emitter::readSpaced(const Access &access, IndexExpr lane,
-                          int64_t stride) {
-  int64_t width = countLanes(lane), span = (width - 1) * stride + 1;
-  IndexExpr start = access.address - lane * stride;
-  Value picked;
-  for (int64_t next = 0; next < span; next += width) {
-    int64_t first = std::min(next, span - width);
-    Value piece =
-        read({access.buffer, start + first + lane, access.conditions});
-    auto pick = [&](int64_t k) {
-      int64_t at = k * stride - first;
-      return at >= 0 && at < width ? width + at : k;
-    };
-    piece = broadcast(piece, width);
-    picked =
-        create<vector::ShuffleOp>(picked ? picked : piece, piece,
-                                  llvm::map_to_vector(llvm::seq(width), pick));
+/// Before AVX-512, one masked store can take as long as ten plain ones.
+static bool hasSlowMasks(const Target &target) {
+  return !target.isGpu() && target.vectorBytes < 64;
+}
+
+/// Which of `width` elements are needed by a lane that `mask` has. Each lane
+/// needs the element that `sources` gives, if that is one of them.
+Value Emitter::spreadMask(Value mask, ArrayRef<int64_t> sources,
+                          int64_t width) {
+  if (!mask || getWidth(mask) == 1)
+    return mask;
+  // A shuffle takes one lane for each element, so shared elements take several.
+  int64_t none = std::ssize(sources);
+  SmallVector<SmallVector<int64_t>> shuffles;
+  SmallVector<size_t> taken(width);
+  for (auto [lane, source] : llvm::enumerate(sources)) {
+    if (source < 0 || source >= width)
+      continue;
+    if (taken[source] == shuffles.size())
+      shuffles.emplace_back(width, none);
+    shuffles[taken[source]++][source] = int64_t(lane);
   }
-  return picked;
+  Value needed, zeros = zero(builder.getI1Type(), none);
+  for (ArrayRef<int64_t> lanesTaken : shuffles) {
+    Value some = create<vector::ShuffleOp>(mask, zeros, lanesTaken);
+    needed = needed ? create<arith::OrIOp>(needed, some) : some;
+  }
+  return needed;
+}
+
+/// On a CPU: reads the few vectors that hold all lanes' elements, and shuffles
+/// them. Returns null if the lanes have no pattern, or lie too far apart.
+Value Emitter::readShuffled(const Access &access) {
+  std::optional<LanePattern> pattern = findPattern(access.address);
+  if (!pattern || (findLane(access.conditions) && hasSlowMasks(target) &&
+                   getElementBytes(access.buffer) < 4))
+    return {};
+  SmallVector<int64_t, 16> sorted = pattern->offsets, starts;
+  llvm::sort(sorted);
+  // No vector reaches beyond the elements, and so none beyond the buffer.
+  int64_t total = std::ssize(sorted), end = sorted.back() + 1;
+  auto width =
+      int64_t(llvm::bit_floor<uint64_t>(std::min(total, end - sorted.front())));
+  for (int64_t offset : sorted)
+    if (starts.empty() || offset >= starts.back() + width)
+      starts.push_back(std::min(offset, end - width));
+  if (width == 1 || std::ssize(starts) > total / 2)
+    return {};
+
+  Type element = getBufferType(access.buffer).getElementType();
+  Value mask = test(access.conditions), picked;
+  for (int64_t start : starts) {
+    SmallVector<int64_t> sources, own, merged;
+    for (auto [lane, offset] : llvm::enumerate(pattern->offsets)) {
+      int64_t source = sources.emplace_back(offset - start);
+      bool isHere = source >= 0 && source < width;
+      own.push_back(isHere ? source : 0);
+      merged.push_back(int64_t(lane) + (isHere ? total : 0));
+    }
+    IndexExpr address = pattern->first + start;
+    Value piece = create<kernel::ReadOp>(
+        VectorType::get(width, element), access.buffer, indices.emit(address),
+        spreadMask(mask, sources, width), getAlignment(access.buffer, address),
+        /*constant=*/true);
+    piece = create<vector::ShuffleOp>(piece, piece, own);
+    picked = picked ? create<vector::ShuffleOp>(picked, piece, merged) : piece;
+  }
+  bool isShared = llvm::adjacent_find(sorted) != sorted.end();
+  return isShared && findLane(access.conditions)
+             ? create<arith::SelectOp>(mask, picked, zero(element, total))
+             : picked;
 }
 
 Value Emitter::read(Access access) {
@@ -133,13 +184,9 @@ Value Emitter::read(Access access) {
   auto argument = dyn_cast<BlockArgument>(access.buffer);
   bool isConstant = argument && !entry.getEarly() &&
                     !entry.isWritten(argument.getArgNumber());
-  if (lane && isConstant && !target.isGpu() && !findLane(access.conditions) &&
-      getElementBytes(access.buffer) >= 4) {
-    std::optional<IndexExpr> stride = access.address.getStride(lane);
-    int64_t gap = stride ? stride->getConstant().value_or(0) : 0;
-    if (gap > 1 && gap <= total / 2)
-      return readSpaced(access, lane, gap);
-  }
+  if (isConstant && !target.isGpu() && width < total)
+    if (Value shuffled = readShuffled(access))
+      return shuffled;
 
   Values pieces;
   for (int64_t first = 0; first < total; first += width) {
@@ -165,11 +212,6 @@ static int64_t takeLaneCount(Conditions &conditions, IndexExpr lane) {
     return last.has_value();
   });
   return count;
-}
-
-/// Before AVX-512, one masked store can take as long as ten plain ones.
-static bool hasSlowMasks(const Target &target) {
-  return !target.isGpu() && target.vectorBytes < 64;
 }
 
 void Emitter::writePiece(Value value, const Access &piece) {

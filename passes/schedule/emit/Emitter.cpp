@@ -136,6 +136,25 @@ int64_t Emitter::countLanes(IndexExpr expr) const {
   return lane ? *getExtent(lane).getConstant() : 1;
 }
 
+std::optional<LanePattern> Emitter::findPattern(IndexExpr expr) const {
+  IndexExpr lane = findLane(expr);
+  if (!lane)
+    return LanePattern{expr, {0}};
+  auto pick = [&](int64_t k) {
+    return expr.substitute(lane, algebra.getConstant(k));
+  };
+  std::optional<IndexExpr> stride = expr.getStride(lane);
+  LanePattern pattern = {stride ? expr - *stride * lane : pick(0), {}};
+  for (int64_t k : llvm::seq(countLanes(lane))) {
+    std::optional<int64_t> offset =
+        (stride ? *stride * k : pick(k) - pattern.first).getConstant();
+    if (!offset)
+      return std::nullopt;
+    pattern.offsets.push_back(*offset);
+  }
+  return pattern;
+}
+
 IndexExpr Emitter::name(Value value, IndexExpr extent) {
   IndexExpr range = algebra.makeRange(extent);
   if (range != 0)
@@ -267,18 +286,20 @@ Value Emitter::test(Conditions conditions) {
   for (IndexExpr condition : conditions) {
     Type type = indices.getType(condition);
     Values sides;
-    IndexExpr lane = findLane(condition);
-    std::optional<IndexExpr> stride =
-        lane ? condition.getStride(lane) : std::nullopt;
-    if (stride && std::abs(stride->getConstant().value_or(0)) == 1) {
+    std::optional<LanePattern> pattern = findPattern(condition);
+    int64_t reach = 0;
+    if (pattern)
+      for (int64_t &offset : pattern->offsets)
+        reach = std::max(reach, std::abs(offset = -offset));
+    if (reach > 0 && llvm::isInt<31>(reach)) {
       // Only a base close to zero tells lanes apart, so 32 bits are enough.
-      IndexExpr base = condition - *stride * lane, width = getExtent(lane);
+      IndexExpr base = pattern->first;
       Interval values = base.getInterval();
       if (type.isInteger(64) &&
           !(llvm::isInt<31>(values.low) && llvm::isInt<31>(values.high)))
-        base = min(max(base, -width), width);
+        base = min(max(base, -reach - 1), reach + 1);
       type = builder.getI32Type();
-      sides = {index(base, type), index(-*stride * lane, type)};
+      sides = {index(base, type), constants(pattern->offsets, type)};
     } else {
       sides = {index(condition, type), zero(type)};
     }
@@ -320,30 +341,31 @@ Value Emitter::zero(Type element, int64_t width) {
   return constant(builder.getZeroAttr(element), width);
 }
 
+Value Emitter::constants(ArrayRef<int64_t> numbers, Type element) {
+  auto values = llvm::map_to_vector(numbers, [&](int64_t number) {
+    return APInt(64, number).trunc(element.getIntOrFloatBitWidth());
+  });
+  return constant(DenseElementsAttr::get(
+      VectorType::get(std::ssize(numbers), element), values));
+}
+
 Value Emitter::index(IndexExpr expr, Type element) {
   IndexExpr lane = findLane(expr);
   if (!lane)
     return indices.emit(expr, element);
-  int64_t width = *getExtent(lane).getConstant();
-  std::optional<IndexExpr> stride = expr.getStride(lane);
-  if (!stride || !stride->getConstant()) {
+  std::optional<LanePattern> pattern = findPattern(expr);
+  if (!pattern) {
     Values each;
-    for (int64_t k : llvm::seq(width))
+    for (int64_t k : llvm::seq(countLanes(lane)))
       each.push_back(
           indices.emit(expr.substitute(lane, algebra.getConstant(k)), element));
     return pack(each);
   }
-  SmallVector<APInt> steps;
-  for (int64_t k : llvm::seq(width))
-    steps.push_back(APInt(64, k * *stride->getConstant())
-                        .trunc(element.getIntOrFloatBitWidth()));
-  Value offsets =
-      constant(DenseElementsAttr::get(VectorType::get(width, element), steps));
-  IndexExpr base = expr - *stride * lane;
-  if (base == 0)
-    return offsets;
-  return create<arith::AddIOp>(broadcast(indices.emit(base, element), width),
-                               offsets);
+  Value offsets = constants(pattern->offsets, element);
+  return pattern->first == 0
+             ? offsets
+             : apply<arith::AddIOp>(indices.emit(pattern->first, element),
+                                    offsets);
 }
 
 int64_t Emitter::getWidth(Value value) {

@@ -28,6 +28,12 @@ struct Access {
   Conditions conditions = {};
 };
 
+/// An expression whose lanes differ from the first by constants.
+struct LanePattern {
+  IndexExpr first;
+  llvm::SmallVector<int64_t, 16> offsets;
+};
+
 class Evaluator;
 
 /// A type of at least 32 bits that holds each `element` exactly.
@@ -124,6 +130,7 @@ public:
   /// The lane that occurs in `exprs`, or null.
   IndexExpr findLane(llvm::ArrayRef<IndexExpr> exprs) const;
   int64_t countLanes(IndexExpr expr) const;
+  std::optional<LanePattern> findPattern(IndexExpr expr) const;
 
   /// A range that stands for a value which is known to lie within `extent`.
   IndexExpr name(mlir::Value value, IndexExpr extent);
@@ -224,7 +231,10 @@ private:
   bool reverseIfBackwards(Access &access, IndexExpr lane);
   mlir::Value reverse(mlir::Value value);
   mlir::Value readShared(const Access &access);
-  mlir::Value readSpaced(const Access &access, IndexExpr lane, int64_t stride);
+  mlir::Value readShuffled(const Access &access);
+  mlir::Value spreadMask(mlir::Value mask, llvm::ArrayRef<int64_t> sources,
+                         int64_t width);
+  mlir::Value constants(llvm::ArrayRef<int64_t> numbers, mlir::Type element);
   void writePiece(mlir::Value value, const Access &piece);
   Access getPiece(const Access &access, IndexExpr lane, int64_t first,
                   int64_t width);

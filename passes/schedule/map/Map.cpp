@@ -3,9 +3,7 @@
 #include "passes/analysis/SizeAnalysis.h"
 #include "passes/schedule/Schedules.h"
 #include "passes/schedule/emit/Accesses.h"
-#include "passes/schedule/tiles/Tile.h"
-
-#include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "passes/schedule/tiles/cpu/Interleaving.h"
 
 #include <numeric>
 
@@ -80,84 +78,80 @@ static bool sharesLinesBetweenRuns(const Formula &formula) {
          });
 }
 
-/// Whether `node` is a plain load whose runs lie along `range`.
-static bool loadsAlong(const Node *node, IndexExpr range) {
-  return node->kind == Node::Load && node->inputs.empty() &&
-         isContiguous(node->exprs[0], range);
-}
-
-/// Whether the innermost range is at most half a vector, while all that
-/// varies with the other runs on from one of its runs into the next, or is
-/// loaded along that other.
-static bool hasTinyRuns(const Formula &formula, int64_t width) {
+/// Whether the run has a short pattern, and no load would gain more from lanes
+/// along its last range alone.
+static bool isInterleaved(const Formula &formula, const Interleaving &pattern) {
+  constexpr double kFewestPeriods = 4;
   IndexExpr inner = formula.rows.back();
-  ArrayRef<IndexExpr> outer = ArrayRef(formula.rows).drop_back();
-  if (outer.size() != 1 ||
-      getExtent(inner).getConstant().value_or(width) > width / 2 ||
-      estimate(getExtent(outer[0])) < double(4 * width))
-    return false;
-  IndexExpr flat = formula.getAlgebra().flatten(formula.rows);
-  auto runsOn = [&](IndexExpr address) {
-    return (address - flat).getRanges().empty();
-  };
-  return llvm::all_of(
-             formula.stores,
-             [&](const Store &store) { return runsOn(store.address); }) &&
-         llvm::all_of(formula.getNodes(), [&](const Node *node) {
-           return node->kind == Node::Scalar || !node->dependsOn(outer[0]) ||
-                  loadsAlong(node, outer[0]) ||
-                  (node->kind == Node::Load && !node->mask &&
-                   runsOn(node->exprs[0]));
+  return pattern.phases > 1 &&
+         estimate(pattern.countPeriods()) >= kFewestPeriods &&
+         llvm::none_of(formula.getNodes(), [&](const Node *node) {
+           return node->kind == Node::Load &&
+                  node->dependsOn(pattern.run.ranges.front()) &&
+                  node->exprs[0].getStride(inner) == 1 &&
+                  !(node->mask && node->mask->dependsOn(inner)) &&
+                  !pattern.runsOn(node->exprs[0]);
          });
 }
 
-/// Vector number `k` of the elements that `vectors` give in turn, lane by lane.
-static Value zipLanes(Emitter &e, ArrayRef<Value> vectors, int64_t k) {
-  Value result = vectors.front();
-  int64_t count = std::ssize(vectors), width = Emitter::getWidth(result);
-  for (int64_t turn : llvm::seq(count)) {
-    SmallVector<int64_t> mask;
-    for (int64_t lane : llvm::seq(width)) {
-      int64_t offset = k * width + lane;
-      mask.push_back(offset % count == turn ? width + offset / count : lane);
+/// The largest values that are best computed by phases: those with no load
+/// under them that runs on.
+static SetVector<const Node *> findPhased(const Formula &formula,
+                                          const Interleaving &pattern) {
+  DenseSet<const Node *> whole;
+  SetVector<const Node *> phased;
+  auto take = [&](const Node *node) {
+    if (!whole.contains(node) && node->dependsOnAny(pattern.run.ranges) &&
+        node->kind != Node::Mask)
+      phased.insert(node);
+  };
+  for (const Node *node : formula.getNodes()) {
+    if (node->kind == Node::Load
+            ? pattern.runsOn(node->exprs[0])
+            : llvm::any_of(node->operands,
+                           [&](auto *each) { return whole.contains(each); })) {
+      whole.insert(node);
+      llvm::for_each(node->operands, take);
     }
-    result = e.create<vector::ShuffleOp>(result, vectors[turn], mask);
   }
-  return result;
+  llvm::for_each(getValues(formula.stores), take);
+  return phased;
 }
 
-/// A task is as many runs as a vector has lanes, and so whole vectors.
-static void scheduleTinyRuns(Evaluator &evaluator, int64_t width) {
+/// A step is as many periods as a vector has lanes, and so whole vectors.
+static void scheduleInterleaved(Evaluator &evaluator,
+                                const Interleaving &pattern) {
+  constexpr int64_t kStepsInTask = 64;
   Emitter &e = evaluator.emitter;
-  const Formula &formula = evaluator.formula;
-  IndexExpr outer = formula.rows[0], inner = formula.rows[1];
-  int64_t length = *getExtent(inner).getConstant();
-  auto runTask = [&](IndexExpr task) {
-    SmallVector<Point> points;
-    for (int64_t k : llvm::seq(length)) {
-      IndexExpr offset = k * width + e.getLane(width);
-      points.push_back(Point()
-                           .with(outer, task * width + offset / length)
-                           .with(inner, offset % length));
+  IndexExpr count = pattern.countPeriods();
+  int64_t width = fitPowerOfTwo(count, 4, getCpuLanes(e.target));
+  SetVector<const Node *> phased = findPhased(evaluator.formula, pattern);
+  auto store = [&](const Point &row, IndexExpr period) {
+    SmallVector<Point> phases = pattern.placePhases(row, period),
+                       vectors = pattern.placeVectors(e, row, period);
+    for (const Node *node : phased) {
+      Values values = llvm::map_to_vector(phases, [&](const Point &point) {
+        return evaluator.evaluate(node, point);
+      });
+      evaluator.define(node, vectors, Interleaving::zip(e, values, width));
     }
-    Point across = Point().with(outer, task * width + e.getLane(width));
-    auto store = [&] {
-      for (const Node *node : formula.getNodes()) {
-        if (!loadsAlong(node, outer))
-          continue;
-        Values vectors;
-        for (int64_t k : llvm::seq(length))
-          vectors.push_back(evaluator.evaluate(
-              node, across.with(inner, e.algebra.getConstant(k))));
-        for (int64_t k : llvm::seq(length))
-          evaluator.define(node, points[k], zipLanes(e, vectors, k));
-      }
-      evaluator.store(formula.stores, points);
-    };
-    e.branch(getExtent(outer) - (task + 1) * width, store, store);
+    evaluator.store(evaluator.formula.stores, vectors);
   };
-  e.forEachTask(ceilDiv(getExtent(outer), width),
-                e.algebra.getConstant(width * length), runTask);
+  int64_t piece = kStepsInTask * width;
+  IndexExpr pieces = ceilDiv(count, piece);
+  const Ranges &outer = pattern.outer;
+  auto runTask = [&](IndexExpr task) {
+    Point row = Point().with(outer, task / pieces);
+    auto inside = e.assume(outer.empty() ? count : row.getBounds(outer[0])[0]);
+    IndexExpr first = task % pieces * piece;
+    sweep(e, {width}, first, min(count - first, piece), count, {},
+          [&](ArrayRef<IndexExpr> periods, const Values &) {
+            store(row, periods.front());
+            return Values();
+          });
+  };
+  e.forEachTask(e.algebra.countPoints(outer) * pieces,
+                min(count, piece) * pattern.phases, runTask);
 }
 
 /// The most elements of a run that one task on a CPU takes.
@@ -177,8 +171,9 @@ static int64_t cutEvenly(IndexExpr length) {
 static void scheduleOnCpu(Evaluator &evaluator) {
   Emitter &e = evaluator.emitter;
   const Formula &formula = evaluator.formula;
-  if (int64_t width = getCpuLanes(e.target); hasTinyRuns(formula, width))
-    return scheduleTinyRuns(evaluator, width);
+  if (Interleaving pattern(formula, getCpuLanes(e.target) / 2);
+      isInterleaved(formula, pattern))
+    return scheduleInterleaved(evaluator, pattern);
   Ranges outer(ArrayRef(formula.rows).drop_back());
   // Scattered writes cost a CPU less than scattered reads.
   bool scatters = crossesRuns(formula);

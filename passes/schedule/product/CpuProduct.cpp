@@ -23,6 +23,9 @@ namespace {
 /// The fewest multiply-adds that are worth handing to a thread.
 constexpr double kSmallestTask = 1 << 21;
 
+/// How much longer whole vectors may make a run of the depth.
+constexpr double kMostPadding = 1.25;
+
 class CpuProduct : ProductTile {
 public:
   CpuProduct(Evaluator &evaluator, const MatrixProduct &product)
@@ -294,6 +297,10 @@ void CpuProduct::schedule() {
     if (side->ranges.size() > 1 && (side == &columns || !lhsAlongK) &&
         3 * estimate(getExtent(side->ranges.back())) > double(width))
       side->multiple = width;
+  if (IndexExpr run = getExtent(depth.ranges.back());
+      depth.ranges.size() > 1 && lhsAlongK && rhsAlongK &&
+      estimate(ceilDiv(run, width) * width) <= kMostPadding * estimate(run))
+    depth.multiple = width;
   chooseRegisterTile();
   // A left operand that runs along its rows is packed in whole vectors of them.
   strip.size = panelHeight * (lhsAlongK ? 1 : width);
@@ -333,7 +340,19 @@ void CpuProduct::schedule() {
 }
 
 void scheduleProductOnCpu(Evaluator &evaluator, const MatrixProduct &product) {
-  CpuProduct(evaluator, product).schedule();
+  // A right operand that runs along the depth is transposed as it is packed.
+  // If windows give a long depth, that costs more than transposing the results.
+  auto count = [&](const Ranges &ranges) {
+    return estimate(evaluator.emitter.algebra.countPoints(ranges));
+  };
+  MatrixProduct best = product;
+  if (product.depth.size() > 1 && count(product.depth) >= kLongDepth &&
+      isAlong(product.rhs.node, product.depth, product.rhs.ranges) &&
+      count(product.rhs.ranges) > count(product.lhs.ranges) &&
+      count(product.lhs.ranges) >=
+          double(getCpuLanes(evaluator.emitter.target)))
+    std::swap(best.lhs, best.rhs);
+  CpuProduct(evaluator, best).schedule();
 }
 
 } // namespace frit

@@ -2,7 +2,9 @@
 
 #include "passes/schedule/product/Product.h"
 
+#include "passes/analysis/SizeAnalysis.h"
 #include "passes/schedule/Schedules.h"
+#include "passes/schedule/emit/Accesses.h"
 
 using namespace mlir;
 
@@ -42,6 +44,20 @@ IndexExpr countExcessDepth(const MatrixProduct &product, const Target &target) {
                                                 : kMostOnRegisters);
 }
 
+/// Has the operand's side end in the range along which it is loaded, if that is
+/// one of its own.
+static void putRunLast(MatrixProduct::Operand &operand,
+                       ArrayRef<IndexExpr> depth) {
+  Ranges &ranges = operand.ranges;
+  if (ranges.size() == 1 || isAlong(operand.node, depth, ranges))
+    return;
+  auto *run = llvm::find_if(ranges, [&](IndexExpr range) {
+    return isAlong(operand.node, range, ranges);
+  });
+  if (run != ranges.end())
+    std::rotate(run, run + 1, ranges.end());
+}
+
 std::optional<MatrixProduct> matchProduct(const Formula &formula) {
   SmallVector<const Node *> reductions = formula.getReductions();
   if (reductions.size() != 1 || reductions[0]->kind != Node::Contract ||
@@ -71,6 +87,9 @@ std::optional<MatrixProduct> matchProduct(const Formula &formula) {
     return std::nullopt;
   if (endsInLhs)
     std::swap(lhs, rhs);
+  for (MatrixProduct::Operand *operand : {&lhs, &rhs})
+    if (estimate(formula.getAlgebra().countPoints(product.depth)) >= kLongDepth)
+      putRunLast(*operand, product.depth);
   return product;
 }
 

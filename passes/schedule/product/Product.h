@@ -25,6 +25,10 @@ struct MatrixProduct {
   bool isDeep = false;
 };
 
+/// From this depth on, the order of the results matters less than that of the
+/// operands' loads.
+constexpr double kLongDepth = 1024;
+
 /// Nothing if the formula is not one product of matrices and its epilogue.
 std::optional<MatrixProduct> matchProduct(const Formula &formula);
 

@@ -7,6 +7,16 @@ using namespace mlir;
 
 namespace frit {
 
+/// The first ranges of the depth: as few as can have `splits` parts, but not
+/// the last of several.
+static Ranges getSplitRanges(const MatrixProduct &product, int64_t splits) {
+  Ranges first = {product.depth.front()};
+  while (first.size() + 1 < product.depth.size() &&
+         !first[0].getAlgebra().countPoints(first).isMultipleOf(splits))
+    first.push_back(product.depth[first.size()]);
+  return first;
+}
+
 /// The parts into which to cut the depth, so that the smallest tiles fill a
 /// GPU.
 static int64_t countSplits(Evaluator &evaluator, const MatrixProduct &product) {
@@ -30,24 +40,36 @@ static int64_t countSplits(Evaluator &evaluator, const MatrixProduct &product) {
       !e.hasRoomForBuffer())
     return 1;
   int64_t splits = std::min(e.target.processors / *tiles, *depth / kShortest);
+  // A depth of several axes seldom suits TMA, and small tiles that threads load
+  // need several blocks on each processor.
+  constexpr int64_t kResident = 4;
+  if (product.depth.size() > 1)
+    splits = std::max(splits, std::min(kResident * e.target.processors / *tiles,
+                                       *depth / kWorthALaunch));
+  IndexExpr outer = count(getSplitRanges(product, splits));
   while (splits > 1 &&
-         !(getExtent(product.depth.front()).isMultipleOf(splits) &&
-           *depth / splits % 8 == 0))
+         !(outer.isMultipleOf(splits) && *depth / splits % 8 == 0))
     --splits;
   return splits;
 }
 
-/// Replaces `range` in the operands of `node`.
+/// `node`, with its `ranges` at the row-major `position`, which `inner` walks.
 static const Node *substitute(Formula &formula, const Node *node,
-                              IndexExpr range, IndexExpr value,
+                              const Ranges &ranges, IndexExpr position,
                               IndexExpr inner) {
   formula.stores.clear();
   for (const Node *operand : node->operands)
-    formula.stores.push_back({operand, {}, range, {}});
-  formula.substitute({{range, value}});
+    formula.stores.push_back({operand, {}, position, {}});
+  DenseMap<IndexExpr, IndexExpr> values;
+  for (auto [range, value] : llvm::zip_equal(
+           ranges,
+           formula.getAlgebra().unflatten(position, getExtents(ranges))))
+    values[range] = value;
+  formula.substitute(values);
   Node copy = *node;
   copy.operands = {formula.stores[0].value, formula.stores[1].value};
-  llvm::replace(copy.exprs, range, inner);
+  copy.exprs.erase(copy.exprs.begin(), copy.exprs.begin() + ranges.size() - 1);
+  copy.exprs.front() = inner;
   return formula.add(copy);
 }
 
@@ -60,8 +82,8 @@ bool splitDepth(Evaluator &evaluator, const MatrixProduct &product) {
   Formula &formula = evaluator.formula;
   Ranges rows = formula.rows;
   SmallVector<Store, 2> stores = formula.stores;
-  IndexExpr whole = contraction->exprs.front(),
-            each = getExtent(whole) / splits;
+  Ranges whole = getSplitRanges(product, splits);
+  IndexExpr each = e.algebra.countPoints(whole) / splits;
   IndexExpr split = e.algebra.makeRange(e.algebra.getConstant(splits));
   IndexExpr inner = e.algebra.makeDistinctRange(each);
   const Node *partial =

@@ -66,7 +66,15 @@ void packTile(Evaluator &evaluator, const Node *node, const Point &point,
   IndexExpr lane = e.getLane(width);
   auto compute = [&](IndexExpr row, IndexExpr column) {
     Point at = columns.place(rows.place(point, row), column);
-    return e.broadcast(e.convert(evaluator.evaluate(node, at), type), width);
+    Value value = e.convert(evaluator.evaluate(node, at), type);
+    // The lanes that fill up a run may be terms of a sum.
+    for (const TileSide *side : {&rows, &columns})
+      if (IndexExpr last = side->ranges.back();
+          side->multiple > 1 &&
+          (node->kind != Node::Load || !node->dependsOn(last)))
+        value = e.selectWhere(at.getBounds(last), value,
+                              e.builder.getZeroAttr(type));
+    return e.broadcast(value, width);
   };
   IndexExpr vectors = ceilDiv(columns.countValid(), width);
   if (!transpose) {
