@@ -84,6 +84,8 @@ static LogicalResult addPasses(OpPassManager &passes, const Target &target,
       createGuardReadsPass(),
       createCountWorkPass(),
       createUnfusePass({.recurrences = options.recurrences}),
+      createSplitPhasesPass({options.remarks}),
+      createPadOperandsPass({.remarks = options.remarks}),
       createStorePiecesPass({options.remarks}),
       createSinkIntoScansPass({.remarks = options.remarks}),
       createSplitScansPass(

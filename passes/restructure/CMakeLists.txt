@@ -6,12 +6,15 @@ frit_library(FritRestructure
     Cumulative.cpp
     JoinPaddedSums.cpp
     JoinUpdates.cpp
+    PadOperands.cpp
     Piecewise.cpp
     RunningProducts.cpp
     SinkIntoScans.cpp
     SourceStrides.cpp
+    SplitPhases.cpp
     SplitReductions.cpp
     SplitScans.cpp
     StorePieces.cpp
+    WindowedView.cpp
     Traffic.cpp
   LINK FritAnalysis FritBuilder FritFusion FritRewriting MLIRPass MLIRTransformUtils)

@@ -2,6 +2,46 @@
 
 include "mlir/Pass/PassBase.td"
 
+def SplitPhasesPass : Pass<"split-phases", "::mlir::func::FuncOp"> {
+  let summary = "Leaves out the terms of a sum that are inserted zeros";
+  let description = [{
+    Applies to a contraction or a sum over windows of a tensor whose elements lie
+    some places apart, with zeros between, as in a transposed convolution. Each
+    run of positions that meets the same elements becomes a dense sum. A deep
+    input with few results becomes one product instead, whose results are added
+    where they overlap. A zero that is left out makes no NaN with an infinity.
+
+    `--unfuse` gives `fused.convolution` these forms by itself.
+  }];
+  let options = [
+    Option<"remarks", "remarks", "bool", "false",
+           "Emit a remark for each rewrite">,
+  ];
+  let dependentDialects = ["::frit::kernel::KernelDialect",
+                           "::frit::pw::PwDialect", "::frit::view::ViewDialect",
+                           "::mlir::tensor::TensorDialect"];
+}
+
+def PadOperandsPass : Pass<"pad-operands", "::mlir::func::FuncOp"> {
+  let summary = "Copies the operands that a contraction cannot read in whole vectors";
+  let description = [{
+    Applies to a large product on matrix units, whose operand is read several
+    times and has an odd width, or windows along its innermost axis. The copy has
+    an axis without windows innermost, padded with zeros to a multiple of 16
+    bytes, and holds the windows' margins. On any target, a depthwise
+    convolution's weights are copied if its lanes lie along the channels.
+  }];
+  let options = [
+    Option<"threshold", "threshold", "int64_t", "1 << 27",
+           "The fewest multiply-adds on matrix units for which a copy pays">,
+    Option<"remarks", "remarks", "bool", "false",
+           "Emit a remark for each rewrite">,
+  ];
+  let dependentDialects = ["::frit::kernel::KernelDialect",
+                           "::frit::pw::PwDialect", "::frit::view::ViewDialect",
+                           "::mlir::tensor::TensorDialect"];
+}
+
 def StorePiecesPass : Pass<"store-pieces", "::mlir::func::FuncOp"> {
   let summary = "Has the pieces of a concatenation written into one buffer";
   let description = [{

@@ -1,6 +1,7 @@
 // Walks a function, and hands each op to its dialect's evaluator.
 
 #include "dialects/fused/FusedOps.h"
+#include "dialects/kernel/KernelOps.h"
 #include "tools/interpreter/Frame.h"
 #include "tools/interpreter/ScalarOps.h"
 
@@ -100,6 +101,12 @@ LogicalResult Frame::evaluate(Operation *op) {
   if (auto constant = dyn_cast<arith::ConstantOp>(op);
       constant && isa<RankedTensorType>(constant.getType()))
     return evaluateConstant(constant, *this);
+  // A pass that erases an op leaves what that op required of the sizes.
+  if (auto check = dyn_cast<kernel::CheckOp>(op))
+    return getScalar(check.getCondition()).asInteger()
+               ? success()
+               : check.emitError("the sizes do not fit: ")
+                     << check.getMessage();
   if (op->getNumResults() == 0)
     return reportUnknown(op);
   return evaluateScalar(op, *this);
