@@ -38,8 +38,8 @@ struct Callee {
   kernel::FuncOp kernel;
   SmallVector<SizeArgument> sizes;
   std::unique_ptr<Formula> formula;
-  /// Only a plain map has one.
   std::optional<Skeleton> skeleton;
+  bool isMap = false;
 };
 
 /// One kernel, and the arguments of each of a batch's calls.
@@ -101,10 +101,10 @@ LogicalResult Batcher::readCallee(kernel::CallOp call) {
   callee.formula = std::make_unique<Formula>(algebra, call.getContext());
   if (failed(readKernel(callee.kernel, callee.sizes, *callee.formula)))
     return failure();
-  if (isPlainMap(*callee.formula)) {
+  callee.isMap = isPlainMap(*callee.formula);
+  if (callee.isMap)
     normalizeLoops(*callee.formula);
-    callee.skeleton = getSkeleton(callee.kernel, *callee.formula);
-  }
+  callee.skeleton = getSkeleton(callee.kernel, *callee.formula);
   return success();
 }
 
@@ -151,7 +151,11 @@ static bool takesStatus(kernel::CallOp call) {
 
 std::optional<size_t> Batcher::findKind(kernel::CallOp call) {
   const Callee &callee = getCallee(call);
-  std::vector<uintptr_t> key;
+  if (!callee.isMap &&
+      (!gainsFromTable(*callee.formula, target) || takesStatus(call)))
+    return std::nullopt;
+  std::vector<uintptr_t> key = {
+      reinterpret_cast<uintptr_t>(callee.formula.get())};
   if (callee.skeleton) {
     // One call with odd sizes must not cost all others their wide accesses.
     bool isAligned = true;
@@ -159,11 +163,8 @@ std::optional<size_t> Batcher::findKind(kernel::CallOp call) {
          llvm::zip_equal(fillHoles(call), callee.skeleton->isConstant))
       isAligned &= isConstant || hole.isMultipleOf(kAligned);
     key = callee.skeleton->key;
-    key.push_back(isAligned && callee.formula->rows.size() > 1);
-  } else if (gainsFromTable(*callee.formula, target) && !takesStatus(call)) {
-    key = {reinterpret_cast<uintptr_t>(callee.formula.get())};
-  } else {
-    return std::nullopt;
+    key.push_back(isAligned &&
+                  (!callee.isMap || callee.formula->rows.size() > 1));
   }
   return kinds.try_emplace(key, kinds.size()).first->second;
 }
@@ -200,7 +201,7 @@ Step Batcher::describe(Operation *op) {
   if (auto call = dyn_cast<kernel::CallOp>(op)) {
     step.kind = findKind(call);
     // A map with holes loses what its schedule would have made of its numbers.
-    step.fewest = getCallee(call).skeleton ? kFewestMaps : 2;
+    step.fewest = getCallee(call).isMap ? kFewestMaps : 2;
   }
   return step;
 }
@@ -324,7 +325,7 @@ static size_t countMostRows(const Callee &callee, size_t operands,
     return 1;
   // A row has its first block too. A schedule may add a buffer of partial sums,
   // and for a product the tensor maps of both factors and of each result.
-  size_t bytes = (operands + 1 + !callee.skeleton) * kernel::kSlotBytes;
+  size_t bytes = (operands + 1 + !callee.isMap) * kernel::kSlotBytes;
   if (target.warpgroups && matchProduct(*callee.formula))
     bytes += (2 + callee.formula->stores.size()) * kernel::kMapBytes;
   return std::max<size_t>(kernel::kMostParameterBytes / bytes, 1);

@@ -1,10 +1,11 @@
-// What is left of a map's formula without its numbers.
+// What is left of a formula without its numbers.
 //
 // One walk both lists the holes and fills them, so the two agree on their
 // order.
 
 #include "passes/batch/Skeleton.h"
 
+#include "passes/analysis/Online.h"
 #include "passes/rangeify/WriteKernel.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -13,15 +14,22 @@ using namespace mlir;
 
 namespace frit {
 
-bool isPlainMap(const Formula &formula) {
+/// Whether `formula` has no steps, no totals, no index from data and no loop
+/// within another.
+static bool isPlain(const Formula &formula) {
   return !formula.time && !formula.stores.empty() &&
+         !hasNestedReductions(formula) &&
          llvm::none_of(formula.getNodes(),
-                       [](const Node *node) {
-                         return node->isLoop() || node->kind == Node::Clamp;
-                       }) &&
-         llvm::all_of(formula.stores, [](const Store &store) {
-           return store.ranges.empty() && !store.combiner && !store.isTotal;
+                       [](auto *node) { return node->kind == Node::Clamp; }) &&
+         llvm::none_of(formula.stores, [](const Store &store) {
+           return store.combiner || store.isTotal;
          });
+}
+
+bool isPlainMap(const Formula &formula) {
+  return isPlain(formula) && formula.getReductions().empty() &&
+         llvm::all_of(formula.stores,
+                      [](const Store &store) { return store.ranges.empty(); });
 }
 
 /// The bits of a constant that an argument of 32 bits can carry.
@@ -57,7 +65,8 @@ public:
   using Fill = function_ref<IndexExpr(IndexExpr old, bool isConstant)>;
 
   SkeletonWalk(const Formula &from, Formula &to, Fill fill)
-      : from(from), to(to), algebra(to.getAlgebra()), fill(fill) {}
+      : from(from), to(to), algebra(to.getAlgebra()), fill(fill),
+        isMap(isPlainMap(from)) {}
   void run();
 
   std::vector<uintptr_t> key;
@@ -68,7 +77,9 @@ private:
   void noteArgument(Value argument);
   const Node *lookUp(const Node *node);
   IndexExpr copy(const Atom *atom);
-  IndexExpr copy(IndexExpr expr);
+  IndexExpr copyNumber(IndexExpr number);
+  IndexExpr copy(IndexExpr expr, bool isAddress = false);
+  Ranges copyLoop(ArrayRef<IndexExpr> loop);
   const Node *copyConstant(const Node *node, int64_t bits);
   const Node *copy(const Node *node);
 
@@ -76,7 +87,9 @@ private:
   Formula &to;
   IndexAlgebra &algebra;
   Fill fill;
-  Index rows;
+  bool isMap;
+  /// The ranges in the order in which they were met, and their copies.
+  Index ranges, newRanges;
   /// The position of each node in the walk, and its copy.
   DenseMap<const Node *, std::pair<size_t, const Node *>> copies;
   /// Buffers and scalars are numbered among themselves, without the sizes.
@@ -98,12 +111,30 @@ const Node *SkeletonWalk::lookUp(const Node *node) {
   return copied;
 }
 
+IndexExpr SkeletonWalk::copyNumber(IndexExpr number) {
+  std::optional<int64_t> constant = number.getConstant();
+  if (isMap || !constant)
+    return fill(number, /*isConstant=*/false);
+  note(size_t(*constant));
+  return algebra.getConstant(*constant);
+}
+
+Ranges SkeletonWalk::copyLoop(ArrayRef<IndexExpr> loop) {
+  note(loop.size());
+  return keepRanges(llvm::map_to_vector(
+      loop, [&](IndexExpr range) { return copy(range.getAtom()); }));
+}
+
 IndexExpr SkeletonWalk::copy(const Atom *atom) {
   note(size_t(atom->kind));
   if (atom->kind == Atom::Range) {
-    size_t number = llvm::find(from.rows, atom->expr) - from.rows.begin();
+    size_t number = llvm::find(ranges, atom->expr) - ranges.begin();
     note(number);
-    return rows[number];
+    if (number == ranges.size()) {
+      ranges.push_back(atom->expr);
+      newRanges.push_back(algebra.makeRange(copyNumber(atom->rhs)));
+    }
+    return newRanges[number];
   }
   IndexExpr lhs = copy(atom->lhs), rhs = copy(atom->rhs);
   return atom->kind == Atom::Quotient    ? lhs / rhs
@@ -111,7 +142,7 @@ IndexExpr SkeletonWalk::copy(const Atom *atom) {
                                          : min(lhs, rhs);
 }
 
-IndexExpr SkeletonWalk::copy(IndexExpr expr) {
+IndexExpr SkeletonWalk::copy(IndexExpr expr, bool isAddress) {
   IndexExpr offset = expr.getAlgebra().getConstant(0);
   IndexExpr sum = algebra.getConstant(0);
   for (const WeightedTerm &term : getWeightedTerms(expr)) {
@@ -123,13 +154,14 @@ IndexExpr SkeletonWalk::copy(IndexExpr expr) {
     note(term.varying.size());
     note(size_t(isUnit ? *term.weight.getConstant() : 0));
     IndexExpr product = isUnit ? algebra.getConstant(*term.weight.getConstant())
-                               : fill(term.weight, /*isConstant=*/false);
+                               : copyNumber(term.weight);
     for (const Atom *atom : term.varying)
       product = product * copy(atom);
     sum = sum + product;
   }
   note(size_t(0));
-  return sum + fill(offset, /*isConstant=*/false);
+  return sum +
+         (isAddress ? fill(offset, /*isConstant=*/false) : copyNumber(offset));
 }
 
 const Node *SkeletonWalk::copyConstant(const Node *node, int64_t bits) {
@@ -152,6 +184,7 @@ const Node *SkeletonWalk::copy(const Node *node) {
   note(node->name ? node->name->getAsOpaquePointer() : nullptr);
   note(node->attributes.getAsOpaquePointer());
   note(size_t(node->number));
+  note(size_t(node->combiner));
   note(node->operands.size());
   note(node->exprs.size());
   if (node->source)
@@ -160,16 +193,13 @@ const Node *SkeletonWalk::copy(const Node *node) {
     operand = lookUp(operand);
   copied.mask = lookUp(node->mask);
   for (IndexExpr &expr : copied.exprs)
-    expr = copy(expr);
+    expr = node->isLoop() ? copy(expr.getAtom())
+                          : copy(expr, /*isAddress=*/node->kind == Node::Load);
   return to.add(std::move(copied));
 }
 
 void SkeletonWalk::run() {
-  note(from.rows.size());
-  for (IndexExpr range : from.rows)
-    rows.push_back(algebra.makeRange(fill(getExtent(range), false)));
-  to.rows = keepRanges(rows);
-
+  to.rows = copyLoop(from.rows);
   std::vector<const Node *> nodes = from.getNodes();
   DenseSet<const Node *> fixed;
   for (const Node *node : nodes)
@@ -177,7 +207,7 @@ void SkeletonWalk::run() {
       fixed.insert_range(node->operands);
   for (auto [position, node] : llvm::enumerate(nodes)) {
     std::optional<int64_t> bits =
-        fixed.contains(node) ? std::nullopt : getBits(node);
+        !isMap || fixed.contains(node) ? std::nullopt : getBits(node);
     note(node->type.getAsOpaquePointer());
     note(size_t(bits.has_value()));
     const Node *copied = bits ? copyConstant(node, *bits) : copy(node);
@@ -187,12 +217,18 @@ void SkeletonWalk::run() {
   for (Store store : from.stores) {
     noteArgument(store.target);
     store.value = lookUp(store.value);
-    store.address = copy(store.address);
+    store.ranges = copyLoop(store.ranges);
+    store.address = copy(store.address, /*isAddress=*/true);
     to.stores.push_back(store);
   }
 }
 
-Skeleton getSkeleton(kernel::FuncOp kernel, const Formula &formula) {
+std::optional<Skeleton> getSkeleton(kernel::FuncOp kernel,
+                                    const Formula &formula) {
+  bool hasSizes =
+      llvm::any_of(kernel.getArgumentTypes(), llvm::IsaPred<IndexType>);
+  if (!isPlainMap(formula) && (hasSizes || !isPlain(formula)))
+    return std::nullopt;
   Skeleton skeleton;
   auto keep = [&](IndexExpr old, bool isConstant) {
     skeleton.holes.push_back(old);

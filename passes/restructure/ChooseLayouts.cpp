@@ -47,7 +47,6 @@ public:
 private:
   Variable &getVariable(Value tensor);
   void addKernel(kernel::RegionOp region);
-  void fixUnknownUses();
   double estimateCost(ArrayRef<Kernel *> some) const;
   bool improve(Variable &variable);
   double descend();
@@ -88,6 +87,17 @@ static bool canBeInnermost(Value tensor, int64_t axis, const Shape &shape) {
          (isJoined ? kShortestPiece * op->getNumOperands() : kShortest);
 }
 
+/// Whether kernels alone write and read `tensor`, so that its layout is free.
+static bool isBetweenKernels(Value tensor) {
+  Operation *op = tensor.getDefiningOp();
+  bool isWritten = isa_and_present<kernel::RegionOp>(op) ||
+                   (isStoredInPieces(op) && isa<view::ConcatOp>(op));
+  return isWritten && llvm::all_of(tensor.getUsers(), [&](Operation *user) {
+           return isa<kernel::RegionOp>(
+               op->getBlock()->findAncestorOpInBlock(*user));
+         });
+}
+
 Variable &LayoutChooser::getVariable(Value tensor) {
   if (Operation *whole = getWhole(tensor))
     tensor = whole->getResult(0);
@@ -97,6 +107,7 @@ Variable &LayoutChooser::getVariable(Value tensor) {
   Variable &variable = *(known = &variables.emplace_back());
   Shape shape = sizes.getShape(tensor);
   variable.tensor = tensor;
+  variable.isFixed = !isBetweenKernels(tensor);
   variable.bytes = estimate(sizes.countElements(tensor)) *
                    double(kernel::getByteSize(getElementTypeOrSelf(tensor)));
   variable.strides = {sizes.getStrides(tensor)};
@@ -108,6 +119,10 @@ Variable &LayoutChooser::getVariable(Value tensor) {
       variable.innermost.push_back(axis);
     }
   }
+  // A whole's strides may have a term for each of its many pieces.
+  for (Shape &strides : variable.strides)
+    for (IndexExpr &stride : strides)
+      stride = sizes.abbreviate(stride);
   return variable;
 }
 
@@ -119,11 +134,12 @@ void LayoutChooser::addKernel(kernel::RegionOp region) {
       [](Value v) { return !isa<TensorType>(v.getType()); });
   kernel.tensors.insert_range(region.getResults());
   bool hasChoice = false;
+  bool mayCopy = !region.getOps<axis::ContractOp>().empty();
   for (Value tensor : kernel.tensors) {
     Variable &variable = getVariable(tensor);
     sizes.setLayout(tensor, variable.symbols,
                     sizes.getAlgebra().getConstant(0));
-    hasChoice |= variable.strides.size() > 1;
+    hasChoice |= variable.strides.size() > 1 && (mayCopy || !variable.isFixed);
   }
   GroupFormula built;
   if (hasChoice && region.getNumResults() > 0 && computesEachElement(region))
@@ -141,20 +157,6 @@ void LayoutChooser::addKernel(kernel::RegionOp region) {
     if (kernel.traffic &&
         (variable.kernels.empty() || variable.kernels.back() != &kernel))
       variable.kernels.push_back(&kernel);
-  }
-}
-
-/// Only a tensor that kernels alone write and read is free to change.
-void LayoutChooser::fixUnknownUses() {
-  auto isInKernel = [&](Operation *op) {
-    return isa<kernel::RegionOp>(function.front().findAncestorOpInBlock(*op));
-  };
-  for (Variable &variable : variables) {
-    Operation *op = variable.tensor.getDefiningOp();
-    bool isWritten = isa_and_present<kernel::RegionOp>(op) ||
-                     (isStoredInPieces(op) && isa<view::ConcatOp>(op));
-    variable.isFixed |=
-        !isWritten || !llvm::all_of(variable.tensor.getUsers(), isInKernel);
   }
 }
 
@@ -293,7 +295,6 @@ void LayoutChooser::rewrite(Kernel &kernel) {
 void LayoutChooser::run() {
   for (auto region : function.getOps<kernel::RegionOp>())
     addKernel(region);
-  fixUnknownUses();
   choose();
   for (Kernel *kernel : priced) {
     if (keepsFormula(*kernel))

@@ -54,6 +54,15 @@ def siblings(dtype, rows):
     return trace(project, f"{rows}x128x{dtype}", *[f"128x256x{dtype}"] * 3)
 
 
+def packed(dtype, rows):
+    """The weights and the biases are slices of one tensor each."""
+
+    def project(x, w, b):
+        return [x @ w.narrow(0, k, 256).mT + b.narrow(0, k, 256) for k in (0, 256, 512)]
+
+    return trace(project, f"{rows}x128x{dtype}", f"768x128x{dtype}", f"768x{dtype}", name="packed")
+
+
 def gate(x, a, b):
     return (x @ a.mT).tanh() * (x @ b.mT)
 
@@ -61,16 +70,18 @@ def gate(x, a, b):
 def test_sibling_products(target):
     vectors = module({"gate": (gate, "1x300xf32", "70x300xf32", "70x300xf32")})
     assert kernels(vectors, target) == {"gate": 1}
-    check(siblings("f32", 40) + vectors, target)
+    check(siblings("f32", 40) + packed("f32", 40) + vectors, target)
 
 
 @pytest.mark.parametrize("target", ["cpu", "cuda:sm_80", "cuda:sm_90a,processors=4"])
 def test_sibling_products_share_a_launch(target):
     text = siblings("bf16", 256)
     assert emit(text, target, "schedule").count("kernel.launch") == 1
+    text += packed("bf16", 256)
+    assert emit(text, target, "batch-calls").count("kernel.call") == 2
     if target != "cpu":
         said = run_tool("frit-run", "-", f"--target={target}", "--simulate", "--check", source=text)
-        assert ": ok" in said.stdout
+        assert said.stdout.count(": ok") == 2
 
 
 def test_each_result_takes_over_the_argument_that_it_updates():

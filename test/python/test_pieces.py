@@ -113,6 +113,10 @@ def small_maps():
         "step": (step, *[each for s in shapes for each in (s + " {frit.donated}", s)]),
         "casts": (lambda *xs: [x.mT.to("f16") for x in xs], *shapes),
         "sums": (lambda *xs: [x.sum(1) for x in xs], *["5x70xf32"] * 6),
+        "slices": (
+            lambda x: [x.narrow(0, k, 3).softmax().max(1) for k in range(5)],
+            "8x70xf32",
+        ),
         "swap": (swap, *["40xi32 {frit.donated}"] * 8),
     }
 
