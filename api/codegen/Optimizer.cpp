@@ -9,6 +9,7 @@
 #include "llvm/Analysis/VectorUtils.h"
 #include "llvm/IR/IRBuilder.h"
 #include "llvm/IR/InstIterator.h"
+#include "llvm/IR/IntrinsicInst.h"
 #include "llvm/IR/IntrinsicsNVPTX.h"
 #include "llvm/IR/PatternMatch.h"
 #include "llvm/Passes/PassBuilder.h"
@@ -115,29 +116,42 @@ static void scalarizeOneLaneStores(Function &function) {
   }
 }
 
+/// Keeps ptxas from merging `value` into its users, by an exclusive or with a
+/// zero that it does not know of: the block's number on an unused axis.
+static void fenceFromPtxas(Instruction &value) {
+  Type *type = value.getType();
+  SmallVector<Use *> uses(make_pointer_range(value.uses()));
+  IRBuilder<> builder(value.getNextNode());
+  Value *zero = builder.CreateZExtOrTrunc(
+      builder.CreateIntrinsic(Intrinsic::nvvm_read_ptx_sreg_ctaid_y, {}),
+      type->getScalarType());
+  if (auto *vector = dyn_cast<VectorType>(type))
+    zero = builder.CreateVectorSplat(vector->getElementCount(), zero);
+  Value *fenced = builder.CreateXor(&value, zero);
+  for (Use *use : uses)
+    use->set(fenced);
+}
+
 /// A quotient by a constant can be a bare `mul.hi.u32`. If ptxas 13.0 merges
-/// that into a 64-bit subtraction, it borrows even to take away zero. A zero
-/// that it does not know of, the block's number on an unused axis, keeps the
-/// two apart.
+/// that into a 64-bit subtraction, it borrows even to take away zero.
 static void fenceWideQuotients(Function &function) {
   using namespace PatternMatch;
-  for (Instruction &quotient : instructions(function)) {
-    Type *type = quotient.getType();
-    if (!match(&quotient, m_UDiv(m_Value(), m_Constant())) ||
-        (!type->isIntOrIntVectorTy(64) &&
-         none_of(quotient.users(), IsaPred<ZExtInst, SExtInst>)))
-      continue;
-    SmallVector<Use *> uses(make_pointer_range(quotient.uses()));
-    IRBuilder<> builder(quotient.getNextNode());
-    Value *zero = builder.CreateZExtOrTrunc(
-        builder.CreateIntrinsic(Intrinsic::nvvm_read_ptx_sreg_ctaid_y, {}),
-        type->getScalarType());
-    if (auto *vector = dyn_cast<VectorType>(type))
-      zero = builder.CreateVectorSplat(vector->getElementCount(), zero);
-    Value *fenced = builder.CreateXor(&quotient, zero);
-    for (Use *use : uses)
-      use->set(fenced);
-  }
+  for (Instruction &quotient : instructions(function))
+    if (match(&quotient, m_UDiv(m_Value(), m_Constant())) &&
+        (quotient.getType()->isIntOrIntVectorTy(64) ||
+         any_of(quotient.users(), IsaPred<ZExtInst, SExtInst>)))
+      fenceFromPtxas(quotient);
+}
+
+/// From sm_90 on, ptxas 13.0 makes one instruction of min(min(-a, b), c), or of
+/// two maxima, and leaves out the negation.
+static void fenceNegatedExtremes(Function &function) {
+  using namespace PatternMatch;
+  for (Instruction &negation : instructions(function))
+    if (match(&negation, m_Neg(m_Value())) &&
+        negation.getType()->getScalarSizeInBits() <= 32 &&
+        any_of(negation.users(), IsaPred<MinMaxIntrinsic>))
+      fenceFromPtxas(negation);
 }
 
 void frit::optimize(Module &module, TargetMachine &machine) {
@@ -156,8 +170,10 @@ void frit::optimize(Module &module, TargetMachine &machine) {
     if (function.isDeclaration())
       continue;
     passes.run(function, functions);
-    if (machine.getTargetTriple().isNVPTX())
+    if (machine.getTargetTriple().isNVPTX()) {
       fenceWideQuotients(function);
+      fenceNegatedExtremes(function);
+    }
     if (machine.getTargetCPU() == "x86-64-v3")
       fenceLoadMasks(function);
     if (machine.getTargetCPU() == "x86-64-v4") {
