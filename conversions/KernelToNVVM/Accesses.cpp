@@ -1,4 +1,4 @@
-// Reads and writes on CUDA.
+// Reads, writes and atomics on CUDA.
 //
 // A masked access is a predicated instruction, which the NVVM dialect lacks, so
 // it is inline PTX. Behind a branch, each read of an unrolled loop could wait
@@ -178,9 +178,28 @@ static LogicalResult lower(kernel::WriteOp op, kernel::WriteOpAdaptor adaptor,
   return success();
 }
 
+static LogicalResult lower(kernel::AtomicOp op, kernel::AtomicOpAdaptor adaptor,
+                           Rewriter &rewriter) {
+  using enum LLVM::AtomicBinOp;
+  Combiner combiner = op.getCombiner();
+  LLVM::AtomicBinOp kind = combiner == Combiner::Sum    ? add
+                           : combiner == Combiner::Max  ? max
+                           : combiner == Combiner::Min  ? min
+                           : combiner == Combiner::UMax ? umax
+                                                        : umin;
+  Value pointer =
+      at(rewriter, op.getBuffer(), adaptor.getBuffer(), adaptor.getAddress());
+  LLVM::AtomicRMWOp::create(rewriter, op.getLoc(), kind, pointer,
+                            adaptor.getValue(), LLVM::AtomicOrdering::monotonic,
+                            op.getBuffer().getType().getShared() ? "block"
+                                                                 : "device");
+  rewriter.eraseOp(op);
+  return success();
+}
+
 void nvvm::populateAccessPatterns(const LLVMTypeConverter &converter,
                                   RewritePatternSet &patterns) {
-  addLowerings<kernel::ReadOp, kernel::WriteOp>(
+  addLowerings<kernel::ReadOp, kernel::WriteOp, kernel::AtomicOp>(
       converter, patterns,
       [](auto &...arguments) { return lower(arguments...); });
 }

@@ -73,6 +73,7 @@ private:
   void convert(SharedOp op);
   void convert(ReadOp op);
   void convert(WriteOp op);
+  void convert(AtomicOp op);
   void convert(BarrierOp op);
   void convert(ShuffleOp op);
   void convert(FragmentZeroOp op);
@@ -157,9 +158,9 @@ void EntryConverter::convertOps(Block &block) {
     llvm::TypeSwitch<Operation *>(&op)
         .Case<arith::ConstantOp, vector::BroadcastOp, vector::ExtractOp,
               vector::FromElementsOp, vector::ShuffleOp, scf::IfOp, scf::ForOp,
-              BlockIdOp, ThreadIdOp, SharedOp, ReadOp, WriteOp, BarrierOp,
-              ShuffleOp, FragmentZeroOp, FragmentReadOp, FragmentWriteOp,
-              MmaOp>([&](auto known) { convert(known); })
+              BlockIdOp, ThreadIdOp, SharedOp, ReadOp, WriteOp, AtomicOp,
+              BarrierOp, ShuffleOp, FragmentZeroOp, FragmentReadOp,
+              FragmentWriteOp, MmaOp>([&](auto known) { convert(known); })
         .Default([&](Operation *other) { convertElementwise(other); });
   }
 }
@@ -339,6 +340,12 @@ void EntryConverter::convert(WriteOp op) {
     words = memory.pack(getAll(value));
   memory.write(getAddress(op.getAddress()), words,
                getAccessBytes(value.getType()), getMask(op.getMask()));
+}
+
+void EntryConverter::convert(AtomicOp op) {
+  getMemory(op.getBuffer())
+      .combineAtomically(getAddress(op.getAddress()), op.getCombiner(),
+                         get(op.getValue()));
 }
 
 void EntryConverter::convert(BarrierOp op) { shader.barrier(op.getWarp()); }

@@ -22,6 +22,8 @@ static int64_t getSharedUnit(kernel::SharedOp shared) {
     int64_t bytes = kFragmentUnit;
     if (auto read = dyn_cast<kernel::ReadOp>(user))
       bytes = getAccessBytes(read.getType());
+    if (isa<kernel::AtomicOp>(user))
+      bytes = kWordBytes;
     if (auto write = dyn_cast<kernel::WriteOp>(user))
       bytes = getAccessBytes(write.getValue().getType());
     unit = std::max(unit, bytes);
@@ -202,6 +204,10 @@ void Memory::write(Address at, ArrayRef<Scalar> words, int64_t bytes,
     shader->branch(*mask, store);
   else
     store();
+}
+
+void Memory::combineAtomically(Address at, Combiner combiner, Scalar word) {
+  shader->combineAtomically(locate(at, kWordBytes).front(), combiner, word);
 }
 
 Scalar Memory::readFragment(Address at, kernel::FragmentType type,

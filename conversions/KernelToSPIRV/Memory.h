@@ -40,6 +40,7 @@ public:
   Scalars read(Address at, int64_t bytes, std::optional<Scalar> mask);
   void write(Address at, llvm::ArrayRef<Scalar> words, int64_t bytes,
              std::optional<Scalar> mask);
+  void combineAtomically(Address at, Combiner combiner, Scalar word);
 
   /// Between words and the elements in them.
   Scalars unpack(llvm::ArrayRef<Scalar> words, int64_t lanes);

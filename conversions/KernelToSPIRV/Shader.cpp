@@ -336,10 +336,35 @@ void Shader::store(Value pointer, Scalar value) {
                   /*alignment=*/nullptr);
 }
 
-void Shader::storeBits(Value pointer, Scalar bits, Scalar mask) {
-  Scope scope = matrices ? Scope::QueueFamily : Scope::Device;
+/// The widest scope in which threads share the memory at `pointer`. A shader
+/// with matrices uses Vulkan's memory model, where that has another name.
+static Scope getScope(Value pointer, bool hasMatrices) {
   if (getStorageClass(pointer) == StorageClass::Workgroup)
-    scope = Scope::Workgroup;
+    return Scope::Workgroup;
+  return hasMatrices ? Scope::QueueFamily : Scope::Device;
+}
+
+void Shader::combineAtomically(Value pointer, Combiner combiner, Scalar value) {
+  auto create = [&]<typename OpTy>() {
+    OpTy::create(builder, pointer, getScope(pointer, matrices),
+                 MemorySemantics::None, value.value);
+  };
+  switch (combiner) {
+  case Combiner::Sum:
+    return create.operator()<AtomicIAddOp>();
+  case Combiner::Max:
+    return create.operator()<AtomicSMaxOp>();
+  case Combiner::Min:
+    return create.operator()<AtomicSMinOp>();
+  case Combiner::UMax:
+    return create.operator()<AtomicUMaxOp>();
+  default:
+    return create.operator()<AtomicUMinOp>();
+  }
+}
+
+void Shader::storeBits(Value pointer, Scalar bits, Scalar mask) {
+  Scope scope = getScope(pointer, matrices);
   AtomicAndOp::create(builder, pointer, scope, MemorySemantics::None,
                       (~mask).value);
   AtomicOrOp::create(builder, pointer, scope, MemorySemantics::None,

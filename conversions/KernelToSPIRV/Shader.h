@@ -77,6 +77,8 @@ public:
   /// Replaces the bits of a word that are set in `mask`. Other threads may be
   /// writing the rest.
   void storeBits(mlir::Value pointer, Scalar bits, Scalar mask);
+  /// Combines `value` with the word at `pointer`, as `kernel.atomic` does.
+  void combineAtomically(mlir::Value pointer, Combiner combiner, Scalar value);
 
   //===--------------------------------------------------------------------===//
   // Control flow. Values leave a body through variables.

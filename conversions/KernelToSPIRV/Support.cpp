@@ -103,6 +103,12 @@ static LogicalResult checkOp(Operation *op, const Target &target) {
       .Case([](WriteOp write) {
         return checkAccess(write, write.getValue().getType());
       })
+      .Case([&](AtomicOp atomic) -> LogicalResult {
+        if (atomic.getValue().getType().isInteger(32))
+          return success();
+        return refuse(op) << "Vulkan has atomics for i32, found "
+                          << atomic.getValue().getType();
+      })
       .Case([](FragmentReadOp read) {
         return checkFragmentAccess(read, read.getType());
       })

@@ -89,8 +89,7 @@ mlir::LogicalResult eraseDeadOpsButTheirChecks(mlir::func::FuncOp function);
 mlir::LogicalResult prepareForFusion(mlir::func::FuncOp function,
                                      const Target &target);
 
-/// Has scatters of 16-bit floats accumulate in f32, and long running sums carry
-/// their rounding errors.
+/// Has long running sums carry their rounding errors.
 void keepSumsPrecise(mlir::func::FuncOp function);
 
 /// Decides which scans in `function` are loops of the host's, and gives each

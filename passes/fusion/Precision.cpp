@@ -1,7 +1,5 @@
 // Keeps precise the sums that take their terms one at a time.
 //
-// A scatter adds into memory, so one of 16-bit floats works on a copy in f32.
-//
 // A long running sum would lose the same part of each small term to a large
 // total. So each step hands on what it has lost, and the next adds that to its
 // term (Kahan's compensated summation). This holds for any length, reads
@@ -23,38 +21,6 @@ namespace frit {
 
 using namespace builder;
 using namespace support;
-
-//===----------------------------------------------------------------------===//
-// Scatters
-//===----------------------------------------------------------------------===//
-
-static bool needsWidening(axis::ScatterOp scatter) {
-  Value updates = scatter.getUpdates();
-  bool updatesMayMeet = llvm::any_of(scatter.getAxes(), [&](int64_t axis) {
-    return getStaticShape(updates)[axis] != 1;
-  });
-  return updatesMayMeet && isFloat(updates) &&
-         getWideType(updates) != getElementTypeOrSelf(updates) &&
-         (scatter.getCombiner() == Combiner::Sum ||
-          scatter.getCombiner() == Combiner::Product);
-}
-
-static void widen(axis::ScatterOp scatter) {
-  Expansion e(scatter.getLoc(), scatter);
-  Type wide = getWideType(scatter);
-  Tensor dest = e(scatter.getDest()).as(wide);
-  Tensor updates = e(scatter.getUpdates()).as(wide);
-  Value result = dest.scatter(scatter.getAxes(), scatter.getIndices(), updates,
-                              scatter.getCombiner())
-                     .as(getElementTypeOrSelf(scatter));
-  result.setType(scatter.getType());
-  scatter.replaceAllUsesWith(result);
-  scatter.erase();
-}
-
-//===----------------------------------------------------------------------===//
-// Running sums
-//===----------------------------------------------------------------------===//
 
 /// This many steps lose no more than a block of a reduction does.
 constexpr int64_t kLongestPlainSum = 256;
@@ -148,13 +114,8 @@ static void compensate(axis::ScanOp scan) {
 }
 
 void keepSumsPrecise(func::FuncOp function) {
-  function.walk([](Operation *op) {
-    if (op->getParentOfType<kernel::RegionOp>())
-      return;
-    if (auto scatter = dyn_cast<axis::ScatterOp>(op);
-        scatter && needsWidening(scatter))
-      widen(scatter);
-    else if (auto scan = dyn_cast<axis::ScanOp>(op))
+  function.walk([](axis::ScanOp scan) {
+    if (!scan->getParentOfType<kernel::RegionOp>())
       compensate(scan);
   });
 }

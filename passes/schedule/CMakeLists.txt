@@ -1,7 +1,7 @@
 frit_passes(Schedule)
 
 frit_library(FritSchedule
-  SOURCES Launches.cpp ReadKernel.cpp Schedule.cpp SetTarget.cpp
+  SOURCES Launches.cpp LaunchSequence.cpp ReadKernel.cpp Schedule.cpp SetTarget.cpp
           emit/Accesses.cpp emit/EmitAccesses.cpp emit/Emitter.cpp
           emit/Evaluator.cpp emit/IndexEmitter.cpp emit/ResumableLoop.cpp
           map/Map.cpp map/Transpose.cpp
@@ -14,7 +14,11 @@ frit_library(FritSchedule
           scan/LargeStates.cpp scan/MatrixScan.cpp scan/PrefixScan.cpp
           scan/ScalarScans.cpp scan/Scan.cpp scan/StepTotals.cpp
           scan/TiledScan.cpp
-          scatter/Scatter.cpp
+          scatter/Atomics.cpp scatter/ChooseScatter.cpp scatter/ChunkWalk.cpp
+          scatter/FixedPoint.cpp scatter/Scatter.cpp scatter/Segments.cpp
+          scatter/Tables.cpp
+          sort/BlockSort.cpp sort/CpuSort.cpp sort/GpuSort.cpp sort/Items.cpp
+          sort/Sort.cpp
           stencil/Stencil.cpp
           tiles/Accumulator.cpp tiles/Stage.cpp tiles/Tile.cpp
           tiles/cpu/Interleaving.cpp tiles/cpu/Packing.cpp

@@ -46,6 +46,8 @@ private:
   HostSizes writeAt(OpBuilder &place);
   Value allocate(Type element, IndexExpr size);
   Value createMap(OpBuilder &builder, const TensorMap &map);
+  SmallVector<Value> pickArguments(const BitVector &omitted,
+                                   ArrayRef<Value> workspaces) const;
 
   ValueRange operands;
   const Variant &variant;
@@ -123,9 +125,32 @@ SmallVector<Value> Launcher::getArguments(OpBuilder &builder,
   return arguments;
 }
 
+/// What an entry of a sequence takes of the kernel's operands and `workspaces`.
+SmallVector<Value> Launcher::pickArguments(const BitVector &omitted,
+                                           ArrayRef<Value> workspaces) const {
+  SmallVector<Value> all(operands), picked;
+  llvm::append_range(all, workspaces);
+  for (unsigned position : llvm::seq(omitted.size()))
+    if (!omitted[position])
+      picked.push_back(all[position]);
+  return picked;
+}
+
 void Launcher::launch(OpBuilder &builder) {
+  for (const auto &[condition, message] : variant.checks) {
+    Value holds =
+        arith::CmpIOp::create(prologue, loc, arith::CmpIPredicate::sge,
+                              write(condition), constant(0));
+    kernel::CheckOp::create(builder, loc, holds, message, ValueRange());
+  }
+  SmallVector<Value> workspaces;
+  for (auto [element, size] : variant.workspaces)
+    workspaces.push_back(allocate(element, size));
   for (const auto &[entry, work] : variant.entries) {
-    SmallVector<Value> arguments = getArguments(builder, work);
+    SmallVector<Value> arguments =
+        variant.isSequence()
+            ? pickArguments(variant.omittedArguments.at(entry), workspaces)
+            : getArguments(builder, work);
     OpBuilder place = builder;
     if (work.launches) {
       auto loop = scf::ForOp::create(builder, loc, constant(0),
@@ -143,6 +168,8 @@ void Launcher::launch(OpBuilder &builder) {
 /// Whether each entry of `variant` is launched once, and has room for the
 /// arguments of all rows.
 static bool canHaveTables(const Variant &variant) {
+  if (variant.isSequence())
+    return false;
   return llvm::all_of(variant.entries, [&](const auto &each) {
     kernel::EntryOp entry = each.first;
     int64_t bytes = kernel::kSlotBytes;

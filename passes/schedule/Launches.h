@@ -6,6 +6,7 @@
 #include "passes/schedule/ReadKernel.h"
 #include "passes/schedule/emit/Emitter.h"
 
+#include "llvm/ADT/BitVector.h"
 #include "llvm/ADT/StringMap.h"
 
 namespace frit {
@@ -24,6 +25,17 @@ struct Variant {
   /// How many rows of arguments a call of the kernel passes.
   size_t rows = 1;
 
+  // The rest is for the entries of a `LaunchSequence`.
+
+  /// The element and the size of each buffer that they share.
+  llvm::SmallVector<std::pair<mlir::Type, IndexExpr>, 0> workspaces;
+  /// An entry takes the kernel's arguments and then the first workspaces, as
+  /// many as there are bits here, but for those whose bit is set.
+  llvm::DenseMap<mlir::Operation *, llvm::BitVector> omittedArguments;
+  /// Expressions that fail the call if they are negative, and the messages.
+  llvm::SmallVector<std::pair<IndexExpr, std::string>, 0> checks;
+
+  bool isSequence() const { return !omittedArguments.empty(); }
   bool assumesMultiples() const {
     return llvm::any_of(sizes, [](auto &size) { return size.multiple != 1; });
   }

@@ -10,6 +10,8 @@
 #include "passes/schedule/product/Product.h"
 #include "passes/schedule/scan/ScalarScans.h"
 #include "passes/schedule/scan/StepTotals.h"
+#include "passes/schedule/scatter/Scatter.h"
+#include "passes/schedule/sort/Sort.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -57,6 +59,8 @@ private:
   void addEntry(Variant &variant, Sizes assumed, kernel::FuncOp kernel,
                 Formula &formula,
                 function_ref<StringRef(Evaluator &)> schedule);
+  bool addSequence(Variant &variant, Sizes assumed, kernel::FuncOp kernel,
+                   Formula &formula);
   StringRef applySchedule(Evaluator &evaluator);
 
   SymbolTable symbols;
@@ -87,8 +91,6 @@ StringRef Scheduler::applySchedule(Evaluator &evaluator) {
     return "rows and totals";
   }
   if (formula.time) {
-    if (!formula.hasTotals() && scheduleScatter(evaluator))
-      return "scatter";
     if (!forced && schedulePrefixScan(evaluator))
       return evaluator.emitter.getHostWork().secondLaunch ? "totals of chunks"
                                                           : "prefix scan";
@@ -313,6 +315,29 @@ void Scheduler::addDeepProduct(Variant &variant, kernel::FuncOp kernel,
   });
 }
 
+/// Adds the entries of a sort or a scatter. Returns false for another kernel.
+bool Scheduler::addSequence(Variant &variant, Sizes assumed,
+                            kernel::FuncOp kernel, Formula &formula) {
+  std::optional<Scatter> scatter = Scatter::match(formula);
+  if (!scatter && !formula.order)
+    return false;
+  auto add = [&](function_ref<StringRef(Evaluator &)> schedule) {
+    addEntry(variant, assumed, kernel, formula, schedule);
+    // Each later entry starts while the one before it still runs.
+    if (target.warpgroups)
+      followers.insert(kernel.getName());
+  };
+  LaunchSequence sequence(formula, target, variant, add);
+  sequence.hasRoomForWorkspace =
+      llvm::count_if(kernel.getArgumentTypes(),
+                     llvm::IsaPred<kernel::BufferType>) < target.maxBuffers;
+  if (scatter)
+    scheduleScatter(sequence, *scatter);
+  else
+    scheduleSort(sequence);
+  return true;
+}
+
 /// The variant has no entries if the kernel needs none of its kind.
 FailureOr<Variant> Scheduler::makeVariant(kernel::FuncOp kernel,
                                           Sizes assumed) {
@@ -371,17 +396,18 @@ FailureOr<Variant> Scheduler::makeVariant(kernel::FuncOp kernel,
   if (!refusal.empty())
     return emitError(kernel.getLoc(), "this kernel has no schedule: ")
            << refusal;
-  addEntry(variant, assumed, kernel, *formula,
-           [&](Evaluator &evaluator) -> StringRef {
-             if (scan) {
-               scheduleMatrixScan(evaluator, *scan);
-               return "matrix scan";
-             }
-             if (!online)
-               return applySchedule(evaluator);
-             scheduleOnline(evaluator, *online);
-             return "online";
-           });
+  if (!addSequence(variant, assumed, kernel, *formula))
+    addEntry(variant, assumed, kernel, *formula,
+             [&](Evaluator &evaluator) -> StringRef {
+               if (scan) {
+                 scheduleMatrixScan(evaluator, *scan);
+                 return "matrix scan";
+               }
+               if (!online)
+                 return applySchedule(evaluator);
+               scheduleOnline(evaluator, *online);
+               return "online";
+             });
   if (auto secondLaunch = variant.entries.front().second.secondLaunch)
     addEntry(variant, assumed, kernel, *formula, [&](Evaluator &evaluator) {
       secondLaunch(evaluator, evaluator.emitter.addPartials(/*written=*/false));

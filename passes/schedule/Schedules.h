@@ -4,7 +4,8 @@
 // the formula's stores in it. A function that returns a bool does nothing, and
 // says so, if the kernel is not of its kind; `forced` waives the conditions
 // that are only about speed. A schedule that has limits has a `plan` function,
-// which fusion asks before it makes such a kernel.
+// which fusion asks before it makes such a kernel. Sorts and scatters take
+// several launches, and are declared in their own folders.
 
 #ifndef FRIT_PASSES_SCHEDULE_SCHEDULES_H
 #define FRIT_PASSES_SCHEDULE_SCHEDULES_H
@@ -53,9 +54,6 @@ void scheduleScan(Evaluator &evaluator, std::optional<bool> byColumns);
 Refusal planMatrixScan(const Formula &formula, const MatrixScan &scan,
                        const Target &target);
 void scheduleMatrixScan(Evaluator &evaluator, const MatrixScan &scan);
-
-/// For a kernel whose steps write at indices from data.
-bool scheduleScatter(Evaluator &evaluator);
 
 /// For one contraction with an epilogue, unless an operand is a mere vector.
 bool scheduleContraction(Evaluator &evaluator);

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 
-from . import composites, faults, spatial, sums
+from . import composites, faults, sorting, spatial, sums
 from . import rules as r
 from .builder import Builder
 
@@ -33,6 +33,7 @@ RULES = PRIMITIVES | tabulate(
         1: [
             *(sums.running_sum, sums.long_scan, faults.bad_index, faults.check),
             *(composites.activation, composites.product, composites.layer, composites.recurrence),
+            *(sorting.sort, sorting.long_sort, sorting.long_scatter),
             *(spatial.convolution, spatial.pool, spatial.resample),
         ],
     }

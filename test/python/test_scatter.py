@@ -1,4 +1,4 @@
-"""Scatters combine duplicates in order, and a donated destination is written in place."""
+"""Scatters combine duplicates in a fixed order, and a donated destination is written in place."""
 
 import numpy as np
 import pytest
@@ -55,21 +55,116 @@ def test_shapes(target, combiner):
     check(module(programs), target)
 
 
-@pytest.mark.parametrize(("steps", "places", "width"), [(20_000, 300, 1), (5000, 3000, 70)])
-def test_many_steps_keep_their_order(target, steps, places, width):
-    """NumPy adds in the same order, so the sums have the same bits."""
-    types = f"{places}x{width}xf32", f"{steps}x{width}xf32", f"{steps}x1xi32"
+def many(combiner, dtype, places, steps, width, used=None):
+    """A scatter of rows, to the first `used` of `places` destinations."""
+    ids = f"{steps}x1xi32 {{seed.range = [0, {(used or places) - 1}]}}"
+    return scatter_rows(combiner), f"{places}x{width}x{dtype}", f"{steps}x{width}x{dtype}", ids
+
+
+#: One for each way in which the schedules take many steps. The simulator runs these too.
+PATHS = {
+    "few_places": many("sum", "f32", 7, 9000, 8),
+    "many_places": many("sum", "f32", 3000, 4500, 36),
+    "skewed": many("sum", "bf16", 3000, 5000, 20, used=2),
+    "sparse": many("sum", "f16", 20_000, 40, 1),
+    "wide_maximum": many("max", "f32", 50, 700, 200),
+    "last_of_many": many("", "f32", 900, 4000, 33),
+    "last_of_few": many("", "i16", 9000, 30, 2, used=9),
+    "counts": many("sum", "i32", 10, 140_000, 1),
+    "large_counts": many("min", "i64", 3000, 5000, 2),
+    "flags": many("any", "i1", 3000, 1000, 1),
+    "narrow": many("sum", "f32", 2500, 4200, 2),
+    "narrow_product": many("product", "f32", 2500, 1200, 1),
+    "last_of_own": (scatter("", 1), "5x40xf16", "5x300xf16", "5x300xi32"),
+    "own_indices": (scatter("sum", 1), "5x40xbf16", "5x300xbf16", "5x300xi64"),
+    "own_columns": (scatter("sum", 0), "900x6xf64", "300x6xf64", "300x6xi16"),
+    "two_axes": (scatter("sum", 0, 2), "4x6x3xf32", "50x6x7xf32", *["50x6x7xi32"] * 2),
+}
+
+
+def test_paths(target):
+    check(module(PATHS), target)
+
+
+def test_a_target_with_four_buffers_and_no_i64(vulkan):
+    names = "many_places", "last_of_many", "counts"
+    check(module({name: PATHS[name] for name in names}), "vulkan:minimal")
+
+
+def test_one_module_serves_all_sizes(target):
+    """The updates are small integers, so their sums are exact in any order."""
+    types = "?x?xf32", "?x?xf32", "?x1xi32"
     compiled = load(module({f"by_{c}": (scatter_rows(c), *types) for c in ("", "sum")}), target)
     rng = np.random.default_rng(0)
-    dest, updates = (rng.standard_normal((n, width), np.float32) for n in (places, steps))
-    ids = rng.integers(0, places, (steps, 1), np.int32)
+    for steps, places, width in [(20_000, 300, 1), (5000, 3000, 70), (300, 90_000, 2), (9, 4, 3)]:
+        dest, updates = (np.float32(rng.integers(-9, 9, (n, width))) for n in (places, steps))
+        ids = rng.integers(0, places, (steps, 1), np.int32)
+        sums, last = dest.copy(), dest.copy()
+        for (row,), update in zip(ids, updates, strict=True):
+            sums[row] += update
+            last[row] = update
+        np.testing.assert_array_equal(compiled["by_sum"](dest, updates, ids), sums)
+        np.testing.assert_array_equal(compiled["by_"](dest, updates, ids), last)
 
-    sums, last = dest.copy(), dest.copy()
-    for (row,), update in zip(ids, updates, strict=True):
-        sums[row] += update
-        last[row] = update
-    np.testing.assert_array_equal(compiled["by_sum"](dest, updates, ids), sums)
-    np.testing.assert_array_equal(compiled["by_"](dest, updates, ids), last)
+
+@pytest.mark.parametrize("places", [2, 4_000_000])
+def test_a_long_sum_does_not_drift(target, places):
+    """One sum in f32 of these terms would be 0.4% off."""
+    steps = 1 << 19
+    function = load(
+        trace(scatter("sum", 0), f"{places}xf32", f"{steps}xf32", f"{steps}xi32"), target
+    )
+    terms = np.full(steps, 0.1, np.float32)
+    y = function(np.zeros(places, np.float32), terms, np.ones(steps, np.int32))
+    assert y[:2].tolist() == pytest.approx([0, terms.sum(dtype=np.float64)], rel=1e-5)
+
+
+def extremes(steps):
+    """Updates to 8 of 5000 destinations, and their sums, which hold any special value."""
+    inf, nan, tiny = np.inf, np.nan, 2.0**-149
+    terms = [[inf, 1], [-inf, -inf], [inf, -inf], [nan, inf], [-0.0, -0.0], [tiny, tiny]]
+    terms = np.float32([*terms, [3e38, 3e38], [1e-30, -3e-30]])
+    updates, ids = np.full(steps, -0.0, np.float32), np.full(steps, 4, np.int32)
+    updates[:16], ids[:16] = terms.ravel(), np.arange(16) // 2
+    with np.errstate(all="ignore"):
+        return updates, ids, terms[:, 0] + terms[:, 1]
+
+
+@pytest.mark.parametrize(("places", "steps"), [(8, 300), (5000, 5000)])
+def test_sums_of_special_values(target, places, steps):
+    function = load(
+        trace(scatter("sum", 0), f"{places}xf32", f"{steps}xf32", f"{steps}xi32"), target
+    )
+    updates, ids, sums = extremes(steps)
+    y = function(np.full(places, -0.0, np.float32), updates, ids)
+    # Vulkan may flush subnormals to zero.
+    kept = [k for k in range(8) if k != 5 or not target.startswith("vulkan")]
+    np.testing.assert_array_equal(y[kept], sums[kept])
+    assert np.signbit(y[4])
+    assert np.signbit(y[8:]).all()
+
+
+def test_a_sum_of_halves_rounds_once_and_copies_no_destination(target):
+    text = trace(scatter_rows("sum"), f"100000x8xf16{DONATED}", "600x8xf16", "600x1xi32")
+    function = load(text, target)["main"]
+    table, ones = np.full((100_000, 8), 2048, np.float16), np.ones((600, 8), np.float16)
+    ids = np.full((600, 1), 7, np.int32)
+    assert function.workspace_bytes(table, ones, ids) < 8 * ones.nbytes
+    assert function(table, ones, ids)[6:9, 0].tolist() == [2048, 2648, 2048]
+
+
+@pytest.mark.parametrize(
+    ("combiner", "dtype", "places"),
+    [("sum", "f32", 3), ("sum", "f32", 90_000), ("sum", "i32", 3), ("", "f32", 3)],
+)
+def test_bad_indices_among_many_write_nothing(target, combiner, dtype, places):
+    types = f"{places}x{dtype}", f"5000x{dtype}", "5000xi64"
+    function = load(trace(scatter(combiner, 0), *types), target)
+    out = np.zeros(places, np.float32 if dtype == "f32" else np.int32)
+    ids = np.resize(np.int64([1, -1, places, 2**32 + 2]), 5000)
+    with pytest.raises(frit.IndexRangeError, match=rf"axis\.scatter at .* 0 to {places - 1}"):
+        function(np.zeros_like(out), np.ones(5000, out.dtype), ids, out=out)
+    assert out[1] == out.sum() == (1250 if combiner else 1)
 
 
 def test_unsigned_bytes(target):

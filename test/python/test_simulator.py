@@ -7,6 +7,8 @@ from pathlib import Path
 import pytest
 
 import frit
+import test_scatter
+import test_sort
 from fuzz.campaign import Campaign
 from fuzz.runner import Runner
 from harness import ROOT, emit, module, run_tool, tool
@@ -248,3 +250,11 @@ def test_a_module_that_is_compiled_already(tmp_path):
 def test_flags_that_do_not_go_with_it(flag, message):
     done = run_tool("frit-run", ROOT / "examples/softmax.mlir", "--simulate", flag, status=1)
     assert message in done.stderr
+
+
+def test_sorts():
+    simulate(module(test_sort.PATHS), "sm_90a")
+
+
+def test_scatters_of_many_steps():
+    simulate(module(test_scatter.PATHS), "sm_90a", uses=[r"atom\S*\.shared", r"atom\S*\.global"])

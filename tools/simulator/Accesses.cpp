@@ -1,4 +1,4 @@
-// Loads, stores, cp.async, and addresses in the state spaces.
+// Loads, stores, atomics, cp.async, and addresses in the state spaces.
 
 #include "tools/simulator/Machine.h"
 
@@ -51,6 +51,47 @@ static Action store(Statement &statement) {
         return;
       for (auto [k, value] : enumerate(values))
         std::memcpy(data + k * bytes, &warp[value][lane], bytes);
+    }
+  };
+}
+
+/// `atom` on integers, relaxed, so it orders no other access. The simulator's
+/// threads take turns, which makes each access indivisible in any scope.
+static Action combineAtomically(Statement &statement) {
+  struct Operation {
+    StringLiteral name;
+    Integer (*apply)(Integer, Integer);
+  };
+  static constexpr Operation kOperations[] = {
+      {"add", [](Integer a, Integer b) { return a + b; }},
+      {"max", [](Integer a, Integer b) { return std::max(a, b); }},
+      {"min", [](Integer a, Integer b) { return std::min(a, b); }},
+  };
+  statement.take("relaxed");
+  bool isForBlock = statement.take("cta");
+  statement.take("gpu");
+  Space space = statement.takeSpace();
+  const Operation *operation = statement.takeRow(kOperations);
+  Type type = statement.takeType();
+  if (!operation || type.isFloat() || (isForBlock && space != Space::Shared))
+    return statement.refuse(
+        "the simulator has add, max and min of integers, "
+        "in the scope of all threads that share the memory");
+  Register old = statement.takeRegister();
+  Address address = statement.takeAddress();
+  Register value = statement.takeRegister();
+  unsigned bytes = type.getBytes();
+  return [=](Warp &warp) {
+    for (unsigned lane : warp.getLanes()) {
+      uint8_t *data = warp.access(lane, space, warp.evaluate(address, lane),
+                                  bytes, {/*isWrite=*/true, Unit::Atomic});
+      if (!data)
+        return;
+      Word before = readWord(data, bytes);
+      auto after = Word(operation->apply(type.toInteger(before),
+                                         type.toInteger(warp[value][lane])));
+      std::memcpy(data, &after, bytes);
+      warp[old][lane] = before;
     }
   };
 }
@@ -154,6 +195,7 @@ ArrayRef<Opcode> getAccessOpcodes() {
   static constexpr Opcode kOpcodes[] = {
       {"ld", load},
       {"st", store},
+      {"atom", combineAtomically},
       {"cp.async.ca", copyAsync},
       {"cp.async.cg", copyAsync},
       {"cp.async.commit_group", commitGroup<&Warp::copies>},

@@ -95,7 +95,15 @@ Race Chunk::record(const Access &access, const Viewpoint &view) {
       if (Mask lanes = view.findUnordered(earlier, &Known::fenced))
         return {&earlier, lanes, /*lacksFence=*/true};
   }
-  if (!access.isWrite) {
+  // Atomics need no order among themselves, just as reads need none. So they
+  // are kept among the reads, but one of each kind is a race.
+  bool isAtomic = access.unit == Unit::Atomic;
+  if (!access.isWrite || isAtomic) {
+    for (const Access &earlier : reads)
+      if ((earlier.unit == Unit::Atomic) != isAtomic &&
+          (earlier.bytes & access.bytes))
+        if (Mask lanes = view.findUnordered(earlier))
+          return {&earlier, lanes};
     addRead(reads, access);
     return {};
   }

@@ -79,7 +79,14 @@ struct Completion {
 };
 
 /// What makes an access. A load with `.nc` goes by a cache that sees no store.
-enum class Unit : uint8_t { Thread, ReadOnlyCache, CpAsync, Tma, Wgmma };
+enum class Unit : uint8_t {
+  Thread,
+  ReadOnlyCache,
+  Atomic,
+  CpAsync,
+  Tma,
+  Wgmma
+};
 
 struct Access {
   bool isAsync() const { return unit == Unit::CpAsync || isInAsyncProxy(); }

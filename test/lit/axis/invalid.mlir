@@ -308,3 +308,59 @@ func.func @scatter_result(%x: tensor<8xi32>, %i: tensor<2xi32>) {
   %y = axis.scatter %x[%i] axes [0] with %i : (tensor<8xi32>, tensor<2xi32>, tensor<2xi32>) -> tensor<2xi32>
   return
 }
+
+// -----
+
+func.func @sort_axis(%x: tensor<8xf32>) {
+  // expected-error @+1 {{the axis}}
+  %y:2 = axis.sort %x axis 1 : tensor<8xf32> -> tensor<8xf32>, tensor<8xi64>
+  return
+}
+
+// -----
+
+func.func @sort_unsigned(%x: tensor<8xf32>) {
+  // expected-error @+1 {{expected integers for 'unsigned', found 'f32'}}
+  %y:2 = axis.sort unsigned %x axis 0 : tensor<8xf32> -> tensor<8xf32>, tensor<8xi64>
+  return
+}
+
+// -----
+
+func.func @sort_length(%x: tensor<2147483648xi8>) {
+  // expected-error @+1 {{expected an axis of at most 2147483647 elements, found 2147483648}}
+  %y:2 = axis.sort %x axis 0 first 1 : tensor<2147483648xi8> -> tensor<1xi8>, tensor<1xi64>
+  return
+}
+
+// -----
+
+func.func @sort_count(%x: tensor<8xf32>) {
+  // expected-error @+1 {{expected a count from 0 to 8, found 9}}
+  %y:2 = axis.sort %x axis 0 first 9 : tensor<8xf32> -> tensor<9xf32>, tensor<9xi64>
+  return
+}
+
+// -----
+
+func.func @sort_two_counts(%x: tensor<8xf32>, %k: index) {
+  // expected-error @+1 {{expected one count, found a constant and a value}}
+  %y:2 = "axis.sort"(%x, %k) {axis = 0, static_count = 2} : (tensor<8xf32>, index) -> (tensor<2xf32>, tensor<2xi64>)
+  return
+}
+
+// -----
+
+func.func @sort_values(%x: tensor<8xf32>) {
+  // expected-error @+1 {{expected the values to have type 'tensor<2xf32>', found 'tensor<8xf32>'}}
+  %y:2 = axis.sort %x axis 0 first 2 : tensor<8xf32> -> tensor<8xf32>, tensor<2xi64>
+  return
+}
+
+// -----
+
+func.func @sort_positions(%x: tensor<8xf32>) {
+  // expected-error @+1 {{expected the positions to have type 'tensor<8xi32>', found 'tensor<2xi32>'}}
+  %y:2 = axis.sort %x axis 0 : tensor<8xf32> -> tensor<8xf32>, tensor<2xi32>
+  return
+}

@@ -50,3 +50,14 @@ func.func @scatter(%x: tensor<9x4xf32>, %i: tensor<?x4xi32>, %u: tensor<?x4xf32>
   %b = axis.scatter max %x[%i, %i] axes [1, 0] with %u : (tensor<9x4xf32>, tensor<?x4xi32>, tensor<?x4xi32>, tensor<?x4xf32>) -> tensor<9x4xf32>
   return
 }
+
+// CHECK-LABEL: func @sort(
+func.func @sort(%x: tensor<?x8xi8>, %k: index) {
+  // CHECK: axis.sort %{{.+}} axis 0 : tensor<?x8xi8> -> tensor<?x8xi8>, tensor<?x8xi64>
+  %a:2 = axis.sort %x axis 0 : tensor<?x8xi8> -> tensor<?x8xi8>, tensor<?x8xi64>
+  // CHECK: axis.sort descending unsigned %{{.+}} axis 1 first 2 :
+  %b:2 = axis.sort descending unsigned %x axis 1 first 2 : tensor<?x8xi8> -> tensor<?x2xi8>, tensor<?x2xi32>
+  // CHECK: axis.sort %{{.+}} axis 1 first %{{.+}} :
+  %c:2 = axis.sort %x axis 1 first %k : tensor<?x8xi8> -> tensor<?x?xi8>, tensor<?x?xi32>
+  return
+}

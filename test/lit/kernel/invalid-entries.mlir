@@ -93,3 +93,10 @@ kernel.entry @f() attributes {threads = 1} {
   // expected-error @below {{needs an lhs and an rhs of one type, and a sum}}
   %0 = kernel.mma %a, %b, %c : <lhs, f16>, <rhs, bf16>, <sum, f32>
 }
+
+// -----
+
+kernel.entry @f(%x: !kernel.buffer<i32>, %i: i32) attributes {threads = 1} {
+  // expected-error @below {{needs sum, max, min, umax or umin, found product}}
+  kernel.atomic product %i, %x[%i : i32] : <i32>
+}

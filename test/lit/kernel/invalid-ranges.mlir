@@ -228,3 +228,25 @@ kernel.func @f(%x: !kernel.buffer<f32>, %v: f32) {
     }
   }
 }
+
+// -----
+
+kernel.func @f(%x: f32) {
+  kernel.parallel () {
+    // expected-error @below {{needs two ranges, found 1}}
+    kernel.sort (%j < 8) {
+      kernel.yield %x : f32
+    }
+  }
+}
+
+// -----
+
+kernel.func @f() {
+  kernel.parallel () {
+    // expected-error @below {{must end by yielding one scalar}}
+    kernel.sort (%j < 8, %rank < 2) {
+      kernel.yield
+    }
+  }
+}

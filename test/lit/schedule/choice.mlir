@@ -80,7 +80,7 @@ func.func @delay(%x: !m, %first: !v) -> !m {
 }
 
 // CHECK-LABEL: kernel.entry @histogram_0
-// CHECK-SAME: schedule = "scatter"
+// CHECK-SAME: schedule = "scatter{{( in fixed point in shared memory)?}}"
 func.func @histogram(%bins: !v {frit.donated}, %weights: !v, %i: tensor<64xi32>) -> !v {
   %y = axis.scatter sum %bins[%i] axes [0] with %weights : (!v, tensor<64xi32>, !v) -> !v
   return %y : !v
