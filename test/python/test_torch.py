@@ -285,17 +285,17 @@ def roll_(x: torch.Tensor) -> None:
     x.copy_(x.roll(1))
 
 
-def with_sorts(x):
-    values, order = (x * 2).sort()
-    return (values + x.exp()).sort(descending=True).values * order
+def with_modes(x):
+    values, order = (x * 2).mode(keepdim=True)
+    return (values + x.exp()).mode().values * order
 
 
 def test_eager_runs_what_frit_lacks_with_one_warning(target):
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", frit.torch.EagerWarning)
-        compiled = check(with_sorts, torch.randn(3, 9), target=target, strict=False)
+        compiled = check(with_modes, torch.randn(3, 9), target=target, strict=False)
     said = [str(each.message) for each in caught if each.category is frit.torch.EagerWarning]
-    assert said == ["Frit cannot compile aten.sort.default; PyTorch runs it"]
+    assert said == ["Frit cannot compile aten.mode.default; PyTorch runs it"]
     assert len(compiled.modules) == 3
 
 
@@ -326,9 +326,9 @@ def test_an_eager_op_may_return_a_list_in_a_tuple():
 
 def test_strict_mode_names_the_op_and_its_place():
     with pytest.raises(
-        Exception, match=r"(?s)aten\.sort\.default.*strict.*in with_sorts"
+        Exception, match=r"(?s)aten\.mode\.default.*strict.*in with_modes"
     ) as caught:
-        Compiled(with_sorts)(torch.randn(4))
+        Compiled(with_modes)(torch.randn(4))
     assert isinstance(caught.value.inner_exception, frit.torch.UnsupportedError)
 
 

@@ -121,9 +121,9 @@ def test_a_branch_is_compiled_for_all_sizes(target):
 
 def test_attention_in_a_body_that_runs_in_eager():
     def function(h, x):
-        return scan(lambda h, x: (attend(h, x, x.sort().values), h.sum()), h, x)[0]
+        return scan(lambda h, x: (attend(h, x, x + x.mode(keepdim=True).values), h.sum()), h, x)[0]
 
-    with pytest.warns(frit.torch.EagerWarning, match="its body holds aten.sort.* which Frit lacks"):
+    with pytest.warns(frit.torch.EagerWarning, match="its body holds aten.mode.* which Frit lacks"):
         check(function, leaf(2, 5, 4), leaf(3, 2, 5, 4), strict=False)
 
 

@@ -89,7 +89,7 @@ def test_compile_errors_can_be_suppressed(refuse, op, dynamic):
 
 def test_each_program_is_compiled_once(monkeypatch, target):
     def function(x, y):
-        return (x.t() @ y[:, 1:]).sort().values.t().sin()
+        return (x.t() @ y[:, 1:]).mode(keepdim=True).values.t().sin()
 
     compile, sources = frit.torch._program.compile_cached, []
     monkeypatch.setattr(

@@ -161,6 +161,24 @@ def _embedding(out: Result, table: Value, index: Value, *_: Any) -> Value:
     return take(table, 0, [index])
 
 
+@lowers("embedding_dense_backward.default")
+def _embedding_backward(
+    out: Result, grad: Value, index: Value, rows: Size, padding: Size, by_frequency: bool
+) -> Value:
+    """PyTorch's rule sums a 16-bit gradient in a whole table of f32."""
+    index = ops.flatten(index)
+    grad = ops.reshape(grad, [*index.shape, grad.shape[-1]])
+    if by_frequency:
+        zeros = ops.full(out.builder, [rows], 0, torch.int32)
+        one = ops.full(out.builder, [], 1, torch.int32)
+        counts = take(put(zeros, 0, [index], one, "sum"), 0, [index])
+        wide = widen(grad.dtype)
+        grad = grad.to(wide) / ops.align(counts, 0, 2).to(wide)
+    if not same(padding, -1):
+        grad = where(ops.align(index.eq(padding), 0, 2), 0, grad)
+    return put(out.full(0).to(grad.dtype), 0, [index], grad, "sum")
+
+
 @lowers("gather.default")
 def _gather(out: Result, x: Value, axis: int, index: Value, sparse_grad: bool) -> Value:
     axis, index = wrap(axis, x), _with_rank(index)

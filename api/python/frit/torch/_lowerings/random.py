@@ -15,7 +15,7 @@ from frit.torch import _primitives as ops
 from frit.torch._builder import Builder
 from frit.torch._errors import UnsupportedError
 from frit.torch._lowerings.registry import LOWERINGS, Result, lowers
-from frit.torch._types import widen
+from frit.torch._types import Shape, widen
 from frit.torch._value import Operand, Value, apply, call, scalar
 
 #: The source of an argument that is to be a new key at each call.
@@ -45,23 +45,27 @@ def _take_key(builder: Builder) -> tuple[Value, int]:
     return Value(builder.arguments[builder.sources.index(KEY)].node, [2]), number
 
 
-def _generate(out: Result, shape_words: Callable[[Value, Value], Value]) -> Value:
-    """Each element is `shape_words` of two random words."""
+def draw_words(out: Result, shape: Shape) -> list[Value]:
+    """Two tensors of 32 random bits an element, for the op that gives `out`."""
     if out.builder.loop_depth:
         raise UnsupportedError("each step of the loop would get the same numbers")
     key, stream = (out.key, 0) if isinstance(out, _KeyedResult) else _take_key(out.builder)
-    words = ops.create_all("random_bits", [out.shape] * 2, key, sizes=out.shape, stream=stream)
-    return apply(lambda a, b: shape_words(a, b).to(out.dtype), *words)
+    return ops.create_all("random_bits", [shape] * 2, key, sizes=shape, stream=stream)
 
 
-def _join(a: Value, b: Value) -> Value:
+def _generate(out: Result, shape_words: Callable[[Value, Value], Value]) -> Value:
+    """Each element is `shape_words` of two random words."""
+    return apply(lambda a, b: shape_words(a, b).to(out.dtype), *draw_words(out, out.shape))
+
+
+def join_words(a: Value, b: Value) -> Value:
     return a.to(torch.uint64) << 32 | b.to(torch.uint64)
 
 
 def _to_unit(a: Value, b: Value, dtype: torch.dtype) -> Value:
     """A float from 0 up to 1, with no more bits than `dtype` holds, so that none rounds to 1."""
     bits = _PRECISIONS[dtype]
-    top = _join(a, b) >> (64 - bits) if bits > 32 else a >> (32 - bits)
+    top = join_words(a, b) >> (64 - bits) if bits > 32 else a >> (32 - bits)
     return top.to(widen(dtype)) * 2.0**-bits
 
 
@@ -71,7 +75,7 @@ def _to_normal(a: Value, b: Value, dtype: torch.dtype) -> Value:
     return call("sqrt", -2 * call("log", first)) * call("cos", 2 * math.pi * second)
 
 
-def _refuse_generator(generator: Any) -> None:
+def refuse_generator(generator: Any) -> None:
     if generator is not None:
         raise UnsupportedError("it has a generator of its own")
 
@@ -88,21 +92,21 @@ def _randn(out: Result, *_: Any) -> Value:
 
 @lowers("uniform.default")
 def _uniform(out: Result, _: Value, low: Operand, high: Operand, generator: Any) -> Value:
-    _refuse_generator(generator)
+    refuse_generator(generator)
     low, high = (scalar(out.builder, each, widen(out.dtype)) for each in (low, high))
     return _generate(out, lambda a, b: low + (high - low) * _to_unit(a, b, out.dtype))
 
 
 @lowers("normal_functional.default")
 def _normal(out: Result, _: Value, mean: Operand, deviation: Operand, generator: Any) -> Value:
-    _refuse_generator(generator)
+    refuse_generator(generator)
     mean, deviation = (scalar(out.builder, each, widen(out.dtype)) for each in (mean, deviation))
     return _generate(out, lambda a, b: mean + deviation * _to_normal(a, b, out.dtype))
 
 
 @lowers("randint.low")
 def _randint(out: Result, low: Operand, high: Operand, *_: Any) -> Value:
-    return _generate(out, lambda a, b: (_join(a, b) % (high - low)).to(torch.int64) + low)
+    return _generate(out, lambda a, b: (join_words(a, b) % (high - low)).to(torch.int64) + low)
 
 
 lowers("randint.default")(lambda out, high, *_: _randint(out, 0, high))
