@@ -223,6 +223,23 @@ def test_pooling_and_its_gradients(target):
     check(function, leaf(2, 3, 7, 8), target=target)
 
 
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_the_gradients_of_windows_and_margins_need_no_scatter(dynamic):
+    def function(x):
+        return (
+            F.pad(x, (2, 3, -1, 4), "reflect"),
+            F.pad(x, (-2, 9, 1, 0), "replicate"),
+            F.fold(F.unfold(x, (3, 2), padding=1, stride=(2, 1)), (7, 8), (3, 2), 1, 1, (2, 1)),
+            x.unfold(-1, 4, 3) * 2,
+            F.max_pool2d(x, 3, 2, 1),
+            F.interpolate(x, scale_factor=2.0),
+            F.interpolate(x, (5, 19), mode="bilinear"),
+        )
+
+    compiled = check(function, leaf(2, 3, 7, 8), dynamic=dynamic)
+    assert not any("axis.scatter" in source for source in compiled.sources)
+
+
 # Fused ops
 
 

@@ -373,7 +373,9 @@ void Stencil::scheduleOnGpu() {
   // Longer tiles share more loads than wider ones save.
   while (!length.isMultipleOf(width) || (overlap && width > 4))
     width /= 2;
-  IndexExpr vectors = length / width;
+  // A thread that shares no loads, and has narrow ones, takes several vectors.
+  int64_t unroll = overlap ? 1 : std::max<int64_t>(4 / width, 1);
+  IndexExpr vectors = ceilDiv(length, width * unroll);
   auto countThreads = [&] {
     return e.algebra.getProduct(countTiles()) * vectors;
   };
@@ -388,9 +390,12 @@ void Stencil::scheduleOnGpu() {
   IndexExpr own = block * threads + thread;
   e.when({countThreads() - 1 - own}, [&] {
     own = e.name(own, countThreads());
-    Point top = pattern.run.place(placeTile(own / vectors),
-                                  own % vectors * width + e.getLane(width));
-    runTile(top, top);
+    auto tops = llvm::map_to_vector(llvm::seq(unroll), [&](int64_t k) {
+      IndexExpr vector = k * vectors + own % vectors;
+      return pattern.run.place(placeTile(own / vectors),
+                               vector * width + e.getLane(width));
+    });
+    runTile(tops, tops);
   });
 }
 
