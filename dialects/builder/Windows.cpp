@@ -15,7 +15,10 @@ Sizes readList(Expansion &e, ArrayRef<int64_t> entries, ValueRange values,
                size_t count, int64_t fallback) {
   if (entries.empty())
     return Sizes(count, fallback);
-  return getSizes(e, getMixedValues(entries, values, e));
+  SmallVector<OpFoldResult> mixed = getMixedValues(entries, values, e);
+  (void)foldDynamicIndexList(mixed, /*onlyNonNegative=*/true,
+                             /*onlyNonZero=*/true);
+  return getSizes(e, mixed);
 }
 
 Size Slide::countWindows(Size extent, bool ceil) const {

@@ -4,6 +4,7 @@
 #include "passes/unfuse/Rules.h"
 
 #include "mlir/Dialect/Utils/IndexingUtils.h"
+#include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;
@@ -63,7 +64,7 @@ static SmallVector<SpacedSlide> readSlides(Expansion &e, ConvolutionOp op,
 
 static Size readGroups(Expansion &e, std::optional<int64_t> number,
                        Value value) {
-  return value ? Size(e, value) : number.value_or(1);
+  return value ? Size(e, getAsOpFoldResult(value)) : number.value_or(1);
 }
 
 Results expand(Expansion &e, ConvolutionOp op) {

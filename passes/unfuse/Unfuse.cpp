@@ -6,6 +6,7 @@
 
 #include "dialects/fused/FusedOps.h"
 #include "passes/unfuse/ChunkedDelta.h"
+#include "passes/unfuse/FixedSizes.h"
 #include "passes/unfuse/UnrollScan.h"
 
 namespace frit {
@@ -170,7 +171,11 @@ Operation *UnfusePass::findUnexpanded() {
 void UnfusePass::runOnOperation() {
   if (!findUnexpanded())
     return markAllAnalysesPreserved();
-  if (failed(expandWithin(getOperation(), 0)))
+  auto showSizes = [](func::FuncOp function) -> WalkResult {
+    return function.isExternal() ? success() : unfuse::showFixedSizes(function);
+  };
+  if (getOperation()->walk(showSizes).wasInterrupted() ||
+      failed(expandWithin(getOperation(), 0)))
     return signalPassFailure();
   auto unroll = [](axis::ScanOp scan) -> WalkResult {
     return unfuse::unrollScan(scan);

@@ -108,10 +108,13 @@ def test_views_and_windows_of_run_time_sizes():
         return [each.sin() for each in views], F.conv1d(x, w, stride=2, padding=1)
 
     compiled = Compiled(function, dynamic=True)
-    for batch, channels, length, taps in ((2, 7, 16, 4), (3, 8, 21, 6)):
-        x, w = torch.randn(batch, channels, length), torch.randn(5, channels, taps)
-        check(function, x, w, compiled=compiled)
-    assert len(compiled.modules) == 1
+    # One trace serves all. Each shape of a convolution's weight has a variant.
+    calls = {(2, 7, 16, 4): 1, (3, 7, 21, 4): 1, (3, 8, 21, 6): 2}
+    with torch._dynamo.config.patch(error_on_recompile=True):
+        for (batch, channels, length, taps), variants in calls.items():
+            x, w = torch.randn(batch, channels, length), torch.randn(5, channels, taps)
+            check(function, x, w, compiled=compiled)
+            assert len(compiled.modules) == variants
 
 
 def test_interpolation_to_a_run_time_size():

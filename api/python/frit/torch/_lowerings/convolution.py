@@ -56,6 +56,8 @@ def _convolve(
 
 @lowers("convolution.default")
 def _convolution(out: Result, x: Value, weight: Value, bias: Value | None, *rest: Any) -> Value:
+    # Windows of a run-time size would be gathers.
+    out.builder.fixed_sizes += weight.shape
     bias = None if bias is None else bias.to(widen(x.dtype))
     return _convolve(out, x, weight, bias, _Settings(*rest))
 
@@ -64,6 +66,7 @@ def _convolution(out: Result, x: Value, weight: Value, bias: Value | None, *rest
 def _convolution_backward(
     out: Result, grad: Value, x: Value, weight: Value, bias_sizes: Shape | None, *rest: Any
 ) -> list[Value | None]:
+    out.builder.fixed_sizes += weight.shape
     settings = _Settings(*rest[:-1])
     stride, padding, dilation = settings.get_lists(x)
     gradients: list[Value | None] = [None, None, None]
