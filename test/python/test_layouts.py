@@ -47,6 +47,11 @@ def test_networks_run_channels_last(target, name):
     check(text, target, "--size=7")
 
 
+def test_a_deep_convolution_with_more_tiles_than_processors_compiles():
+    text = trace(convolve, channels_last(128, 256, 14, 14), channels_last(256, 256, 3, 3))
+    assert kernels(text, "cuda:sm_90a") == {"main": 1}
+
+
 def siblings(dtype, rows):
     def project(x, *weights):
         return [x @ w for w in weights]

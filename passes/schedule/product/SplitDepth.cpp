@@ -46,6 +46,8 @@ static int64_t countSplits(Evaluator &evaluator, const MatrixProduct &product) {
   if (product.depth.size() > 1)
     splits = std::max(splits, std::min(kResident * e.target.processors / *tiles,
                                        *depth / kWorthALaunch));
+  if (splits <= 1)
+    return 1;
   IndexExpr outer = count(getSplitRanges(product, splits));
   while (splits > 1 &&
          !(outer.isMultipleOf(splits) && *depth / splits % 8 == 0))
