@@ -91,12 +91,12 @@ def measure(name: str, parts: int, device: str) -> list[page.Cell]:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m bench.pieces", description=__doc__)
     parser.add_argument("names", nargs="*", help=", ".join(CASES))
-    parser.add_argument("--device", default="cpu", choices=["cpu", "cuda"])
-    parser.add_argument("--parts", type=int, nargs="+", default=[4, 16, 100, 250, 1000])
+    parser.add_argument("--target", default="cpu", choices=["cpu", "cuda"])
+    parser.add_argument("--parts", type=int, nargs="+", default=[4, 100, 1000])
     options = parser.parse_args()
     timing.keep_freed_memory()
     rows = [
-        measure(name, parts, options.device)
+        measure(name, parts, options.target)
         for name in options.names or CASES
         for parts in options.parts
     ]

@@ -192,14 +192,16 @@ static bool maySpanWritten(std::vector<Argument> &spans, DLDevice device) {
 }
 
 Status Frame::checkOverlap(DLDevice device) const {
-  constexpr size_t kFewValues = 32;
+  // With no more written values than this, sorting costs more than it saves.
+  constexpr ptrdiff_t kFewWritten = 8;
   size_t numArguments = function->arguments.size();
   auto isInPlace = [&](size_t value) {
     size_t result = value - numArguments;
     return value >= numArguments && result < function->results.size() &&
            function->results[result]->reuses >= 0;
   };
-  if (values.size() > kFewValues) {
+  if (std::ranges::count(values, Access::Write, &Argument::access) >
+      kFewWritten) {
     std::vector<Argument> spans;
     for (size_t value = 0; value < values.size(); ++value)
       if (values[value].bytes > 0 && !isInPlace(value))

@@ -13,7 +13,7 @@ from bench.tracing import trace
 from frit.ops import concat, scan, stack
 from harness import check, emit, kernels, module, run
 from harness.backend import check as check_torch
-from harness.backend import fresh_backend  # noqa: F401
+from harness.backend import fresh_backend, home  # noqa: F401
 from harness.build import run_tool
 
 LENGTHS = [k * k % 7 + k % 3 for k in range(1, 21)]
@@ -194,6 +194,15 @@ def test_a_thousand_pieces_take_few_kernels_and_launches(target):
 def test_a_few_pieces_stay_in_their_reader():
     text = trace(lambda a, b: concat([a.exp(), b], 1).sum(1), *["4096x64xf32"] * 2)
     assert kernels(text, "cuda:sm_90a") == {"main": 1}
+
+
+def test_one_of_many_arguments_may_move_between_calls(target):
+    fast = torch.compile(lambda *xs: torch.cat(xs), backend="frit")
+    memory = torch.arange(400.0, device=home(target))
+    parts = [*memory[:320].split(16)]
+    for start in (320, 320, 352, 337, 320):
+        parts[7] = memory[start : start + 16]
+        assert torch.equal(fast(*parts), torch.cat(parts))
 
 
 def test_slices_under_torch_compile(target):

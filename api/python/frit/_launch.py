@@ -109,6 +109,7 @@ class Launch:
         tensors = [first[i] for i in self._tensor_positions]
         self._masks = masks or [0] * len(tensors)
         self._all_masks = _join(array("Q", self._masks))
+        self._addresses: list[int] = []
         self._are_alike = _make_guard(*tensors)
 
         # The shapes of the arguments and of the results, and likewise their strides.
@@ -183,10 +184,11 @@ class Launch:
         words, word = self._tensors, 0
         if len(tensors) > _FEW:
             word = len(tensors) * _WORDS
-            addresses = array("Q", [*map(_get_address, tensors)])
-            if (_join(addresses) ^ _join(words[:word:_WORDS])) & self._all_masks:
-                return None
-            words[:word:_WORDS] = addresses
+            if (addresses := [*map(_get_address, tensors)]) != self._addresses:
+                packed = array("Q", addresses)
+                if (_join(packed) ^ _join(words[:word:_WORDS])) & self._all_masks:
+                    return None
+                words[:word:_WORDS], self._addresses = packed, addresses
         else:
             for tensor in tensors:
                 address = _get_address(tensor)
