@@ -15,8 +15,8 @@ frit_library(FritSchedule
           scan/ScalarScans.cpp scan/Scan.cpp scan/StepTotals.cpp
           scan/TiledScan.cpp
           scatter/Atomics.cpp scatter/ChooseScatter.cpp scatter/ChunkWalk.cpp
-          scatter/FixedPoint.cpp scatter/Scatter.cpp scatter/Segments.cpp
-          scatter/Tables.cpp
+          scatter/FixedPoint.cpp scatter/Histograms.cpp scatter/Scatter.cpp
+          scatter/Segments.cpp
           sort/BlockSort.cpp sort/CpuSort.cpp sort/GpuSort.cpp sort/Items.cpp
           sort/Sort.cpp
           stencil/Stencil.cpp

@@ -3,6 +3,7 @@
 from bench import programs as workloads
 from frit.ops import contract
 from harness import check, emit, module, outputs
+from test_scatter import scatter_rows
 
 PROGRAMS = module(
     {
@@ -12,12 +13,14 @@ PROGRAMS = module(
         "run_time_rows": (lambda x: x.sum(1), "?x?xf32 {seed.shape = [5, 100003]}"),
         "matmul": (lambda a, b: a @ b, "151x531xf32", "531x131xf32"),
         "matrix_vector": (lambda a, b: a @ b, "1x20000xf32", "20000x16xf32"),
+        "few_bins": (lambda x, y, i: x.scatter(0, i, y, "sum"), "9xf32", "70000xf32", "70000xi32"),
+        "segments": (scatter_rows("sum"), "900x40xf32", "5000x40xf32", "5000x1xi32"),
     }
 )
 
 
 def differing(a, b):
-    assert len(a) == 6 and all(any(data) for data in a.values())
+    assert len(a) == 8 and all(any(data) for data in a.values())
     return [name for name in a if a[name] != b[name]]
 
 

@@ -80,10 +80,8 @@ def test_nan_is_greatest_and_zeros_are_equal(target, dtype):
 def test_one_module_serves_all_sizes_and_counts(target):
     programs = {"first": (lambda x, k: x.topk(k), "?x?xf32", "index"), "five": (topk(5), "?x?xf32")}
     compiled, rng = load(module(programs), target), np.random.default_rng(0)
-    for rows, length, k in [(3, 0, 0), (0, 9, 5), (2, 1, 1), (9, 33, 33), (3, 700, 40)] + [
-        (2, 4353, 4353),
-        (1, 70_001, 9000),
-    ]:
+    short = [(3, 0, 0), (0, 9, 5), (2, 1, 1), (9, 33, 33), (3, 700, 40)]
+    for rows, length, k in [*short, (2, 4353, 4353), (1, 70_001, 9000)]:
         x = rng.integers(-99, 99, (rows, length)).astype(np.float32)
         order = np.argsort(-x, axis=1, kind="stable")
         calls = [(k, compiled["first"](x, k))] + ([(5, compiled["five"](x))] if k >= 5 else [])

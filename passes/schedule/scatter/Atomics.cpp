@@ -41,10 +41,10 @@ static void shareNumbers(Emitter &e, IndexExpr count, IndexExpr thread,
 //===----------------------------------------------------------------------===//
 
 void launchPhases(LaunchSequence &sequence, const Scatter &scatter,
-                  ArrayRef<Type> tables, IndexExpr size,
+                  ArrayRef<Type> histograms, IndexExpr size,
                   ArrayRef<Phase> phases) {
   IndexExpr batches = scatter.batches, one = sequence.algebra.getConstant(1);
-  auto workspaces = llvm::map_to_vector(tables, [&](Type type) {
+  auto workspaces = llvm::map_to_vector(histograms, [&](Type type) {
     return sequence.reserve(type, batches * size);
   });
   for (const Phase &phase : phases) {
@@ -71,12 +71,12 @@ void launchPhases(LaunchSequence &sequence, const Scatter &scatter,
   }
 }
 
-/// The words of each of a block's tables.
-static int64_t countCapacity(const Target &target, int64_t tables,
+/// The words of each of a block's histograms.
+static int64_t countCapacity(const Target &target, int64_t histograms,
                              IndexExpr size) {
   // Two blocks of this many bytes fit on any multiprocessor.
   constexpr int64_t kMostBytes = 48 * 1024, kFewestWords = 256;
-  int64_t most = std::min(kMostBytes, target.scratchBytes) / tables / 4;
+  int64_t most = std::min(kMostBytes, target.scratchBytes) / histograms / 4;
   int64_t known = size.getInterval().high;
   return known <= most
              ? std::max<int64_t>(known, 1)
@@ -84,23 +84,23 @@ static int64_t countCapacity(const Target &target, int64_t tables,
 }
 
 Conditions fitInBlocks(const Scatter &scatter, const Target &target,
-                       int64_t tables, IndexExpr size) {
+                       int64_t histograms, IndexExpr size) {
   // One block takes this many updates in less time than a few launches take.
   constexpr int64_t kFewUpdates = 4096;
   IndexExpr updates = scatter.steps * scatter.width;
   if (scatter.hasInnerBatch)
     return {size.getAlgebra().getConstant(-1)};
-  return {countCapacity(target, tables, size) - size,
+  return {countCapacity(target, histograms, size) - size,
           kMostBlockUpdates - updates,
           max(scatter.batches - target.processors, kFewUpdates - updates)};
 }
 
 void runPhasesInBlocks(LaunchSequence &sequence, const Scatter &scatter,
-                       StringRef name, int64_t tables, IndexExpr size,
+                       StringRef name, int64_t histograms, IndexExpr size,
                        ArrayRef<Phase> phases) {
   // A thread takes about this many elements or updates in each phase.
   constexpr int64_t kShare = 4, kFewestThreads = 32;
-  int64_t capacity = countCapacity(sequence.target, tables, size);
+  int64_t capacity = countCapacity(sequence.target, histograms, size);
   int64_t most = sequence.target.maxThreads;
   int64_t threads =
       fitPowerOfTwo(max(size, scatter.steps * scatter.width) / kShare,
@@ -108,8 +108,8 @@ void runPhasesInBlocks(LaunchSequence &sequence, const Scatter &scatter,
   sequence.launch(name, [&](const Launch &launch) {
     Emitter &e = launch.e;
     auto [batch, thread] = e.launch(scatter.batches, threads);
-    BatchTables own = {batch, Values(tables), e.algebra.getConstant(0),
-                       e.algebra.getConstant(1)};
+    BatchHistograms own = {batch, Values(histograms), e.algebra.getConstant(0),
+                           e.algebra.getConstant(1)};
     for (Value &buffer : own.buffers)
       buffer = e.allocate(e.builder.getI32Type(), capacity);
     for (const Phase &phase : phases) {
@@ -144,7 +144,7 @@ bool hasAtomics(const Scatter &scatter, const Target &target) {
 }
 
 static void combineInMemory(LaunchSequence &sequence, const Scatter &scatter) {
-  auto combine = [&](const Launch &launch, const BatchTables &own,
+  auto combine = [&](const Launch &launch, const BatchHistograms &own,
                      IndexExpr number) {
     Point point = placeUpdate(launch.e, scatter, own.batch, number, 1);
     IndexExpr destination = scatter.findDestination(launch.evaluator, point);
@@ -153,14 +153,14 @@ static void combineInMemory(LaunchSequence &sequence, const Scatter &scatter) {
                       scatter.locate(launch.evaluator, point, destination));
   };
   launchPhases(
-      sequence, scatter, /*tables=*/{}, scatter.destinations,
+      sequence, scatter, /*histograms=*/{}, scatter.destinations,
       Phase{"scatter by atomics", scatter.steps * scatter.width, combine});
 }
 
-/// Each block combines its share of a batch's updates in a table in shared
+/// Each block combines its share of a batch's updates in a histogram in shared
 /// memory, of at most `capacity` elements, and then adds that to the result.
-static void combineInTables(const Launch &launch, const Scatter &scatter,
-                            int64_t capacity) {
+static void combineInHistograms(const Launch &launch, const Scatter &scatter,
+                                int64_t capacity) {
   // A thread has this many loads under way, and takes this many rounds at most.
   constexpr int64_t kLoads = 4, kMostRounds = 16;
   Emitter &e = launch.e;
@@ -177,11 +177,12 @@ static void combineInTables(const Launch &launch, const Scatter &scatter,
   IndexExpr shares = ceilDiv(updates, share);
   auto [block, thread] = e.launch(scatter.batches * shares, threads);
   IndexExpr batch = block / shares, first = block % shares * share;
-  Value table = e.allocate(type, capacity);
+  Value histogram = e.allocate(type, capacity);
   Value identity = scatter.getIdentity(e, type, 1);
 
-  shareNumbers(e, size, thread, threads,
-               [&](IndexExpr element) { e.write(identity, {table, element}); });
+  shareNumbers(e, size, thread, threads, [&](IndexExpr element) {
+    e.write(identity, {histogram, element});
+  });
   e.barrier();
   e.loop(share / threads / kLoads, [&](IndexExpr round) {
     SmallVector<std::pair<Value, Access>> loaded;
@@ -193,7 +194,7 @@ static void combineInTables(const Launch &launch, const Scatter &scatter,
       IndexExpr destination = scatter.findDestination(launch.evaluator, point);
       loaded.push_back(
           {launch.evaluator.evaluate(scatter.store.value, point),
-           {table,
+           {histogram,
             destination * scatter.width + column,
             {updates - 1 - number, scatter.destinations - 1 - destination}}});
     }
@@ -202,7 +203,7 @@ static void combineInTables(const Launch &launch, const Scatter &scatter,
   });
   e.barrier();
   shareNumbers(e, size, thread, threads, [&](IndexExpr element) {
-    Value total = e.read({table, element});
+    Value total = e.read({histogram, element});
     Access place = scatter.locate(launch.evaluator,
                                   scatter.place(batch, element % scatter.width),
                                   element / scatter.width);
@@ -219,15 +220,15 @@ void scatterByAtomics(LaunchSequence &sequence, const Scatter &scatter) {
       std::min({std::max<int64_t>(size.getInterval().high, 1), kMostElements,
                 sequence.target.scratchBytes /
                     kernel::getByteSize(scatter.store.value->type)});
-  auto inTables = [&] {
+  auto inHistograms = [&] {
     sequence.launch("scatter by atomics in shared memory",
                     [&](const Launch &launch) {
-                      combineInTables(launch, scatter, capacity);
+                      combineInHistograms(launch, scatter, capacity);
                     });
   };
   sequence.choose(
       {{{capacity - size, scatter.steps * scatter.width - kManyUpdates},
-        inTables}},
+        inHistograms}},
       [&] { combineInMemory(sequence, scatter); });
 }
 
@@ -235,28 +236,29 @@ void scatterByAtomics(LaunchSequence &sequence, const Scatter &scatter) {
 // The last step wins
 //===----------------------------------------------------------------------===//
 
-/// Gives `use` the phases, whose one table has each destination's last step.
+/// Gives `use` the phases, whose one histogram has each destination's last
+/// step.
 static void withLastStepPhases(const Scatter &scatter, const Target &target,
                                function_ref<void(ArrayRef<Phase>)> use) {
   IndexExpr time = scatter.formula.time;
   int64_t lanes = scatter.countLanes(target);
-  auto locateLast = [&](const Launch &launch, const BatchTables &own,
+  auto locateLast = [&](const Launch &launch, const BatchHistograms &own,
                         const Point &point) {
     IndexExpr destination = scatter.findDestination(launch.evaluator, point);
     return own.at(0, destination, {scatter.destinations - 1 - destination});
   };
-  auto clear = [&](const Launch &launch, const BatchTables &own,
+  auto clear = [&](const Launch &launch, const BatchHistograms &own,
                    IndexExpr destination) {
     launch.e.write(launch.e.zero(launch.e.builder.getI32Type()),
                    own.at(0, destination));
   };
-  auto search = [&](const Launch &launch, const BatchTables &own,
+  auto search = [&](const Launch &launch, const BatchHistograms &own,
                     IndexExpr step) {
     Point point = Point().with(scatter.batch, own.batch).with(time, step);
     combineAtomically(launch.e, Combiner::Max, launch.e.word(step),
                       locateLast(launch, own, point));
   };
-  auto write = [&](const Launch &launch, const BatchTables &own,
+  auto write = [&](const Launch &launch, const BatchHistograms &own,
                    IndexExpr number) {
     Emitter &e = launch.e;
     Point point = placeUpdate(e, scatter, own.batch, number, lanes);
@@ -275,7 +277,7 @@ void scatterLastStepsInBlocks(LaunchSequence &sequence,
   withLastStepPhases(scatter, sequence.target, [&](ArrayRef<Phase> phases) {
     runPhasesInBlocks(sequence, scatter,
                       "scatter of last steps in shared memory",
-                      /*tables=*/1, scatter.destinations, phases);
+                      /*histograms=*/1, scatter.destinations, phases);
   });
 }
 

@@ -10,15 +10,15 @@ namespace frit {
 void combineAtomically(Emitter &e, Combiner combiner, mlir::Value value,
                        const Access &access);
 
-/// The tables of integers that one batch works in.
-struct BatchTables {
+/// The histograms of integers that one batch works in.
+struct BatchHistograms {
   IndexExpr batch;
   Values buffers;
   IndexExpr start, stride;
 
-  Access at(size_t table, IndexExpr element,
+  Access at(size_t histogram, IndexExpr element,
             const Conditions &conditions = {}) const {
-    return {buffers[table], start + element * stride, conditions};
+    return {buffers[histogram], start + element * stride, conditions};
   }
 };
 
@@ -27,23 +27,24 @@ struct BatchTables {
 struct Phase {
   llvm::StringRef name;
   IndexExpr count;
-  llvm::function_ref<void(const Launch &, const BatchTables &,
+  llvm::function_ref<void(const Launch &, const BatchHistograms &,
                           IndexExpr number)>
       body;
 };
 
-/// Each phase is a launch, and the tables of `size` elements are workspaces.
+/// Each phase is a launch, and the histograms of `size` elements are
+/// workspaces.
 void launchPhases(LaunchSequence &sequence, const Scatter &scatter,
-                  llvm::ArrayRef<mlir::Type> tables, IndexExpr size,
+                  llvm::ArrayRef<mlir::Type> histograms, IndexExpr size,
                   llvm::ArrayRef<Phase> phases);
 
 /// The most updates of a batch that one block takes.
 constexpr int64_t kMostBlockUpdates = (1 << 15) - 1;
 
-/// One launch runs all phases, with a block for each batch. Its `tables` tables
-/// of `size` words are in shared memory. `fitInBlocks` must hold.
+/// One launch runs all phases, with a block for each batch. Its `histograms`
+/// histograms of `size` words are in shared memory. `fitInBlocks` must hold.
 void runPhasesInBlocks(LaunchSequence &sequence, const Scatter &scatter,
-                       llvm::StringRef name, int64_t tables, IndexExpr size,
+                       llvm::StringRef name, int64_t histograms, IndexExpr size,
                        llvm::ArrayRef<Phase> phases);
 
 } // namespace frit

@@ -81,8 +81,8 @@ static int64_t countPreciseSteps(const Scatter &scatter) {
 static IndexExpr either(IndexExpr a, IndexExpr b) { return max(a, b); }
 
 static void chooseOnCpu(LaunchSequence &sequence, const Scatter &scatter) {
-  // A table of this many elements stays in the cache of one core.
-  constexpr int64_t kSmallTable = 1 << 15;
+  // A histogram of this many elements stays in the cache of one core.
+  constexpr int64_t kSmallHistogram = 1 << 15;
   // Below this many updates, a second thread gains nothing.
   constexpr int64_t kManyUpdates = 1 << 17;
   // To sort a step costs as much as to move about this many columns.
@@ -90,16 +90,16 @@ static void chooseOnCpu(LaunchSequence &sequence, const Scatter &scatter) {
   IndexExpr width = scatter.width, steps = scatter.steps;
   IndexExpr size = scatter.destinations * width;
   auto inOrder = [&] { scatterInOrder(sequence, scatter); };
-  auto byTables = [&] { scatterByTables(sequence, scatter); };
+  auto byHistograms = [&] { scatterByHistograms(sequence, scatter); };
   auto bySegments = [&] { scatterBySegments(sequence, scatter); };
 
   if (scatter.rounds()) {
-    // Tables save the sort, and cost two passes over all their elements.
-    Conditions tablesPay = {either(kSmallTable - size, kWide / 4 - width),
-                            steps * kWide -
-                                2 * scatter.destinations * min(width, kWide)};
+    // Histograms save the sort, and cost two passes over all their elements.
+    Conditions histogramsPay = {
+        either(kSmallHistogram - size, kWide / 4 - width),
+        steps * kWide - 2 * scatter.destinations * min(width, kWide)};
     return sequence.choose({{{countPreciseSteps(scatter) - steps}, inOrder},
-                            {tablesPay, byTables}},
+                            {histogramsPay, byHistograms}},
                            bySegments);
   }
   // Precision is no concern here, so only idle cores call for another way.
@@ -108,9 +108,9 @@ static void chooseOnCpu(LaunchSequence &sequence, const Scatter &scatter) {
       sequence.target.processors - 1 - scatter.batches * ceilDiv(width, kStrip);
   SmallVector<LaunchSequence::Choice> choices;
   if (scatter.store.combiner)
-    choices.push_back({{isLarge, hasFewTasks, kSmallTable - size,
+    choices.push_back({{isLarge, hasFewTasks, kSmallHistogram - size,
                         steps - 8 * scatter.destinations},
-                       byTables});
+                       byHistograms});
   choices.push_back({{isLarge, hasFewTasks, width - kWide}, bySegments});
   sequence.choose(choices, inOrder);
 }
@@ -129,7 +129,7 @@ static void chooseReplacementOnGpu(LaunchSequence &sequence,
   auto inLaunches = [&] { scatterLastSteps(sequence, scatter); };
   SmallVector<LaunchSequence::Choice> choices = {
       {{kFewSteps - steps}, inOrder},
-      {fitInBlocks(scatter, sequence.target, /*tables=*/1, destinations),
+      {fitInBlocks(scatter, sequence.target, /*histograms=*/1, destinations),
        inBlocks}};
   if (sequence.hasRoomForWorkspace)
     choices.push_back({{isDense, kMaxNarrow - steps}, inLaunches});
@@ -157,7 +157,7 @@ static void chooseCombinationOnGpu(LaunchSequence &sequence,
     Conditions suits = {kNarrow - scatter.width, kSortCost * steps - size};
     choices.push_back({suits, inBlocks});
     choices.back().conditions.append(
-        fitInBlocks(scatter, sequence.target, kFixedPointTables, size));
+        fitInBlocks(scatter, sequence.target, kFixedPointHistograms, size));
     choices.push_back({suits, inLaunches});
     choices.back().conditions.append({steps - kManySteps,
                                       kMostFixedPointSteps - steps,

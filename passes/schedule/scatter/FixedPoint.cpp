@@ -31,8 +31,8 @@ public:
   void withPhases(function_ref<void(ArrayRef<Phase>)> use) const;
 
 private:
-  /// The tables. Without limbs, the low one has the whole total.
-  enum Table : uint8_t { Peak, Low, High };
+  /// The histograms. Without limbs, the low one has the whole total.
+  enum Histogram : uint8_t { Peak, Low, High };
 
   struct Update {
     Value value, bits;
@@ -42,12 +42,15 @@ private:
   Update readUpdate(const Launch &launch, IndexExpr batch,
                     IndexExpr number) const;
   Value getScale(Emitter &e, Value peak, bool inverted) const;
-  void clear(Emitter &e, const BatchTables &tables, IndexExpr element) const;
-  void findPeak(Emitter &e, const BatchTables &tables, const Update &x) const;
-  void add(Emitter &e, const BatchTables &tables, const Update &x) const;
-  Value readTotal(Emitter &e, const BatchTables &tables, IndexExpr element,
-                  Value peak) const;
-  void apply(const Launch &launch, const BatchTables &tables,
+  void clear(Emitter &e, const BatchHistograms &histograms,
+             IndexExpr element) const;
+  void findPeak(Emitter &e, const BatchHistograms &histograms,
+                const Update &x) const;
+  void add(Emitter &e, const BatchHistograms &histograms,
+           const Update &x) const;
+  Value readTotal(Emitter &e, const BatchHistograms &histograms,
+                  IndexExpr element, Value peak) const;
+  void apply(const Launch &launch, const BatchHistograms &histograms,
              IndexExpr element) const;
 
   const Scatter &scatter;
@@ -116,26 +119,27 @@ Value FixedPointSum::getScale(Emitter &e, Value peak, bool inverted) const {
       e.apply<arith::ShLIOp>(exponent, getLong(e, kDoubleFraction)));
 }
 
-void FixedPointSum::clear(Emitter &e, const BatchTables &tables,
+void FixedPointSum::clear(Emitter &e, const BatchHistograms &histograms,
                           IndexExpr element) const {
-  e.write(getWord(e, kUntouched), tables.at(Peak, element));
-  e.write(hasLimbs ? getWord(e, 0) : getLong(e, 0), tables.at(Low, element));
+  e.write(getWord(e, kUntouched), histograms.at(Peak, element));
+  e.write(hasLimbs ? getWord(e, 0) : getLong(e, 0),
+          histograms.at(Low, element));
   if (hasLimbs)
-    e.write(getWord(e, 0), tables.at(High, element));
+    e.write(getWord(e, 0), histograms.at(High, element));
 }
 
-void FixedPointSum::findPeak(Emitter &e, const BatchTables &tables,
+void FixedPointSum::findPeak(Emitter &e, const BatchHistograms &histograms,
                              const Update &x) const {
   Value magnitude = e.apply<arith::AndIOp>(x.bits, getWord(e, INT32_MAX));
   Value isMinusZero = isEqual(e, x.bits, getWord(e, INT32_MIN));
   combineAtomically(e, Combiner::Max,
                     select(e, isMinusZero, getWord(e, kUntouched), magnitude),
-                    tables.at(Peak, x.element, x.exists));
+                    histograms.at(Peak, x.element, x.exists));
 }
 
-void FixedPointSum::add(Emitter &e, const BatchTables &tables,
+void FixedPointSum::add(Emitter &e, const BatchHistograms &histograms,
                         const Update &x) const {
-  Value peak = e.read(tables.at(Peak, x.element, x.exists));
+  Value peak = e.read(histograms.at(Peak, x.element, x.exists));
   Value scaled =
       e.apply<arith::MulFOp>(e.convert(x.value, e.builder.getF64Type()),
                              getScale(e, peak, /*inverted=*/false));
@@ -147,9 +151,9 @@ void FixedPointSum::add(Emitter &e, const BatchTables &tables,
                     getLong(e, int64_t(1) << lowBits), getLong(e, 0)));
   Value term =
       select(e, isBelow(e, peak, getWord(e, kInfinity)), rounded, counted);
-  auto addTo = [&](Table table, Value part) {
+  auto addTo = [&](Histogram histogram, Value part) {
     combineAtomically(e, Combiner::Sum, part,
-                      tables.at(table, x.element, x.exists));
+                      histograms.at(histogram, x.element, x.exists));
   };
   if (!hasLimbs)
     return addTo(Low, term);
@@ -161,10 +165,11 @@ void FixedPointSum::add(Emitter &e, const BatchTables &tables,
 }
 
 /// The sum of the updates of `element`, in f64.
-Value FixedPointSum::readTotal(Emitter &e, const BatchTables &tables,
+Value FixedPointSum::readTotal(Emitter &e, const BatchHistograms &histograms,
                                IndexExpr element, Value peak) const {
-  auto read = [&](Table table) {
-    return e.convert(e.read(tables.at(table, element)), e.builder.getI64Type());
+  auto read = [&](Histogram histogram) {
+    return e.convert(e.read(histograms.at(histogram, element)),
+                     e.builder.getI64Type());
   };
   Value total = read(Low), lowMask = getLong(e, (int64_t(1) << lowBits) - 1);
   if (hasLimbs)
@@ -186,17 +191,19 @@ Value FixedPointSum::readTotal(Emitter &e, const BatchTables &tables,
   return select(e, isBelow(e, peak, infinity), finite, special);
 }
 
-void FixedPointSum::apply(const Launch &launch, const BatchTables &tables,
+void FixedPointSum::apply(const Launch &launch,
+                          const BatchHistograms &histograms,
                           IndexExpr element) const {
   Emitter &e = launch.e;
-  Value peak = e.read(tables.at(Peak, element));
+  Value peak = e.read(histograms.at(Peak, element));
   e.when({holds(e, isBelow(e, peak, getWord(e, kUntouched)))}, [&] {
-    Access place = scatter.locate(
-        launch.evaluator, scatter.place(tables.batch, element % scatter.width),
-        element / scatter.width);
-    e.write(
-        scatter.apply(e, e.read(place), readTotal(e, tables, element, peak)),
-        place);
+    Access place =
+        scatter.locate(launch.evaluator,
+                       scatter.place(histograms.batch, element % scatter.width),
+                       element / scatter.width);
+    e.write(scatter.apply(e, e.read(place),
+                          readTotal(e, histograms, element, peak)),
+            place);
   });
 }
 
@@ -204,19 +211,23 @@ void FixedPointSum::withPhases(function_ref<void(ArrayRef<Phase>)> use) const {
   IndexExpr size = scatter.destinations * scatter.width;
   IndexExpr updates = scatter.steps * scatter.width;
   use({{"clearing of totals", size,
-        [&](const Launch &launch, const BatchTables &tables,
-            IndexExpr element) { clear(launch.e, tables, element); }},
+        [&](const Launch &launch, const BatchHistograms &histograms,
+            IndexExpr element) { clear(launch.e, histograms, element); }},
        {"search for scales", updates,
-        [&](const Launch &launch, const BatchTables &tables, IndexExpr number) {
-          findPeak(launch.e, tables, readUpdate(launch, tables.batch, number));
+        [&](const Launch &launch, const BatchHistograms &histograms,
+            IndexExpr number) {
+          findPeak(launch.e, histograms,
+                   readUpdate(launch, histograms.batch, number));
         }},
        {"scatter in fixed point", updates,
-        [&](const Launch &launch, const BatchTables &tables, IndexExpr number) {
-          add(launch.e, tables, readUpdate(launch, tables.batch, number));
+        [&](const Launch &launch, const BatchHistograms &histograms,
+            IndexExpr number) {
+          add(launch.e, histograms,
+              readUpdate(launch, histograms.batch, number));
         }},
        {"scatter of totals", size,
-        [&](const Launch &launch, const BatchTables &tables,
-            IndexExpr element) { apply(launch, tables, element); }}});
+        [&](const Launch &launch, const BatchHistograms &histograms,
+            IndexExpr element) { apply(launch, histograms, element); }}});
 }
 
 void sumInBlocksInFixedPoint(LaunchSequence &sequence, const Scatter &scatter) {
@@ -224,7 +235,7 @@ void sumInBlocksInFixedPoint(LaunchSequence &sequence, const Scatter &scatter) {
   sum.withPhases([&](ArrayRef<Phase> phases) {
     runPhasesInBlocks(
         sequence, scatter, "scatter in fixed point in shared memory",
-        kFixedPointTables, scatter.destinations * scatter.width, phases);
+        kFixedPointHistograms, scatter.destinations * scatter.width, phases);
   });
 }
 

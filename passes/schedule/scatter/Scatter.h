@@ -83,8 +83,8 @@ void scheduleScatter(LaunchSequence &sequence, const Scatter &scatter);
 /// scatter on any target.
 void scatterBySegments(LaunchSequence &sequence, const Scatter &scatter);
 
-/// On a CPU, with a combiner: chunks of the steps fill tables of their own.
-void scatterByTables(LaunchSequence &sequence, const Scatter &scatter);
+/// On a CPU, with a combiner: chunks of the steps fill histograms of their own.
+void scatterByHistograms(LaunchSequence &sequence, const Scatter &scatter);
 
 /// On a GPU: whether the combiner is one that atomics have for these elements.
 bool hasAtomics(const Scatter &scatter, const Target &target);
@@ -102,11 +102,11 @@ void sumInFixedPoint(LaunchSequence &sequence, const Scatter &scatter);
 constexpr int64_t kMostFixedPointSteps = (1 << 23) - 1;
 
 /// What must hold for one block to be right for each batch, if it needs
-/// `tables` tables of `size` words in shared memory.
+/// `histograms` histograms of `size` words in shared memory.
 Conditions fitInBlocks(const Scatter &scatter, const Target &target,
-                       int64_t tables, IndexExpr size);
-/// The tables of `sumInBlocksInFixedPoint`, with a word for each element.
-constexpr int64_t kFixedPointTables = 3;
+                       int64_t histograms, IndexExpr size);
+/// The histograms of `sumInBlocksInFixedPoint`, with a word for each element.
+constexpr int64_t kFixedPointHistograms = 3;
 
 } // namespace frit
 

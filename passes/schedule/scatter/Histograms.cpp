@@ -1,9 +1,9 @@
-// A scatter by tables, for a CPU and few destinations.
+// A scatter by histograms, for a CPU and few destinations.
 //
-// Each chunk of the steps combines its updates in a table of its own, which has
-// an element for each destination and column. The tables are then combined, in
-// their order, with the destination. Sums and products of floats are kept in
-// f64, so a chunk may be of any length.
+// Each chunk of the steps combines its updates in a histogram of its own, which
+// has an element for each destination and column. The histograms are then
+// combined, in their order, with the destination. Sums and products of floats
+// are kept in f64, so a chunk may be of any length.
 
 #include "passes/schedule/scatter/Scatter.h"
 #include "passes/schedule/tiles/Tile.h"
@@ -13,17 +13,17 @@ using namespace mlir;
 namespace frit {
 
 namespace {
-class TableScatter {
+class HistogramScatter {
 public:
-  TableScatter(const Launch &launch, const Scatter &scatter, Type type,
-               Value tables)
+  HistogramScatter(const Launch &launch, const Scatter &scatter, Type type,
+                   Value histograms)
       : evaluator(launch.evaluator), e(launch.e), scatter(scatter), type(type),
-        tables(tables), size(scatter.destinations * scatter.width),
+        histograms(histograms), size(scatter.destinations * scatter.width),
         strips(scatter, e.target, getCpuLanes(e.target)) {}
 
-  /// Fills the table at `start` from `count` steps, from `first` on.
+  /// Fills the histogram at `start` from `count` steps, from `first` on.
   void fill(IndexExpr start, IndexExpr batch, IndexExpr first, IndexExpr count);
-  /// Applies `chunks` tables, from `start` on, to `count` destinations.
+  /// Applies `chunks` histograms, from `start` on, to `count` destinations.
   void apply(IndexExpr start, IndexExpr chunks, IndexExpr batch,
              IndexExpr first, IndexExpr count);
 
@@ -36,31 +36,33 @@ private:
   Emitter &e;
   const Scatter &scatter;
   Type type;
-  Value tables;
+  Value histograms;
   IndexExpr size;
   Strips strips;
 };
 } // namespace
 
-void TableScatter::forEachVector(const Point &point,
-                                 function_ref<void(const Point &)> body) {
+void HistogramScatter::forEachVector(const Point &point,
+                                     function_ref<void(const Point &)> body) {
   e.loop(strips.count(), [&](IndexExpr strip) {
     llvm::for_each(strips.place(e, point, strip), body);
   });
 }
 
-Access TableScatter::locate(IndexExpr start, IndexExpr destination,
-                            const Point &at) {
-  return {tables, start + destination * scatter.width + scatter.getColumn(at),
+Access HistogramScatter::locate(IndexExpr start, IndexExpr destination,
+                                const Point &at) {
+  return {histograms,
+          start + destination * scatter.width + scatter.getColumn(at),
           at.getBounds(scatter.columns)};
 }
 
-void TableScatter::fill(IndexExpr start, IndexExpr batch, IndexExpr first,
-                        IndexExpr count) {
+void HistogramScatter::fill(IndexExpr start, IndexExpr batch, IndexExpr first,
+                            IndexExpr count) {
   sweep(e, {getCpuLanes(e.target)}, e.algebra.getConstant(0), size, size, {},
         [&](ArrayRef<IndexExpr> positions, const Values &) {
-          e.write(scatter.getIdentity(e, type, 1),
-                  {tables, start + positions[0], {size - 1 - positions[0]}});
+          e.write(
+              scatter.getIdentity(e, type, 1),
+              {histograms, start + positions[0], {size - 1 - positions[0]}});
           return Values();
         });
   Type middle = getAccumulatorType(scatter.store.value->type);
@@ -86,8 +88,8 @@ void TableScatter::fill(IndexExpr start, IndexExpr batch, IndexExpr first,
         });
 }
 
-void TableScatter::apply(IndexExpr start, IndexExpr chunks, IndexExpr batch,
-                         IndexExpr first, IndexExpr count) {
+void HistogramScatter::apply(IndexExpr start, IndexExpr chunks, IndexExpr batch,
+                             IndexExpr first, IndexExpr count) {
   auto applyAt = [&](IndexExpr destination, const Point &at) {
     Access place = scatter.locate(evaluator, at, destination);
     auto read = [&](IndexExpr chunk) {
@@ -113,10 +115,10 @@ void TableScatter::apply(IndexExpr start, IndexExpr chunks, IndexExpr batch,
         });
 }
 
-void scatterByTables(LaunchSequence &sequence, const Scatter &scatter) {
+void scatterByHistograms(LaunchSequence &sequence, const Scatter &scatter) {
   // A chunk has at least this many updates, and this many for each element.
   constexpr int64_t kFewestUpdates = 1 << 14, kUpdatesPerElement = 4;
-  // The destinations of one task that applies the tables.
+  // The destinations of one task that applies the histograms.
   constexpr int64_t kPiece = 256;
   auto [batches, steps, destinations] =
       std::tuple(scatter.batches, scatter.steps, scatter.destinations);
@@ -134,34 +136,35 @@ void scatterByTables(LaunchSequence &sequence, const Scatter &scatter) {
   int64_t most = size.getInterval().high;
   if (chunks == 1 &&
       most <= sequence.target.scratchBytes / kernel::getByteSize(type))
-    return sequence.launch("scatter by tables", [&](const Launch &launch) {
-      TableScatter table(launch, scatter, type, launch.e.allocate(type, most));
+    return sequence.launch("scatter by histograms", [&](const Launch &launch) {
+      HistogramScatter histogram(launch, scatter, type,
+                                 launch.e.allocate(type, most));
       launch.e.forEachTask(
           batches, steps * scatter.width, [&](IndexExpr batch) {
-            table.fill(zero, batch, zero, steps);
-            table.apply(zero, chunks, batch, zero, destinations);
+            histogram.fill(zero, batch, zero, steps);
+            histogram.apply(zero, chunks, batch, zero, destinations);
           });
     });
 
-  WorkspaceId tables = sequence.reserve(type, batches * chunks * size);
-  sequence.launch("scatter by tables", [&](const Launch &launch) {
-    TableScatter table(launch, scatter, type, launch[tables]);
+  WorkspaceId histograms = sequence.reserve(type, batches * chunks * size);
+  sequence.launch("scatter by histograms", [&](const Launch &launch) {
+    HistogramScatter histogram(launch, scatter, type, launch[histograms]);
     IndexExpr each = ceilDiv(steps, chunks);
     launch.e.forEachTask(batches * chunks, each * scatter.width,
                          [&](IndexExpr task) {
                            IndexExpr first = task % chunks * each;
-                           table.fill(task * size, task / chunks, first,
-                                      min(steps - first, each));
+                           histogram.fill(task * size, task / chunks, first,
+                                          min(steps - first, each));
                          });
   });
-  sequence.launch("scatter of tables", [&](const Launch &launch) {
-    TableScatter table(launch, scatter, type, launch[tables]);
+  sequence.launch("scatter of histograms", [&](const Launch &launch) {
+    HistogramScatter histogram(launch, scatter, type, launch[histograms]);
     IndexExpr pieces = ceilDiv(destinations, kPiece);
     launch.e.forEachTask(
         batches * pieces, kPiece * scatter.width * chunks, [&](IndexExpr task) {
           IndexExpr batch = task / pieces, first = task % pieces * kPiece;
-          table.apply(batch * chunks * size, chunks, batch, first,
-                      min(destinations - first, kPiece));
+          histogram.apply(batch * chunks * size, chunks, batch, first,
+                          min(destinations - first, kPiece));
         });
   });
 }
