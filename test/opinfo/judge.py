@@ -80,6 +80,25 @@ def describe(x):
     return (x.shape, x.dtype) if torch.is_tensor(x) else x
 
 
+#: The ops that may give the position of any of several equal values, and where they take the axis.
+FREE_TIES = {"topk": 2, "kthvalue": 2, "median": 1, "nanmedian": 1}
+
+
+def follow_positions(op, axis_argument):
+    """`op`, with the elements that its positions name in the place of those."""
+
+    def function(*arguments, **named):
+        results, x = op(*arguments, **named), arguments[0]
+        if torch.is_tensor(results) or x.ndim == 0:
+            return results
+        axis = named.get("dim", (*arguments[axis_argument:], -1)[0])
+        values, positions = results
+        positions = positions if positions.ndim == x.ndim else positions.unsqueeze(axis)
+        return values, x.detach().gather(axis, positions)
+
+    return function
+
+
 class Trial:
     """One entry in one run."""
 
@@ -87,6 +106,8 @@ class Trial:
         self.run, self.name, self.settings = RUNS[run], name, settings
         self.entry = get_entries(self.run.modules)[name]
         self.op = op = get_function(self.entry, self.run)
+        if op and name in FREE_TIES:
+            op = follow_positions(op, FREE_TIES[name])
         self.compared, self.notes = False, []
 
         def function(samples):

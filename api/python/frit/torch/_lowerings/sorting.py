@@ -7,9 +7,19 @@ import torch
 
 from frit._errors import ArgumentError
 from frit.torch import _primitives as ops
-from frit.torch._lowerings.registry import Result, lowers, require_constant, wrap
+from frit.torch._lowerings.registry import Result, lowers, wrap
 from frit.torch._types import Size, guarded, known
-from frit.torch._value import Operand, Value, apply, check, maximum, minimum, scalar, where
+from frit.torch._value import (
+    Operand,
+    Value,
+    apply,
+    apply_all,
+    check,
+    maximum,
+    minimum,
+    scalar,
+    where,
+)
 
 
 def sort(x: Value, axis: int, descending: bool, first: Size | None = None) -> list[Value]:
@@ -79,20 +89,25 @@ lowers("median.default")(lambda *given: _median_of_all(False, *given))
 lowers("nanmedian.default")(lambda *given: _median_of_all(True, *given))
 
 
-def _find_edges(out: Result, x: Value, low: float, high: float) -> tuple[Value, Value]:
+def _find_edges(out: Result, x: Value, low: Operand, high: Operand) -> list[Value]:
     """The range of a histogram. Equal ends stand for the range of the data."""
-    if not (math.isfinite(low) and math.isfinite(high)) and low != high:
-        raise ArgumentError(f"{out.builder.location}: the range [{low}, {high}] is not finite")
-    if low != high:
-        return scalar(x.builder, low, x.dtype), scalar(x.builder, high, x.dtype)
-    least, most = (ops.reduce(each, x, [0]) for each in ("min", "max"))
-    margin: Operand = 1
-    if x.dtype.is_floating_point:
-        is_finite = (abs(least) < math.inf) & (abs(most) < math.inf)
-        least = check(least, is_finite, "the range of the data is not finite")
-        margin = maximum(abs(least) * torch.finfo(x.dtype).eps, 1)
-    is_point = least.eq(most)
-    return where(is_point, least - margin, least), where(is_point, most + margin, most)
+    given = [scalar(x.builder, each, x.dtype) for each in (low, high)]
+    if isinstance(low, int | float) and isinstance(high, int | float) and low != high:
+        if not (math.isfinite(low) and math.isfinite(high)):
+            raise ArgumentError(f"{out.builder.location}: the range [{low}, {high}] is not finite")
+        return given
+
+    def choose(low: Value, high: Value, least: Value, most: Value) -> list[Value]:
+        low, high = where(low.eq(high), least, low), where(low.eq(high), most, high)
+        margin: Operand = 1
+        if x.dtype.is_floating_point:
+            is_finite = (abs(low) < math.inf) & (abs(high) < math.inf)
+            low = check(low, is_finite, "the range of the data is not finite")
+            margin = maximum(abs(low) * torch.finfo(x.dtype).eps, 1)
+        return [where(low.eq(high), low - margin, low), where(low.eq(high), high + margin, high)]
+
+    extremes = [ops.reduce(each, x, [0]) for each in ("min", "max")]
+    return apply_all(x.builder, choose, *given, *extremes)
 
 
 @lowers("histc.default")
@@ -107,7 +122,7 @@ def _histc(out: Result, x: Value, bins: Size, low: Operand, high: Operand) -> Va
         position = ((where(inside, x, low) - low) * bins / (high - low)).to(torch.int32)
         return where(inside, minimum(maximum(position, 0), bins - 1), bins)
 
-    index = apply(find_bin, x, *_find_edges(out, x, *map(require_constant, (low, high))))
+    index = apply(find_bin, x, *_find_edges(out, x, low, high))
     counter = torch.int32 if known(x.shape[0] < 2**31) else torch.int64
     zeros, ones = (ops.full(x.builder, *each, counter) for each in (([bins + 1], 0), (x.shape, 1)))
     return ops.narrow(ops.scatter(zeros, {0: index}, ones, "sum"), 0, 0, bins)
