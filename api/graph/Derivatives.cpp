@@ -75,9 +75,11 @@ static LogicalResult differentiate(ModuleOp module,
   for (size_t position : llvm::seq(derivative.primals.size()))
     wrt.push_back(std::to_string(position));
   auto passes = PassManager::on<ModuleOp>(module.getContext());
-  passes.addPass(derivative.isReverse
-                     ? createVjpPass({.wrt = wrt, .gradientsOnly = true})
-                     : createJvpPass({.wrt = wrt}));
+  // The graph may yet fix a head size, and its hints are not known here.
+  passes.addPass(derivative.isReverse ? createVjpPass({.wrt = wrt,
+                                                       .gradientsOnly = true,
+                                                       .boundHeads = false})
+                                      : createJvpPass({.wrt = wrt}));
   return passes.run(module);
 }
 

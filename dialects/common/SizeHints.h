@@ -20,6 +20,8 @@ constexpr llvm::StringLiteral kStrideHintsAttr = "frit.stride_hints";
 constexpr llvm::StringLiteral kFixedAxesAttr = "frit.fixed_axes";
 /// On an `index` argument of a kernel: its likely value.
 constexpr llvm::StringLiteral kKernelHintAttr = "kernel.hint";
+/// On such an argument that is a size: a value that it never exceeds.
+constexpr llvm::StringLiteral kKernelBoundAttr = "kernel.bound";
 
 void setHint(IndexExpr symbol, int64_t value);
 

@@ -92,7 +92,7 @@ static LogicalResult chooseArguments(Subject &subject,
 }
 
 /// Expands the unfusable ops that have no derivative rules of their own.
-static OpPassManager buildUnfuse(MLIRContext *context) {
+static OpPassManager buildUnfuse(MLIRContext *context, bool boundHeads) {
   UnfusePassOptions options;
   for (RegisteredOperationName name : context->getRegisteredOperations())
     if (name.hasInterface<fused::UnfusableOpInterface>() &&
@@ -101,18 +101,21 @@ static OpPassManager buildUnfuse(MLIRContext *context) {
   OpPassManager passes(func::FuncOp::getOperationName());
   // The gradient of a read is a write, which no select could excuse.
   passes.addPass(createGuardReadsPass());
+  if (boundHeads)
+    passes.addPass(createBoundHeadsPass());
   passes.addPass(createUnfusePass(options));
   return passes;
 }
 
 static LogicalResult forEachSubject(
     ModuleOp module, ArrayRef<std::string> names, ArrayRef<std::string> wrt,
+    bool boundHeads,
     function_ref<LogicalResult(OpPassManager &, Operation *)> runPipeline,
     function_ref<LogicalResult(Subject &, SizeAnalysis &)> differentiate) {
   auto functions = chooseFunctions(module, names);
   if (failed(functions))
     return failure();
-  OpPassManager unfuse = buildUnfuse(module.getContext());
+  OpPassManager unfuse = buildUnfuse(module.getContext(), boundHeads);
   for (func::FuncOp function : *functions) {
     std::unique_ptr<SizeAnalysis> sizes =
         succeeded(runPipeline(unfuse, function)) ? SizeAnalysis::run(function)
@@ -157,7 +160,7 @@ struct VjpPass : impl::VjpPassBase<VjpPass> {
                               .gradientsOnly = gradientsOnly,
                               .checkpointSteps = checkpointSteps};
     if (failed(autodiff::forEachSubject(
-            getOperation(), functions, wrt,
+            getOperation(), functions, wrt, boundHeads,
             [&](auto &passes, Operation *op) {
               return runPipeline(passes, op);
             },
@@ -177,7 +180,7 @@ struct JvpPass : impl::JvpPassBase<JvpPass> {
 
   void runOnOperation() override {
     if (failed(autodiff::forEachSubject(
-            getOperation(), functions, wrt,
+            getOperation(), functions, wrt, /*boundHeads=*/false,
             [&](auto &passes, Operation *op) {
               return runPipeline(passes, op);
             },

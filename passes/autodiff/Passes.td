@@ -32,6 +32,8 @@ def VjpPass : Pass<"vjp", "::mlir::ModuleOp"> {
     Option<"checkpointSteps", "checkpoint-steps", "int64_t", "0",
            "The steps between two saved states of each scan; by default chosen "
            "from its length and the size of its state">,
+    Option<"boundHeads", "bound-heads", "bool", "true",
+           "Run `--bound-heads` before fused ops are expanded">,
   ];
 }
 

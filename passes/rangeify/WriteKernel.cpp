@@ -148,6 +148,10 @@ kernel::FuncOp KernelWriter::createFunction() {
     unsigned position = cast<BlockArgument>(variables[size]).getArgNumber();
     if (size.isNonNegative())
       function.setArgAttr(position, kernel::kSizeAttr, builder.getUnitAttr());
+    if (int64_t most = size.getInterval().high;
+        size.isNonNegative() && most < Interval::kInfinity)
+      function.setArgAttr(position, kKernelBoundAttr,
+                          builder.getI64IntegerAttr(most));
     if (std::optional<int64_t> likely = getLikelyValue(size))
       function.setArgAttr(position, kKernelHintAttr,
                           builder.getI64IntegerAttr(*likely));

@@ -11,6 +11,7 @@ frit_library(FritRestructure
     RunningProducts.cpp
     SinkIntoScans.cpp
     SourceStrides.cpp
+    SplitContractions.cpp
     SplitPhases.cpp
     SplitReductions.cpp
     SplitScans.cpp

@@ -118,6 +118,9 @@ def SplitReductionsPass : Pass<"split-reductions", "::mlir::func::FuncOp"> {
     the sizes, their hints and the target alone, so the result has the same bits
     on every run.
 
+    An `axis.contract` with few results and a great likely depth is cut in the
+    same way, unless a GPU's schedule can share that depth by itself.
+
     On a GPU, a sum over all rows of a shape whose rows are also reduced is
     marked `kernel.total` instead. The kernel of those rows can then take it in.
   }];

@@ -25,6 +25,7 @@
 #include "dialects/view/ViewOps.h"
 #include "passes/analysis/ElementWalk.h"
 #include "passes/restructure/SourceStrides.h"
+#include "passes/restructure/SplitContractions.h"
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 
@@ -466,7 +467,8 @@ struct SplitReductionsPass
 
   void runOnOperation() override {
     func::FuncOp function = getOperation();
-    if (function.isExternal() || function.getOps<axis::ReduceOp>().empty())
+    if (function.isExternal() || (function.getOps<axis::ReduceOp>().empty() &&
+                                  function.getOps<axis::ContractOp>().empty()))
       return markAllAnalysesPreserved();
     FailureOr<Target> target = Target::lookUpOrDefault(function);
     std::unique_ptr<SizeAnalysis> sizes =
@@ -487,10 +489,22 @@ struct SplitReductionsPass
                       llvm::is_contained(normalized, shape);
       plans.push_back(std::move(*plan));
     }
+    SmallVector<std::pair<axis::ContractOp, int64_t>> deep;
+    for (auto op : function.getOps<axis::ContractOp>())
+      if (int64_t chunks = countChunks(op, *sizes, *target, threshold);
+          chunks > 1)
+        deep.emplace_back(op, chunks);
+
     for (const ReductionSplit &plan : plans) {
       if (remarks)
         remark(plan);
       split(plan);
+    }
+    for (auto [op, chunks] : deep) {
+      if (remarks)
+        emitRemark(op.getLoc(), "split the depth of this contraction into ")
+            << chunks << " chunks";
+      splitContraction(op, chunks);
     }
   }
 };

@@ -105,6 +105,10 @@ planSplit(axis::ScanOp scan, SizeAnalysis &sizes, const Target &target,
       (states && (*states <= 0 || split.rows / *states < kLeastGain)))
     return std::nullopt;
 
+  // A CPU takes many columns at full speed, and a split would copy them twice.
+  if (!states && isCombined && !target.isGpu() && options.leaveToSchedule)
+    return std::nullopt;
+
   std::optional<int64_t> exact;
   if (states && (length || isCombined)) {
     // The two scans of a combined state take chunks + length / chunks steps.

@@ -16,10 +16,16 @@ SmallVector<SizeArgument> makeSizeArguments(kernel::FuncOp kernel,
   SmallVector<SizeArgument> sizes;
   for (BlockArgument argument : kernel.getArguments()) {
     unsigned position = argument.getArgNumber();
-    if (argument.getType().isIndex())
-      sizes.push_back({position, kernel.getArgAttr(position, kernel::kSizeAttr)
-                                     ? algebra.makeSymbol()
-                                     : algebra.makeSymbol({})});
+    if (!argument.getType().isIndex())
+      continue;
+    Interval values;
+    if (kernel.getArgAttr(position, kernel::kSizeAttr))
+      values.low = 0;
+    auto bound =
+        kernel.getArgAttrOfType<IntegerAttr>(position, kKernelBoundAttr);
+    if (bound && bound.getType().isSignlessInteger(64) && bound.getInt() > 0)
+      values.high = bound.getInt();
+    sizes.push_back({position, algebra.makeSymbol(values)});
   }
   return sizes;
 }

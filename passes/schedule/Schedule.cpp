@@ -228,6 +228,17 @@ static Conditions leaveFewResults(Formula &formula, const Target &target) {
   return {lines * kTile - results};
 }
 
+/// Makes the symbol stand for the size over `kAligned`, unless the size is
+/// known to be too small for that.
+static void assumeAligned(SizeArgument &size) {
+  auto [least, most] = size.symbol.getInterval();
+  if (most < kAligned)
+    return;
+  size.multiple = kAligned;
+  if (most < Interval::kInfinity)
+    size.symbol = size.symbol.getAlgebra().makeSymbol({least, most / kAligned});
+}
+
 static bool isLikelyUnaligned(IndexExpr size) {
   return getLikelyValue(size).value_or(0) % kAligned != 0;
 }
@@ -370,7 +381,7 @@ FailureOr<Variant> Scheduler::makeVariant(kernel::FuncOp kernel,
     }
     for (SizeArgument &size : variant.sizes)
       if (llvm::is_contained(aligning, size.symbol))
-        size.multiple = kAligned;
+        assumeAligned(size);
     if (variant.assumesMultiples() && failed(read()))
       return failure();
   }

@@ -1,6 +1,6 @@
 // The unfuse pass.
 //
-// Declares `--unfuse`, which Passes.td describes.
+// Declares `--unfuse` and `--bound-heads`, which Passes.td describes.
 
 #ifndef FRIT_PASSES_UNFUSE_PASSES_H
 #define FRIT_PASSES_UNFUSE_PASSES_H

@@ -1,6 +1,6 @@
 // The unfuse pass.
 //
-// Defines `--unfuse` and its options.
+// Defines `--unfuse`, and `--bound-heads`, which prepares for it.
 
 #ifndef FRIT_PASSES_UNFUSE_PASSES_TD
 #define FRIT_PASSES_UNFUSE_PASSES_TD
@@ -37,6 +37,23 @@ def UnfusePass : Pass<"unfuse"> {
     Option<"recurrences", "recurrences", "std::string", "\"auto\"",
            "How to expand gated delta: steps, chunks or auto">
   ];
+}
+
+def BoundHeadsPass : Pass<"bound-heads", "::mlir::func::FuncOp"> {
+  let summary = "Keeps attention of a run-time head size from storing its scores";
+  let description = [{
+    An online kernel needs a constant head size. So a `fused.attention` without
+    one becomes three: for heads up to the hint's next power of two, or up to 128
+    without a hint; for heads up to 256; and for any other. The first two pad
+    their heads with zeros. At run time the first that fits gets the whole batch,
+    and the others get an empty one.
+  }];
+  let options = [
+    Option<"remarks", "remarks", "bool", "false",
+           "Emit a remark at each op that gets copies">,
+  ];
+  let dependentDialects = ["::frit::view::ViewDialect", "::mlir::arith::ArithDialect",
+                           "::mlir::math::MathDialect", "::mlir::tensor::TensorDialect"];
 }
 
 #endif // FRIT_PASSES_UNFUSE_PASSES_TD

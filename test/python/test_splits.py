@@ -49,6 +49,17 @@ def test_reductions_along_any_axes(target, size):
     check(module(programs), target, f"--size={size}", options=SMALL)
 
 
+def test_deep_contractions(target):
+    deep = "?x?xf16 {frit.hints = [5000, 3]}"
+    programs = {
+        "hinted": (lambda a, b: a.mT @ b, deep, deep),
+        "vector": (lambda a, b: a @ b, "1x333xi32", "333x3xi32"),
+        "batched": (lambda a, b: a @ b, "2x5x301xf32", "2x301x7xf32"),
+    }
+    assert emit(module(programs), target, "split-reductions", SMALL).count("axis.reduce") == 3
+    check(module(programs), target, "--size=37", options=SMALL)
+
+
 def test_a_split_position_is_the_first_nan_or_else_the_first_extreme(target):
     x = np.zeros((100_003, 4), np.float32)
     x[[70_001, 900, 99_000], 0], x[[500, 80_000, 90_000], 1] = 5, [np.inf, np.nan, np.nan]
@@ -197,3 +208,26 @@ def test_an_unaligned_hint_gets_a_variant_with_narrow_indices():
     text = trace(reducing("sum", 0, 2), "?x?x?xf32 {frit.hints = [4000, 3, 49]}")
     assert "32-bit indices" in frit.compile(text, target="cuda:sm_90a").report()
     simulate(text, "sm_90a", "--size=7")
+
+
+def test_few_hinted_queries_share_their_keys():
+    q, k = "?x?x1x16xf16 {frit.hints = [1, 2]}", "?x?x?x16xf16 {frit.hints = [1, 2, 9000]}"
+    text = trace(frit.ops.attention, q, k, k)
+    assert "partial results" in schedules(text, "cuda:sm_80")
+    simulate(text, "sm_80", "--size=3")
+
+
+def test_a_run_time_head_size_on_a_gpu():
+    text = trace(lambda q: frit.ops.attention(q, q, q, causal=True), "?x1x?x?xf16")
+    assert sum(each.startswith("online") for each in schedules(text, "cuda:sm_90a")) >= 2
+    simulate(text, "sm_90a", "--size=8")
+
+
+def test_a_kernel_knows_the_bound_of_a_size(target):
+    def attend(x):
+        q = x.narrow(2, 0, x.shape[2].minimum(16))
+        return (q @ q.mT).softmax(2) @ q
+
+    text = trace(attend, "2x20x?xf32")
+    assert schedules(text, target)[0].startswith("online")
+    check(text, target, "--size=11")

@@ -8,8 +8,9 @@ import torch
 import torch.nn.functional as F
 
 import frit
+from bench.tracing import trace
 from frit._variants import GENERAL, Variants, round_hints
-from harness.backend import Compiled, check, fresh_backend  # noqa: F401
+from harness.backend import Compiled, assert_same, check, fresh_backend  # noqa: F401
 
 
 def test_the_variants_are_bounded_and_a_choice_never_changes():
@@ -92,3 +93,28 @@ def test_the_gradient_of_a_long_product_meets_zeros(target):
     x[1, 0], x[2, 300], x[3, [7, 599]] = 0, 0, 0
     compiled = check(lambda x: x.cumprod(1), x.requires_grad_(), target=target)
     assert all(len(each["main"].kernels) < 40 for each in compiled.modules)
+
+
+def test_a_module_of_run_time_head_size_stores_no_scores():
+    def attend(q, k, v, bias):
+        return frit.ops.attention(q, k, v, bias=bias, causal=True)
+
+    text = trace(attend, *["?x2x?x?xf32"] * 3, "?xf32")
+    function, gradient = (
+        frit.compile(each)["main"] for each in (text, frit.vjp(text, wrt=[0, 1, 2]))
+    )
+    for depth, width in ((5, 24), (130, 8), (8, 300)):
+        inputs = [torch.randn(2, 2, 9, n, requires_grad=True) for n in (depth, depth, width)]
+        bias, seed = torch.randn(9), torch.randn(2, 2, 9, width)
+        y = F.scaled_dot_product_attention(*inputs, bias + torch.full((9, 9), -torch.inf).triu(1))
+        arrays = [each.detach().numpy() for each in (*inputs, bias)]
+        found = function(*arrays), *gradient(*arrays, seed.numpy())
+        assert_same([*map(torch.as_tensor, found)], [y, y, *torch.autograd.grad(y, inputs, seed)])
+
+    x, bias = np.zeros((1, 2, 8192, 24), np.float32), np.zeros(8192, np.float32)
+    assert function.workspace_bytes(x, x, x, bias) < 8192**2
+    assert gradient.workspace_bytes(x, x, x, bias, x) < 2 * 8192**2
+    with pytest.raises(frit.ArgumentError):
+        function(
+            x[:, :, :2].copy(), np.zeros((1, 2, 2, 25), np.float32), x[:, :, :2].copy(), bias[:2]
+        )

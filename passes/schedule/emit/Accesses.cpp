@@ -118,10 +118,14 @@ IndexExpr findLeastInRow(const Formula &formula, IndexExpr condition) {
     if (llvm::is_contained(formula.rows, range))
       continue;
     std::optional<IndexExpr> stride = condition.getStride(range);
-    if (!stride || !stride->getConstant() || formula.getClamp(range))
+    if (!stride || !stride->getRanges().empty() || formula.getClamp(range))
       return {};
-    condition =
-        condition - *stride * range + min(*stride, 0) * (getExtent(range) - 1);
+    bool falls = (-*stride).isNonNegative();
+    if (!falls && !stride->isNonNegative())
+      return {};
+    condition = condition - *stride * range;
+    if (falls)
+      condition = condition + *stride * (getExtent(range) - 1);
   }
   return condition;
 }

@@ -5,6 +5,7 @@
 // P·V. Scores and outputs stay in registers. Where queries are too few to fill
 // the device, blocks share out the keys too.
 
+#include "dialects/common/SizeHints.h"
 #include "passes/analysis/SizeAnalysis.h"
 #include "passes/schedule/emit/Accesses.h"
 #include "passes/schedule/online/OnlineRows.h"
@@ -151,13 +152,13 @@ Refusal planOnlineOnGpu(const OnlineReduction &online, const Target &target) {
 int64_t GpuOnline::countSplits() {
   constexpr int64_t kFewestKeys = 512, kKeysPerSplit = 64, kMostSplits = 64;
   IndexExpr down = queries.countTiles();
-  std::optional<int64_t> rowCount =
-      e.algebra.countPoints(evaluator.formula.rows).getConstant();
-  int64_t most = keys.countAll().getInterval().high;
-  if (!rowCount || most < kFewestKeys || !e.hasRoomForBuffer() ||
+  int64_t blocks =
+      getLikelyValue(e.algebra.countPoints(online.batch) * down).value_or(0);
+  int64_t most = getLikelyValue(keys.countAll())
+                     .value_or(keys.countAll().getInterval().high);
+  if (blocks <= 0 || most < kFewestKeys || !e.hasRoomForBuffer() ||
       (most == Interval::kInfinity && down != 1))
     return 1;
-  int64_t blocks = *(e.algebra.countPoints(online.batch) * down).getConstant();
   if (2 * blocks > e.target.processors)
     return 1;
   return std::min({llvm::divideCeilSigned(2 * e.target.processors, blocks),

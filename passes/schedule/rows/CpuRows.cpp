@@ -245,10 +245,12 @@ void RowScheduler::forEachStrip(int64_t vectors, IndexExpr work, RowBody body) {
                                        e.getLane(width)));
     if (vectors == 1 || getLikelyValue(columns) || formula.hasTotals())
       return body(points);
-    // Without a hint, the columns may be far fewer than a strip holds.
-    e.branch(
-        columns - 1 - width - task % strips * vectors * width,
-        [&] { body(points); }, [&] { body(points.front()); });
+    // Without a hint, a strip is as likely to be whole as nearly empty.
+    IndexExpr left = columns - task % strips * vectors * width;
+    auto runAll = [&] { body(points); };
+    e.branch(left - vectors * width, runAll, [&] {
+      e.branch(left - width - 1, runAll, [&] { body(points.front()); });
+    });
   };
   e.forEachTask(e.algebra.countPoints(outer) * strips, work * (vectors * width),
                 runStrip);
