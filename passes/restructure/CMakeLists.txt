@@ -8,6 +8,7 @@ frit_library(FritRestructure
     JoinUpdates.cpp
     PadOperands.cpp
     Piecewise.cpp
+    ReductionSplit.cpp
     RunningProducts.cpp
     SinkIntoScans.cpp
     SourceStrides.cpp

@@ -96,8 +96,7 @@ planSplit(axis::ScanOp scan, SizeAnalysis &sizes, const Target &target,
   int64_t threshold = options.threshold;
   if (target.isGpu() && !isCombined)
     threshold = std::max(threshold / 16, std::min(threshold, kShortest));
-  int64_t perProcessor =
-      target.isGpu() ? (isCombined ? 256 : 1024) : (isCombined ? 64 : kVector);
+  int64_t perProcessor = target.isGpu() ? 256 : (isCombined ? 64 : kVector);
   ScanSplit split = {scan, *kind, target.processors * perProcessor,
                      std::clamp<int64_t>(threshold, 1, kShortest)};
   split.unit = isCombined || threshold < kShortest ? 1 : kVector;

@@ -1,7 +1,8 @@
 frit_passes(Schedule)
 
 frit_library(FritSchedule
-  SOURCES Launches.cpp LaunchSequence.cpp ReadKernel.cpp Schedule.cpp SetTarget.cpp
+  SOURCES Assumptions.cpp Launches.cpp LaunchSequence.cpp ReadKernel.cpp
+          Schedule.cpp SetTarget.cpp
           emit/Accesses.cpp emit/EmitAccesses.cpp emit/Emitter.cpp
           emit/Evaluator.cpp emit/IndexEmitter.cpp emit/ResumableLoop.cpp
           map/Map.cpp map/Transpose.cpp

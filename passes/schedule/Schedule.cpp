@@ -1,7 +1,7 @@
 // Gives each kernel its variants, and each variant its schedule.
 
-#include "dialects/common/SizeHints.h"
 #include "dialects/kernel/Tables.h"
+#include "passes/schedule/Assumptions.h"
 #include "passes/schedule/Launches.h"
 #include "passes/schedule/Passes.h"
 #include "passes/schedule/ReadKernel.h"
@@ -29,9 +29,6 @@ namespace frit {
 #define GEN_PASS_DEF_SCHEDULEPASS
 #include "passes/schedule/Passes.h.inc"
 
-/// Sizes that are multiples of this allow the widest accesses.
-static constexpr int64_t kAligned = 8;
-
 namespace {
 /// What a variant takes run-time sizes to be.
 enum class Sizes : uint8_t {
@@ -41,6 +38,7 @@ enum class Sizes : uint8_t {
   AlignedAndNotHuge,
   AlignedAndShort,
   AlignedAndSmall,
+  ManyShortRows,
   Deep,
 };
 
@@ -53,6 +51,9 @@ public:
 
 private:
   FailureOr<Variant> makeVariant(kernel::FuncOp kernel, Sizes assumed);
+  FailureOr<bool> assume(Sizes assumed, Variant &variant,
+                         std::optional<Formula> &formula,
+                         function_ref<LogicalResult()> read);
   void addDeepProduct(Variant &variant, kernel::FuncOp kernel,
                       Formula &formula);
   kernel::EntryOp createEntry(kernel::FuncOp kernel);
@@ -178,6 +179,8 @@ void Scheduler::addEntry(Variant &variant, Sizes assumed, kernel::FuncOp kernel,
     name += " (the variant for few results)";
   else if (assumed == Sizes::AlignedAndShort)
     name += " (the variant for rows that fit in registers)";
+  else if (assumed == Sizes::ManyShortRows)
+    name += " (the variant for many short rows)";
   else if (assumed == Sizes::Deep)
     name += " (the variant for a great depth)";
   else if (variant.assumesMultiples())
@@ -195,84 +198,6 @@ void Scheduler::addEntry(Variant &variant, Sizes assumed, kernel::FuncOp kernel,
   IRRewriter rewriter(kernel.getContext());
   DominanceInfo dominance;
   eliminateCommonSubExpressions(rewriter, dominance, entry);
-}
-
-/// What holds if the smallest tiles of a product fill the device at most twice,
-/// or if each processor has only a few rows of known length to reduce; or
-/// nothing, if the sizes leave no doubt or the kernel is of another kind.
-static Conditions leaveFewResults(Formula &formula, const Target &target) {
-  constexpr int64_t kTile = 64, kMostKeys = 256, kFewRows = 4;
-  IndexAlgebra &algebra = formula.getAlgebra();
-  SmallVector<const Node *> reductions = formula.getReductions();
-  IndexExpr results = algebra.countPoints(formula.rows);
-  if (target.kind != Target::Cuda || !target.int64 || results.getConstant() ||
-      formula.time)
-    return {};
-  int64_t lines = 2 * target.processors * kTile;
-  if (hasNestedReductions(formula)) {
-    Conditions few = {lines - results,
-                      kMostKeys -
-                          algebra.countPoints(reductions.back()->exprs)};
-    return few[1].isNegative() ? Conditions() : few;
-  }
-  auto isPlain = [&](const Node *node) {
-    return node->kind == Node::Reduce &&
-           algebra.countPoints(node->exprs).getConstant() >= kTile;
-  };
-  if (!reductions.empty() && llvm::all_of(reductions, isPlain) &&
-      !formula.hasTotals())
-    return {kFewRows * target.processors - results};
-  if (formula.rows.size() < 2 || reductions.size() != 1 ||
-      reductions[0]->kind != Node::Contract)
-    return {};
-  return {lines * kTile - results};
-}
-
-/// Makes the symbol stand for the size over `kAligned`, unless the size is
-/// known to be too small for that.
-static void assumeAligned(SizeArgument &size) {
-  auto [least, most] = size.symbol.getInterval();
-  if (most < kAligned)
-    return;
-  size.multiple = kAligned;
-  if (most < Interval::kInfinity)
-    size.symbol = size.symbol.getAlgebra().makeSymbol({least, most / kAligned});
-}
-
-static bool isLikelyUnaligned(IndexExpr size) {
-  return getLikelyValue(size).value_or(0) % kAligned != 0;
-}
-
-/// If the passes of a row all run along one symbol, and its hint says that they
-/// fit in registers, gives that symbol a bound. Returns what must then hold.
-static Conditions boundRows(const Formula &formula,
-                            MutableArrayRef<SizeArgument> sizes) {
-  constexpr int64_t kLongest = 16384;
-  IndexAlgebra &algebra = formula.getAlgebra();
-  llvm::SmallSetVector<IndexExpr, 2> lengths;
-  int64_t loops = 0;
-  auto addLoop = [&](ArrayRef<IndexExpr> ranges) {
-    lengths.insert(algebra.countPoints(ranges));
-    ++loops;
-  };
-  for (const Node *reduction : formula.getReductions())
-    addLoop(reduction->exprs);
-  for (const Store &store : formula.stores)
-    if (!store.ranges.empty())
-      addLoop(store.ranges);
-  if (loops < 2 || lengths.size() > 1 || formula.time || formula.hasTotals() ||
-      hasNestedReductions(formula) || prefersColumns(formula))
-    return {};
-  std::optional<int64_t> likely = getLikelyValue(lengths[0]);
-  for (SizeArgument &size : sizes) {
-    if (lengths[0] != size.symbol * size.multiple || !likely ||
-        *likely < 2 * kAligned || *likely > kLongest)
-      continue;
-    auto bound = int64_t(llvm::bit_ceil<uint64_t>(*likely)) / size.multiple;
-    size.symbol = algebra.makeSymbol({0, bound});
-    return {bound - size.symbol};
-  }
-  return {};
 }
 
 /// Why the totals of a kernel that fusion has not made cannot be had, or empty.
@@ -349,6 +274,41 @@ bool Scheduler::addSequence(Variant &variant, Sizes assumed,
   return true;
 }
 
+/// Notes in `variant` what it takes for granted, and has `read` renew `formula`
+/// when a symbol changes. Returns whether the kernel needs such a variant.
+FailureOr<bool> Scheduler::assume(Sizes assumed, Variant &variant,
+                                  std::optional<Formula> &formula,
+                                  function_ref<LogicalResult()> read) {
+  if (assumed == Sizes::Any)
+    return true;
+  if (assumed == Sizes::ManyShortRows)
+    return !(variant.required = leaveManyShortRows(*formula, target)).empty();
+  SmallVector<IndexExpr> aligning = findAligningSymbols(*formula, kAligned);
+  // The variant for a short online kernel assumes no multiples: it gains little
+  // from whole vectors of keys, and should serve all other lengths too.
+  if (assumed == Sizes::AlignedAndSmall && hasNestedReductions(*formula))
+    aligning.clear();
+  if (assumed == Sizes::AsHinted) {
+    if (llvm::none_of(aligning, isLikelyUnaligned))
+      return false;
+    llvm::erase_if(aligning, isLikelyUnaligned);
+  }
+  for (SizeArgument &size : variant.sizes)
+    if (llvm::is_contained(aligning, size.symbol))
+      assumeAligned(size);
+  if (variant.assumesMultiples() && failed(read()))
+    return failure();
+  if (assumed == Sizes::AlignedAndSmall)
+    return !(variant.required = leaveFewResults(*formula, target)).empty();
+  if (assumed != Sizes::AlignedAndShort)
+    return true;
+  if ((variant.required = boundRows(*formula, variant.sizes)).empty())
+    return false;
+  if (failed(read()))
+    return failure();
+  return true;
+}
+
 /// The variant has no entries if the kernel needs none of its kind.
 FailureOr<Variant> Scheduler::makeVariant(kernel::FuncOp kernel,
                                           Sizes assumed) {
@@ -369,30 +329,11 @@ FailureOr<Variant> Scheduler::makeVariant(kernel::FuncOp kernel,
     addDeepProduct(variant, kernel, *formula);
     return variant;
   }
-  // The variant for a short online kernel assumes no multiples: it gains little
-  // from whole vectors of keys, and should serve all other lengths too.
-  bool isSmall = assumed == Sizes::AlignedAndSmall;
-  if (assumed != Sizes::Any && !(isSmall && hasNestedReductions(*formula))) {
-    SmallVector<IndexExpr> aligning = findAligningSymbols(*formula, kAligned);
-    if (assumed == Sizes::AsHinted) {
-      if (llvm::none_of(aligning, isLikelyUnaligned))
-        return variant;
-      llvm::erase_if(aligning, isLikelyUnaligned);
-    }
-    for (SizeArgument &size : variant.sizes)
-      if (llvm::is_contained(aligning, size.symbol))
-        assumeAligned(size);
-    if (variant.assumesMultiples() && failed(read()))
-      return failure();
-  }
-  if (isSmall && (variant.required = leaveFewResults(*formula, target)).empty())
+  FailureOr<bool> isNeeded = assume(assumed, variant, formula, read);
+  if (failed(isNeeded))
+    return failure();
+  if (!*isNeeded)
     return variant;
-  if (assumed == Sizes::AlignedAndShort) {
-    if ((variant.required = boundRows(*formula, variant.sizes)).empty())
-      return variant;
-    if (failed(read()))
-      return failure();
-  }
 
   std::optional<OnlineReduction> online;
   std::optional<MatrixScan> scan;
@@ -443,8 +384,9 @@ LogicalResult Scheduler::schedule(kernel::FuncOp kernel) {
   symbols.remove(kernel);
   SmallVector<Variant, 2> &own = variants[kernel.getName()];
   for (Sizes assumed :
-       {Sizes::Deep, Sizes::AlignedAndSmall, Sizes::AlignedAndShort,
-        Sizes::AlignedAndNotHuge, Sizes::AsHinted, Sizes::Any}) {
+       {Sizes::Deep, Sizes::ManyShortRows, Sizes::AlignedAndSmall,
+        Sizes::AlignedAndShort, Sizes::AlignedAndNotHuge, Sizes::AsHinted,
+        Sizes::Any}) {
     if (assumed != Sizes::Any && !target.isGpu())
       continue;
     FailureOr<Variant> variant = makeVariant(kernel, assumed);

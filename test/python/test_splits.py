@@ -37,6 +37,7 @@ REDUCTIONS = {
     "folded_at_run_time": (reducing("min", 0), "?x?xf32"),
     "rows_at_run_time": (reducing("sum", 1), "?x?xf32"),
     "wrong_hints": (reducing("sum", 0), "?x?xf32 {frit.hints = [100000, 2]}"),
+    "short_runs": (reducing("sum", 0, 2), "?x3x?xf32 {frit.hints = [100000, 7]}"),
     "position_apart": (reducing("argmax", 0, 2), "9x2x33xi8"),
     "position_last": (reducing("argmin", 0, 2, 3), f"3x5x7x6xf32 {LAST}"),
     "position_at_run_time": (reducing("argmin", 0), "?x?xu8"),
@@ -231,3 +232,15 @@ def test_a_kernel_knows_the_bound_of_a_size(target):
     text = trace(attend, "2x20x?xf32")
     assert schedules(text, target)[0].startswith("online")
     check(text, target, "--size=11")
+
+
+def test_many_short_rows_need_no_hint():
+    many = "?x?xf32 {seed.shape = [70, 5]}"
+    programs = {
+        "sum": (reducing("sum", 1), many),
+        "softmax": (lambda x: x.softmax(1), many),
+        "scan": (cumulative("addf", 1), many, "?xf32 {seed.shape = [70]}"),
+    }
+    for name, function in frit.compile(module(programs), "cuda:sm_80").functions.items():
+        assert any("many short rows" in each.schedule for each in function.kernels), name
+    simulate(module(programs), "sm_80,processors=2")

@@ -12,7 +12,7 @@
 
 !m = tensor<?x?xf32>
 
-func.func @f(%x: tensor<?x?x?xf32>, %first: !m) -> !m {
+func.func @f(%x: tensor<?x?x?xf32>, %first: !m {frit.hints = array<i64: 4096, 4096>}) -> !m {
   %y, %last = axis.scan axis 0 (%now = %x) init (%state = %first) : (tensor<?x?x?xf32>, !m) -> (!m, !m) {
     %sums = axis.reduce sum %state axes [0] : (!m) -> tensor<?xf32>
     axis.yield %sums, %now : tensor<?xf32>, !m
