@@ -128,11 +128,8 @@ static void transpose(Derivatives &d, WindowOp op, const Tensor &,
 
 static void transpose(Derivatives &d, GatherOp op, const Tensor &x,
                       const Tensor &g) {
-  Type wide = getWideType(g);
-  Tensor zeros = fullLike(x, 0, wide);
-  d.add(x, zeros.scatter(op.getAxes(), op.getIndices(),
-                         d.builder(convertOnce(d.builder, g, wide)),
-                         Combiner::Sum));
+  d.add(x, fullLike(x, 0).scatter(op.getAxes(), op.getIndices(), g,
+                                  Combiner::Sum));
 }
 
 static void transpose(Derivatives &d, UpdateOp op, const Tensor &x,

@@ -4,6 +4,7 @@
 
 #include "dialects/axis/AxisOps.h"
 #include "dialects/pw/PwOps.h"
+#include "passes/analysis/IgnoringData.h"
 #include "passes/analysis/SizeAnalysis.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -12,23 +13,6 @@
 using namespace mlir;
 
 namespace frit::matching {
-
-namespace {
-/// Notes that a view takes an index from data, which no pattern can follow.
-struct PlainIndices final : IndexContext {
-  explicit PlainIndices(SizeOracle &sizes) : sizes(sizes) {}
-  IndexAlgebra &getAlgebra() override { return sizes.getAlgebra(); }
-  Shape getShape(Value tensor) override { return sizes.getShape(tensor); }
-  IndexExpr getSize(OpFoldResult size) override { return sizes.getSize(size); }
-  IndexExpr readIndex(Value, ArrayRef<IndexExpr>, IndexExpr) override {
-    readsData = true;
-    return getAlgebra().getConstant(0);
-  }
-
-  SizeOracle &sizes;
-  bool readsData = false;
-};
-} // namespace
 
 IndexExpr countPositions(IndexExpr coordinate) {
   return coordinate.getAtom() ? getExtent(coordinate) : coordinate + 1;
@@ -66,9 +50,9 @@ Element Element::step() const {
         return coordinate.getSize() > kLongestIndex;
       }))
     return {};
-  PlainIndices context(*sizes);
+  IgnoringData context(*sizes);
   SmallVector<ViewRead> reads = view.mapIndex(index, context);
-  if (context.readsData || reads.size() != 1)
+  if (context.hasIgnored || reads.size() != 1)
     return {};
   return {reads.front().source, reads.front().index, sizes};
 }

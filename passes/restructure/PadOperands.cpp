@@ -53,8 +53,6 @@ struct Operand {
   /// The source's axes that have several elements, the closest in memory first.
   SmallVector<int64_t> byStride;
   Shape strides;
-  /// Whether the operand is windows that overlap.
-  bool hasWindows;
 
   /// Whether the source is computed, so that its layout is still open.
   bool isComputed;
@@ -101,12 +99,7 @@ private:
 Operand::Operand(axis::ContractOp op, unsigned number, SizeAnalysis &sizes)
     : value(op->getOperand(number)), labels(labelOperands(op)[number]),
       otherLabels(labelOperands(op)[1 - number]), resultRank(getRank(op)),
-      view(value, sizes),
-      hasWindows(
-          llvm::any_of(view.reads,
-                       [](auto &read) { return read.steps.size() == 2; }) &&
-          estimate(sizes.countElements(value)) >
-              estimate(sizes.countElements(view.source))) {
+      view(value, sizes) {
   Shape shape = sizes.getShape(view.source);
   WindowedView memory(view.source, sizes);
   isComputed = isa<OpResult>(memory.source);
@@ -151,7 +144,7 @@ bool Padder::mayBeOnline(ArrayRef<Operand> operands) {
   for (auto [label, n] :
        llvm::zip(operands[0].labels, sizes.getShape(operands[0].value)))
     depth *= operands[0].isSummed(label) ? estimate(n) : 1;
-  return !operands[0].hasWindows && !operands[1].hasWindows &&
+  return !operands[0].view.overlaps && !operands[1].view.overlaps &&
          std::min({depth, countOwn(operands[0]), countOwn(operands[1])}) <=
              kLongestOnlineSide;
 }
@@ -218,13 +211,13 @@ std::optional<int64_t> Padder::planForVectors(Operand &operand,
   operand.inner = *axis;
   operand.multiple = lanes;
   // `--choose-layouts` gives what is computed that order with no copy.
-  operand.isCopied =
-      !operand.isComputed || !operand.hasWindows || !extent.isMultipleOf(lanes);
+  operand.isCopied = !operand.isComputed || !operand.view.overlaps ||
+                     !extent.isMultipleOf(lanes);
   // TMA fills the end of a long run with zeros itself.
   constexpr double kBox = 64;
   operand.grows = !extent.isMultipleOf(lanes) &&
-                  (!target.warpgroups || operand.hasWindows ||
-                   other.hasWindows || estimate(extent) < kBox);
+                  (!target.warpgroups || operand.view.overlaps ||
+                   other.view.overlaps || estimate(extent) < kBox);
   return ifSummed(*operand.getLabel(*axis));
 }
 
@@ -233,7 +226,7 @@ std::optional<int64_t> Padder::planForVectors(Operand &operand,
 void Padder::planForLanes(Operand &weights, const Operand &input) {
   constexpr double kFewestReads = 256;
   if (countOwn(input) < kFewestReads || input.byStride.empty() ||
-      !input.hasWindows)
+      !input.view.overlaps)
     return;
   for (int64_t axis : weights.byStride) {
     std::optional<int64_t> label = weights.getLabel(axis);
@@ -251,8 +244,8 @@ void Padder::planForLanes(Operand &weights, const Operand &input) {
 bool Padder::plan(axis::ContractOp op, MutableArrayRef<Operand> operands) {
   // The operand with windows, or else with the longer side, chooses first.
   bool isRhsLarger = countOwn(operands[1]) > countOwn(operands[0]);
-  if (operands[0].hasWindows != operands[1].hasWindows)
-    isRhsLarger = operands[1].hasWindows;
+  if (operands[0].view.overlaps != operands[1].view.overlaps)
+    isRhsLarger = operands[1].view.overlaps;
   Operand &large = operands[isRhsLarger], &small = operands[!isRhsLarger];
   double work = count(large.value) * countOwn(small);
   // A stencil's multiply-add takes as long as this many on matrix units.

@@ -4,28 +4,11 @@
 
 #include "dialects/axis/AxisOps.h"
 #include "dialects/pw/PwOps.h"
+#include "passes/analysis/IgnoringData.h"
 
 using namespace mlir;
 
 namespace frit {
-
-namespace {
-/// Takes each index from data to be 0, so that it varies along no axis.
-class IgnoringData final : public IndexContext {
-public:
-  explicit IgnoringData(SizeAnalysis &sizes) : sizes(sizes) {}
-
-  IndexAlgebra &getAlgebra() override { return sizes.getAlgebra(); }
-  Shape getShape(Value tensor) override { return sizes.getShape(tensor); }
-  IndexExpr getSize(OpFoldResult size) override { return sizes.getSize(size); }
-  IndexExpr readIndex(Value, ArrayRef<IndexExpr>, IndexExpr) override {
-    return getAlgebra().getConstant(0);
-  }
-
-private:
-  SizeAnalysis &sizes;
-};
-} // namespace
 
 /// Empty unless `address` moves evenly along each range of `index`.
 static Shape getStridesAlong(IndexExpr address, ArrayRef<IndexExpr> index) {

@@ -6,6 +6,7 @@
 #include "dialects/builder/Tensor.h"
 #include "dialects/common/SizeHints.h"
 #include "passes/restructure/SourceStrides.h"
+#include "passes/restructure/WindowedView.h"
 
 #include "mlir/IR/TypeUtilities.h"
 
@@ -17,11 +18,28 @@ namespace frit {
 /// The side of the smallest tile of a product, and of its K tiles.
 static constexpr int64_t kTile = 64;
 
-int64_t countChunks(axis::ContractOp op, SizeAnalysis &sizes,
-                    const Target &target, int64_t threshold) {
-  constexpr int64_t kLeastGain = 4, kEvenDepth = 512;
-  if (op.getLhsContracted().size() != 1)
-    return 1;
+/// The position, among the contracted axes of `op`, of the one to cut: the
+/// longest, but not the last of several, along which runs lie.
+static size_t chooseAxis(axis::ContractOp op, SizeAnalysis &sizes) {
+  ArrayRef<int64_t> axes = op.getLhsContracted();
+  Shape shape = sizes.getShape(op.getLhs());
+  return llvm::max_element(axes.drop_back(axes.size() > 1),
+                           [&](int64_t a, int64_t b) {
+                             return estimate(shape[a]) < estimate(shape[b]);
+                           }) -
+         axes.begin();
+}
+
+DepthSplit planSplit(axis::ContractOp op, SizeAnalysis &sizes,
+                     const Target &target, int64_t threshold) {
+  constexpr int64_t kLeastGain = 4, kEvenDepth = 512, kColumnsPerBlock = 256;
+  // A depth of several axes is that of a convolution's weight gradient.
+  bool hasWindows = op.getLhsContracted().size() > 1 &&
+                    llvm::any_of(op->getOperands(), [&](Value factor) {
+                      return WindowedView(factor, sizes).overlaps;
+                    });
+  if (op.getLhsContracted().size() != 1 && !hasWindows)
+    return {op};
   Shape lhs = sizes.getShape(op.getLhs()), rhs = sizes.getShape(op.getRhs());
   auto count = [&](const Shape &shape, ArrayRef<int64_t> axes) {
     IndexExpr product = sizes.getAlgebra().getConstant(1);
@@ -29,55 +47,70 @@ int64_t countChunks(axis::ContractOp op, SizeAnalysis &sizes,
       product = product * shape[axis];
     return product;
   };
-  IndexExpr depth = lhs[op.getLhsContracted().front()];
+  IndexExpr depth = count(lhs, op.getLhsContracted());
+  IndexExpr batch = count(lhs, op.getLhsBatch());
   IndexExpr rows = count(lhs, op.getLhsFree());
   IndexExpr columns = count(rhs, op.getRhsFree());
   // A vector's product is a reduction, in which each result may have a block.
+  // With windows, the results may instead be the lanes of a few blocks.
   bool ofVector = rows == 1 || columns == 1;
   IndexExpr blocks =
-      count(lhs, op.getLhsBatch()) *
-      (ofVector ? ceilDiv(rows * columns, kLeastGain)
-                : ceilDiv(rows, kTile) * ceilDiv(columns, kTile));
+      !ofVector    ? batch * ceilDiv(rows, kTile) * ceilDiv(columns, kTile)
+      : hasWindows ? ceilDiv(batch * rows * columns, kColumnsPerBlock)
+                   : batch * ceilDiv(rows * columns, kLeastGain);
   int64_t likelyBlocks = getLikelyValue(blocks).value_or(0);
   int64_t likelyDepth = getLikelyValue(depth).value_or(0);
-  int64_t shortest = std::max<int64_t>(threshold / (ofVector ? 4 : 32), 1);
-  if (likelyBlocks <= 0 || likelyBlocks * kLeastGain > target.processors ||
-      likelyDepth < kLeastGain * shortest)
-    return 1;
+  int64_t shortest =
+      std::max<int64_t>(threshold / (ofVector && !hasWindows ? 4 : 32), 1);
+  if (likelyBlocks <= 0 || likelyDepth < kLeastGain * shortest ||
+      likelyBlocks * (hasWindows ? 1 : kLeastGain) > target.processors)
+    return {op};
   // A GPU's schedule shares such a depth by itself, and masks no operand.
   if (target.isGpu() && !ofVector && blocks.getConstant() &&
-      depth.getConstant() && depth.isMultipleOf(kEvenDepth))
-    return 1;
+      depth.getConstant() && (hasWindows || depth.isMultipleOf(kEvenDepth)))
+    return {op};
   // The depth may be the keys of an online kernel, which must see them whole.
-  if (findSourceStrides(op.getLhs(), sizes).followsContraction ||
-      findSourceStrides(op.getRhs(), sizes).followsContraction)
-    return 1;
-  return llvm::bit_floor<uint64_t>(
-      std::min(2 * target.processors / likelyBlocks, likelyDepth / shortest));
+  if (!hasWindows &&
+      (findSourceStrides(op.getLhs(), sizes).followsContraction ||
+       findSourceStrides(op.getRhs(), sizes).followsContraction))
+    return {op};
+  int64_t wanted = (hasWindows && target.isGpu() ? 4 : 2) * target.processors;
+  auto chunks = int64_t(llvm::bit_floor<uint64_t>(
+      std::min(wanted / likelyBlocks, likelyDepth / shortest)));
+  if (!hasWindows)
+    return {op, chunks, 0, kTile};
+  size_t axis = chooseAxis(op, sizes);
+  int64_t extent = getLikelyValue(lhs[op.getLhsContracted()[axis]]).value_or(1);
+  // A number of chunks that divides the axis needs no mask.
+  for (chunks = std::min(chunks, extent); extent % chunks != 0;)
+    --chunks;
+  return {op, chunks, axis, 1};
 }
 
-void splitContraction(axis::ContractOp op, int64_t chunks) {
+void split(const DepthSplit &plan) {
+  auto [op, chunks, position, multiple] = plan;
   Expansion e(op.getLoc(), op);
   Tensor lhs = e(op.getLhs()), rhs = e(op.getRhs());
-  Size depth = merge(lhs.size(op.getLhsContracted().front()),
-                     rhs.size(op.getRhsContracted().front()));
-  Size each = ceilDiv(depth, chunks * kTile) * kTile;
+  Size depth = merge(lhs.size(op.getLhsContracted()[position]),
+                     rhs.size(op.getRhsContracted()[position]));
+  Size each = ceilDiv(depth, chunks * multiple) * multiple;
   // Both factors are padded with zeros, so the padding adds nothing.
-  auto cut = [&](Tensor &x, int64_t axis, ArrayRef<int64_t> oldBatch,
-                 SmallVector<int64_t> &batch) {
+  AxisPairs batch, over;
+  auto cut = [&](Tensor &x, Axes oldBatch, Axes oldOver,
+                 SmallVector<int64_t> &newBatch,
+                 SmallVector<int64_t> &newOver) {
+    int64_t axis = oldOver[position];
     x = x.reshape(withExtent(x.getShape(), axis, depth))
             .pad(axis, 0, each * chunks - depth)
             .split(axis, chunks, each);
-    batch = {axis};
+    newBatch = {axis};
     for (int64_t old : oldBatch)
-      batch.push_back(old > axis ? old + 1 : old);
-    return SmallVector<int64_t>{axis + 1};
+      newBatch.push_back(old + (old > axis));
+    for (int64_t old : oldOver)
+      newOver.push_back(old + (old >= axis));
   };
-  AxisPairs batch, over;
-  over.lhs =
-      cut(lhs, op.getLhsContracted().front(), op.getLhsBatch(), batch.lhs);
-  over.rhs =
-      cut(rhs, op.getRhsContracted().front(), op.getRhsBatch(), batch.rhs);
+  cut(lhs, op.getLhsBatch(), op.getLhsContracted(), batch.lhs, over.lhs);
+  cut(rhs, op.getRhsBatch(), op.getRhsContracted(), batch.rhs, over.rhs);
   Type type = getElementTypeOrSelf(op.getType());
   Value result =
       sumOut(contract(lhs, rhs, batch, over, getAccumulatorType(type)), 0)

@@ -9,10 +9,18 @@
 
 namespace frit {
 
-/// The number of chunks to cut the depth of `op` into, which is 1 for none.
-int64_t countChunks(axis::ContractOp op, SizeAnalysis &sizes,
-                    const Target &target, int64_t threshold);
-void splitContraction(axis::ContractOp op, int64_t chunks);
+/// How to cut the depth of `op`. One chunk means not at all.
+struct DepthSplit {
+  axis::ContractOp op;
+  int64_t chunks = 1;
+  /// Which of the contracted axes is cut, and of what each chunk is a multiple.
+  size_t position = 0;
+  int64_t multiple = 1;
+};
+
+DepthSplit planSplit(axis::ContractOp op, SizeAnalysis &sizes,
+                     const Target &target, int64_t threshold);
+void split(const DepthSplit &plan);
 
 } // namespace frit
 

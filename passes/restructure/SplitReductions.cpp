@@ -264,22 +264,23 @@ struct SplitReductionsPass
                       llvm::is_contained(normalized, shape);
       plans.push_back(std::move(*plan));
     }
-    SmallVector<std::pair<axis::ContractOp, int64_t>> deep;
+    SmallVector<DepthSplit> deep;
     for (auto op : function.getOps<axis::ContractOp>())
-      if (int64_t chunks = countChunks(op, *sizes, *target, threshold);
-          chunks > 1)
-        deep.emplace_back(op, chunks);
+      if (DepthSplit plan = planSplit(op, *sizes, *target, threshold);
+          plan.chunks > 1)
+        deep.push_back(plan);
 
     for (const ReductionSplit &plan : plans) {
       if (remarks)
         remark(plan);
       split(plan);
     }
-    for (auto [op, chunks] : deep) {
+    for (DepthSplit &plan : deep) {
       if (remarks)
-        emitRemark(op.getLoc(), "split the depth of this contraction into ")
-            << chunks << " chunks";
-      splitContraction(op, chunks);
+        emitRemark(plan.op.getLoc(),
+                   "split the depth of this contraction into ")
+            << plan.chunks << " chunks";
+      split(plan);
     }
   }
 };

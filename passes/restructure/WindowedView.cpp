@@ -5,6 +5,7 @@
 #include "dialects/builder/Windows.h"
 #include "dialects/common/Verify.h"
 #include "dialects/view/ViewOps.h"
+#include "passes/analysis/IgnoringData.h"
 
 #include "mlir/IR/Matchers.h"
 
@@ -12,24 +13,6 @@ using namespace mlir;
 using namespace frit::builder;
 
 namespace frit {
-
-namespace {
-/// Gives views their sizes, and notes whether they take an index from data.
-struct SizesAlone final : IndexContext {
-  explicit SizesAlone(SizeAnalysis &sizes) : sizes(sizes) {}
-
-  IndexAlgebra &getAlgebra() override { return sizes.getAlgebra(); }
-  Shape getShape(Value tensor) override { return sizes.getShape(tensor); }
-  IndexExpr getSize(OpFoldResult size) override { return sizes.getSize(size); }
-  IndexExpr readIndex(Value, ArrayRef<IndexExpr>, IndexExpr) override {
-    needsData = true;
-    return getAlgebra().getConstant(0);
-  }
-
-  SizeAnalysis &sizes;
-  bool needsData = false;
-};
-} // namespace
 
 /// `index` as reads by `ranges`, if each range steps along one axis at most.
 static std::optional<SmallVector<WindowedView::Read>>
@@ -67,13 +50,13 @@ WindowedView::WindowedView(Value view, SizeAnalysis &sizes) : source(view) {
   });
   Index index = ranges;
   reads = *describe(index, ranges);
-  SizesAlone context(sizes);
+  IgnoringData context(sizes);
   while (auto op = source.getDefiningOp<ViewOpInterface>()) {
     SmallVector<ViewRead> found = op.mapIndex(index, context);
     bool isPad = padsWithZeros(op);
     auto next = describe(found.front().index, ranges);
-    if (context.needsData || !next || (found.size() > 1 && !isPad))
-      return;
+    if (context.hasIgnored || !next || (found.size() > 1 && !isPad))
+      break;
     source = found.front().source;
     index = found.front().index;
     reads = std::move(*next);
@@ -82,8 +65,13 @@ WindowedView::WindowedView(Value view, SizeAnalysis &sizes) : source(view) {
     // Below a pad, an index outside its source could be inside the next one.
     for (auto [read, i, n] : llvm::zip(reads, index, sizes.getShape(source)))
       read.isPadded = !i.isNonNegative() || !(n - 1 - i).isNonNegative();
-    return;
+    break;
   }
+  overlaps =
+      llvm::any_of(reads,
+                   [](const Read &read) { return read.steps.size() == 2; }) &&
+      estimate(sizes.countElements(view)) >
+          estimate(sizes.countElements(source));
 }
 
 Factor WindowedView::apply(Tensor x, Axes labels, ArrayRef<Size> extents,

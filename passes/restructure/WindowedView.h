@@ -38,6 +38,9 @@ struct WindowedView {
                         llvm::ArrayRef<builder::Size> extents,
                         builder::Axes skipped = {}) const;
 
+  /// Whether windows overlap, so that the view has more elements than its
+  /// source.
+  bool overlaps = false;
   mlir::Value source;
   llvm::SmallVector<Read> reads;
 };

@@ -196,3 +196,13 @@ def test_operands_are_padded_for_the_matrix_units():
         assert all("kernel.stored" in each for each in padded.split("func.func")[1:])
         check(padded, target, "--simulate")
         assert_same_meaning(module(programs), padded, tolerance=2e-2)
+
+
+def test_the_gradient_of_a_depthwise_weight_is_split(target):
+    def function(x, g):
+        axes = dict(input_axes=(3, 0, 1, 2), weight_axes=(3, 0, 1, 2), result_axes=(1, 0, 2, 3))
+        return ops.convolution(x, g, low=[1, 1], high=[1, 1], batch_groups=8, **axes)
+
+    text = module(dict(main=(function, "6x44x40x8xf32", "6x44x40x8xf32")))
+    assert "axis.reduce sum" in emit(text, target, "split-reductions")
+    check(text, target)
