@@ -180,7 +180,7 @@ def test_a_chain_still_checks_the_sizes_that_it_overwrites():
         return assign(y, [(k, 1) for k in range(6)], 0, slices_of(x, 0))
 
     text = trace(body, "6x?xi32", "6x?xi32")
-    with pytest.raises(frit.ArgumentError, match="view.update"):
+    with pytest.raises(frit.ArgumentError, match=r"view\.update"):
         run(text, "cpu", np.zeros((6, 3), np.int32), np.zeros((6, 4), np.int32))
 
 

@@ -66,3 +66,9 @@ func.func @random(%key: tensor<2xi32>) -> (!ids, !ids) {
   %low, %high = fused.random_bits %key sizes [4] stream 7 : (tensor<2xi32>) -> (!ids, !ids)
   return %low, %high : !ids, !ids
 }
+
+func.func @sorts(%x: !v, %ids: !ids) -> (!v, !ids, tensor<2xi32>, tensor<2xi64>) {
+  %a, %i = axis.sort %x axis 0 : !v -> !v, !ids
+  %b, %j = axis.sort descending unsigned %ids axis 0 first 2 : !ids -> tensor<2xi32>, tensor<2xi64>
+  return %a, %i, %b, %j : !v, !ids, tensor<2xi32>, tensor<2xi64>
+}
