@@ -84,7 +84,7 @@ bool ChainJoiner::staysInPlace() {
     areApart &= before.second <= after.first;
   if (!areApart)
     return 2 * written < estimate(cuts->getDistance(0, cuts->getLast()));
-  for (Link link : chain.drop_front())
+  for (const Link &link : chain.drop_front())
     link.update->setAttr(kPiecesAttr, UnitAttr::get(first.getContext()));
   if (context.remarks)
     emitRemark(last.getLoc()) << chain.size() << " updates write apart";

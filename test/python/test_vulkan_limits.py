@@ -70,6 +70,7 @@ def test_four_bindings(vulkan):
 def test_scalars_past_the_push_constants(vulkan):
     programs = {
         "pieces": (lambda *xs: concat(xs, 1), *["?x?x?xf16"] * 9),
+        "strides": (add_all, *["?x?x?xf16 {frit.layout = strided<[?, ?, ?]>}"] * 6),
         "two kernels": (lambda x, y: softmax(x @ y), "?x?xf32", "?x?xf32"),
     }
     for spec in f"{vulkan},push_constant_bytes=8", f"{vulkan},push_constant_bytes=8,max_groups=2":
