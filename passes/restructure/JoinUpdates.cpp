@@ -84,6 +84,8 @@ bool ChainJoiner::staysInPlace() {
     areApart &= before.second <= after.first;
   if (!areApart)
     return 2 * written < estimate(cuts->getDistance(0, cuts->getLast()));
+  if (last->hasAttr(kPiecesAttr))
+    return true;
   for (const Link &link : chain.drop_front())
     link.update->setAttr(kPiecesAttr, UnitAttr::get(first.getContext()));
   if (context.remarks)

@@ -265,27 +265,25 @@ namespace {
 struct StorePiecesPass : impl::StorePiecesPassBase<StorePiecesPass> {
   using Base::Base;
 
+  FailureOr<bool> join(func::FuncOp function);
   LogicalResult findConcats(func::FuncOp function);
   LogicalResult chooseStorage(func::FuncOp function);
 
   void runOnOperation() override {
     func::FuncOp function = getOperation();
-    if (function.isExternal())
-      return;
-    if (failed(findConcats(function)) ||
-        (flattenConcats(function.front()) &&
-         failed(eraseDeadOpsButTheirChecks(function))) ||
-        failed(chooseStorage(function)))
+    if (!function.isExternal() &&
+        (failed(findConcats(function)) || failed(chooseStorage(function))))
       signalPassFailure();
   }
 };
 } // namespace
 
-LogicalResult StorePiecesPass::findConcats(func::FuncOp function) {
+/// Returns whether a chain or a sum has become a concatenation.
+FailureOr<bool> StorePiecesPass::join(func::FuncOp function) {
   Block &block = function.front();
-  if (size_t(llvm::count_if(
-          block, llvm::IsaPred<view::UpdateOp, view::PadOp>)) < kFewPieces)
-    return success();
+  auto mayBeJoined = llvm::IsaPred<view::UpdateOp, view::PadOp>;
+  if (size_t(llvm::count_if(block, mayBeJoined)) < kFewPieces)
+    return false;
   std::unique_ptr<SizeAnalysis> sizes = SizeAnalysis::run(function);
   if (!sizes)
     return failure();
@@ -297,9 +295,25 @@ LogicalResult StorePiecesPass::findConcats(func::FuncOp function) {
   for (auto [old, value] : context.replacements)
     for (OpOperand *read : getReads(old))
       read->set(value);
-  if (block.getOperations().size() == opsBefore)
-    return success();
-  return eraseDeadOpsButTheirChecks(function);
+  if (block.getOperations().size() != opsBefore &&
+      failed(eraseDeadOpsButTheirChecks(function)))
+    return failure();
+  return !context.replacements.empty();
+}
+
+/// Updates of blocks nest, one level for each axis. Joining the outer level
+/// leaves the next as chains or sums of their own, for the next round.
+LogicalResult StorePiecesPass::findConcats(func::FuncOp function) {
+  constexpr int kMostRounds = 4;
+  for (int round = 0; round < kMostRounds; ++round) {
+    FailureOr<bool> joined = join(function);
+    if (failed(joined) || (flattenConcats(function.front()) &&
+                           failed(eraseDeadOpsButTheirChecks(function))))
+      return failure();
+    if (!*joined)
+      break;
+  }
+  return success();
 }
 
 LogicalResult StorePiecesPass::chooseStorage(func::FuncOp function) {

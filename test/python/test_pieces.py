@@ -1,6 +1,7 @@
 """Many pieces are written into one buffer, by few kernels and launches."""
 
 import functools
+import itertools
 import operator
 import re
 
@@ -173,6 +174,17 @@ def test_the_gradient_of_many_slices_is_no_sum(target):
 
     text = frit.vjp(trace(body, "?x16xf32"))
     assert "view.pad" not in emit(text, target, "store-pieces")
+
+
+def test_updates_of_blocks_become_concatenations_on_both_axes(target):
+    def body(y, x):
+        for i, j in itertools.product(range(0, 10, 2), range(0, 15, 3)):
+            y = y.update(y.narrow(0, i, 2).update(x + (i * j), 1, j), 0, i)
+        return y
+
+    text = trace(body, "10x16xi32", "2x3xi32")
+    assert "view.update" not in emit(text, target, "store-pieces")
+    check(text, target)
 
 
 def test_a_chain_still_checks_the_sizes_that_it_overwrites():
