@@ -238,6 +238,16 @@ static bool canOverwrite(Operation *op, const Signature &signature,
            result->isUnsigned == donor.isUnsigned));
 }
 
+/// Where a map or a view gives the destination, or a strided result needs a
+/// copy anyway, one kernel can do that and a few updates too.
+static bool gainsInPlace(view::UpdateOp update, bool isStrided) {
+  Operation *producer = update.getDest().getDefiningOp();
+  bool isInMemory = !producer || writesInPlace(producer) ||
+                    isStoredInPieces(producer) ||
+                    isa<axis::ReduceOp, axis::ContractOp>(producer);
+  return (isInMemory && !isStrided) || continuesLongChain(update);
+}
+
 void planWritesInPlace(func::FuncOp function, const Signature &signature) {
   DenseMap<Operation *, const Parameter *> results;
   function.walk([&](Operation *op) {
@@ -254,20 +264,15 @@ void planWritesInPlace(func::FuncOp function, const Signature &signature) {
     results[op] = result;
     bool isStrided = result && !result->strides.empty();
     if (auto update = dyn_cast<view::UpdateOp>(op)) {
-      // Where a map or a view gives the destination, one kernel can do both.
-      Operation *producer = op->getOperand(0).getDefiningOp();
-      bool isInMemory = !producer || writesInPlace(producer) ||
-                        isStoredInPieces(producer) ||
-                        isa<axis::ReduceOp, axis::ContractOp>(producer) ||
-                        continuesLongChain(update);
       op->removeAttr(kInPlaceAttr);
-      if (isInMemory && !isStrided && isa<func::FuncOp>(op->getParentOp()) &&
-          canOverwrite(op, signature, result))
-        op->setAttr(kInPlaceAttr, builder.getUnitAttr());
-      return;
-    }
-    if (!canOverwrite(op, signature, result))
+      if (!gainsInPlace(update, isStrided) ||
+          !isa<func::FuncOp>(op->getParentOp()) ||
+          !canOverwrite(op, signature, result))
+        return;
+      op->setAttr(kInPlaceAttr, builder.getUnitAttr());
+    } else if (!canOverwrite(op, signature, result)) {
       op->setOperand(0, copyTensor(builder, op->getLoc(), op->getOperand(0)));
+    }
     for (OpOperand &use : llvm::make_early_inc_range(op->getUses())) {
       builder.setInsertionPoint(use.getOwner());
       if (isStrided && isa<func::ReturnOp>(use.getOwner()))

@@ -187,6 +187,15 @@ def test_updates_of_blocks_become_concatenations_on_both_axes(target):
     check(text, target)
 
 
+def test_a_long_chain_into_a_strided_result_writes_in_place(target):
+    graph = frit.Graph()
+    y, x = graph.input("y", "i32", [3, 64], donated=True), graph.input("x", "i32", [3, 64])
+    y = assign(y, [(3 * k, 2) for k in range(20)], 1, slices_of(x, 1))
+    text = graph.source(graph.output(y, strides=[1, 3]))
+    assert emit(text, target, "fuse-by-class").count("kernel.in_place") == 19
+    check(text, target)
+
+
 def test_a_chain_still_checks_the_sizes_that_it_overwrites():
     def body(y, x):
         return assign(y, [(k, 1) for k in range(6)], 0, slices_of(x, 0))
