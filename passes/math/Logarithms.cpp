@@ -50,13 +50,15 @@ static Pair preciseLog(Val x) {
   const Format &format = x.getFormat();
   auto [e, f] = decompose(x);
   Val zero = x.like(0), two = x.like(2);
-  Pair s = Pair{f, zero} / exactSum(two, f);
-  Pair z = s * s;
+  Pair s = Pair{f, zero} / orderedSum(two, f);
+  Pair z = s * s, twoThirds = pairLike(x, format.twoThirds);
   Val rounded = collapse(z);
-  Pair series = pairLike(x, format.twoThirds) +
-                Pair{rounded * polynomial(rounded, format.log), zero};
+  Pair series =
+      orderedSum(twoThirds.high, rounded * polynomial(rounded, format.log));
+  Pair excess = z * Pair{series.high, series.low + twoThirds.low};
+  Pair factor = orderedSum(two, excess.high);
   return Pair{e, zero} * pairLike(x, format.ln2) +
-         s * (Pair{two, zero} + z * series);
+         s * Pair{factor.high, factor.low + excess.low};
 }
 
 /// `result` where x is positive and finite, and any logarithm of x elsewhere.

@@ -18,6 +18,11 @@ Pair exactSum(Val a, Val b) {
   return {sum, (a - (sum - share)) + (b - share)};
 }
 
+Pair orderedSum(Val large, Val small) {
+  Val sum = large + small;
+  return {sum, small - (sum - large)};
+}
+
 /// Two halves, whose products with each other are exact.
 static Pair halve(Val x) {
   Val scaled = x * (std::ldexp(1.0, x.getFormat().fraction / 2 + 1) + 1);
@@ -36,9 +41,7 @@ Pair exactProduct(Val a, Val b) {
 
 Pair operator+(Pair a, Pair b) {
   Pair sum = exactSum(a.high, b.high);
-  Val low = sum.low + (a.low + b.low);
-  Val high = sum.high + low;
-  return {high, low - (high - sum.high)};
+  return orderedSum(sum.high, sum.low + (a.low + b.low));
 }
 
 Pair operator*(Pair a, Pair b) {

@@ -25,6 +25,8 @@ Val divideByModerate(Val a, Val b);
 /// The rounded result, and what the rounding lost.
 Pair exactSum(Val a, Val b);
 Pair exactProduct(Val a, Val b);
+/// As `exactSum`, in half the steps, where |large| is at least |small|.
+Pair orderedSum(Val large, Val small);
 
 Pair operator+(Pair a, Pair b);
 Pair operator*(Pair a, Pair b);

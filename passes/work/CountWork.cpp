@@ -34,6 +34,8 @@ struct Elements {
   double distinct = 0, nonzero = 0;
   /// Those that some result of the function depends on.
   double needed = 0;
+  /// Whether a live op reads the tensor. At these sizes that op may be empty.
+  bool isLive = false;
   /// How often the tensor is computed.
   double steps = 1;
 
@@ -166,6 +168,7 @@ void Counter::use(Value tensor, Operation *reader, double count, double steps) {
   Elements &known = elements[tensor];
   count = std::min(count * steps / std::max(known.steps, 1.0), known.all);
   known.needed = std::min(known.needed + count, known.all);
+  known.isLive = true;
 
   // A view needs no memory of its own, unless it is returned.
   int64_t producer = getProducer(tensor), place = getPlace(reader);
@@ -226,9 +229,12 @@ double Counter::countOperations(Operation *op, double needed) {
 void Counter::demand(Block &block, double steps) {
   for (Operation &op : llvm::reverse(block)) {
     double needed = 0;
-    for (Value result : op.getResults())
+    bool isLive = &op == block.getTerminator();
+    for (Value result : op.getResults()) {
       needed = std::max(needed, elements.lookup(result).needed);
-    if (needed == 0 && &op != block.getTerminator())
+      isLive |= elements.lookup(result).isLive;
+    }
+    if (!isLive)
       continue;
     if (auto scan = dyn_cast<axis::ScanOp>(op))
       demand(*scan.getBody(), elements[scan.getBody()->getArgument(0)].steps);
