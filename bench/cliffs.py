@@ -16,7 +16,7 @@ from bench.ops import driver
 from bench.ops.cases import Arguments as A
 from bench.ops.cases import Case
 
-ROUNDS = 7
+ROUNDS = {"cpu": 11, "cuda": 7}
 Gradient = functools.partial(Case, gradients=True)
 Dynamic = functools.partial(Case, dynamic=True)
 

@@ -12,7 +12,7 @@ from bench.ops import driver
 from bench.ops.operators import list_cases
 from bench.ops.trial import Outcome
 
-ROUNDS = 5
+ROUNDS = {"cpu": 11, "cuda": 5}
 #: The operators that the table names.
 LISTED = 20
 #: No operator is meant to take more than this many times eager's time.

@@ -57,7 +57,7 @@ def _spell(name: str, outcome: Outcome) -> str:
     return f"{name:<58}{times}  {kernels}"
 
 
-def run(parser: argparse.ArgumentParser, suite: Suite, rounds: int) -> dict[str, Outcome]:
+def run(parser: argparse.ArgumentParser, suite: Suite, rounds: dict[str, int]) -> dict[str, Outcome]:
     """Runs the cases that the command line names, and prints each outcome as it comes."""
     options = parser.parse_args()
     if options.target == "cuda" and not torch.cuda.is_available():
@@ -65,7 +65,8 @@ def run(parser: argparse.ArgumentParser, suite: Suite, rounds: int) -> dict[str,
     if min(options.jobs, options.patience) < 1:
         parser.error("--jobs and --patience must be at least 1")
     os.environ["FRIT_CACHE_BYTES"] = "0"
-    pool = Pool(Plan(suite, _make_inputs(options), rounds, options.patience), options.jobs)
+    plan = Plan(suite, _make_inputs(options), rounds[options.target], options.patience)
+    pool = Pool(plan, options.jobs)
     if not options.names:
         pool.start_all()  # The workers' imports take seconds, and so does listing the cases.
     names = _choose(parser, options.names, list(suite()))

@@ -23,8 +23,9 @@ ENTRY_SECONDS = {"cpu": 0.0, "cuda": 40e-6}
 SAMPLE_SECONDS, MOST_CALLS = 0.004, 10
 #: No round starts after the first of these times, or after the second if there were three.
 MOST_SECONDS, ENOUGH_SECONDS = 1.0, 0.2
-#: A repeated call is recorded as a CUDA graph at its eighth time, which no sample is to include.
-WARM_CALLS = 10
+#: Calls before the samples, as far as they fit in that time. Until then the allocator may still
+#: take new pages, and on CUDA a repeated call is recorded as a graph at its eighth time.
+WARM_CALLS, WARM_SECONDS = 10, {"cpu": 0.1, "cuda": 0.02}
 #: The random results that have their distributions compared.
 DRAWS = 1 << 20
 
@@ -154,10 +155,12 @@ class Trial:
         step, device = _Step(self._case, self._inputs), self._inputs.device
         calls = [lambda: step(self._case.function), lambda: step(self._compiled)]
         firsts = [timing.wall_seconds(call, device) for call in calls]
-        # A first call waits for the allocator. It serves only where a second would be too slow.
-        if device == "cuda" and sum(firsts) < ENOUGH_SECONDS / WARM_CALLS:
-            timing.wall_seconds(calls[1], device, WARM_CALLS)
+        start = time.perf_counter()
+        for call in calls * WARM_CALLS if sum(firsts) < ENOUGH_SECONDS else ():
+            if time.perf_counter() - start < WARM_SECONDS[device]:
+                timing.wall_seconds(call, device)
         samples: list[list[float]] = [[], []]
+        # The first calls serve as the samples only where second ones would be too slow.
         start = time.perf_counter() - sum(firsts)
         for done in range(rounds):
             if time.perf_counter() - start > (MOST_SECONDS if done < 3 else ENOUGH_SECONDS):
