@@ -4,6 +4,8 @@ A name that starts with a dot is in `nn.functional`. Most operators read or writ
 on a CPU, and 16 times as many on a GPU.
 """
 
+import math
+
 import torch
 
 from bench.ops import layers
@@ -19,7 +21,7 @@ def _count(s: Inputs) -> int:
 
 def _side(s: Inputs) -> int:
     """Of a square matrix."""
-    return round(_count(s) ** 0.5)
+    return math.isqrt(_count(s))
 
 
 def _near_one(s: Inputs) -> torch.Tensor:

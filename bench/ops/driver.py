@@ -57,7 +57,9 @@ def _spell(name: str, outcome: Outcome) -> str:
     return f"{name:<58}{times}  {kernels}"
 
 
-def run(parser: argparse.ArgumentParser, suite: Suite, rounds: dict[str, int]) -> dict[str, Outcome]:
+def run(
+    parser: argparse.ArgumentParser, suite: Suite, rounds: dict[str, int]
+) -> dict[str, Outcome]:
     """Runs the cases that the command line names, and prints each outcome as it comes."""
     options = parser.parse_args()
     if options.target == "cuda" and not torch.cuda.is_available():
@@ -67,7 +69,7 @@ def run(parser: argparse.ArgumentParser, suite: Suite, rounds: dict[str, int]) -
     os.environ["FRIT_CACHE_BYTES"] = "0"
     plan = Plan(suite, _make_inputs(options), rounds[options.target], options.patience)
     pool = Pool(plan, options.jobs)
-    if not options.names:
+    if not 0 < len(options.names) < options.jobs:
         pool.start_all()  # The workers' imports take seconds, and so does listing the cases.
     names = _choose(parser, options.names, list(suite()))
     outcomes = {}

@@ -76,7 +76,7 @@ def list_cases() -> dict[str, Case]:
     from torch.testing._internal import common_methods_invocations as suite
 
     # Dynamo cannot trace the way in which `op_db` seeds a random op.
-    suite.wrapper_set_seed = lambda op, *positional, **named: op(*positional, **named)
+    vars(suite)["wrapper_set_seed"] = lambda op, *positional, **named: op(*positional, **named)
     cases = {}
     for entry in suite.op_db:
         name = ".".join(filter(None, [entry.name, entry.variant_test_name]))

@@ -58,7 +58,7 @@ def _compare(ours: Tensor, eagers: Tensor, tolerance: float, is_random: bool) ->
     if (ours.shape, ours.dtype) != (eagers.shape, eagers.dtype):
         raise WrongResult(f"{ours.dtype} {[*ours.shape]} for {eagers.dtype} {[*eagers.shape]}")
     if is_random:
-        if not torch.allclose(*map(_describe_distribution, (ours, eagers)), rtol=0.1, atol=0.05):
+        if not _describe_distribution(ours).allclose(_describe_distribution(eagers), 0.1, 0.05):
             raise WrongResult("the distribution is not eager's")
     elif not torch.equal(ours, eagers):
         if not ours.is_floating_point():
@@ -138,6 +138,7 @@ class Trial:
     def _check(self) -> Outcome | None:
         step = _Step(self._case, self._inputs)
         generator: Any = torch.cuda if self._inputs.device == "cuda" else torch
+        step(self._compiled)  # The backend takes a shorter way from the second call on.
         # The copies outlast a result that is an argument, which the next call overwrites.
         found = [y.detach().clone() for y in step(self._compiled)]
         state = generator.get_rng_state()

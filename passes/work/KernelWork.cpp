@@ -6,6 +6,8 @@
 
 #include "llvm/Support/Format.h"
 
+#include <map>
+
 using namespace mlir;
 
 namespace frit::work {
@@ -64,6 +66,13 @@ private:
 
   const Least &least;
   DenseMap<Attribute, int64_t> numbers;
+  /// The calls that hold the same places are counted together. That keeps the
+  /// time linear where all ops have one location.
+  struct Group {
+    double weight = 0;
+    Work least;
+  };
+  std::map<SmallVector<int64_t, 8>, Group> groups;
   /// For each place, the weight of all the calls that hold it.
   std::vector<double> weights;
   /// For each place, the uses by it and the tensors from it.
@@ -94,9 +103,15 @@ KernelWork::Shares::Shares(const Least &least, ArrayRef<Call> calls)
   }
   for (const Call &call : calls) {
     totalWeight += weigh(call.work.operations);
-    for (int64_t place : findPlaces(call))
+    Places places = findPlaces(call);
+    for (int64_t place : places)
       weights[place] += weigh(call.work.operations);
+    groups[places.takeVector()].weight += weigh(call.work.operations);
   }
+  for (auto &[places, group] : groups)
+    group.least = count(Places(llvm::from_range, places), [&](int64_t place) {
+      return group.weight / weights[place];
+    });
   Places rest;
   for (auto [place, weight] : llvm::enumerate(weights))
     if (weight == 0)
@@ -145,10 +160,10 @@ KernelWork::Shares::count(const Places &inside,
 
 KernelWork::Work KernelWork::Shares::getShare(const Call &call) const {
   double weight = weigh(call.work.operations);
-  Work work = count(findPlaces(call),
-                    [&](int64_t place) { return weight / weights[place]; });
-  return {work.operations + unplaced.operations * weight / totalWeight,
-          work.bytes + unplaced.bytes * weight / totalWeight};
+  const Group &group = groups.at(findPlaces(call).takeVector());
+  double own = weight / group.weight, common = weight / totalWeight;
+  return {own * group.least.operations + common * unplaced.operations,
+          own * group.least.bytes + common * unplaced.bytes};
 }
 
 DenseMap<Operation *, std::string> KernelWork::describe(const Least *least) {

@@ -11,7 +11,7 @@ from .shrink import shrink
 from .values import TYPES
 
 BATCH = 16
-SHRUNK_PER_KIND = {"MISMATCH": 8}
+SHRUNK_PER_KIND = {"MISMATCH": 8, "EXCESS": 8}
 
 
 @dataclass
@@ -41,6 +41,6 @@ class Campaign:
 
         small = shrink(recipe, fails_alike)
         message = (self.runner.check(small) or failure).message
-        notes = [f"RUN: frit-run %s --check {shlex.join(self.runner.flags)}"]
+        notes = [f"RUN: frit-run %s --check --report {shlex.join(self.runner.flags)}"]
         notes += [line[:200] for line in message.splitlines()[:4]]
         return "".join(f"// {note}\n" for note in notes) + small.text(name)

@@ -11,6 +11,7 @@ from functools import cached_property
 from .builder import Builder, Inapplicable, Op, declare, region
 from .table import RULES
 from .values import TYPES, Extent, Facts, Tensor, listed, types
+from .work import add_hints
 
 # Around the vector widths and tile sizes, where remainders and masks begin.
 EXTENTS = (1, 1, 2, 2, 3, 3, 4, 4, 5, 6, 7, 8, 8, 12, 16, 16, 17, 31, 32, 33, 64, 65, 128, 257)
@@ -18,7 +19,7 @@ RARE_EXTENTS = (0, 0, 0, 1024, 1500, 4099)
 #: Ends the name of a second call.
 AGAIN = "_again"
 NAME = re.compile(r"%\w+")
-SEED = re.compile(r"seed\.\w+ = (\[.*?\]|[-\d]+)")
+SEED = re.compile(r"seed\.\w+ = (\[.*?\]|[-\d]+)|, frit\.hints = array<.*?>")
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,8 @@ class Recipe:
     # The extents and element types that new tensors draw from. Few, so that tensors match.
     extents: tuple[Extent, ...]
     elements: tuple[str, ...]
+    # Whether the run-time sizes have hints, without which the report's work is a guess.
+    hinted: bool = False
     # For shrinking: tensors to take as arguments, and the tensors to return.
     cuts: frozenset[str] = frozenset()
     results: tuple[str, ...] = ()
@@ -89,7 +92,7 @@ class Recipe:
         if "f32" in elements and source.random() < 0.5:
             chosen.insert(0, "f32")
         chosen += ["i32"] if "i32" in elements else []
-        return Recipe(tuple(steps), tuple(extents), tuple(chosen))
+        return Recipe(tuple(steps), tuple(extents), tuple(chosen), source.random() < 0.7)
 
     @cached_property
     def function(self) -> Function:
@@ -103,7 +106,9 @@ class Recipe:
 
         results = [t for t in b.tensors if t.name in self.results] or choose_results(b)
         cuts = {t.name: t for t in b.tensors if t.name in self.cuts and t not in results}
-        return prune(b, results, cuts)
+        function = prune(b, results, cuts)
+        hinted = [*map(add_hints, function.arguments)]
+        return replace(function, arguments=hinted) if self.hinted else function
 
     @cached_property
     def resized(self) -> Function | None:

@@ -1,4 +1,4 @@
-"""Asks `frit-run --check` whether functions agree with the interpreter."""
+"""Asks `frit-run --check` whether functions agree with the interpreter, and what work they do."""
 
 import re
 import subprocess
@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from .recipe import AGAIN, Function, Recipe
+from .work import CPU_ALLOWANCE, GPU_ALLOWANCE, Work, is_excessive, read_work
 
 VERDICT = re.compile(r"^@(\w+): (ok|MISMATCH|ERROR)\b(.*)$", re.MULTILINE)
 TIMEOUT_SECONDS = 120
@@ -20,8 +21,8 @@ class Failure:
 
     @staticmethod
     def of(message: str) -> "Failure":
-        if message.startswith("MISMATCH"):
-            return Failure("MISMATCH", message)
+        if message.startswith(("MISMATCH", "EXCESS")):
+            return Failure(message.split()[0], message)
         lines = message.strip().splitlines()
         line = next((line for line in lines if re.search("error|Assert", line)), lines[0])
         return Failure(re.sub(r"[%@]\w+|\w+<.*>|-?\d+", "_", line), message)
@@ -45,6 +46,16 @@ class Runner:
     tool: Path
     flags: Sequence[str]
 
+    @property
+    def fuses(self) -> bool:
+        """Without fusion every view is stored, and no bound on the work holds."""
+        return not any("no-fuse" in flag or "fuse=false" in flag for flag in self.flags)
+
+    @property
+    def allowance(self) -> Work:
+        on_gpu = any(re.search("cuda|vulkan|simulate", flag) for flag in self.flags)
+        return GPU_ALLOWANCE if on_gpu else CPU_ALLOWANCE
+
     def check(self, recipe: Recipe) -> Failure | None:
         return self.check_all({"f": recipe}).get("f")
 
@@ -55,7 +66,11 @@ class Runner:
         # A call that fails as it should makes the tool fail too.
         if trouble.endswith("exit status 1") and any(map(is_agreed_failure, verdicts.values())):
             trouble = ""
-        failures = {}
+        failures = {
+            name: Failure.of(f"EXCESS work: {done}, where the ops need {needed}")
+            for name, (done, needed) in read_work(stdout).items()
+            if self.fuses and is_excessive(done, needed, self.allowance)
+        }
         for name, recipe in recipes.items():
             for call, function in ((name + AGAIN, recipe.resized), (name, recipe.function)):
                 if function and call in verdicts and (fault := judge(function, verdicts[call])):
@@ -72,7 +87,7 @@ class Runner:
 
     def run(self, source: str) -> tuple[str, str]:
         """What the tool printed, and what went wrong, if anything."""
-        command = [str(self.tool), "-", "--check", *self.flags]
+        command = [str(self.tool), "-", "--check", "--report", *self.flags]
         try:
             done = subprocess.run(
                 command,

@@ -1,10 +1,11 @@
 """Makes a failing recipe as small as it can be while it still fails."""
 
+import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from .recipe import Recipe
-from .values import Extent, count
+from .values import Extent, Tensor, count
 
 
 def cost(recipe: Recipe) -> tuple[int, int, int]:
@@ -15,15 +16,25 @@ def cost(recipe: Recipe) -> tuple[int, int, int]:
     return lines, text.count("?"), sum(count(t.shape) for t in function.tensors)
 
 
+def thin_out(tensors: list[Tensor]) -> list[Tensor]:
+    """Of each step's tensors the last and a few others, since a step may have hundreds."""
+    kept: list[Tensor] = []
+    for _, group in itertools.groupby(tensors, lambda t: t.name.partition("_")[0]):
+        own = list(group)
+        kept += own[:: -(len(own) // 8 + 1)][::-1]
+    return kept
+
+
 def edits(recipe: Recipe) -> Iterator[Recipe]:
     """Recipes that may be smaller, the boldest first."""
     function = recipe.function
-    for tensor in (t for t in function.tensors if not t.facts.final or t in function.results):
+    tensors = thin_out(function.tensors)
+    for tensor in (t for t in tensors if not t.facts.final or t in function.results):
         yield replace(recipe, results=(tensor.name,))
     recipe = replace(recipe, results=tuple(t.name for t in function.results))
     for name in recipe.results:
         yield replace(recipe, results=tuple(n for n in recipe.results if n != name))
-    for tensor in reversed(function.tensors):
+    for tensor in reversed(tensors):
         # frit-run cannot seed whole floats, without which a sum would not be exact.
         if tensor.facts.whole is None:
             yield replace(recipe, cuts=recipe.cuts | {tensor.name})

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 
-from . import composites, faults, sorting, spatial, sums
+from . import composites, extremes, faults, sorting, spatial, sums
 from . import rules as r
 from .builder import Builder
 
@@ -34,6 +34,8 @@ RULES = PRIMITIVES | tabulate(
             *(sums.running_sum, sums.long_scan, faults.bad_index, faults.check),
             *(composites.activation, composites.product, composites.layer, composites.recurrence),
             *(sorting.sort, sorting.long_sort, sorting.long_scatter),
+            *(extremes.strided_convolution, extremes.wide_pool, extremes.wide_window),
+            *(extremes.many_parts, extremes.many_updates, extremes.extreme_shape),
             *(spatial.convolution, spatial.pool, spatial.resample),
         ],
     }

@@ -73,5 +73,18 @@ def test_programs_agree_with_the_interpreter(target, options):
     assert campaign.checked == len(RUNS[options])
 
 
+# These rules reach the sizes at which needless work shows.
+EXTREME_RULES = ["strided_convolution", "wide_pool", "wide_window", "many_parts", "extreme_shape"]
+EXTREME_SEEDS = range(10)
+
+
+def test_extreme_programs_agree_and_do_no_needless_work(target):
+    runner = Runner(Path(tool("frit-run")), [f"--target={target}"])
+    campaign = Campaign(runner, EXTREME_RULES)
+    for _, reproducer in campaign.run(EXTREME_SEEDS):
+        pytest.fail(reproducer, pytrace=False)
+    assert campaign.checked == len(EXTREME_SEEDS)
+
+
 def test_programs_assemble_for_cuda():
     assemble_ptx(programs(range(32)))

@@ -155,8 +155,9 @@ def _differentiate(forward: Boxed, backward: Boxed, graph: fx.Graph, metadata: A
                 context._materialize_non_diff_grads = False
             return tuple(results[:count])
 
+        # The backward pass may be called from compiled code.
         @staticmethod
-        @torch.compiler.disable  # The backward pass may be called from compiled code.
+        @torch.compiler.disable  # type: ignore[untyped-decorator]
         def backward(context: Any, *gradients: Any) -> tuple[Any, ...]:
             if torch._C._functorch.peek_interpreter_stack() is not None:
                 raise RuntimeError("a compiled backward pass cannot run under vmap, grad or vjp")
