@@ -85,13 +85,24 @@ class _Step:
 
     def __init__(self, case: Case, inputs: Inputs) -> None:
         torch.manual_seed(0)
-        self._arguments = case.make(replace(inputs, gradients=case.gradients))
-        leaves = pytree.tree_leaves((self._arguments.positional, self._arguments.named))
+        arguments = case.make(replace(inputs, gradients=case.gradients))
+        self._take(arguments.positional, arguments.named, [])
+
+    def _take(self, positional: Sequence[Any], named: dict[str, Any], seeds: list[Tensor]) -> None:
+        self._positional, self._named, self._seeds = positional, named, seeds
+        leaves = pytree.tree_leaves((positional, named))
         self._wanted = [x for x in leaves if torch.is_tensor(x) and x.requires_grad]
-        self._seeds: list[Tensor] = []
+
+    def move_to_cpu(self) -> None:
+        def move(x: Tensor) -> Tensor:
+            return x.detach().cpu().requires_grad_(x.requires_grad)
+
+        self._take(
+            *pytree.tree_map_only(Tensor, move, (self._positional, self._named, self._seeds))
+        )
 
     def __call__(self, function: Callable[..., Any]) -> Sequence[Any]:
-        result = function(*self._arguments.positional, **self._arguments.named)
+        result = function(*self._positional, **self._named)
         results = [result] if torch.is_tensor(result) else [*result]
         if not self._wanted or not (sources := [y for y in results if y.requires_grad]):
             return results
@@ -148,8 +159,20 @@ class Trial:
             return Outcome("idle")
         is_narrow = any(y.is_floating_point() and y.itemsize < 4 for y in expected)
         is_narrow |= self._inputs.dtype.itemsize < 4
-        for ours, eagers in zip(found, expected, strict=True):
-            _compare(ours, eagers.detach(), 3e-2 if is_narrow else 1e-3, is_random)
+
+        def compare(reference: Sequence[Tensor]) -> None:
+            for ours, eagers in zip(found, reference, strict=True):
+                eagers = eagers.detach().to(ours.device)
+                _compare(ours, eagers, 3e-2 if is_narrow else 1e-3, is_random)
+
+        try:
+            compare(expected)
+        except WrongResult:
+            if self._inputs.device == "cpu":
+                raise
+            # Eager's CUDA kernel may be at fault: `multilabel_margin_loss`'s gradient has a race.
+            step.move_to_cpu()
+            compare(step(self._case.function))
         return None
 
     def time(self, rounds: int) -> Outcome:

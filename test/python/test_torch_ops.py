@@ -167,6 +167,18 @@ def test_bucketize_probes_as_eager_does(count):
     check(function, x, torch.arange(count) // 2, shuffled)
 
 
+@pytest.mark.parametrize(
+    ("shape", "strides", "has_scatter"),
+    [((3, 4), (9, 2), False), ((2, 1, 3), (2, 1, 7), False), ((3, 2), (2, 3), True)],
+)
+def test_a_strided_part_with_gaps_is_written_by_views(shape, strides, has_scatter):
+    def function(x, part):
+        return (x + 1).as_strided_scatter(part, shape, strides, 2)
+
+    compiled = check(function, torch.randn(5, 6), torch.randn(shape))
+    assert ("axis.scatter" in compiled.sources[0]) == has_scatter
+
+
 def test_the_gradient_of_a_fill_counts_a_repeated_index_once(target):
     def function(x, index, fill):
         return x.index_fill(1, index, fill), x.sin().index_fill_(0, index, fill)

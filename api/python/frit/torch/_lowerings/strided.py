@@ -15,8 +15,8 @@ from torch import fx
 from frit.torch import _primitives as ops
 from frit.torch._errors import UnsupportedError
 from frit.torch._lowerings.registry import Result, lowers, require_shape
-from frit.torch._types import Shape, Size, known, same
-from frit.torch._value import Value, expand
+from frit.torch._types import Shape, Size, known, same, settle
+from frit.torch._value import Value, expand, where
 
 
 def _find_order(shape: Shape, strides: Shape) -> list[int] | None:
@@ -77,16 +77,43 @@ def _as_strided(out: Result, x: Value, shape: Shape, strides: Shape, offset: Siz
     return expand(ops.permute(block, ops.invert(inner)), out.shape)
 
 
+def _find_nesting(shape: Shape, strides: Shape) -> list[int] | None:
+    """The axes from the outermost in memory to the innermost, if each steps over those within."""
+    if not all(isinstance(settle(each), int) for each in (*shape, *strides)):
+        return None
+    order, span = sorted(range(len(shape)), key=lambda axis: -strides[axis]), 1
+    for axis in reversed(order):
+        if shape[axis] > 1 and strides[axis] < span:
+            return None
+        span += (shape[axis] - 1) * strides[axis]
+    return order
+
+
+def _spread(part: Value, strides: Shape, order: list[int], start: Size, length: Size) -> Value:
+    """A vector with the elements of `part` at their places in memory, and zeros between them."""
+    spread = ops.unsqueeze(ops.permute(part, order), part.rank)
+    for depth, axis in reversed(list(enumerate(order))):
+        count, span = spread.shape[depth:]
+        gap = strides[axis] - span if count > 1 else 0
+        spread = ops.flatten(ops.pad(spread, {depth + 1: (0, gap)}), depth)
+        spread = ops.narrow(spread, depth, 0, spread.shape[depth] - gap)
+    return ops.pad(spread, {0: (start, length - start - spread.shape[0])})
+
+
 @lowers("as_strided_scatter.default")
-def _as_strided_scatter(out: Result, x: Value, part: Value, shape: Shape, *where: Any) -> Value:
+def _as_strided_scatter(out: Result, x: Value, part: Value, shape: Shape, *place: Any) -> Value:
     require_shape(out, part, shape, "a source")
     if any(same(size, 0) for size in shape):
         return x
-    (order, start), strides = _locate(out, shape, *where), where[0]
+    (order, start), strides = _locate(out, shape, *place), place[0]
     stored, part = ops.permute(x, order), part.to(x.dtype)
-    if (inner := _find_order(shape, strides)) is None:
-        places = _get_places(x, shape, strides, start)
-        memory = ops.scatter(ops.flatten(stored), {0: places}, ops.flatten(part))
+    memory = ops.flatten(stored)
+    if (inner := _find_order(shape, strides)) is not None:
+        memory = ops.update(memory, ops.flatten(ops.permute(part, inner)), 0, start)
+    elif (inner := _find_nesting(shape, strides)) is not None:
+        marks = ops.full(x.builder, part.shape, True, torch.bool)
+        spread = (_spread(each, strides, inner, start, memory.shape[0]) for each in (marks, part))
+        memory = where(*spread, memory)
     else:
-        memory = ops.update(ops.flatten(stored), ops.flatten(ops.permute(part, inner)), 0, start)
+        memory = ops.scatter(memory, {0: _get_places(x, shape, strides, start)}, ops.flatten(part))
     return ops.permute(ops.reshape(memory, stored.shape), ops.invert(order))
