@@ -95,10 +95,10 @@ def wide_window(b: Builder) -> None:
     b.emit_typed(f"axis.contract {patches}, {w} over [0, 2] x [0, 1]", [patches, w], product)
 
 
-def _draw_parts(b: Builder) -> tuple[list[Tensor], int]:
+def _draw_parts(b: Builder, rows: Extent) -> tuple[list[Tensor], int]:
     """Many tensors of one shape, some of them computed, and an axis of theirs."""
     number, element = b.choose(PART_COUNTS), b.element()
-    shape = (b.amount(b.choose((3, 16))), Extent(b.choose((5, 32))))
+    shape = (rows, Extent(b.choose((5, 32))))
     sources = [b.argument(element, shape) for _ in range(b.choose((1, 5, 17)))]
     parts = [b.choose(sources) for _ in range(number)]
     for k in b.random.sample(range(number), 3):
@@ -114,7 +114,7 @@ def _join_shapes(parts: list[Tensor], axis: int) -> Shape:
 
 
 def many_parts(b: Builder) -> None:
-    parts, axis = _draw_parts(b)
+    parts, axis = _draw_parts(b, b.amount(b.choose((3, 16))))
     if b.chance(0.5):
         r.join(b, "concat", parts, axis, _join_shapes(parts, axis))
     else:
@@ -124,7 +124,7 @@ def many_parts(b: Builder) -> None:
 
 def many_updates(b: Builder) -> None:
     """A loop of slice assignments, which fills its destination or leaves gaps."""
-    parts, axis = _draw_parts(b)
+    parts, axis = _draw_parts(b, Extent(b.choose((3, 16))))
     whole, size = b.argument(parts[0].element, _join_shapes(parts, axis)), parts[0].shape[axis]
     for k in range(0, len(parts), b.choose((1, 1, 2))):
         head = f"view.update {whole} with {parts[k]} axis {axis} start {k * size.value}"

@@ -23,6 +23,9 @@ from .values import (
 
 MAX_PRODUCTS = 1_000_000
 LONGEST_PLAIN_SUM = 256
+#: A scan that reduces a state of run-time extent is a loop of launches on the host. Vulkan's
+#: validation layer takes minutes over 70,000 of those.
+MOST_HOST_STEPS = 10_000
 
 # Maps and sources.
 
@@ -342,7 +345,10 @@ def scan_along(b: Builder, x: Tensor, axis: int) -> None:
     inputs = [x, *(b.like(x.shape, exact=True) for _ in range(b.between(0, 1)))]
     slices = [b.new_tensor(t.element, replaced(t.shape, axis), Facts()) for t in inputs]
     # A state with one axis more is reduced for the output, as in a state-space model.
-    state_shape = b.shape(b.choose((0, 0, 1))) + slices[0].shape
+    extra = b.shape(b.choose((0, 0, 1)))
+    if x.shape[axis].value > MOST_HOST_STEPS:
+        extra = tuple(Extent(e.value) for e in extra)
+    state_shape = extra + slices[0].shape
     # A long sum of floats may be regrouped, and so would not be exact.
     is_short = x.shape[axis].static and x.shape[axis].value <= LONGEST_PLAIN_SUM
     elements = ("i1", *INTEGERS, *(("f32", "f64") if is_short else ("f16", "bf16")))
