@@ -79,6 +79,16 @@ def test_attention_stores_no_scores_at_any_head_size(attend, trains):
         assert "(online)" in each.report() and "(contraction)" not in each.report()
 
 
+def test_linear_attention_has_no_variant_for_each_length():
+    def function(q, k, v):
+        return q.softmax(-1) @ (k.mT @ v)
+
+    compiled = Compiled(function, dynamic=True)
+    for length in (100, 101):
+        check(function, *(torch.randn(2, 4, length, 32) for _ in "qkv"), compiled=compiled)
+    assert len(compiled.modules) == 1
+
+
 def test_long_cumulative_ops(target):
     def function(x):
         return *x.cummax(1), x.logcumsumexp(1)

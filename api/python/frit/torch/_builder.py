@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -65,9 +66,9 @@ class Builder(Graph):
         self.loop_depth = 0
         #: Sizes that each variant is to compile as constants, as fusion needs them so.
         self.fixed_sizes: list[Size] = []
-        #: The depth and the width of each batched product, and the length of each softmax.
-        self.products: list[tuple[Size, Size]] = []
-        self.softmaxes: list[Size] = []
+        #: The three sides of each batched product, and the last two extents of each softmax.
+        self.products: list[Shape] = []
+        self.softmaxes: list[Shape] = []
         self._sizes: dict[sympy.Expr, Node] = {}
 
     def add_scalar(self, source: object, dtype: torch.dtype | str) -> Node:
@@ -90,13 +91,13 @@ class Builder(Graph):
 
     def find_fixed_extents(self) -> list[int]:
         """The positions, among the arguments' run-time extents, of those that a variant fixes."""
-        keys = {*map(_get_expression, self.softmaxes)}
         sizes = [*map(_get_expression, self.fixed_sizes)]
-        # In attention that is written out, a product's one side is the keys and the other a head.
-        for sides in self.products:
-            heads = [side for side in map(_get_expression, sides) if side not in keys]
-            if len(heads) == 1:
-                sizes += heads
+        # In attention that is written out, a product's sides are those of the scores, and a head.
+        for scores in {tuple(map(_get_expression, each)) for each in self.softmaxes}:
+            for sides in self.products:
+                rest = Counter(map(_get_expression, sides)) - Counter(scores)
+                if rest.total() == 1:
+                    sizes += rest
         symbols = {symbol for size in sizes for symbol in size.free_symbols}
         if not symbols:
             return []

@@ -12,7 +12,7 @@ def _multiply(out: Result, a: Value, b: Value) -> Value:
     """The product, not yet rounded to 16 bits."""
     batch = [(axis, axis) for axis in range(a.rank - 2)]
     if batch:
-        a.builder.products.append((b.shape[-2], b.shape[-1]))
+        a.builder.products.append([a.shape[-2], *b.shape[-2:]])
     return ops.contract(a, b, [(a.rank - 1, len(batch))], batch, widen(out.dtype))
 
 
