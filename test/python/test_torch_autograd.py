@@ -186,3 +186,13 @@ def test_double_backward_is_refused_rather_than_zero():
     assert_same(slope, torch.autograd.grad(function(x), x))
     with pytest.raises(RuntimeError, match="double backward"):
         (slope + x).sum().backward()
+
+
+@pytest.mark.parametrize("route", ["backend", "jit"])
+def test_a_lazy_negation_or_zero_may_be_a_cotangent(route):
+    function = Compiled(torch.sin) if route == "backend" else frit.jit(lambda x: x.sin())
+    x, ones = torch.zeros(2, requires_grad=True), torch.ones(2)
+    for _ in range(2):
+        assert torch.autograd.grad(function(x), x, ones)[0].tolist() == [1, 1]
+        assert torch.autograd.grad(function(x), x, torch._neg_view(ones))[0].tolist() == [-1, -1]
+        assert torch.autograd.grad(function(x).sgn().sum(), x)[0].tolist() == [0, 0]

@@ -108,3 +108,9 @@ def test_bad_data_fails_as_in_eager():
 def test_bad_settings_are_refused(function, message):
     with pytest.raises(RuntimeError, match=message):
         Compiled(function)(torch.ones(3))
+
+
+def test_a_histogram_of_halves_does_not_overflow():
+    x = torch.linspace(0, 1000, 2000).half()
+    counts = Compiled(lambda x: x.histc(100, 0, 1000))(x)
+    assert counts.tolist() == x.double().histc(100, 0, 1000).tolist()

@@ -27,7 +27,8 @@ def _conform(parameter: Parameter, value: Any) -> Any:
         return value
     axes = list(zip(shape, value.stride(), declared, strict=True))
     fits = all(size == 1 or wanted in (None, stride) for size, stride, wanted in axes)
-    if fits and not (parameter.donated or value.is_neg() or value.data_ptr() % parameter.alignment):
+    is_lazy = value.is_neg() or value._is_zerotensor()
+    if fits and not (parameter.donated or is_lazy or value.data_ptr() % parameter.alignment):
         return value
     kind = KINDS[Tensor]
     assert kind is not None

@@ -65,10 +65,15 @@ def _get_hints(sizes: Sequence[Size]) -> list[int]:
     return [_GUESS if hint is None else int(hint) for hint in hints]
 
 
-def _align(value: Any) -> Any:
-    """Copies a tensor whose address is no multiple of its element's size, as in a mapped file."""
-    is_odd = isinstance(value, torch.Tensor) and value.data_ptr() % value.itemsize
-    return value.clone() if is_odd else value
+def _materialize(value: Any) -> Any:
+    """Copies a tensor whose elements a kernel cannot read at its address.
+
+    Autograd hands on lazy negations and zeros, and a mapped file may hold a tensor at any byte.
+    """
+    if not isinstance(value, torch.Tensor):
+        return value
+    is_lazy = value.is_neg() or value._is_zerotensor()
+    return value.clone() if is_lazy or value.data_ptr() % value.itemsize else value
 
 
 class Program:
@@ -143,8 +148,7 @@ class Program:
         return self._call_anew(values) if results is None else results
 
     def _call_anew(self, values: Sequence[Any]) -> Sequence[torch.Tensor]:
-        if self._home.type == "cpu":
-            values = [*map(_align, values)]
+        values = [*map(_materialize, values)]
         function = self._get_function([values[i] for i in self._tensors])
         if self._device.backend != self._home.type:
             returned = function(*(x.detach() if torch.is_tensor(x) else x for x in values))

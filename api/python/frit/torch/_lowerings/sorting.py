@@ -8,7 +8,7 @@ import torch
 from frit._errors import ArgumentError
 from frit.torch import _primitives as ops
 from frit.torch._lowerings.registry import Result, lowers, wrap
-from frit.torch._types import Size, guarded, known
+from frit.torch._types import Size, guarded, known, widen
 from frit.torch._value import (
     Operand,
     Value,
@@ -114,7 +114,7 @@ def _find_edges(out: Result, x: Value, low: Operand, high: Operand) -> list[Valu
 def _histc(out: Result, x: Value, bins: Size, low: Operand, high: Operand) -> Value:
     if guarded(math.prod(x.shape) == 0):
         return out.full(0)
-    x = ops.flatten(x if x.dtype.is_floating_point else x.to(torch.int64))
+    x = ops.flatten(x.to(widen(x.dtype) if x.dtype.is_floating_point else torch.int64))
 
     def find_bin(x: Value, low: Value, high: Value) -> Value:
         """An element outside the range, or a NaN, goes to a bin after the last."""
