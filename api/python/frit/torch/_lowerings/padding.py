@@ -37,7 +37,13 @@ def _pad(margin: Margin, x: Value, amounts: Shape) -> Value:
 
 
 def _forward(margin: Margin, out: Result, x: Value, amounts: Shape) -> Value:
-    return _pad(margin, x, amounts)
+    """The outer axes pick whole rows by index. As views they would multiply the selects in a row."""
+    x, pairs = _pad(margin, x, amounts[:2]), zip(amounts[2::2], amounts[3::2], strict=True)
+    for axis, (low, high) in zip(reversed(range(x.rank - 1)), pairs, strict=False):
+        rows = _pad(margin, ops.iota(x.builder, [x.shape[axis]], 0), [low, high])
+        shape = ops.replace(x.shape, axis, rows.shape[0])
+        x = ops.gather(x, {axis: expand(ops.align(rows, axis, x.rank), shape)})
+    return x
 
 
 def _backward(margin: Margin, out: Result, grad: Value, x: Value, amounts: Shape) -> Value:
