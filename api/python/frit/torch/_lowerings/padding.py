@@ -37,7 +37,7 @@ def _pad(margin: Margin, x: Value, amounts: Shape) -> Value:
 
 
 def _forward(margin: Margin, out: Result, x: Value, amounts: Shape) -> Value:
-    """The outer axes pick whole rows by index. As views they would multiply the selects in a row."""
+    """The outer axes pick whole rows by index, since views would multiply the selects."""
     x, pairs = _pad(margin, x, amounts[:2]), zip(amounts[2::2], amounts[3::2], strict=True)
     for axis, (low, high) in zip(reversed(range(x.rank - 1)), pairs, strict=False):
         rows = _pad(margin, ops.iota(x.builder, [x.shape[axis]], 0), [low, high])
