@@ -188,6 +188,7 @@ REDUCTIONS: dict[str, Maker] = {
     "sum_to_size": lambda s: A(s.x(), (1, WIDTH)),
     "dist": lambda s: A(s.x(), s.x()),
     "renorm": lambda s: A(s.x(), 2, 0, 1.0),
+    "trace": lambda s: A(s.normal(_side(s), _side(s))),
     "linalg.vander": lambda s: A(s.uniform(0.5, 1.5, _count(s) // 16), N=16),
 }
 

@@ -127,9 +127,7 @@ NORMS: dict[str, Maker] = {
 
 LOSSES: dict[str, Maker] = {
     ".mse_loss .l1_loss .smooth_l1_loss .huber_loss": lambda s: A(s.x(), s.x().detach()),
-    ".cross_entropy .multi_margin_loss": lambda s: A(s.x(), _labels(s)),
-    # It reads one element for each label, so it gets one for each pixel, as in segmentation.
-    ".nll_loss": lambda s: A(s.normal(4 * s.k, 16, 256, 256), s.integers(16, 4 * s.k, 256, 256)),
+    ".cross_entropy .nll_loss .multi_margin_loss": lambda s: A(s.x(), _labels(s)),
     ".binary_cross_entropy": lambda s: A(s.probabilities(), s.probabilities().detach()),
     """.binary_cross_entropy_with_logits .multilabel_soft_margin_loss .poisson_nll_loss
     .kl_div""": lambda s: A(s.x(), s.probabilities().detach()),

@@ -13,7 +13,6 @@ from bench.ops.arguments import ARGUMENTS
 from bench.ops.cases import Arguments, Case, Inputs, Maker
 
 #: These compute nothing: they give a view, the argument itself, a number or unwritten memory.
-#: And `trace` reads a few thousand elements of the largest matrix, so only the call would be timed.
 IDLE = """
     H T as_strided as_strided.partial_views atleast_1d atleast_2d atleast_3d broadcast_shapes
     broadcast_tensors broadcast_to chunk conj conj_physical diagonal dsplit empty empty_like
@@ -21,8 +20,8 @@ IDLE = """
     meshgrid.list_of_tensors meshgrid.variadic_tensors movedim narrow new_empty new_empty_strided
     nn.functional.feature_alpha_dropout.without_train permute positive real reshape_as resolve_conj
     resolve_neg scalar_tensor select slice split split.list_args split_with_sizes squeeze
-    squeeze.multiple t trace transpose unbind unflatten unfold unsafe_chunk unsafe_split unsqueeze
-    view view_as vsplit
+    squeeze.multiple t transpose unbind unflatten unfold unsafe_chunk unsafe_split unsqueeze view
+    view_as vsplit
 """.split()  # noqa: SIM905
 
 #: These take only complex numbers, or compile CUDA C++ of their own.
