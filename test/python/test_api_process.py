@@ -117,6 +117,26 @@ def test_the_backend_runs_on_torchs_threads_but_not_in_a_forked_child(cores):
     run_python(WORKERS + code, **UNSET | dict(OMP_NUM_THREADS="1", OMP_WAIT_POLICY="passive"))
 
 
+@pytest.mark.parametrize(("parent", "child"), [("eager", "compiled"), ("compiled", "eager")])
+def test_a_fork_leaves_no_call_waiting_for_openmps_threads(parent, child, cores):
+    code = f"""
+        import os, signal, numpy, torch
+        torch.set_num_threads(2)
+        x, eager = torch.from_numpy(numpy.zeros(1 << 22, "float32")), torch.cos
+
+        def compiled(x):
+            import frit.torch
+            return torch.compile(eager, backend="frit")(x)
+
+        {parent}(x)
+        if not os.fork():
+            signal.alarm(120)
+            os._exit(int({child}(x).numpy().min()))
+        print(os.waitstatus_to_exitcode(os.wait()[1]), {parent}(x).numpy().min())
+    """
+    assert run_python(code, **UNSET).stdout.split() == ["1", "1.0"]
+
+
 def test_workers_do_not_inherit_the_core_that_openmp_binds_the_caller_to(cores):
     code = f"""
         import torch
