@@ -170,14 +170,30 @@ struct Patches {
   Patches(const Tensor &x, int64_t axis, Size count) {
     Expansion &e = x.getExpansion();
     int64_t rank = x.getRank();
-    Size longest = (x.size(axis) + (count - 1)) / count + 1;
-    auto [start, end] = Bounds(e, rank + 1, axis, count, x.size(axis));
+    Size extent = x.size(axis);
+    bool isStatic = extent.isStatic() && count.isStatic() && extent != 0 &&
+                    count != 0 &&
+                    llvm::isInt<30>(max(extent, count).getStatic());
+    if (isStatic && extent % count == 0) {
+      elements = x.split(axis, count).moveAxis(axis + 1, rank);
+      return;
+    }
+    Size longest = ceilDiv(extent, max(count, 1)) + 1;
+    auto [start, end] = Bounds(e, rank + 1, axis, count, extent);
     Tensor index = start + countAlong(e, rank + 1, rank, longest);
-    elements = gatherTaps(x, axis, min(index, end - 1));
     isWithin = index < end;
+    // Among m copies of each element, ⌊i·n/m⌋ + t lies at i·n + t·m.
+    elements = isStatic
+                   ? unfold(x.repeat(axis, count),
+                            Slide{axis, longest, extent, 0, 0, count}, count)
+                   : gatherTaps(x, axis, min(index, end - 1));
   }
 
-  /// The taps beyond a window's end repeat its last element.
+  /// The elements, with `fill` for the taps beyond each window's end.
+  Tensor get(double fill) const {
+    return isWithin ? select(isWithin, elements, fill) : elements;
+  }
+
   Tensor elements, isWithin;
 };
 } // namespace
@@ -198,36 +214,30 @@ Results expand(Expansion &e, AdaptiveMaxPoolOp op) {
   int64_t rank = x.getRank();
   Sizes counts = readList(e, op.getStaticSizes(), op.getSizes());
   SmallVector<int64_t> axes = getAxesOrLast(op.getAxes(), counts.size(), rank);
-  auto unfoldFlat = [&](Tensor y) {
-    // A repeated element would take a second share of the gradient at a tie.
-    for (auto [axis, count] : llvm::zip_equal(axes, counts)) {
-      auto [elements, isWithin] = Patches(y, axis, count);
-      y = select(isWithin, elements, getLowest(y.getDType())).as(y.getDType());
-    }
-    while (y.getLastAxis() > rank)
-      y = y.flatten(rank);
+  auto unfoldAll = [&](Tensor y) {
+    for (auto [axis, count] : llvm::zip_equal(axes, counts))
+      y = Patches(y, axis, count).get(getLowest(y.getDType())).as(y.getDType());
     return y;
   };
-  Tensor patches = unfoldFlat(x);
-  Tensor maxima = reduce(Combiner::Max, patches, rank, x.getDType());
+  Tensor patches = unfoldAll(x);
+  SmallVector<int64_t> taps = getTapAxes(patches, x);
+  Tensor maxima = reduce(Combiner::Max, patches, taps, x.getDType());
   if (!op.getWithPositions())
     return {maxima};
-  Tensor winner = reduce(Combiner::ArgMax, patches, rank).unsqueeze(rank);
-  Tensor positions = unfoldFlat(numberElements(x, axes));
+  Tensor winner = reduce(Combiner::ArgMax, patches, taps).unsqueeze(rank);
+  Tensor positions = unfoldAll(numberElements(x, axes));
+  while (positions.getLastAxis() > rank)
+    positions = positions.flatten(rank);
   return {maxima,
           positions.gather(rank, winner.get()).reshape(maxima.getShape())};
 }
 
 Results expand(Expansion &e, AdaptiveAveragePoolOp op) {
   auto sumWindows = [](const Tensor &x, int64_t axis, Size count) {
-    // Windows of one length are views.
     Size extent = x.size(axis);
-    if (count != 0 && extent != 0 && extent % count == 0)
-      return sumOut(x.split(axis, count), axis + 1);
     if (count != 0 && extent != 0 && count % extent == 0)
       return x.repeat(axis, count / extent);
-    auto [elements, isWithin] = Patches(x, axis, count);
-    return sumOut(select(isWithin, elements, 0), x.getRank());
+    return sumOut(Patches(x, axis, count).get(0), x.getRank());
   };
   auto divideByLengths = [&](const Tensor &pooled, int64_t axis, Size extent) {
     auto [start, end] =

@@ -115,6 +115,21 @@ static std::optional<Overlap> findOverlap(const Formula &formula,
   return std::nullopt;
 }
 
+/// How far `address` moves for each step of `range`, on average if it divides.
+static double measureStride(IndexExpr address, IndexExpr range) {
+  constexpr int64_t kSteps = 16;
+  if (std::optional<IndexExpr> stride = address.getStride(range))
+    return std::abs(estimate(*stride));
+  auto locate = [&](int64_t step) {
+    return estimate(address.substitute([&](IndexExpr variable) {
+      return variable.getRanges().empty() ? variable
+                                          : address.getAlgebra().getConstant(
+                                                variable == range ? step : 0);
+    }));
+  };
+  return std::abs(locate(kSteps) - locate(0)) / kSteps;
+}
+
 /// Whether the kernel has one short loop, whose windows overlap, have several
 /// axes or are padded, and whose largest input runs along its results.
 static bool isStencil(const Formula &formula) {
@@ -143,9 +158,7 @@ static bool isStencil(const Formula &formula) {
   int64_t count = algebra.countPoints(taps).getInterval().high;
   if (!largest || count > kMostTaps)
     return false;
-  if (std::optional<IndexExpr> stride =
-          largest->exprs[0].getStride(formula.rows.back());
-      stride && std::abs(estimate(*stride)) > kLongestStride)
+  if (measureStride(largest->exprs[0], formula.rows.back()) > kLongestStride)
     return false;
   return findOverlap(formula, formula.rows) ||
          (count <= kMostApart && (isPadded || taps.size() > 1));
