@@ -116,20 +116,56 @@ static void scalarizeOneLaneStores(Function &function) {
   }
 }
 
-/// Keeps ptxas from merging `value` into its users, by an exclusive or with a
-/// zero that it does not know of: the block's number on an unused axis.
-static void fenceFromPtxas(Instruction &value) {
-  Type *type = value.getType();
-  SmallVector<Use *> uses(make_pointer_range(value.uses()));
-  IRBuilder<> builder(value.getNextNode());
+/// `value`, after an exclusive or with a zero that ptxas does not know of: the
+/// block's number on an unused axis.
+static Value *hideFromPtxas(IRBuilder<> &builder, Value *value) {
+  Type *type = value->getType();
+  Type *word = builder.getIntNTy(type->getScalarSizeInBits());
   Value *zero = builder.CreateZExtOrTrunc(
-      builder.CreateIntrinsic(Intrinsic::nvvm_read_ptx_sreg_ctaid_y, {}),
-      type->getScalarType());
+      builder.CreateIntrinsic(Intrinsic::nvvm_read_ptx_sreg_ctaid_y, {}), word);
   if (auto *vector = dyn_cast<VectorType>(type))
     zero = builder.CreateVectorSplat(vector->getElementCount(), zero);
-  Value *fenced = builder.CreateXor(&value, zero);
+  return builder.CreateBitCast(
+      builder.CreateXor(builder.CreateBitCast(value, zero->getType()), zero),
+      type);
+}
+
+/// Keeps ptxas from merging `value` into its users.
+static void fenceFromPtxas(Instruction &value) {
+  SmallVector<Use *> uses(make_pointer_range(value.uses()));
+  IRBuilder<> builder(value.getNextNode());
+  Value *fenced = hideFromPtxas(builder, &value);
   for (Use *use : uses)
     use->set(fenced);
+}
+
+/// ptxas 13.0 writes a negative 16-bit float as a positive one that its user
+/// negates. If it shares a register with a variable, the negation may be lost.
+static void fencePackedNegatives(Function &function) {
+  auto isNegative = [](const Constant *element) {
+    if (const auto *real = dyn_cast_if_present<ConstantFP>(element))
+      return real->isNegative();
+    const auto *bits = dyn_cast_if_present<ConstantInt>(element);
+    return bits && bits->isNegative();
+  };
+  auto holdsNegative = [&](Value *value) {
+    auto *constant = dyn_cast<Constant>(value);
+    auto *vector = dyn_cast<FixedVectorType>(value->getType());
+    if (!constant || !vector)
+      return isNegative(constant);
+    return any_of(seq(vector->getNumElements()), [&](unsigned lane) {
+      return isNegative(constant->getAggregateElement(lane));
+    });
+  };
+  for (Instruction &pack : instructions(function)) {
+    if (!isa<InsertElementInst, ShuffleVectorInst>(pack) ||
+        pack.getType()->getScalarSizeInBits() != 16)
+      continue;
+    IRBuilder<> builder(&pack);
+    for (unsigned k : {0, 1})
+      if (holdsNegative(pack.getOperand(k)))
+        pack.setOperand(k, hideFromPtxas(builder, pack.getOperand(k)));
+  }
 }
 
 /// A quotient by a constant can be a bare `mul.hi.u32`. If ptxas 13.0 merges
@@ -173,6 +209,7 @@ void frit::optimize(Module &module, TargetMachine &machine) {
     if (machine.getTargetTriple().isNVPTX()) {
       fenceWideQuotients(function);
       fenceNegatedExtremes(function);
+      fencePackedNegatives(function);
     }
     if (machine.getTargetCPU() == "x86-64-v3")
       fenceLoadMasks(function);
