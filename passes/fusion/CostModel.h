@@ -34,6 +34,8 @@ public:
   CostModel(SizeAnalysis &sizes, Target target)
       : sizes(sizes), target(std::move(target)) {}
 
+  SizeAnalysis &getSizes() const { return sizes; }
+
   const Target &getTarget() const { return target; }
   ElementWalk::Limits getLimits() const {
     return {kMaxWork, kMaxIndexSize, target.int64};

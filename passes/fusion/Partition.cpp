@@ -61,7 +61,7 @@ private:
   DenseMap<std::pair<unsigned, OpOperand *>, unsigned> paths;
   DenseMap<Group *, int64_t> work;
   DenseMap<Group *, size_t> raggedPieces;
-  DenseMap<Group *, DenseSet<Value>> scalars;
+  DenseMap<Group *, DenseSet<const void *>> scalars;
   /// The scalars that come, by ops that stay in place, from computed tensors.
   DenseSet<Value> lateScalars;
   DenseMap<Operation *, SmallVector<const Chain *, 1>> chainsOf;
@@ -90,11 +90,26 @@ static size_t countTensorOperands(Operation *op) {
   return llvm::count_if(op->getOperands(), isTensor);
 }
 
-/// The scalars that a kernel takes from the host on behalf of `op`.
-static SmallVector<Value> getScalarsRead(Operation *op) {
-  return llvm::filter_to_vector(getValuesRead(op), [](Value value) {
-    return !isTensor(value) && !matchPattern(value, m_Constant());
-  });
+/// The scalars that a kernel takes from the host on behalf of `op`. Of a size
+/// it takes only the symbols, which many sizes share.
+static SmallVector<const void *> getScalarsRead(Operation *op,
+                                                SizeAnalysis &sizes) {
+  llvm::SmallSetVector<const void *, 4> scalars;
+  for (Value value : getValuesRead(op)) {
+    if (isTensor(value) || matchPattern(value, m_Constant()))
+      continue;
+    IndexExpr size =
+        value.getType().isIndex() ? sizes.lookUpSize(value) : IndexExpr();
+    if (!size) {
+      scalars.insert(value.getAsOpaquePointer());
+      continue;
+    }
+    size.walk([&](const Atom *atom) {
+      if (atom->kind == Atom::Symbol)
+        scalars.insert(atom);
+    });
+  }
+  return llvm::to_vector(scalars);
 }
 
 /// The values read by `op` that have to wait for some group.
@@ -161,9 +176,12 @@ bool Partitioner::fits(Operation *op, Group &group, size_t copies) {
   for (Value input : getInputs(op))
     buffers += !group.inputs.contains(input);
   // Half of the room for scalars is left to sizes.
-  size_t taken = scalars[&group].size() + getScalarsRead(op).size();
-  if (taken > scalars[&group].size() &&
-      int64_t(taken) > CostModel::getMaxScalars(costs.getTarget()) / 2)
+  DenseSet<const void *> &taken = scalars[&group];
+  int64_t added =
+      llvm::count_if(getScalarsRead(op, costs.getSizes()),
+                     [&](const void *each) { return !taken.contains(each); });
+  if (added > 0 &&
+      taken.size() + added > CostModel::getMaxScalars(costs.getTarget()) / 2)
     return false;
   if (raggedPieces[&group] + countRaggedPieces(op) >
       2 * CostModel::getMaxRaggedPieces(costs.getTarget()))
@@ -241,7 +259,7 @@ void Partitioner::join(Operation *op, const Way &way) {
   auto needMemory = [&](Value tensor) {
     waysOf[tensor].push_back({&group, ~0u, 0, 0, /*needsMemory=*/true});
   };
-  scalars[&group].insert_range(getScalarsRead(op));
+  scalars[&group].insert_range(getScalarsRead(op, costs.getSizes()));
   for (Value input : getInputs(op)) {
     group.inputs.insert(input);
     if (!isTensor(input))

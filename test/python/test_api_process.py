@@ -168,7 +168,8 @@ INTERRUPTS = """
             return (x.reshape(shape[0], 1).expand(*shape) + y.expand(*shape)).cos().sum(1)
 
         signal.signal(signal.SIGINT, signal.default_int_handler)
-        COSINES = trace(add_cosines, "?xf32", "?xf32")
+        # With so many rows in the hint, one kernel writes the result as it goes.
+        COSINES = trace(add_cosines, "?xf32 {frit.hints = [1048576]}", "?xf32")
         few = np.zeros(3, np.float32), np.zeros(2, np.float32)
 """
 

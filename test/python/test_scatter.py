@@ -1,5 +1,7 @@
 """Scatters combine duplicates in a fixed order, and a donated destination is written in place."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -287,5 +289,13 @@ def test_gradients_and_convolutions_store_no_unfolded_copy(spec):
         "nchw": (workloads.conv3x3, "8x128x28x28xf32", "128x128x3x3xf32"),
         "nhwc": (workloads.conv3x3_nhwc, "8x28x28x128xf32", "128x3x3x128xf32"),
     }
-    assert "kernel.alloc" not in emit(module(programs), spec, "rangeify")
-    assert "kernel.alloc" in emit(module(programs), spec, "rangeify", "fuse=false")
+
+    def measure_largest(program, options=""):
+        text = emit(module({"main": program}), spec, "rangeify", options)
+        return max(map(int, re.findall(r"kernel\.alloc %c(\d+)", text)), default=0)
+
+    # A convolution may copy its input once, to put the channels innermost.
+    for name, most in dict(gradient=0, nchw=8 * 128 * 28 * 28, nhwc=0).items():
+        assert (
+            measure_largest(programs[name]) <= most < measure_largest(programs[name], "fuse=false")
+        )

@@ -244,3 +244,12 @@ def test_many_short_rows_need_no_hint():
     for name, function in frit.compile(module(programs), "cuda:sm_80").functions.items():
         assert any("many short rows" in each.schedule for each in function.kernels), name
     simulate(module(programs), "sm_80,processors=2")
+
+
+@pytest.mark.parametrize("spec", ["cpu", "cuda:sm_80", "vulkan:minimal"])
+def test_a_split_of_run_time_sizes_stores_no_broadcast(spec):
+    def function(x, y):
+        shape = x.shape[0], y.shape[0]
+        return (x.reshape(shape[0], 1).expand(*shape) + y.expand(*shape)).cos().sum(1)
+
+    assert emit(trace(function, "?xf32", "?xf32"), spec, "rangeify").count("kernel.func") == 2
