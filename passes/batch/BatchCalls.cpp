@@ -10,6 +10,7 @@
 #include "passes/batch/Skeleton.h"
 #include "passes/fusion/CostModel.h"
 #include "passes/rangeify/WriteKernel.h"
+#include "passes/schedule/Assumptions.h"
 #include "passes/schedule/ReadKernel.h"
 #include "passes/schedule/emit/Accesses.h"
 #include "passes/schedule/product/Product.h"
@@ -25,9 +26,6 @@ namespace frit {
 
 #define GEN_PASS_DEF_BATCHCALLSPASS
 #include "passes/batch/Passes.h.inc"
-
-/// Sizes that are multiples of this allow the widest accesses.
-static constexpr int64_t kAligned = 8;
 
 /// The fewest maps that make a batch.
 static constexpr size_t kFewestMaps = 4;

@@ -11,6 +11,7 @@
 #include "dialects/builder/Tensor.h"
 #include "dialects/common/Verify.h"
 #include "dialects/pw/PwOps.h"
+#include "passes/schedule/Schedules.h"
 #include "passes/support/Dataflow.h"
 
 #include "mlir/IR/TypeUtilities.h"
@@ -21,9 +22,6 @@ namespace frit {
 
 using namespace builder;
 using namespace support;
-
-/// This many steps lose no more than a block of a reduction does.
-constexpr int64_t kLongestPlainSum = 256;
 
 /// The tensors and scalars in the body of `scan` that depend on a state.
 static DenseSet<Value> findStateful(axis::ScanOp scan) {

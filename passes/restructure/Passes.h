@@ -1,4 +1,4 @@
-// The passes that choose how to compute, by rewriting primitives before fusion.
+// The passes that choose how to compute, by rewriting and marking primitives.
 
 #ifndef FRIT_PASSES_RESTRUCTURE_PASSES_H
 #define FRIT_PASSES_RESTRUCTURE_PASSES_H

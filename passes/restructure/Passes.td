@@ -1,4 +1,4 @@
-// The passes that choose how to compute, by rewriting primitives before fusion.
+// The passes that choose how to compute, by rewriting and marking primitives.
 
 include "mlir/Pass/PassBase.td"
 

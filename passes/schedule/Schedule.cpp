@@ -254,7 +254,7 @@ void Scheduler::addDeepProduct(Variant &variant, kernel::FuncOp kernel,
 /// Adds the entries of a sort or a scatter. Returns false for another kernel.
 bool Scheduler::addSequence(Variant &variant, Sizes assumed,
                             kernel::FuncOp kernel, Formula &formula) {
-  std::optional<Scatter> scatter = Scatter::match(formula);
+  std::optional<Scatter> scatter = Scatter::match(formula, target);
   if (!scatter && !formula.order)
     return false;
   auto add = [&](function_ref<StringRef(Evaluator &)> schedule) {

@@ -19,6 +19,9 @@ namespace frit {
 
 class Evaluator;
 
+/// A sum of this many steps in order loses no more than a block of a reduction.
+constexpr int64_t kLongestPlainSum = 256;
+
 /// For a kernel with no loops within its rows.
 void scheduleMap(Evaluator &evaluator);
 

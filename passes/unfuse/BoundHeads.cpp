@@ -13,6 +13,7 @@
 #include "dialects/fused/FusedOps.h"
 #include "dialects/view/ViewOps.h"
 #include "passes/analysis/SizeAnalysis.h"
+#include "passes/schedule/Schedules.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -27,8 +28,8 @@ namespace frit {
 #define GEN_PASS_DEF_BOUNDHEADSPASS
 #include "passes/unfuse/Passes.h.inc"
 
-/// The bound for a head without a hint, and the greatest that a tile holds.
-static constexpr int64_t kUsualBound = 128, kGreatestBound = 256;
+/// The bound for a head without a hint.
+static constexpr int64_t kUsualBound = 128;
 
 /// The bounds that get a copy of `op`, in increasing order.
 static SmallVector<int64_t, 2> chooseBounds(fused::AttentionOp op,
@@ -39,14 +40,14 @@ static SmallVector<int64_t, 2> chooseBounds(fused::AttentionOp op,
   IndexExpr head = max(keyDepth.getConstant() ? keyDepth : depth,
                        sizes.getShape(op.getValue()).back());
   int64_t likely = getLikelyValue(head).value_or(kUsualBound);
-  if (head.getConstant() || likely > kGreatestBound ||
-      head.getInterval().low > kGreatestBound ||
+  if (head.getConstant() || likely > kLongestOnlineSide ||
+      head.getInterval().low > kLongestOnlineSide ||
       getElementTypeOrSelf(op.getQuery()).isF64())
     return {};
   auto bound = int64_t(llvm::bit_ceil<uint64_t>(std::max(likely, kLeastBound)));
-  if (bound == kGreatestBound)
+  if (bound == kLongestOnlineSide)
     return {bound};
-  return {bound, kGreatestBound};
+  return {bound, kLongestOnlineSide};
 }
 
 namespace {

@@ -299,3 +299,11 @@ def test_gradients_and_convolutions_store_no_unfolded_copy(spec):
         assert (
             measure_largest(programs[name]) <= most < measure_largest(programs[name], "fuse=false")
         )
+
+
+def test_rows_may_share_indices_along_their_contiguous_axis(target):
+    def function(dest, updates, ids):
+        ids = ids.expand(*updates.shape)
+        return scatter("sum", 1)(dest, updates, ids), scatter("", 1)(dest, updates, ids)
+
+    check(trace(function, "9x70xf32", "9x300xf32", "300xi32 {seed.range = [0, 69]}"), target)

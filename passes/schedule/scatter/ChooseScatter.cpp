@@ -4,6 +4,7 @@
 // Each way gives the same bits on every run. The choice depends on the sizes
 // alone, and the host makes it where they are known only at run time.
 
+#include "passes/schedule/Schedules.h"
 #include "passes/schedule/emit/Accesses.h"
 #include "passes/schedule/scatter/Scatter.h"
 #include "passes/schedule/tiles/Tile.h"
@@ -72,7 +73,6 @@ static void scatterInOrder(LaunchSequence &sequence, const Scatter &scatter) {
 /// The most steps that may combine in the destination's own memory. A 16-bit
 /// float would be rounded at each, and a long sum of wider ones would drift.
 static int64_t countPreciseSteps(const Scatter &scatter) {
-  constexpr int64_t kLongestPlainSum = 256;
   Type type = scatter.store.value->type;
   return getAccumulatorType(type) == type ? kLongestPlainSum : 1;
 }

@@ -17,7 +17,8 @@ static Ranges getVariables(ArrayRef<const Node *> clamps) {
   return llvm::map_to_vector<4>(clamps, std::mem_fn(&Node::variable));
 }
 
-std::optional<Scatter> Scatter::match(const Formula &formula) {
+std::optional<Scatter> Scatter::match(const Formula &formula,
+                                      const Target &target) {
   if (!formula.time || formula.order || formula.stores.size() != 1 ||
       !formula.carries.empty() || !formula.getReductions().empty())
     return std::nullopt;
@@ -26,10 +27,15 @@ std::optional<Scatter> Scatter::match(const Formula &formula) {
   if (indices.empty() || !store.ranges.empty() || store.isTotal ||
       store.isFinal || store.address.dependsOn(formula.time))
     return std::nullopt;
+  // Where the indices pick along memory, a CPU would gather and scatter each
+  // vector of columns. It does better to take the rows one by one.
+  bool picksAlongMemory =
+      !target.isGpu() && isContiguous(store.address, indices.back()->variable);
   Ranges batch, columns;
   for (IndexExpr row : formula.rows) {
     auto varies = [&](const Node *index) { return index->dependsOn(row); };
-    (llvm::any_of(indices, varies) ? batch : columns).push_back(row);
+    bool isBatch = picksAlongMemory || llvm::any_of(indices, varies);
+    (isBatch ? batch : columns).push_back(row);
   }
   IndexAlgebra &algebra = formula.getAlgebra();
   return Scatter{formula,

@@ -14,7 +14,8 @@ namespace frit {
 class Scatter {
 public:
   /// Nothing if the kernel's steps do not write at indices from data.
-  static std::optional<Scatter> match(const Formula &formula);
+  static std::optional<Scatter> match(const Formula &formula,
+                                      const Target &target);
 
   const Formula &formula;
   const Store &store;

@@ -164,9 +164,21 @@ static bool isStencil(const Formula &formula) {
          (count <= kMostApart && (isPadded || taps.size() > 1));
 }
 
+/// A CPU keeps its lanes along a few channels if it can load those as vectors.
+static int64_t countMostPhases(const Formula &formula, const Target &target) {
+  constexpr int64_t kShortestVector = 4;
+  IndexExpr last = formula.rows.back();
+  if (target.isGpu())
+    return kShortestVector;
+  bool hasRuns = llvm::any_of(formula.getNodes(), [&](const Node *node) {
+    return node->kind == Node::Load && node->exprs[0].getStride(last) == 1;
+  });
+  return hasRuns ? kShortestVector - 1 : getCpuLanes(target) / 2;
+}
+
 Stencil::Stencil(Evaluator &evaluator)
     : evaluator(evaluator), e(evaluator.emitter), formula(evaluator.formula),
-      pattern(formula, e.target.isGpu() ? 4 : getCpuLanes(e.target) / 2),
+      pattern(formula, countMostPhases(formula, e.target)),
       overlap(findOverlap(formula, pattern.outer)) {
   for (const Node *reduction : formula.getReductions())
     accumulators.emplace_back(evaluator, reduction);

@@ -7,7 +7,7 @@ from frit.torch import _primitives as ops
 from frit.torch._errors import UnsupportedError
 from frit.torch._lowerings.registry import Result, lowers, require_constant
 from frit.torch._types import Shape, same
-from frit.torch._value import Value
+from frit.torch._value import Value, expand
 
 _FLOOR = dict(method="nearest", coordinates="asymmetric", rounding="floor")
 #: The options of `fused.resize` for each of PyTorch's ops.
@@ -21,6 +21,24 @@ RESIZES = {
 }
 
 
+def _repeat(x: Value, shape: Shape, factors: dict[int, Any]) -> tuple[Value, dict[int, Any]]:
+    """Repeats along each axis that grows by a power of two, and gives the other axes' factors.
+
+    Only the symbols show that a run-time size is a multiple of another.
+    """
+    others = {}
+    for axis, factor in factors.items():
+        count = int(factor) if isinstance(factor, float) and factor.is_integer() else 0
+        if count.bit_count() == 1 and same(shape[axis], count * x.shape[axis]):
+            copies = expand(
+                ops.unsqueeze(x, axis + 1), ops.replace(x.shape, axis, x.shape[axis], count)
+            )
+            x = ops.reshape(copies, ops.replace(x.shape, axis, shape[axis]))
+        else:
+            others[axis] = factor
+    return x, others
+
+
 def _resize(options: dict[str, Any], x: Value, shape: Shape, *rest: Any) -> Value:
     """`rest` is `align_corners`, which `nearest` lacks, and then a scale or None for each axis."""
     if options["method"] != "nearest" and not x.dtype.is_floating_point:
@@ -28,6 +46,8 @@ def _resize(options: dict[str, Any], x: Value, shape: Shape, *rest: Any) -> Valu
     if options["method"] != "nearest" and rest[0]:
         options = dict(options, coordinates="align_corners")
     factors = dict(enumerate(rest[2 - x.rank :], 2))
+    if options["method"] == "nearest":
+        x, factors = _repeat(x, shape, factors)
     # A linear resize copies an axis that it leaves alone, and so keeps its infinities.
     kept = [k for k in factors if same(x.shape[k], shape[k]) and factors[k] in (None, 1)]
     axes = [k for k in factors if k not in kept or options["method"] != "linear"]
