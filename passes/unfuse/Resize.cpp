@@ -250,7 +250,7 @@ Tensor Resampler::interpolate(const Tensor &x) {
   }
   Sizes shape = withExtent(x.getShape(), axis, m);
   Tensor total;
-  for (auto [index, weight] : findTaps(positions))
+  for (const auto &[index, weight] : findTaps(positions))
     total = total + weight * x.gather(axis, index.expand(shape).get());
   return total;
 }
