@@ -60,8 +60,9 @@ DepthSplit planSplit(axis::ContractOp op, SizeAnalysis &sizes,
                    : batch * ceilDiv(rows * columns, kLeastGain);
   int64_t likelyBlocks = getLikelyValue(blocks).value_or(0);
   int64_t likelyDepth = getLikelyValue(depth).value_or(0);
+  // Partial results are stored, so a chunk must sum several terms.
   int64_t shortest =
-      std::max<int64_t>(threshold / (ofVector && !hasWindows ? 4 : 32), 1);
+      std::max(threshold / (ofVector && !hasWindows ? 4 : 32), kLeastGain);
   if (likelyBlocks <= 0 || likelyDepth < kLeastGain * shortest ||
       likelyBlocks * (hasWindows ? 1 : kLeastGain) > target.processors)
     return {op};
@@ -77,8 +78,9 @@ DepthSplit planSplit(axis::ContractOp op, SizeAnalysis &sizes,
   int64_t wanted = (hasWindows && target.isGpu() ? 4 : 2) * target.processors;
   auto chunks = int64_t(llvm::bit_floor<uint64_t>(
       std::min(wanted / likelyBlocks, likelyDepth / shortest)));
+  // Chunks are whole tiles, unless they would then be mostly padding.
   if (!hasWindows)
-    return {op, chunks, 0, kTile};
+    return {op, chunks, 0, shortest < kTile ? 1 : kTile};
   size_t axis = chooseAxis(op, sizes);
   int64_t extent = getLikelyValue(lhs[op.getLhsContracted()[axis]]).value_or(1);
   // A number of chunks that divides the axis needs no mask.
