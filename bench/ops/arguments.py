@@ -197,6 +197,7 @@ SORTING: dict[str, Maker] = {
     "msort": lambda s: A(s.normal(256, s.rows)),
     "topk kthvalue": lambda s: A(s.normal(s.rows // 8, WIDTH), 8),
     "median nanmedian": lambda s: A(s.normal(s.rows // 8, WIDTH), 1),
+    "masked.median": lambda s: A(s.normal(s.rows // 8, WIDTH), 1, mask=s.mask(s.rows // 8, WIDTH)),
     "histc": lambda s: A(s.x().detach(), 64, -4, 4),
 }
 
