@@ -18,6 +18,12 @@ using namespace mlir;
 
 namespace frit {
 
+/// The items that are compared at once.
+static int64_t countItemLanes(const ItemFormat &format, const Target &target) {
+  return std::max<int64_t>(
+      target.vectorBytes / kernel::getByteSize(format.word), 2);
+}
+
 /// The keys that are computed at once.
 static int64_t countKeyLanes(const SortProblem &problem) {
   constexpr int64_t kMostLanes = 16;
@@ -56,8 +62,7 @@ static void sortAcrossRows(const Launch &launch, const SortProblem &problem,
                            int64_t length) {
   Emitter &e = launch.e;
   const ItemFormat &format = problem.format;
-  int64_t width = std::max<int64_t>(
-      e.target.vectorBytes / kernel::getByteSize(format.word), 2);
+  int64_t width = countItemLanes(format, e.target);
   int64_t wanted = std::min(problem.count.getInterval().high, length);
   IndexExpr lane = e.getLane(width);
   ItemArray sorted = format.allocate(e, wanted * width);
@@ -123,8 +128,7 @@ static void sortByInsertion(const Launch &launch, const SortProblem &problem,
                             int64_t capacity) {
   Emitter &e = launch.e;
   const ItemFormat &format = problem.format;
-  int64_t width = std::max<int64_t>(
-      e.target.vectorBytes / kernel::getByteSize(format.word), 2);
+  int64_t width = countItemLanes(format, e.target);
   int64_t vectors = llvm::divideCeilSigned(capacity, width);
   IndexExpr lane = e.getLane(countKeyLanes(problem));
   ItemArray least = format.allocate(e, vectors * width);
