@@ -16,8 +16,11 @@ from torch import Tensor
 import frit.torch  # noqa: F401 (registers the backend)
 from bench import page, timing
 from bench.measure import require_vectorised_inductor
+from bench.models.catalog import llama_1b
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+#: The shape of Llama 3.2 1B with random weights, which needs no network.
+RANDOM_MODEL = "llama_1b"
 PROMPT = "The sky is blue on a clear day, and red at sunset, because"
 #: How far below eager's greatest logit a token's may lie, as a share of the largest in size.
 TOLERANCES = {torch.float32: 1e-5, torch.bfloat16: 2e-2}
@@ -32,7 +35,7 @@ class Generator:
         self._model = copy.deepcopy(model, {id(each): each for each in model.parameters()})
         self._model.generation_config.eos_token_id = None
         self._settings: dict[str, Any] = dict(
-            do_sample=False, cache_implementation="static", max_cache_len=capacity
+            do_sample=False, use_cache=True, cache_implementation="static", max_cache_len=capacity
         )
         if who == "eager":
             self._settings["disable_compile"] = True
@@ -60,10 +63,20 @@ def measure_regret(model: Any, tokens: Tensor, count: int) -> float:
     return float((logits.amax(-1, keepdim=True) - chosen).max() / logits.abs().max())
 
 
+def load(name: str, dtype: torch.dtype, device: str) -> tuple[Any, Tensor]:
+    """The model and a prompt for it."""
+    if name == RANDOM_MODEL:
+        with torch.device(device):
+            return llama_1b(16, device == "cuda").eval(), torch.randint(5, 8000, (1, 16))
+    model: Any = transformers.AutoModelForCausalLM.from_pretrained(name, dtype=dtype)
+    prompt = transformers.AutoTokenizer.from_pretrained(name)(PROMPT, return_tensors="pt")
+    return model.to(device), prompt.input_ids.to(device)
+
+
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m bench.generate", description=__doc__)
     add = parser.add_argument
-    add("--model", default=DEFAULT_MODEL, help="a name on the hub, or a folder")
+    add("--model", default=DEFAULT_MODEL, help=f"a name on the hub, a folder, or {RANDOM_MODEL}")
     add("--target", choices=["cpu", "cuda"], default="cpu")
     add("--tokens", type=int, default=33, help="how many follow the prompt")
     add("--capacity", type=int, default=1024, help="how many the cache has room for")
@@ -81,10 +94,7 @@ def main() -> int:
         require_vectorised_inductor()
     timing.keep_freed_memory()
     dtype = torch.bfloat16 if device == "cuda" else torch.float32
-    model: Any = transformers.AutoModelForCausalLM.from_pretrained(options.model, dtype=dtype)
-    model.to(device)
-    tokenizer = transformers.AutoTokenizer.from_pretrained(options.model)
-    prompt = tokenizer(PROMPT, return_tensors="pt").input_ids.to(device)
+    model, prompt = load(options.model, dtype, device)
 
     names = ["frit", "eager", *["inductor"] * options.inductor]
     field = {who: Generator(model, who, options.capacity) for who in names}

@@ -12,7 +12,7 @@ from concurrent import futures
 
 import numpy as np
 
-from bench import page
+from bench import page, timing
 from bench.measure import require_vectorised_inductor
 from bench.models.catalog import MODELS
 from bench.models.contender import Contender, FirstStep
@@ -21,7 +21,7 @@ ROUNDS = {"cpu": 7, "cuda": 3}
 #: The relative error that is allowed in any case. Steps with random numbers are compared by norm.
 TOLERANCES, RANDOM_TOLERANCE = {"cpu": 2e-3, "cuda": 5e-2}, 0.15
 COLUMNS = ["Model (ms)", "Frit", "Eager", "Inductor", "Speedup"]
-GPU_COLUMNS = ["First step, s", "Inductor's", "Peak, GB", "Inductor's"]
+GPU_COLUMNS = ["First step, s", "Inductor's", "Peak, GB", "Inductor's", "Over the floor"]
 Field = dict[str, Contender]
 
 
@@ -72,6 +72,8 @@ def race(name: str, field: Field, device: str) -> list[page.Cell]:
         seconds = {who: each.seconds for who, each in firsts.items()}
         peaks = {who: x.peak_bytes / 1e9 for who, x in rounds[-1].items() if x.peak_bytes}
         row += [each.get(who) for each in (seconds, peaks) for who in ("frit", "inductor")]
+        floor = firsts["frit"].floor_bytes
+        row.append(floor and times["frit"] / 1e3 / floor * timing.copy_bandwidth(device))
     return row
 
 

@@ -33,6 +33,10 @@ class Model:
     is_random: bool = False
     #: Whether its kernels are so short that Inductor does best with CUDA graphs.
     needs_graphs: bool = False
+    #: What a step must read, for a model that is bound by that.
+    floor_bytes: int | None = None
+    #: Moves the model to a specialist's kernels, for the peers.
+    specialise: Callable[[], None] | None = None
 
 
 def _half(big: bool) -> torch.dtype:
@@ -94,7 +98,7 @@ def _gpt2(big: bool) -> Any:
     return transformers.GPT2LMHeadModel(config)
 
 
-def _llama_1b(layers: int, big: bool) -> Any:
+def llama_1b(layers: int, big: bool) -> Any:
     config = transformers.LlamaConfig(
         vocab_size=128256 if big else 8192,
         hidden_size=2048,
@@ -134,7 +138,7 @@ def bert_infer_tf32(big: bool) -> Model:
 def llama_prefill(big: bool) -> Model:
     """Llama 3.2 1B reads a prompt."""
     ids = _tokens(4, 2048) if big else _tokens(1, 128)
-    return _inference(_llama_1b(16, big), input_ids=ids, logits_to_keep=1)
+    return _inference(llama_1b(16, big), input_ids=ids, logits_to_keep=1)
 
 
 def moe_prefill(big: bool) -> Model:
@@ -173,9 +177,12 @@ def _decoding(big: bool, shape: tuple[int, int, int], batch: int = 1, bits: int 
     """The token at position 1,000 of a cache of 4,096. `shape` has the layers and two widths."""
     if not big:
         shape, batch = (2, 2048, 8192), min(batch, 8)
-    net = Decoder(shape, 128256 if big else 8192, batch, bits, _half(big))
+    net, position = Decoder(shape, 128256 if big else 8192, batch, bits, _half(big)), 1000
     return Model(
-        _inference(net, _tokens(batch, 1), torch.tensor([1000])).make_step, needs_graphs=big
+        _inference(net, _tokens(batch, 1), torch.tensor([position])).make_step,
+        needs_graphs=big,
+        floor_bytes=net.count_bytes(position),
+        specialise=net.pack if big and bits == 4 else None,
     )
 
 
@@ -203,7 +210,7 @@ def gpt2_train(big: bool) -> Model:
 
 def llama_train(big: bool) -> Model:
     """Half of Llama 3.2 1B, in bf16."""
-    return _predicting(_llama_1b(8, big), _tokens(2, 2048) if big else _tokens(1, 64), False)
+    return _predicting(llama_1b(8, big), _tokens(2, 2048) if big else _tokens(1, 64), False)
 
 
 def vit_train(big: bool) -> Model:

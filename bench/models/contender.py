@@ -31,6 +31,7 @@ class FirstStep:
     seconds: float
     results: list[np.ndarray]
     is_random: bool
+    floor_bytes: int | None = None
 
 
 @dataclass
@@ -62,6 +63,8 @@ class _Worker:
         torch.manual_seed(0)
         with torch.device(device):
             model = MODELS[name](device == "cuda")
+        if model.specialise and who != "frit":
+            model.specialise()
         cls.device, cls.is_eager = device, who == "eager"
         cls.step = model.make_step(_get_compile(who, model))
         results: list[torch.Tensor] = []
@@ -70,7 +73,7 @@ class _Worker:
         kept = [x[:: len(x) // _MOST_COMPARED | 1].float().cpu().numpy().copy() for x in flat]
         del results[:], flat
         cls._end_turn()
-        return FirstStep(seconds, kept, model.is_random)
+        return FirstStep(seconds, kept, model.is_random, model.floor_bytes)
 
     @classmethod
     def sample(cls) -> Sample:

@@ -29,7 +29,14 @@ class Weights(nn.Module):
         self.register_buffer("w", codes)
         self.register_buffer("scale", scale.to(dtype))
 
+    def pack(self) -> None:
+        """Moves weights of 4 bits into the format of PyTorch's own kernel for CUDA."""
+        self.w = torch._convert_weight_to_int4pack(self.w << 4 | self.w >> 4, 8)
+        self.scale = torch.cat([self.scale, self.scale / 2], -1).transpose(0, 1).contiguous()
+
     def forward(self, x: Tensor) -> Tensor:
+        if self.w.dtype == torch.int32:
+            return torch._weight_int4pack_mm(x[:, 0], self.w, 128, self.scale)[:, None]
         if self.bits == 16:
             return F.linear(x, self.w)
         if self.bits == 8:
@@ -90,6 +97,20 @@ class Decoder(nn.Module):
         self.head = Weights(width, vocabulary, bits, dtype)
         self.register_buffer("rates", 5e5 ** -torch.linspace(0, 1, width // HEADS // 2))
         self.register_buffer("slots", torch.arange(CAPACITY))
+
+    def count_bytes(self, position: int) -> int:
+        """What the token at `position` must read: the weights, and the live part of the cache."""
+        return sum(
+            each.nbytes // CAPACITY * (position + 1)
+            if name.endswith(("keys", "values"))
+            else each.nbytes
+            for name, each in self.named_buffers()
+        )
+
+    def pack(self) -> None:
+        for each in self.modules():
+            if isinstance(each, Weights):
+                each.pack()
 
     def forward(self, token: Tensor, position: Tensor) -> Tensor:
         angles, keep = position[:, None] * self.rates, self.slots <= position[:, None]
