@@ -254,6 +254,16 @@ def test_tensors_of_any_kind_and_layout(target):
     assert_close(frit.onnx.Backend.run_model(proto, [x])["y"], expected)
 
 
+@pytest.mark.parametrize("spec", ["{},max_buffers=8", "cuda:sm_80;{}"])
+def test_the_weights_go_where_the_module_runs(target, spec):
+    compare(make_linear(), dict(x=floats(3, 8)), target=spec.format(target))
+
+
+def test_a_cuda_tensor_at_any_offset(cuda):
+    model, x = frit.onnx.compile(make_linear(), cuda), torch.randn(25, device=cuda)[1:].view(3, 8)
+    assert_close(model(x).cpu().numpy(), model(x.cpu().numpy()))
+
+
 def test_an_output_may_be_an_input_a_weight_or_another_output():
     model = parse("net (float[2] x) => (x, w, y, y) <float[2] w = {1, 2}> { y = Add(x, w) }")
     x = np.float32([5, 7])

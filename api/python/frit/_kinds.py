@@ -196,6 +196,13 @@ NUMPY = NumpyKind()
 KINDS = _Kinds()
 
 
+def is_misaligned(tensor: Any) -> bool:
+    """Whether a CUDA tensor of PyTorch's lacks the 16 bytes' alignment that a GPU assumes."""
+    # Under a transform of `torch.func`, a tensor has an offset but no address.
+    is_cuda = getattr(tensor, "is_cuda", False)
+    return bool(is_cuda and tensor.storage_offset() * tensor.element_size() % 16)
+
+
 def current_stream(location: Location) -> int:
     """PyTorch's current stream if it uses that CUDA device, and else the default stream."""
     torch = sys.modules.get("torch")

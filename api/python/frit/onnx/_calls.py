@@ -6,11 +6,12 @@ on serves the calls that give the same answer. So a model is a tree of questions
 programs, and most models are one leaf.
 """
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from frit._errors import CompileError
+from frit._module import Module
 
 
 class NeedsValue(CompileError):
@@ -25,6 +26,12 @@ class Call:
     key: int = 0
     #: To the questions that have been asked so far.
     answers: list[Any] = field(default_factory=list)
+    #: That of the module which it is running, where the weights must be.
+    backend: str = "cpu"
+
+    def run(self, module: Module, readers: Sequence["Reader"]) -> Any:
+        self.backend = module.backend
+        return module(*(read(self) for read in readers))
 
 
 #: Finds an argument of a program, or an answer.

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 import onnx
-from google.protobuf.message import DecodeError
+from google.protobuf.message import DecodeError, Message
 
 from frit._bundle import ALIGNMENT
 from frit._errors import ArgumentError, CompileError
@@ -24,11 +24,13 @@ def _has_valid_text(message: Any) -> bool:
     for field in message.DESCRIPTOR.fields:
         if field.type not in (field.TYPE_STRING, field.TYPE_MESSAGE) or field.name in _UNREAD:
             continue
-        if field.is_repeated or message.HasField(field.name):
-            value = getattr(message, field.name)
-            for each in value if field.is_repeated else [value]:
-                if isinstance(each, bytes) or not (isinstance(each, str) or _has_valid_text(each)):
-                    return False
+        # No property of a field says in all releases of protobuf whether it is repeated.
+        value = getattr(message, field.name)
+        if isinstance(value, str | bytes | Message):
+            value = [value] if message.HasField(field.name) else []
+        for each in value:
+            if isinstance(each, bytes) or not (isinstance(each, str) or _has_valid_text(each)):
+                return False
     return True
 
 

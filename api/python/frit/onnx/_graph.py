@@ -73,9 +73,13 @@ def _is_ordinary(size: int) -> bool:
 
 class SizedGraph(Graph):
     def __init__(
-        self, name: str, target: Device | str, questioner: Questioner, place: Callable[[Array], Any]
+        self,
+        name: str,
+        target: Device | str,
+        questioner: Questioner,
+        place: Callable[[Array, str], Any],
     ) -> None:
-        """`place` gives a weight as the argument that a call passes."""
+        """`place` gives a weight as the argument that a module for some back end takes."""
         self.location = name
         super().__init__()
         self._target, self._questioner, self._place = target, questioner, place
@@ -175,7 +179,7 @@ class SizedGraph(Graph):
     def _add_weight(self, weight: Known) -> Node:
         name, array, place = self._claim(weight.name), weight.array, self._place
         self.weights[name] = array
-        self.readers.append(lambda call: place(array))
+        self.readers.append(lambda call: place(array, call.backend))
         return self.input(name, weight.dtype, array.shape)
 
     def open_stream(self) -> tuple[Node, int]:
@@ -216,7 +220,7 @@ class SizedGraph(Graph):
         if (position := self._positions.get(x._id)) is not None:
             return lambda call: to_numpy(call.inputs[position])
         module, readers = compile(self.source(x), self._target), list(self.readers)
-        return lambda call: to_numpy(module(*(read(call) for read in readers)))
+        return lambda call: to_numpy(call.run(module, readers))
 
     def fetch(self, x: Tensor, as_sizes: bool = False) -> Array:
         """The elements of `x`. With `as_sizes`, those that calls vary may be `Size`s."""

@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 
 from frit._errors import ArgumentError, CompileError
-from frit._kinds import KINDS
+from frit._kinds import KINDS, is_misaligned
 from frit.onnx._graph import SizedGraph, Tensor
 from frit.onnx._rules import Value
 from frit.onnx._sizes import Size, Symbol
@@ -58,6 +58,7 @@ class Input:
             raise ArgumentError(f"{self.name}: expected a tensor, found {type(given).__name__}")
         elif hasattr(given, "contiguous"):
             given = given.detach().contiguous()
+            given = given.clone() if is_misaligned(given) else given
         found = Declared(str(given.dtype).rpartition(".")[2], tuple(given.shape))
         fits = shape is None or (
             len(shape) == len(given.shape)

@@ -9,7 +9,7 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import Any
 
 from frit import _bundle
-from frit._device import Device, find_device
+from frit._device import Device
 from frit._errors import ArgumentError, CompileError, CompileWarning
 from frit._files import PathLike
 from frit._jit import Trace
@@ -48,7 +48,7 @@ class _Program:
     def run(self, call: Call, target: Device | str) -> list[Any]:
         results: Any = ()
         if self._results:
-            results = self.get_module(call, target)(*(read(call) for read in self.graph.readers))
+            results = call.run(self.get_module(call, target), self.graph.readers)
         each = iter(results if type(results) is tuple else [results])
         return [_unflatten(output, each) for output in self._outputs]
 
@@ -84,7 +84,7 @@ class Model:
                 raise ArgumentError(f"expected a size for {name!r}, found {size!r}")
 
         self._lock = threading.RLock()
-        self._placed: dict[int, tuple[Array, Array | Tensor]] = {}
+        self._placed: dict[int, tuple[Array, Tensor]] = {}
         #: By the types of the inputs.
         self._trees: dict[Hashable, Tree] = collections.defaultdict(dict)
         self._declared = tuple(each.type for each in self._inputs)
@@ -97,13 +97,13 @@ class Model:
         inputs = ", ".join(f"{each.name}: {each.type}" for each in self._inputs)
         return f"frit.onnx.Model({inputs}) -> ({', '.join(self.output_names)})"
 
-    def _place(self, weight: Array) -> Any:
+    def _place(self, weight: Array, backend: str) -> Any:
         """Copies a weight to a GPU once."""
+        if backend == "cpu":
+            return weight
         if id(weight) not in self._placed:
-            target = self._target
-            device = target if isinstance(target, Device) else find_device(target.split(":")[0])
-            placed = weight if device.backend == "cpu" else Tensor(weight, device)
-            self._placed[id(weight)] = weight, placed
+            device = self._target if isinstance(self._target, Device) else backend
+            self._placed[id(weight)] = weight, Tensor(weight, device)
         return self._placed[id(weight)][1]
 
     def _import(self, types: Sequence[Any], questioner: Questioner) -> _Program:
