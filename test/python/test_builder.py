@@ -3,6 +3,7 @@
 import itertools
 import re
 import sys
+from typing import Any, NamedTuple
 
 import numpy as np
 import pytest
@@ -333,6 +334,54 @@ def test_jit_compiles_once_for_each_kind_of_call():
         expected = (rows @ square * np.exp(scale) + w).max(axis)
         np.testing.assert_allclose(block(rows, [square, w], scale, axis=axis), expected, rtol=1e-5)
     assert traces == [1, 0, 1]
+
+
+class Affine(NamedTuple):
+    scale: Any
+    shift: Any
+
+
+def test_jit_takes_the_tensors_of_a_named_tuple_as_inputs():
+    traces = []
+
+    @frit.jit
+    def apply(x, layer, fixed):
+        traces.append(fixed)
+        return x * layer.scale + layer.shift * fixed.shift
+
+    x, w = ARRAYS["x"], ARRAYS["w"]
+    for layer in Affine(w, 1.0), Affine(-w, 2.0):
+        expected = x * layer.scale + layer.shift * 0.5
+        np.testing.assert_array_equal(apply(x, layer, Affine(None, 0.5)), expected)
+    assert traces == [Affine(None, 0.5)]
+
+
+def test_a_jitted_function_joins_the_trace_that_calls_it():
+    double = frit.jit(lambda xs: xs[0] + xs[1])
+    outer, x = frit.jit(lambda x: double([x, x]).abs()), ARRAYS["x"]
+    np.testing.assert_array_equal(outer(x), abs(x + x))
+    assert len(outer.compile(x).kernels) == 1
+
+
+@pytest.mark.parametrize(
+    ("dynamic", "argument", "message"),
+    [
+        ([0], 1, "expected True or .* as `dynamic`"),
+        ({"x": 0}, 1, "x: expected a list of axes"),
+        (False, Affine({}, 1), "x: expected a tensor or a hashable value"),
+    ],
+)
+def test_jit_names_what_it_cannot_take(dynamic, argument, message):
+    with pytest.raises(frit.ArgumentError, match=message):
+        frit.jit(lambda x: x, dynamic=dynamic)(argument)
+
+
+def test_jit_takes_a_cuda_tensor_at_any_offset(cuda):
+    import torch
+
+    double, x = frit.jit(lambda x: x + x), torch.arange(20.0, device=cuda)
+    for start in range(5):
+        assert double(x[start:][:16]).equal(x[start:][:16] * 2)
 
 
 def test_jit_runs_where_its_tensors_are_and_reports_their_lines(target):

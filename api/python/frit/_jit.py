@@ -2,8 +2,9 @@
 
 import functools
 import inspect
+import reprlib
 import threading
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, overload
 
 import numpy as np
@@ -12,7 +13,7 @@ from frit import _dlpack
 from frit._device import Device, get_device
 from frit._errors import ArgumentError
 from frit._graph import Graph, Node, spell_dtype
-from frit._kinds import KINDS
+from frit._kinds import KINDS, is_misaligned
 from frit._module import Module, compile
 from frit._tensor import Tensor
 from frit._variants import GENERAL, Variant, Variants
@@ -33,12 +34,33 @@ class _Fixed(NamedTuple):
     value: Any
 
 
+class _Group(NamedTuple):
+    """A list, a tuple, or a named tuple of tensors."""
+
+    #: Makes what the trace sees, from its items.
+    make: Callable[[Iterable[Any]], Any]
+    items: tuple[Hashable, ...]
+
+
+class _WithinTrace(ArgumentError):
+    """An argument is a node, so the caller is itself being traced."""
+
+
 def _is_strided(tensor: Any) -> bool:
     if isinstance(tensor, np.ndarray):
         return not tensor.flags.c_contiguous
     if isinstance(tensor, Tensor):
         return not _dlpack.is_row_major(tensor.shape, tensor.strides)
-    return hasattr(tensor, "is_contiguous") and not tensor.is_contiguous()
+    return hasattr(tensor, "is_contiguous") and (
+        not tensor.is_contiguous() or is_misaligned(tensor)
+    )
+
+
+def _holds_tensor(value: Any) -> bool:
+    if isinstance(value, list | tuple):
+        return any(map(_holds_tensor, value))
+    is_tensor = KINDS[type(value)] is not None and not isinstance(value, np.generic)
+    return is_tensor or isinstance(value, Node)
 
 
 def _find_target(tensors: Sequence[Any]) -> Device | str:
@@ -95,25 +117,35 @@ class Jitted:
         self._tune = tune
         self._signature = inspect.signature(function)
         self._traces: dict[Hashable, Trace] = {}
-        for name in dynamic if isinstance(dynamic, Mapping) else ():
+        if not isinstance(dynamic, int | Mapping | None):
+            raise ArgumentError(f"expected True or {{'x': [0]}} as `dynamic`, found {dynamic!r}")
+        for name, axes in dynamic.items() if isinstance(dynamic, Mapping) else ():
             if name not in self._signature.parameters:
                 raise ArgumentError(f"`dynamic` names {name!r}, which is no parameter")
+            if isinstance(axes, int | str):
+                raise ArgumentError(f"{name}: expected a list of axes in `dynamic`, found {axes!r}")
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else functools.partial(self, instance)
 
     def _classify(self, name: str, value: Any, passed: list[Any]) -> Hashable:
         """What the compiled code depends on. Adds to `passed` what it takes at run time."""
-        if type(value) in (list, tuple):
-            return tuple(self._classify(name, each, passed) for each in value)
+        is_record = isinstance(value, tuple) and hasattr(value, "_make") and _holds_tensor(value)
+        if is_record or type(value) in (list, tuple):
+            items = tuple(self._classify(name, each, passed) for each in value)
+            return _Group(value._make if is_record else tuple, items)
         if isinstance(value, float):
             passed.append(float(value))
             return float
         if KINDS[type(value)] is None:
-            if not isinstance(value, Hashable):
+            if isinstance(value, Node):
+                raise _WithinTrace(f"{name}: expected a tensor, found {value!r}")
+            try:
+                hash(value)
+            except TypeError:
                 raise ArgumentError(
-                    f"{name}: expected a tensor or a hashable value, found {value!r}"
-                )
+                    f"{name}: expected a tensor or a hashable value, found {reprlib.repr(value)}"
+                ) from None
             return _Fixed(type(value), value)
         passed.append(value)
         shape: list[int | None] = list(value.shape)
@@ -138,7 +170,7 @@ class Jitted:
                 return tensors[-1]
             if isinstance(kind, _Fixed):
                 return kind.value
-            return tuple(declare(f"{name}[{i}]", each) for i, each in enumerate(kind))
+            return kind.make(declare(f"{name}[{i}]", each) for i, each in enumerate(kind.items))
 
         bound = self._signature.bind_partial()
         bound.arguments.update({name: declare(name, kind) for name, kind in kinds.items()})
@@ -161,7 +193,10 @@ class Jitted:
         return self._prepare(arguments, options)[0]
 
     def __call__(self, /, *arguments: Any, **options: Any) -> Any:
-        module, is_tuple, passed = self._prepare(arguments, options)
+        try:
+            module, is_tuple, passed = self._prepare(arguments, options)
+        except _WithinTrace:
+            return self._function(*arguments, **options)
         results = module(*passed)
         return (results,) if is_tuple and not isinstance(results, tuple) else results
 
