@@ -1,5 +1,5 @@
 # Makes the package importable from the build's python/ folder, and adds the
-# libraries and their headers to a wheel.
+# libraries, their headers and others' licences to a wheel.
 
 set(package ${PROJECT_BINARY_DIR}/python/frit)
 file(MAKE_DIRECTORY ${package})
@@ -21,3 +21,5 @@ set(wheel COMPONENT wheel EXCLUDE_FROM_ALL)
 install(TARGETS frit frit-runtime LIBRARY DESTINATION frit ${wheel})
 install(FILES ../include/frit.h ../include/frit.hpp ../../runtime/frit_runtime.h
         DESTINATION frit/include ${wheel})
+install(CODE [[set(NOTICES $ENV{DESTDIR}${CMAKE_INSTALL_PREFIX}/frit/licenses)]]
+        SCRIPT ${PROJECT_SOURCE_DIR}/cmake/Notices.cmake ${wheel})

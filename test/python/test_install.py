@@ -6,6 +6,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -90,6 +91,17 @@ def prefix(tmp_path):
     call("cmake", "--install", BUILD_DIR, "--prefix", tmp_path / "first")
     yield (tmp_path / "first").rename(tmp_path / "prefix")
     shutil.rmtree(tmp_path)
+
+
+def test_the_wheel_carries_the_licences_of_what_it_links(tmp_path):
+    notice = Path("/usr/share/doc/llvm-22-dev/copyright")
+    if not notice.exists():
+        pytest.skip("needs Debian's LLVM")
+    call("cmake", "--install", BUILD_DIR, "--component", "wheel", "--prefix", tmp_path)
+    licences = {path.name: path.read_text() for path in (tmp_path / "frit/licenses").iterdir()}
+    shutil.rmtree(tmp_path)
+    assert licences["llvm-22-dev.txt"] == notice.read_text()
+    assert "TERMS AND CONDITIONS" in licences["Apache-2.0.txt"]
 
 
 def test_an_outside_project(prefix, tmp_path):
