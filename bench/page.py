@@ -6,6 +6,7 @@ import shlex
 import subprocess
 import sys
 from collections.abc import Iterable, Sequence
+from importlib import metadata
 from pathlib import Path
 
 import torch
@@ -15,6 +16,8 @@ import frit
 ROOT = Path(__file__).parents[1]
 #: A command, the machine that it last ran on, and the table that it printed.
 BLOCK = re.compile(r"^`python (-m bench[^`]*)`, on .*:\n\n(?:\|.*\n)+", re.M)
+#: The peers other than PyTorch, and their packages.
+PEERS = {"bench.jax_steps": ("JAX", "jax"), "bench.onnx_models": ("ONNX Runtime", "onnxruntime")}
 Cell = str | int | float | None
 
 
@@ -39,10 +42,11 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[Cell]]) -> None:
     print("\n" + format_table(header, rows), end="")
 
 
-def describe_machine(backend: str) -> str:
+def describe_machine(backend: str, command: str) -> str:
     name = next(device.name for device in frit.devices() if device.backend == backend)
     threads = f", {torch.get_num_threads()} threads" if backend == "cpu" else ""
-    return f"{name}{threads}, with PyTorch {torch.__version__.partition('+')[0]}"
+    peer, package = PEERS.get(command.split()[1], ("PyTorch", "torch"))
+    return f"{name}{threads}, with {peer} {metadata.version(package).partition('+')[0]}"
 
 
 def refresh(text: str, patterns: Sequence[str], backend: str) -> str:
@@ -59,7 +63,7 @@ def refresh(text: str, patterns: Sequence[str], backend: str) -> str:
             [sys.executable, *shlex.split(command)], cwd=ROOT, text=True
         )
         table = output.rpartition("\n\n")[2].lstrip()
-        return f"`python {command}`, on {describe_machine(backend)}:\n\n{table}"
+        return f"`python {command}`, on {describe_machine(backend, command)}:\n\n{table}"
 
     return BLOCK.sub(run, text)
 

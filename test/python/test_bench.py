@@ -12,6 +12,7 @@ import pytest
 import torch
 
 import frit
+from bench import __main__ as driver
 from bench import cliffs, compiling, formats, page, scaling, shapes, timing
 from bench.measure import Mismatch, Problem, Setting
 from bench.models import __main__ as race
@@ -41,35 +42,44 @@ def test_wrong_results_are_refused():
             problem.check(wrong)
 
 
-def test_driver(target, tmp_path):
+@pytest.fixture
+def run_main(monkeypatch, capsys):
+    """Runs a benchmark's command in this process, for one round, and gives what it prints."""
+    monkeypatch.setattr(timing, "keep_freed_memory", lambda: None)
+    monkeypatch.setattr(timing, "ROUNDS", dict.fromkeys(timing.ROUNDS, 1))
+
+    def run_main(module, *arguments):
+        monkeypatch.setattr(sys, "argv", [module.__name__, *arguments])
+        with mock.patch.dict(os.environ):
+            assert not module.main()
+        return capsys.readouterr().out
+
+    return run_main
+
+
+def test_driver(target, run_main, tmp_path):
     path = tmp_path / "times.json"
-    command = ["-m", "bench", "swiglu", f"--target={target}", "--size=test", f"--json={path}"]
-    subprocess.run([sys.executable, *command], cwd=ROOT, check=True)
+    run_main(driver, "swiglu", f"--target={target}", "--size=test", f"--json={path}")
     (row,) = json.loads(path.read_text())["rows"]
     assert (row["workload"], row["kernels"], row["failure"]) == ("swiglu", 1, "")
     assert {"frit", "eager"} <= row["times"].keys()
 
 
-def test_the_torch_route_and_the_chart(tmp_path):
+def test_the_torch_route_and_the_chart(run_main, tmp_path):
     pytest.importorskip("matplotlib")
     path, chart = tmp_path / "times.json", tmp_path / "chart.svg"
-    command = ["-m", "bench", "swiglu", "scan", "--route=torch", "--size=test"]
-    subprocess.run(
-        [sys.executable, *command, f"--json={path}", f"--chart={chart}"], cwd=ROOT, check=True
-    )
+    files = f"--json={path}", f"--chart={chart}"
+    run_main(driver, "swiglu", "scan", "--route=torch", "--size=test", *files)
     rows = json.loads(path.read_text())["rows"]
     assert [row["workload"] for row in rows] == ["swiglu", "selective_scan", "gated_delta_net"]
     assert all(row["kernels"] and row["workload"] in chart.read_text() for row in rows)
 
 
 @pytest.mark.parametrize(("argument", "row"), [("tiles", "int4 in tiles"), ("--scaled", "i8 up")])
-def test_the_formats_are_checked_and_timed(argument, row, monkeypatch, capsys):
-    monkeypatch.setattr(sys, "argv", ["formats", argument, "--shrink=16", "--rows=17"])
+def test_the_formats_are_checked_and_timed(argument, row, run_main, monkeypatch):
     monkeypatch.setattr(formats, "LAYERS", {"up": (4096, 512)})
-    monkeypatch.setattr(timing, "keep_freed_memory", lambda: None)
-    monkeypatch.setitem(timing.ROUNDS, "cpu", 1)
-    formats.main()
-    assert re.search(rf"^\| {row} \| \d", capsys.readouterr().out, re.M)
+    output = run_main(formats, argument, "--shrink=16", "--rows=17")
+    assert re.search(rf"^\| {row} \| \d", output, re.M)
     with pytest.raises(SystemExit, match="the relative error is 1"):
         formats.require_close(row, torch.zeros(2), torch.ones(2))
 
@@ -83,6 +93,8 @@ def test_the_page_takes_each_table_from_its_command():
     fresh = text.removesuffix(others)
     assert "\n| `swiglu` | " in fresh and fresh.endswith(" |\n\nText.\n\n")
     assert "stale" not in fresh and "on old" not in fresh
+    assert "with PyTorch 2." in fresh
+    assert "with JAX 0." in page.describe_machine("cpu", "-m bench.jax_steps")
 
 
 def test_every_table_of_the_page_has_a_command():
@@ -90,9 +102,8 @@ def test_every_table_of_the_page_has_a_command():
     assert "|--" not in page.BLOCK.sub("", text.partition("## Method")[0])
 
 
-def test_the_sweep_checks_every_kernel_in_every_layout():
-    command = ["-m", "bench.shapes", "x13", "misaligned/*x100", "--elements=999", "--no-inductor"]
-    output = subprocess.check_output([sys.executable, *command], cwd=ROOT, text=True)
+def test_the_sweep_checks_every_kernel_in_every_layout(run_main):
+    output = run_main(shapes, "x13", "misaligned/*x100", "--elements=999", "--no-inductor")
     for kernel in shapes.KERNELS:
         assert all(f"\n{kernel}/{layout}/" in output for layout in shapes.LENGTHS)
 
