@@ -15,6 +15,9 @@ os.environ["PYTHONPATH"] = os.pathsep.join(
     filter(None, [str(build.PACKAGE_DIR), os.environ.get("PYTHONPATH")])
 )
 build.enable_validation_layer()
+if "PYTEST_XDIST_WORKER" in os.environ:
+    # A thread that spins while it waits would take its core from another worker.
+    os.environ.setdefault("OMP_WAIT_POLICY", "passive")
 
 
 def pytest_addoption(parser):

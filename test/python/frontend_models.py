@@ -5,6 +5,7 @@ frontend's own results of some calls. The frontends bring their own LLVM and thr
 out of the tests' process.
 """
 
+import functools
 import pickle
 import subprocess
 import sys
@@ -126,24 +127,30 @@ def write_torch_mlir(folder):
     from torch_mlir.extras.fx_decomp_util import get_decomposition_table
 
     models = torch_models()
+
+    @functools.cache
+    def export(key, is_dynamic):
+        """The slow half of torch-mlir's import, which the forms of a model share."""
+        model, call, *_ = models[key]
+        for part in model.eval().modules():
+            part._non_persistent_buffers_set.clear()  # torch-mlir finds only persistent ones.
+        shapes, table = None, dict(get_decomposition_table())
+        if is_dynamic:
+            shapes = [(dict.fromkeys((0, 1), torch.export.Dim.DYNAMIC),) * 2]
+            del table[torch.ops.aten.linear.default]
+        program = torch.export.export(model, tuple(call), dynamic_shapes=shapes)
+        return program if key == "attention" else program.run_decompositions(table)
+
     for name in FROM_TORCH:
         key, form = name.split("-")
         model, *calls = models[key]
-        for part in model.eval().modules():
-            part._non_persistent_buffers_set.clear()  # torch-mlir finds only persistent ones.
         options = dict(output_type="tosa" if form == "tosa" else "linalg-on-tensors")
-        shapes = None
-        if form == "dynamic":
-            shapes = [(dict.fromkeys((0, 1), torch.export.Dim.DYNAMIC),) * 2]
-            options["decomposition_table"] = dict(get_decomposition_table())
-            del options["decomposition_table"][torch.ops.aten.linear.default]
         if key == "attention":
-            options["decomposition_table"] = {}
             options["backend_legal_ops"] = ["aten.scaled_dot_product_attention"]
-        program = torch.export.export(model, tuple(calls[0]), dynamic_shapes=shapes)
-        module = fx.export_and_import(program, **options)
+        program = export(key, form == "dynamic")
+        module = fx.export_and_import(program, decomposition_table={}, **options)
         known = []
-        for call in calls if shapes else calls[:1]:
+        for call in calls if form == "dynamic" else calls[:1]:
             results = torch.utils._pytree.tree_leaves(model(*call))
             known.append([[x.detach().numpy() for x in part] for part in (call, results)])
         save(folder, name, module.operation.get_asm(print_generic_op_form=form == "generic"), known)

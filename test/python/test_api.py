@@ -2,11 +2,8 @@
 
 import ctypes
 import gc
-import os
 import pickle
 import re
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -15,6 +12,7 @@ import pytest
 
 import frit
 from harness import assemble_ptx, load
+from harness.processes import run_python
 
 SCALE = """
 func.func @scale(%x: tensor<?x4xf32> {frit.name = "x"}, %by: f32 {frit.name = "by"})
@@ -36,15 +34,9 @@ def scale():
 
 def python(code, **environment):
     """Runs a program that has SCALE and X, in a process of its own."""
-    prelude = f"import frit, numpy as np\nSCALE = {SCALE!r}\nX = np.ones((1 << 18, 4), 'f')\n"
-    done = subprocess.run(
-        [sys.executable, "-c", prelude + code],
-        env=os.environ | environment,
-        capture_output=True,
-        text=True,
-        timeout=300,
-    )
-    assert (done.returncode, done.stderr) == (0, "")
+    prelude = f"SCALE = {SCALE!r}\nX = np.ones((1 << 18, 4), 'f')\n"
+    done = run_python(prelude + code, **environment)
+    assert done.stderr == ""
     return done.stdout.strip()
 
 

@@ -10,7 +10,9 @@ import frit
 from harness import ROOT
 from harness.processes import run_python
 
-UNSET = dict.fromkeys(["FRIT_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS", "OMP_PROC_BIND"])
+UNSET = dict.fromkeys(
+    ["FRIT_NUM_THREADS", "MKL_NUM_THREADS", "OMP_NUM_THREADS", "OMP_PROC_BIND", "OMP_WAIT_POLICY"]
+)
 
 WORKERS = """
         import os

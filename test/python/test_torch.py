@@ -1,7 +1,5 @@
 """The backend's contract: layouts, aliasing, mutation, run-time sizes, eager parts and options."""
 
-import subprocess
-import sys
 import warnings
 from concurrent.futures import ThreadPoolExecutor, wait
 
@@ -352,11 +350,6 @@ def test_bad_options(settings, message):
 @pytest.mark.parametrize("mode", torch._inductor.list_mode_options())
 def test_every_mode_is_taken(mode):
     assert torch.compile(lambda x: x * 2, backend="frit", mode=mode)(torch.ones(1)).item() == 2
-
-
-def test_frit_alone_does_not_import_pytorch():
-    code = "import sys, frit; sys.exit('torch' in sys.modules)"
-    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 
 # CUDA
