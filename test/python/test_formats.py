@@ -8,8 +8,8 @@ import torch
 from bench.formats import list_formats, trace_linear, trace_scaled
 from frit import ops
 from harness import check, emit, module, run, run_tool
+from harness.simulator import each_architecture, function, simulate
 from test_convolution_cuda import convolution
-from test_simulator import each_architecture, function, simulate
 
 FORMATS = [name for name in list_formats(8, 128, "f16") if name != "plain"]
 E4M3, E5M2 = "f8E4M3FN", "f8E5M2"

@@ -10,7 +10,7 @@ import frit
 from harness import check, emit, load, run_tool
 from harness.backend import check as check_torch
 from harness.backend import fresh_backend  # noqa: F401
-from test_simulator import function, product, simulate
+from harness.simulator import function, product, simulate
 
 FP8 = {"f8E4M3FN": "float8_e4m3fn", "f8E5M2": "float8_e5m2"}
 each_type = pytest.mark.parametrize("fp8", FP8)

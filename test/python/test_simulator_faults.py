@@ -7,7 +7,7 @@ import pytest
 
 import frit
 from harness import ROOT, run_tool
-from test_simulator import attention, function, product, softmax
+from harness.simulator import attention, function, product, softmax
 
 HOPPER_PRODUCT = product(128, 648, 256), "sm_90a,processors=1"
 CLUSTER_PRODUCT = product(256, 648, 256), "sm_90a,processors=2"

@@ -9,8 +9,8 @@ import frit
 from bench.tracing import trace
 from frit.ops import scan, where
 from harness import check, emit, load, module, outputs
+from harness.simulator import simulate
 from test_scan import cumulative
-from test_simulator import simulate
 
 SMALL = "split-threshold=4"
 LAST = "{frit.layout = strided<[210, 1, 30, 5]>}"

@@ -6,7 +6,7 @@ import torch
 import frit
 from harness import run_tool
 from harness.backend import Compiled, fresh_backend  # noqa: F401
-from test_simulator import attention, simulate
+from harness.simulator import attention, simulate
 
 ONE_PASS = [r"cp\.reduce\.async\.bulk", r"ld\.acquire", r"st\.release", "stmatrix"]
 
