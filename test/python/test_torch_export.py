@@ -289,3 +289,15 @@ def test_targets_need_no_device(tmp_path):
     frit.torch.export(model, (x,), path, target="cuda:sm_80;cpu:x86-64-v2")
     found = frit.load(path, "cpu")(x, **load_file(tmp_path / "net.safetensors"))
     assert_same(found, model(x))
+
+
+def test_random_numbers_suit_all_of_several_targets(tmp_path):
+    path, x = tmp_path / "net.frit", torch.ones(999)
+    frit.torch.export(nn.Dropout(), (x,), path, target="cuda:sm_80;vulkan:minimal;cpu")
+    y, _ = frit.load(path, "cpu")(x, **load_file(tmp_path / "net.safetensors"))
+    assert y.unique().tolist() == [0, 2] and 0.8 < y.mean() < 1.2
+
+
+def test_a_device_is_not_a_target_spec(tmp_path):
+    with pytest.raises(frit.ArgumentError, match="expected a target spec"):
+        frit.torch.export(nn.ReLU(), (torch.eye(3),), tmp_path / "a", target=frit.devices()[0])

@@ -178,6 +178,8 @@ def export(
         raise ArgumentError(f"expected a torch.nn.Module, found {type(model).__name__}")
     if not isinstance(args, tuple | list):
         raise ArgumentError(f"expected a tuple of arguments, found {type(args).__name__}")
+    if not isinstance(target, str):
+        raise ArgumentError(f"expected a target spec such as 'cuda:sm_80', found {target!r}")
     find_weights_file(path)
     translator = _Translator(capture(model, args, kwargs or {}, dynamic_shapes), target)
     lower_library_ops()

@@ -87,7 +87,9 @@ class StandaloneBuilder(Builder):
     """A builder whose function needs nothing from its caller but the arguments with names."""
 
     def __init__(self, key_name: str, target: str, tf32: Tf32 | None) -> None:
-        super().__init__("float64=false" not in target, target.startswith("cuda"), tf32)
+        # One graph serves all targets, and CUDA's random numbers need more than Vulkan promises.
+        is_cuda = target.startswith("cuda") and "vulkan" not in target
+        super().__init__("float64=false" not in target, is_cuda, tf32)
         #: The name of the argument that is the key of the random numbers, if there are any.
         self.key_name = key_name
         #: Each symbol that an argument gives, and how a user would name it.
