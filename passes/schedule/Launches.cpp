@@ -229,7 +229,7 @@ static void launch(kernel::CallOp call, ArrayRef<Variant> candidates,
     if (&variant != &candidates.back() || fallbacks) {
       guard = scf::IfOp::create(builder, loc, holds, /*withElseRegion=*/true);
       builder.setInsertionPoint(guard.thenYield());
-    } else if (holds && isa<kernel::ProgramOp>(call->getParentOp())) {
+    } else if (holds) {
       kernel::CheckOp::create(
           prologue, loc, holds,
           "the tensors of kernel " + call.getCallee().str() +

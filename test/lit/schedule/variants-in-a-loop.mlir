@@ -1,5 +1,6 @@
 // In a loop of the host's, each step chooses its variant anew.
 // RUN: frit-opt %s --frit-to-cuda=stop-after=schedule | FileCheck %s
+// RUN: frit-opt %s --frit-to-vulkan='arch=minimal stop-after=schedule' | FileCheck %s --check-prefix=NARROW
 // RUN: frit-run %s --check --target=vulkan --shape=arg0=3x5x8 --shape=arg1=5x8
 // RUN: frit-run %s --check --target=vulkan --shape=arg0=3x5x7 --shape=arg1=5x7
 
@@ -9,6 +10,12 @@
 // CHECK-NEXT: kernel.launch
 // CHECK-NEXT: else
 // CHECK-NEXT: kernel.launch
+
+// With no variant for wide indices, each step checks that it needs none.
+// NARROW: kernel.program
+// NARROW: scf.for
+// NARROW-NOT: scf.yield
+// NARROW: kernel.check {{.*}}need 64-bit indices, which the target lacks
 
 !m = tensor<?x?xf32>
 
