@@ -42,30 +42,31 @@ void transposeInRegisters(Emitter &e, Values &vectors) {
 void prefetchTile(Evaluator &evaluator, ArrayRef<const Node *> roots,
                   ArrayRef<Store> stores, const Point &point,
                   const TileSide &rows, const TileSide &columns) {
-  constexpr int64_t kLine = 16, kMostAccesses = 8;
+  constexpr int64_t kLineBytes = 64, kMostAccesses = 8;
   Emitter &e = evaluator.emitter;
   auto place = [&](IndexExpr row, IndexExpr column) {
     return columns.place(rows.place(point, row), column);
   };
   Point corner = place(e.algebra.getConstant(0), e.algebra.getConstant(0));
-  SmallVector<std::pair<Value, IndexExpr>> wanted;
-  auto consider = [&](Value buffer, IndexExpr address) {
+  SmallVector<std::tuple<Value, IndexExpr, int64_t>> wanted;
+  auto consider = [&](Value buffer, IndexExpr address, Type element) {
     if (corner.places(address) && address.dependsOn(rows.ranges.back()) &&
         isContiguous(address, columns.ranges.back()))
-      wanted.emplace_back(buffer, address);
+      wanted.emplace_back(buffer, address, kernel::getByteSize(element));
   };
   for (const Node *node : Formula::collect(roots))
     if (node->kind == Node::Load)
-      consider(node->source, node->exprs[0]);
+      consider(node->source, node->exprs[0], node->type);
   for (const Store &store : stores)
-    consider(store.target, store.address);
+    consider(store.target, store.address, store.value->type);
   if (wanted.empty() || std::ssize(wanted) > kMostAccesses)
     return;
   e.loop(rows.size, [&](IndexExpr row) {
-    for (int64_t column = 0; column < columns.size; column += kLine)
-      for (auto [buffer, address] : wanted)
-        evaluator.prefetchElement(buffer, address,
-                                  place(row, e.algebra.getConstant(column)));
+    for (int64_t column : llvm::seq(columns.size))
+      for (auto [buffer, address, bytes] : wanted)
+        if (column * bytes % kLineBytes == 0)
+          evaluator.prefetchElement(buffer, address,
+                                    place(row, e.algebra.getConstant(column)));
   });
 }
 
