@@ -2,7 +2,7 @@ find_library(FRIT_LLD_ELF liblldELF.a REQUIRED HINTS ${LLVM_LIBRARY_DIR})
 find_library(FRIT_LLD_COMMON liblldCommon.a REQUIRED HINTS ${LLVM_LIBRARY_DIR})
 
 frit_library(FritCodegen
-  SOURCES Codegen.cpp Linker.cpp Optimizer.cpp WithoutLTO.cpp
+  SOURCES Codegen.cpp Linker.cpp Optimizer.cpp WithoutLTO.cpp Workarounds.cpp
   LINK FritKernel FritRecovery
        MLIRBuiltinToLLVMIRTranslation MLIRLLVMToLLVMIRTranslation
        MLIRNVVMToLLVMIRTranslation MLIRTargetLLVMIRExport
