@@ -53,7 +53,7 @@ struct TensorMap {
   uint64_t sizes[kMaxRank];
   uint64_t strideBytes[kMaxRank - 1];
   uint32_t box[kMaxRank];
-  /// 2, or 4 for f32, which loads round to TF32.
+  /// 1, 2, or 4 for f32, which loads round to TF32.
   uint32_t elementBytes;
   /// In im2col mode, a box is some channels of some pixels. Those lie `steps`
   /// apart on each axis, and between the corners on each spatial axis.
