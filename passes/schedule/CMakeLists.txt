@@ -3,12 +3,14 @@ frit_passes(Schedule)
 frit_library(FritSchedule
   SOURCES Assumptions.cpp Launches.cpp LaunchSequence.cpp ReadKernel.cpp
           Schedule.cpp SetTarget.cpp
-          emit/Accesses.cpp emit/DataIndices.cpp emit/EmitAccesses.cpp
-          emit/Emitter.cpp emit/Evaluator.cpp emit/IndexEmitter.cpp
-          emit/ResumableLoop.cpp emit/Tunables.cpp emit/WhileLoop.cpp
+          emit/Accesses.cpp emit/Arithmetic.cpp emit/DataIndices.cpp
+          emit/EmitAccesses.cpp emit/Emitter.cpp emit/Evaluator.cpp
+          emit/IndexEmitter.cpp emit/ResumableLoop.cpp emit/Tunables.cpp
+          emit/WhileLoop.cpp
           map/Map.cpp map/Transpose.cpp
-          online/BlockMasks.cpp online/CpuOnline.cpp online/GpuOnline.cpp
-          online/HopperOnline.cpp online/HopperTwoWay.cpp online/JointCalls.cpp
+          online/BlockMasks.cpp online/ChooseOnline.cpp online/CpuOnline.cpp
+          online/GpuOnline.cpp online/HopperOnline.cpp online/HopperTwoWay.cpp
+          online/JointCalls.cpp
           online/KeptKeys.cpp online/OnlineRows.cpp online/SplitKeys.cpp
           online/TaskOrder.cpp online/TwoWay.cpp online/TwoWayLaunches.cpp
           product/CpuProduct.cpp product/CpuProductPlan.cpp

@@ -100,10 +100,4 @@ IndexExpr countAtLevel(Emitter &e, IndexExpr count, int64_t fan,
          1;
 }
 
-IndexExpr holds(Emitter &e, Value truth) {
-  return e.name(e.create<arith::ExtUIOp>(e.builder.getI32Type(), truth),
-                e.algebra.getConstant(2)) -
-         1;
-}
-
 } // namespace frit

@@ -82,9 +82,6 @@ IndexExpr countLevels(IndexExpr count, int64_t fan);
 IndexExpr countAtLevel(Emitter &e, IndexExpr count, int64_t fan,
                        IndexExpr level);
 
-/// The condition that holds where the scalar `i1` is true.
-IndexExpr holds(Emitter &e, mlir::Value truth);
-
 } // namespace frit
 
 #endif // FRIT_PASSES_SCHEDULE_LAUNCHSEQUENCE_H

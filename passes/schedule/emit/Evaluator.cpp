@@ -2,6 +2,8 @@
 
 #include "passes/schedule/emit/Evaluator.h"
 
+#include "passes/schedule/emit/Arithmetic.h"
+
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
 #include "mlir/IR/IRMapping.h"
@@ -230,13 +232,9 @@ Value Evaluator::selectFromTable(const Node *node, const Point &point) {
         e.create<arith::CmpIOp>(arith::CmpIPredicate::ne, masked,
                                 e.zero(type, Emitter::getWidth(masked)));
     Values halved;
-    for (size_t k = 0; k < entries.size(); k += 2) {
-      Values operands = {isSet, entries[std::min(k + 1, entries.size() - 1)],
-                         entries[k]};
-      e.broadcastTogether(operands);
-      halved.push_back(
-          e.create<arith::SelectOp>(operands[0], operands[1], operands[2]));
-    }
+    for (size_t k = 0; k < entries.size(); k += 2)
+      halved.push_back(select(
+          e, isSet, entries[std::min(k + 1, entries.size() - 1)], entries[k]));
     entries = std::move(halved);
   }
   return e.selectWhere(point.getBounds(node->ranges), entries[0],
@@ -376,6 +374,7 @@ void Evaluator::loadEarly(ArrayRef<const Node *> roots, ArrayRef<Point> points,
   for (size_t next = 0; next < found.size(); ++next)
     if (found[next]->kind == Node::Scalar)
       found.insert_range(found[next]->operands);
+  // A load whose address comes from data would have to wait for that.
   auto loads = llvm::filter_to_vector(found, [](const Node *node) {
     return node->kind == Node::Load && node->inputs.size() == !!node->mask;
   });
@@ -440,12 +439,8 @@ void Evaluator::store(ArrayRef<Store> stores, ArrayRef<Point> points,
     }
   }
   for (auto &[store, value, access] : writes) {
-    if (store->combiner) {
-      Values both = {emitter.read(access), value};
-      emitter.broadcastTogether(both);
-      value = combine(emitter.builder, emitter.loc, *store->combiner, both[0],
-                      both[1]);
-    }
+    if (store->combiner)
+      value = combine(emitter, *store->combiner, emitter.read(access), value);
     emitter.write(value, access);
   }
 }

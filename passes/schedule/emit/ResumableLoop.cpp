@@ -2,13 +2,13 @@
 
 #include "passes/schedule/emit/ResumableLoop.h"
 
-#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "passes/schedule/emit/Arithmetic.h"
+
+#include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;
 
 namespace frit {
-
-constexpr unsigned kWordBits = 32;
 
 ResumableLoop::ResumableLoop(Emitter &emitter, IndexExpr count,
                              int64_t innerSteps)
@@ -29,41 +29,20 @@ ResumableLoop::ResumableLoop(Emitter &emitter, IndexExpr count,
 }
 
 Values ResumableLoop::toWords(const Values &values) {
-  Type word = e.builder.getI32Type();
   Values words;
-  for (Value lane : e.unpack(values)) {
-    unsigned bits = lane.getType().getIntOrFloatBitWidth();
-    Type integer = e.builder.getIntegerType(bits);
-    if (lane.getType() != integer)
-      lane = e.create<arith::BitcastOp>(integer, lane);
-    words.push_back(e.convert(lane, word));
-    if (bits > kWordBits)
-      words.push_back(e.convert(
-          e.create<arith::ShRUIOp>(
-              lane, e.constant(e.builder.getIntegerAttr(integer, kWordBits))),
-          word));
-  }
+  for (Value lane : e.unpack(values))
+    words.append(splitIntoWords(e, lane));
   return words;
 }
 
 Values ResumableLoop::fromWords(ArrayRef<Value> words, const Values &like) {
-  auto takeLane = [&](Type type) -> Value {
-    Type integer = e.builder.getIntegerType(type.getIntOrFloatBitWidth());
-    Value bits = words.consume_front();
-    if (integer.isInteger(2 * kWordBits)) {
-      Value high = e.create<arith::ShLIOp>(
-          e.convert(words.consume_front(), integer),
-          e.constant(e.builder.getIntegerAttr(integer, kWordBits)));
-      bits =
-          e.create<arith::OrIOp>(e.create<arith::ExtUIOp>(integer, bits), high);
-    }
-    bits = e.convert(bits, integer);
-    return type == integer ? bits : e.create<arith::BitcastOp>(type, bits);
-  };
   return llvm::map_to_vector(like, [&](Value value) {
+    Type type = getElementTypeOrSelf(value);
     Values lanes(Emitter::getWidth(value));
-    for (Value &lane : lanes)
-      lane = takeLane(getElementTypeOrSelf(value));
+    for (Value &lane : lanes) {
+      lane = joinWords(e, words.take_front(countWordsOf(type)), type);
+      words = words.drop_front(countWordsOf(type));
+    }
     return e.pack(lanes);
   });
 }

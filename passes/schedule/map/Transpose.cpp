@@ -6,6 +6,7 @@
 #include "passes/analysis/SizeAnalysis.h"
 #include "passes/schedule/Schedules.h"
 #include "passes/schedule/emit/Accesses.h"
+#include "passes/schedule/emit/Arithmetic.h"
 #include "passes/schedule/tiles/Tile.h"
 #include "passes/schedule/tiles/cpu/Packing.h"
 
@@ -116,12 +117,6 @@ Type Transposer::getHeldType(Type type) const {
   return widenToWord(e.target.isGpu() && type.getIntOrFloatBitWidth() < 32
                          ? e.builder.getIntegerType(32)
                          : type);
-}
-
-static Value bitcast(Emitter &e, Value value, Type element) {
-  auto lanes = dyn_cast<VectorType>(value.getType());
-  return e.builder.createOrFold<arith::BitcastOp>(
-      e.loc, lanes ? Type(lanes.clone(element)) : element, value);
 }
 
 Value Transposer::hold(Value value) {

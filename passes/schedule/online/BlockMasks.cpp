@@ -2,7 +2,7 @@
 
 #include "passes/schedule/online/BlockMasks.h"
 
-#include "passes/schedule/LaunchSequence.h"
+#include "passes/schedule/emit/Arithmetic.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 

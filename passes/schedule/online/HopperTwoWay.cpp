@@ -17,7 +17,7 @@
 #include "passes/schedule/online/HopperTwoWay.h"
 
 #include "passes/analysis/SizeAnalysis.h"
-#include "passes/schedule/LaunchSequence.h"
+#include "passes/schedule/emit/Arithmetic.h"
 #include "passes/schedule/emit/WhileLoop.h"
 #include "passes/schedule/online/TaskOrder.h"
 #include "passes/schedule/tiles/Multiplier.h"

@@ -11,6 +11,7 @@
 
 #include "passes/schedule/scan/ScalarScans.h"
 
+#include "passes/schedule/emit/Arithmetic.h"
 #include "passes/schedule/tiles/Tile.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -146,11 +147,7 @@ Values PrefixScan::forEachTile(Values carried, TileBody body) {
 //===----------------------------------------------------------------------===//
 
 static TypedAttr getNeutralAttr(const RunningTotal &total) {
-  Type type = total.term->type;
-  // Adding -0 changes nothing, not even the sign of a zero.
-  if (total.combiner == Combiner::Sum && isa<FloatType>(type))
-    return FloatAttr::get(type, -0.0);
-  return getIdentity(total.combiner, type);
+  return getExactIdentity(total.combiner, total.term->type);
 }
 
 Value PrefixScan::getNeutral(const RunningTotal &total, int64_t lanes) {
@@ -160,9 +157,7 @@ Value PrefixScan::getNeutral(const RunningTotal &total, int64_t lanes) {
 Value PrefixScan::join(const RunningTotal &total, Value a, Value b) {
   if (!a || !b)
     return a ? a : b;
-  Values both = {a, b};
-  e.broadcastTogether(both);
-  return combine(e.builder, e.loc, total.combiner, both[0], both[1]);
+  return combine(e, total.combiner, a, b);
 }
 
 /// Has a `state`, which is a value and what it has lost, take in `term`.
@@ -268,38 +263,21 @@ Access PrefixScan::locate(Value partials, IndexExpr ofChunk,
 
 /// The buffer holds f32, so a value goes there as the bits of one or two.
 void PrefixScan::writePartial(Value value, Access access) {
-  value = e.convert(value, widenToWord(value.getType()));
-  Type i32 = e.builder.getI32Type();
-  Type bits = e.builder.getIntegerType(value.getType().getIntOrFloatBitWidth());
-  if (value.getType() != bits)
-    value = e.create<arith::BitcastOp>(bits, value);
-  auto writeLowWord = [&](Value word) {
-    e.write(e.create<arith::BitcastOp>(e.builder.getF32Type(),
-                                       e.convert(word, i32)),
-            access);
-  };
-  writeLowWord(value);
-  if (bits == i32)
-    return;
-  access.address = access.address + 1;
-  writeLowWord(e.create<arith::ShRUIOp>(
-      value, e.constant(e.builder.getIntegerAttr(bits, 32))));
+  for (Value word :
+       splitIntoWords(e, e.convert(value, widenToWord(value.getType())))) {
+    e.write(bitcast(e, word, e.builder.getF32Type()), access);
+    access.address = access.address + 1;
+  }
 }
 
 Value PrefixScan::readPartial(Type type, Access access) {
-  Type wide = widenToWord(type), i32 = e.builder.getI32Type();
-  Type bits = e.builder.getIntegerType(wide.getIntOrFloatBitWidth());
-  Value value = e.create<arith::BitcastOp>(i32, e.read(access));
-  if (bits != i32) {
+  Type wide = widenToWord(type);
+  Values words(countWordsOf(wide));
+  for (Value &word : words) {
+    word = bitcast(e, e.read(access), e.builder.getI32Type());
     access.address = access.address + 1;
-    Value high = e.create<arith::ShLIOp>(
-        e.convert(e.create<arith::BitcastOp>(i32, e.read(access)), bits),
-        e.constant(e.builder.getIntegerAttr(bits, 32)));
-    value = e.create<arith::OrIOp>(e.create<arith::ExtUIOp>(bits, value), high);
   }
-  if (wide != bits)
-    value = e.create<arith::BitcastOp>(wide, value);
-  return e.convert(value, type);
+  return e.convert(joinWords(e, words, wide), type);
 }
 
 void PrefixScan::addUpChunks(Value partials) {

@@ -8,6 +8,7 @@
 #include "passes/analysis/SizeAnalysis.h"
 #include "passes/schedule/Schedules.h"
 #include "passes/schedule/emit/Accesses.h"
+#include "passes/schedule/emit/Arithmetic.h"
 #include "passes/schedule/emit/ResumableLoop.h"
 #include "passes/schedule/rows/RowScheduler.h"
 #include "passes/schedule/scan/LargeStates.h"
@@ -40,6 +41,7 @@ private:
                                       StagedStreams &staged);
   void planTotals(size_t rowPoints);
   void storeTotals(ArrayRef<Point> rowPoints);
+  Values startStates(ArrayRef<Point> rowPoints);
   Values runStep(IndexExpr step, ArrayRef<Point> rowPoints, Values states);
   void runSteps(ArrayRef<Point> rowPoints);
   void storeFinalStates(ArrayRef<Point> rowPoints, const Values &end);
@@ -152,17 +154,14 @@ Values ScanScheduler::runStep(IndexExpr step, ArrayRef<Point> rowPoints,
         e.broadcast(evaluator.evaluate(element.first->next,
                                        element.second.with(formula.time, step)),
                     Emitter::getWidth(state));
-    state =
-        exists ? e.create<arith::SelectOp>(
-                     e.broadcast(exists, Emitter::getWidth(state)), next, state)
-               : next;
+    state = exists ? select(e, exists, next, state) : next;
   }
   return states;
 }
 
-void ScanScheduler::runSteps(ArrayRef<Point> rowPoints) {
-  IndexExpr time = formula.time, count = getExtent(time);
-  planTotals(rowPoints.size());
+/// Fills `carried`, and computes ahead of the steps what they all share.
+Values ScanScheduler::startStates(ArrayRef<Point> rowPoints) {
+  IndexExpr time = formula.time;
   // Even a reduction that no step changes is taken in each step.
   bool canHoist = llvm::all_of(formula.getReductions(), [&](const Node *node) {
     return node->dependsOn(time);
@@ -179,9 +178,33 @@ void ScanScheduler::runSteps(ArrayRef<Point> rowPoints) {
         evaluator.hoist(carry.next, time, point);
     }
   }
+  return states;
+}
 
-  // As many steps are loaded ahead as eighty registers hold.
+/// How many of `count` steps are loaded ahead, if each has the values `ofStep`
+/// in registers: as many as eighty registers hold.
+static int64_t countStepsAhead(IndexExpr count, const Values &ofStep,
+                               StagedStreams &staged) {
   constexpr int64_t kStreamBytes = 320, kMostAhead = 8;
+  int64_t bytes = 0;
+  for (Value value : ofStep)
+    bytes +=
+        std::max<int64_t>(Emitter::getWidth(value) *
+                              kernel::getByteSize(getElementTypeOrSelf(value)),
+                          4);
+  int64_t most = ofStep.empty() && staged.empty() ? 1 : kMostAhead;
+  if (!ofStep.empty())
+    most = std::min(most, kStreamBytes / bytes);
+  if (!staged.empty())
+    most = std::min(most, staged.getMostSteps());
+  return fitPowerOfTwo(count, 1, most);
+}
+
+void ScanScheduler::runSteps(ArrayRef<Point> rowPoints) {
+  IndexExpr time = formula.time, count = getExtent(time);
+  planTotals(rowPoints.size());
+  Values states = startStates(rowPoints);
+
   SmallVector<Element, 0> streams;
   StagedStreams staged(evaluator, blockRows);
   if (e.target.isGpu())
@@ -193,18 +216,8 @@ void ScanScheduler::runSteps(ArrayRef<Point> rowPoints) {
         values.push_back(evaluator.evaluate(node, point.with(time, first + k)));
     return values;
   };
-  int64_t bytes = 0;
-  for (Value value : load(e.algebra.getConstant(0), 1))
-    bytes +=
-        std::max<int64_t>(Emitter::getWidth(value) *
-                              kernel::getByteSize(getElementTypeOrSelf(value)),
-                          4);
-  int64_t most = streams.empty() && staged.empty() ? 1 : kMostAhead;
-  if (!streams.empty())
-    most = std::min(most, kStreamBytes / bytes);
-  if (!staged.empty())
-    most = std::min(most, staged.getMostSteps());
-  int64_t ahead = fitPowerOfTwo(count, 1, most);
+  int64_t ahead =
+      countStepsAhead(count, load(e.algebra.getConstant(0), 1), staged);
   staged.start(ahead);
 
   // The first round's loads must have the types of any other's.

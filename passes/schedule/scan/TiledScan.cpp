@@ -10,10 +10,9 @@
 
 #include "passes/analysis/SizeAnalysis.h"
 #include "passes/schedule/emit/Accesses.h"
+#include "passes/schedule/emit/Arithmetic.h"
 #include "passes/schedule/emit/ResumableLoop.h"
 #include "passes/schedule/tiles/cpu/Packing.h"
-
-#include "mlir/Dialect/Arith/IR/Arith.h"
 
 using namespace mlir;
 
@@ -114,9 +113,7 @@ void TiledScan::takeStep(const Point &at, MutableArrayRef<Value> states) {
   Value exists = e.test(at.getBounds(time));
   for (auto [carry, state] : llvm::zip_equal(formula.carries, states)) {
     Value next = e.broadcast(evaluator.evaluate(carry.next, at), lanes);
-    state = exists ? e.create<arith::SelectOp>(e.broadcast(exists, lanes), next,
-                                               state)
-                   : next;
+    state = exists ? select(e, exists, next, state) : next;
   }
 }
 

@@ -6,7 +6,7 @@
 
 #include "passes/schedule/scatter/Atomics.h"
 
-#include "passes/schedule/sort/Items.h"
+#include "passes/schedule/emit/Arithmetic.h"
 #include "passes/schedule/tiles/Tile.h"
 
 using namespace mlir;

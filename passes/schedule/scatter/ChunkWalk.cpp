@@ -3,7 +3,7 @@
 
 #include "passes/schedule/scatter/ChunkWalk.h"
 
-#include "passes/schedule/sort/Items.h"
+#include "passes/schedule/emit/Arithmetic.h"
 
 using namespace mlir;
 

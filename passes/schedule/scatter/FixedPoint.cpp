@@ -10,8 +10,8 @@
 // Where the greatest magnitude is infinite, the total instead counts the
 // positive infinities in its low part, and the negative ones in its high part.
 
+#include "passes/schedule/emit/Arithmetic.h"
 #include "passes/schedule/scatter/Atomics.h"
-#include "passes/schedule/sort/Items.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"

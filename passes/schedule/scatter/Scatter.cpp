@@ -3,7 +3,7 @@
 #include "passes/schedule/scatter/Scatter.h"
 
 #include "passes/schedule/emit/Accesses.h"
-#include "passes/schedule/sort/Items.h"
+#include "passes/schedule/emit/Arithmetic.h"
 #include "passes/schedule/tiles/Tile.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -128,17 +128,14 @@ Access Scatter::locate(Evaluator &evaluator, const Point &point,
 Value Scatter::getIdentity(Emitter &e, Type type, int64_t lanes) const {
   if (!store.combiner)
     return e.zero(type, lanes);
-  if (store.combiner == Combiner::Sum && isa<FloatType>(type))
-    return e.constant(e.builder.getFloatAttr(type, -0.0), lanes);
-  return e.constant(frit::getIdentity(*store.combiner, type), lanes);
+  return e.constant(getExactIdentity(*store.combiner, type), lanes);
 }
 
 Value Scatter::combine(Emitter &e, Value earlier, Value later) const {
-  Values both = {earlier, later};
-  e.broadcastTogether(both);
-  if (!store.combiner)
-    return both[1];
-  return frit::combine(e.builder, e.loc, *store.combiner, both[0], both[1]);
+  if (store.combiner)
+    return frit::combine(e, *store.combiner, earlier, later);
+  return e.broadcast(
+      later, std::max(Emitter::getWidth(earlier), Emitter::getWidth(later)));
 }
 
 Value Scatter::apply(Emitter &e, Value old, Value total) const {

@@ -11,45 +11,6 @@ using namespace mlir;
 namespace frit {
 
 //===----------------------------------------------------------------------===//
-// Words
-//===----------------------------------------------------------------------===//
-
-Value getInteger(Emitter &e, int64_t value, Type type) {
-  APInt bits = APInt(64, value).trunc(type.getIntOrFloatBitWidth());
-  return e.constant(e.builder.getIntegerAttr(type, bits));
-}
-
-Value convertUnsigned(Emitter &e, Value value, Type type) {
-  if (getElementTypeOrSelf(value).getIntOrFloatBitWidth() >=
-      type.getIntOrFloatBitWidth())
-    return e.convert(value, type);
-  auto lanes = dyn_cast<VectorType>(value.getType());
-  return e.create<arith::ExtUIOp>(lanes ? Type(lanes.clone(type)) : type,
-                                  value);
-}
-
-static Value compare(Emitter &e, arith::CmpIPredicate predicate, Value a,
-                     Value b) {
-  Values sides = {a, b};
-  e.broadcastTogether(sides);
-  return e.create<arith::CmpIOp>(predicate, sides[0], sides[1]);
-}
-
-Value isEqual(Emitter &e, Value a, Value b) {
-  return compare(e, arith::CmpIPredicate::eq, a, b);
-}
-
-Value select(Emitter &e, Value condition, Value a, Value b) {
-  Values operands = {condition, a, b};
-  e.broadcastTogether(operands);
-  return e.create<arith::SelectOp>(operands[0], operands[1], operands[2]);
-}
-
-Value isBelow(Emitter &e, Value a, Value b) {
-  return compare(e, arith::CmpIPredicate::ult, a, b);
-}
-
-//===----------------------------------------------------------------------===//
 // Formats
 //===----------------------------------------------------------------------===//
 
@@ -160,13 +121,6 @@ Value isLess(Emitter &e, const Item &a, const Item &b) {
   Value tied = isEqual(e, a[0], b[0]);
   return e.apply<arith::OrIOp>(
       less, e.apply<arith::AndIOp>(tied, isBelow(e, a[1], b[1])));
-}
-
-Item select(Emitter &e, Value condition, const Item &a, const Item &b) {
-  Item chosen;
-  for (auto [x, y] : llvm::zip_equal(a, b))
-    chosen.push_back(select(e, condition, x, y));
-  return chosen;
 }
 
 std::pair<Item, Item> putInOrder(Emitter &e, const Item &a, const Item &b) {

@@ -7,7 +7,7 @@
 #ifndef FRIT_PASSES_SCHEDULE_SORT_ITEMS_H
 #define FRIT_PASSES_SCHEDULE_SORT_ITEMS_H
 
-#include "passes/schedule/emit/Emitter.h"
+#include "passes/schedule/emit/Arithmetic.h"
 
 namespace frit {
 
@@ -70,18 +70,7 @@ private:
   std::optional<int64_t> positionBits;
 };
 
-/// An integer constant, which `value` is truncated to.
-mlir::Value getInteger(Emitter &e, int64_t value, mlir::Type type);
-/// Zero-extends or truncates.
-mlir::Value convertUnsigned(Emitter &e, mlir::Value value, mlir::Type type);
-mlir::Value isEqual(Emitter &e, mlir::Value a, mlir::Value b);
-/// Compares without a sign.
-mlir::Value isBelow(Emitter &e, mlir::Value a, mlir::Value b);
-mlir::Value select(Emitter &e, mlir::Value condition, mlir::Value a,
-                   mlir::Value b);
-
 mlir::Value isLess(Emitter &e, const Item &a, const Item &b);
-Item select(Emitter &e, mlir::Value condition, const Item &a, const Item &b);
 /// The lesser and the greater.
 std::pair<Item, Item> putInOrder(Emitter &e, const Item &a, const Item &b);
 /// Sorts items that are in registers, by Batcher's odd-even merge network.

@@ -21,12 +21,7 @@ namespace frit {
 static Value encodeFloat(Emitter &e, Value x, Type keyType) {
   auto type = cast<FloatType>(getElementTypeOrSelf(x));
   Type integer = e.builder.getIntegerType(type.getWidth());
-  auto lanes = dyn_cast<VectorType>(x.getType());
-  Value bits =
-      convertUnsigned(e,
-                      e.create<arith::BitcastOp>(
-                          lanes ? Type(lanes.clone(integer)) : integer, x),
-                      keyType);
+  Value bits = convertUnsigned(e, bitcast(e, x, integer), keyType);
   auto number = [&](const APInt &value) {
     return getInteger(e, int64_t(value.getZExtValue()), keyType);
   };
