@@ -86,7 +86,7 @@ static Val defineShift(Val x, Val amount) {
 
 /// A cast to an integer saturates, and takes NaN to 0.
 template <typename Op>
-static Val defineCast(Op op, Val x) {
+static Val saturate(Op op, Val x) {
   constexpr bool kSigned = std::is_same_v<Op, arith::FPToSIOp>;
   Val result = x.cast<Op>(getElementTypeOrSelf(op.getType()));
   int bits = static_cast<int>(result.getWidth()) - kSigned;
@@ -96,6 +96,26 @@ static Val defineCast(Op op, Val x) {
   if (!kSigned)
     return select(x > 0, result, 0);
   return select(isNaN(x), 0, select(x <= -limit, ~largest, result));
+}
+
+/// x86 converts a vector quickly only to signed words, and saturates with many
+/// instructions. So it does more only for a vector with a lane that needs it.
+template <typename Op>
+static Val defineCast(Op op, Val x) {
+  constexpr bool kSigned = std::is_same_v<Op, arith::FPToSIOp>;
+  Type type = getElementTypeOrSelf(op.getType());
+  const Target &target = x.getTarget();
+  if (target.isGpu() || isArm(target) || !isa<VectorType>(op.getType()) ||
+      !isa<Float32Type, Float64Type>(x.getElementType()))
+    return saturate(op, x);
+  int width = static_cast<int>(type.getIntOrFloatBitWidth());
+  double limit = std::ldexp(1.0, std::min(width - kSigned, 31));
+  Val fits = kSigned ? abs(x) < limit : (x > -1) & (x < limit);
+  Val usual = x.cast<arith::FPToSIOp>(x.getEmitter().getI32Type());
+  if (width != 32)
+    usual = width < 32 ? usual.cast<arith::TruncIOp>(type)
+                       : usual.cast<arith::ExtSIOp>(type);
+  return rarely(~fits, [&] { return Vals{saturate(op, x)}; }, {usual})[0];
 }
 
 /// The larger or the smaller of two floats, or a NaN if either is one. Zeros

@@ -29,14 +29,16 @@ static Decomposed decompose(Val x) {
   return {toFloat(e) - select(subnormal, x.like(format.fraction), 0), f};
 }
 
-/// log(1 + f), as f less a correction, since 2 s = f - s f.
-static Val logNearOne(Val f) {
-  const Format &format = f.getFormat();
+/// log(1 + f) - 2 s + s factor + addend.
+static Val addSeries(Val f, Val factor, Val addend) {
   Val s = divideByModerate(f, 2 + f);
   Val z = s * s;
-  Val series = fma(z, polynomial(z, format.log), 2.0 / 3);
-  return fma(s, fma(z, series, -f), f);
+  Val series = fma(z, polynomial(z, f.getFormat().log), 2.0 / 3);
+  return fma(s, fma(z, series, factor), addend);
 }
+
+/// log(1 + f), as f less a correction, since 2 s = f - s f.
+static Val logNearOne(Val f) { return addSeries(f, -f, f); }
 
 /// log(x) + tail, for a positive, finite x.
 static Val logPlus(Val x, Val tail) {
@@ -74,10 +76,16 @@ Val log2(Val x) {
   return withLogEdges(x, fma(logNearOne(f), std::numbers::log2e, e));
 }
 
-// The extra bits make powers of ten come out whole.
+// With h = f^2 / 2, 2 s = f - h + s h. The large terms are summed with extra
+// bits, which make powers of ten come out whole.
 Val log10(Val x) {
-  Pair result = preciseLog(x) * pairLike(x, x.getFormat().log10e);
-  return withLogEdges(x, collapse(result));
+  const Format &format = x.getFormat();
+  auto [e, f] = decompose(x);
+  Val h = 0.5 * f * f;
+  Pair near = orderedSum(f, -h);
+  Pair sum = orderedSum(e * format.shortLn2[0], near.high);
+  sum.low = addSeries(f, h, fma(e, format.shortLn2[1], near.low + sum.low));
+  return withLogEdges(x, collapse(sum * pairLike(x, format.log10e)));
 }
 
 Val log1p(Val x) {

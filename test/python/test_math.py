@@ -248,6 +248,14 @@ def test_functions(target, type_):
     check_functions(target, type_)
 
 
+@pytest.mark.parametrize(("type_", "most"), [("f32", 37), ("f64", 307)])
+def test_powers_of_ten_have_whole_logarithms(type_, most):
+    powers = list(range(-most, most + 1))
+    x = rounded(np.array([float(f"1e{power}") for power in powers]), type_)
+    (got,) = evaluate("cpu", [(f"math.log10 %a : {type_}", type_, [(type_, x)])])
+    assert got.tolist() == powers
+
+
 def test_cheaper_forms(target):
     x = sweep("f32")
     names = ["exp", "exp2", "tanh", "erf", "sqrt", "rsqrt"]
@@ -457,7 +465,9 @@ def test_casts_from_integers_round_once(target, type_):
 def test_casts_to_integers_saturate(target, type_):
     powers = np.array([s * 2.0**top for top in (7, 8, 15, 16, 31, 32, 63, 64) for s in (1, -1)])
     beside = [powers + step * ulp(powers, type_) for step in (-1, -0.5, 0, 1)]
-    x = rounded(np.concatenate([edges(type_), *beside]), type_)
+    # A CPU has a shorter way for a vector whose lanes all fit.
+    fitting = np.repeat([-0.75, 100.5, -100.5, 255.5, -30000, 60000, 2.0**31 - 128], 32)
+    x = rounded(np.concatenate([fitting, edges(type_), *beside]), type_)
     whole = [0 if np.isnan(v) else int(np.clip(v, -(2.0**70), 2.0**70)) for v in x]
     cases, expected = [], []
     for bits in (8, 16, 32, 64):
