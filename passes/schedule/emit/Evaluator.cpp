@@ -153,6 +153,11 @@ Access Evaluator::locate(const Node *load, const Point &point) {
           getConditions(load, point, kAllLanes)};
 }
 
+static bool fitsWord(IndexExpr expr) {
+  Interval interval = expr.getInterval();
+  return llvm::isInt<32>(interval.low) && llvm::isInt<32>(interval.high);
+}
+
 /// The index, or each lane's, held within its axis. Notes a fault if it was
 /// not.
 Value Evaluator::clampIndex(const Node *node, const Point &point,
@@ -161,8 +166,14 @@ Value Evaluator::clampIndex(const Node *node, const Point &point,
   IndexExpr last = max(node->exprs[0] - 1, 0);
   Value value = evaluate(node->operands[0], point, lane);
   Type type = e.indices.getType(last);
+  // AVX2 compares words much more quickly than integers of 64 bits.
+  if (auto widened = value.getDefiningOp<arith::ExtSIOp>();
+      widened && Emitter::getWidth(value) > 1)
+    value = widened.getIn();
   if (getElementTypeOrSelf(value).isInteger(64))
     type = getElementTypeOrSelf(value);
+  else if (Emitter::getWidth(value) > 1 && fitsWord(last))
+    type = e.builder.getI32Type();
   value = e.convert(value, type);
   Value inside = e.apply<arith::MinSIOp>(
       e.apply<arith::MaxSIOp>(value, e.zero(type)), e.index(last, type));
@@ -185,11 +196,19 @@ Value Evaluator::clampIndex(const Node *node, const Point &point,
 
 Value Evaluator::computeClamp(const Node *node, const Point &point,
                               int64_t lane) {
-  Value inside = clampIndex(node, point, lane);
-  IndexExpr range = clamped[inside] =
-      emitter.algebra.makeDistinctRange(node->exprs[0]);
-  emitter.indices.bind(range, inside);
-  return inside;
+  auto name = [&](Value inside) {
+    IndexExpr range = clamped[inside] =
+        emitter.algebra.makeDistinctRange(node->exprs[0]);
+    emitter.indices.bind(range, inside);
+    return inside;
+  };
+  if (lane == kAllLanes || emitter.target.isGpu() || !getClamps(node).empty())
+    return name(clampIndex(node, point, lane));
+  // A CPU checks the indices of all lanes at once, with one branch.
+  Value all = clampIndex(node, point, kAllLanes);
+  for (int64_t k : llvm::seq(emitter.countLanes(findLane(node, point))))
+    known[getKey(node, point, k)] = name(emitter.extract(all, k));
+  return known.at(getKey(node, point, lane));
 }
 
 /// On a CPU, lanes that read one small table, such as a codebook, select among
@@ -271,21 +290,25 @@ static IndexExpr findExpr(const Node *node, IndexAlgebra &algebra,
   return !a || !b ? IndexExpr() : adds ? a + b : a - b;
 }
 
-/// Before AVX-512, a CPU converts only integers of 32 bits as vectors. Null for
-/// a node that is not the float of an index which fits those.
-static Value convertIndex(Emitter &e, const Node *node, const Point &point) {
-  if (e.target.isGpu() || !node->is<arith::SIToFPOp>())
+/// Before AVX-512, a CPU converts only integers of 32 bits as vectors, and
+/// compares those best. Null unless the node does either to indices that fit.
+static Value computeOnWords(Emitter &e, const Node *node, const Point &point) {
+  bool converts = node->is<arith::SIToFPOp>();
+  if (e.target.isGpu() || !(converts || node->is<arith::CmpIOp>()))
     return {};
-  IndexExpr expr = findExpr(node->operands[0], e.algebra);
-  if (!expr || !point.places(expr))
+  SmallVector<IndexExpr, 2> exprs;
+  for (const Node *operand : node->operands) {
+    IndexExpr expr = findExpr(operand, e.algebra);
+    if (!expr || !point.places(expr))
+      return {};
+    exprs.push_back(point.resolve(expr));
+  }
+  if (!e.findLane(exprs) || !llvm::all_of(exprs, fitsWord))
     return {};
-  expr = point.resolve(expr);
-  Interval interval = expr.getInterval();
-  if (!e.findLane(expr) || !llvm::isInt<32>(interval.low) ||
-      !llvm::isInt<32>(interval.high))
-    return {};
-  return e.create<arith::SIToFPOp>(
-      VectorType::get(e.countLanes(expr), node->type), e.word(expr));
+  Values words =
+      llvm::map_to_vector(exprs, [&](IndexExpr expr) { return e.word(expr); });
+  e.broadcastTogether(words);
+  return node->createOp(e.builder, words);
 }
 
 Value Evaluator::compute(const Node *node, const Point &point, int64_t lane) {
@@ -299,8 +322,8 @@ Value Evaluator::compute(const Node *node, const Point &point, int64_t lane) {
     return lookUp(chosen, point, lane);
   if (node->kind == Node::Scalar) {
     if (lane == kAllLanes)
-      if (Value converted = convertIndex(emitter, node, point))
-        return converted;
+      if (Value result = computeOnWords(emitter, node, point))
+        return result;
     Values operands = llvm::map_to_vector(node->operands, [&](auto *input) {
       return lookUp(input, point, lane);
     });

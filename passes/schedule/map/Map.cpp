@@ -190,6 +190,28 @@ static void scheduleInterleaved(Evaluator &evaluator,
                 min(count, piece) * pattern.phases, runTask);
 }
 
+/// Whether AVX2 is quicker with vectors of two registers. The halves of a
+/// function's long chain of instructions then overlap and share its constants,
+/// and narrow results are packed with fewer shuffles.
+static bool prefersPairs(const Formula &formula) {
+  constexpr int64_t kLongChain = 16;
+  // A larger formula has chains enough, and its code would double.
+  constexpr size_t kMostNodes = 48;
+  IndexExpr inner = formula.rows.back();
+  bool gains = llvm::any_of(formula.stores, [](const Store &store) {
+    return kernel::getByteSize(store.value->type) < 4;
+  });
+  for (const Node *node : formula.getNodes()) {
+    if (!node->dependsOn(inner))
+      continue;
+    if (node->kind == Node::Mask || node->kind == Node::Clamp ||
+        (node->kind == Node::Load && !isContiguous(node->exprs[0], inner)))
+      return false;
+    gains |= node->name && getArithmeticCost(*node->name) >= kLongChain;
+  }
+  return gains && formula.getNodes().size() <= kMostNodes;
+}
+
 /// The most elements of a run that one task on a CPU takes.
 constexpr int64_t kPiece = 1 << 14;
 
@@ -229,6 +251,9 @@ static void scheduleOnCpu(Evaluator &evaluator) {
   // step, Zen 5 then loses a third at most addresses of the loop.
   if (layout.width >= 8 && estimate(length) >= 64 && onlyStreams(formula))
     layout = {.width = 8, .unroll = 4};
+  else if (layout.width == 8 && estimate(length) >= 64 && parts == 1 &&
+           prefersPairs(formula))
+    layout.width *= 2;
   layout.unroll = tune(e, "unroll", layout.unroll, 1, 4);
   SmallVector<int64_t> spanEnds;
   if (extent <= kPiece && parts == 1)
