@@ -59,7 +59,7 @@ def _compile_forward(module: fx.GraphModule, _: Any, options: Options, passes: P
     host = partition(module, options)
     compile_programs(host)
     passes.metadata = context.fw_metadata if context else None
-    passes.forward = Pass(module.graph, _box(host))
+    passes.forward = Pass(module.graph, _box(host), calls_only_programs(host))
     return passes.forward.run
 
 
@@ -70,7 +70,8 @@ def _compile_backward(module: fx.GraphModule, _: Any, options: Options, passes: 
     # Otherwise the programs wait for a backward pass, which may never come.
     if torch._functorch.config.force_non_lazy_backward_lowering:
         compile_programs(host)
-    backward = Pass(module.graph, refusing_double_backward(module, _box(host)))
+    boxed = refusing_double_backward(module, _box(host))
+    backward = Pass(module.graph, boxed, calls_only_programs(host))
 
     def run(arguments: list[Any]) -> Any:
         passes.backward = backward

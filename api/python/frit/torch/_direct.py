@@ -25,12 +25,15 @@ from frit.torch._higher_derivatives import NO_DOUBLE_BACKWARD
 Boxed = Callable[[list[Any]], Sequence[Any]]
 #: The kinds of output, in AOTAutograd's names, that are no view of another tensor to autograd.
 _NEW_TENSORS = ("non_alias", "unsafe_view_alias")
+_is_transformed = torch._C._are_functorch_transforms_active
 
 
 @dataclass
 class Pass:
     graph: fx.Graph
     run: Boxed
+    #: Whether it calls nothing but programs, which neither autograd nor autocast can see.
+    is_opaque: bool
 
 
 @dataclass
@@ -105,12 +108,14 @@ def _has_plain_backward(forward: fx.Graph, backward: fx.Graph, metadata: Any) ->
     )
 
 
-def _without_autocast(run: Boxed) -> Boxed:
+def _without_autocast(each: Pass) -> Boxed:
     """Tracing has put autocast's casts into the graph, so the ops on the host must add none."""
+    if each.is_opaque:
+        return each.run
 
     def call(arguments: list[Any]) -> Sequence[Any]:
         with torch._C._DisableAutocast():
-            return run(arguments)
+            return each.run(arguments)
 
     return call
 
@@ -190,15 +195,26 @@ def _differentiate(forward: Boxed, backward: Boxed, graph: fx.Graph, passes: Pas
     return super(torch.autograd.Function, CompiledFunction).apply
 
 
-def _infer(forward: Boxed) -> Callable[..., Any]:
-    def run(*arguments: Tensor) -> Sequence[Any]:
+def _without_gradients(forward: Boxed) -> Boxed:
+    def run(arguments: list[Any]) -> Sequence[Any]:
         if not torch.is_grad_enabled():
-            return forward([*arguments])
+            return forward(arguments)
         torch._C._set_grad_enabled(False)
         try:
-            return forward([*arguments])
+            return forward(arguments)
         finally:
             torch._C._set_grad_enabled(True)
+
+    return run
+
+
+def _infer(forward: Boxed, general: Callable[..., Any], written: list[int]) -> Any:
+    def run(*arguments: Tensor) -> Any:
+        if _is_transformed():
+            return general(*arguments)
+        if written:
+            torch.autograd.graph.increment_version([arguments[i] for i in written])
+        return forward([*arguments])
 
     return run
 
@@ -212,20 +228,23 @@ def call_directly(module: fx.GraphModule, general: Callable[..., Any], passes: P
         return general
     assert passes.forward
     forward, metadata = passes.forward, passes.metadata
-    wrap = _without_autocast if torch._C._is_any_autocast_enabled() else lambda run: run
+    wrap = _without_autocast if torch._C._is_any_autocast_enabled() else lambda each: each.run
     written = metadata.mutated_graph_handled_indices_seen_by_autograd
-    direct = None if passes.has_backward else _infer(wrap(forward.run))
+    if not passes.has_backward:
+        boxed = forward.run if forward.is_opaque else _without_gradients(wrap(forward))
+        return _infer(boxed, general, written)
+    direct = None
 
     def run(*arguments: Tensor) -> Any:
         nonlocal direct
-        if torch._C._are_functorch_transforms_active():
+        if _is_transformed():
             return general(*arguments)
         if direct is None:
             if not (backward := passes.backward):
                 return general(*arguments)
             direct = general
             if _has_plain_backward(forward.graph, backward.graph, metadata):
-                runs = wrap(forward.run), wrap(backward.run)
+                runs = wrap(forward), wrap(backward)
                 direct = _differentiate(*runs, backward.graph, passes)
         if written and direct is not general:
             torch.autograd.graph.increment_version([arguments[i] for i in written])
