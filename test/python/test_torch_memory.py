@@ -51,6 +51,12 @@ def test_a_mask_of_positions_is_not_saved(dynamic):
     assert count_saved_bytes(compiled, x)[1] == 0
 
 
+def test_the_zeros_of_a_gradient_are_not_saved():
+    x, index = leaf(30, 40), torch.randint(1200, (5,))
+    compiled = check(torch.take, x, index)
+    assert count_saved_bytes(compiled, x, index)[1] == 0
+
+
 def test_a_cross_entropy_saves_its_logits_as_they_are(target):
     def function(logits, labels):
         return F.cross_entropy(logits.float(), labels)

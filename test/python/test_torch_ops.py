@@ -409,6 +409,16 @@ def test_the_generators_give_their_known_answers(target, monkeypatch):
     assert Compiled(lambda x: F.dropout(x, rate + 2**-32), target)(x).item() == 0
 
 
+def test_neighbours_that_share_a_counter_on_cuda_are_independent(monkeypatch):
+    """The CPU runs the lowerings of CUDA here."""
+    monkeypatch.setattr("frit.torch._partition.Builder", lambda *_: Builder(is_cuda=True))
+    draws = Compiled(lambda x: (torch.rand_like(x), torch.randn_like(x), F.dropout(x)))
+    uniform, normal, kept = (x.view(-1, 2) for x in draws(torch.ones(200, 400)))
+    pairs = torch.cat([(uniform - 0.5) * 12**0.5, normal, kept - 1], 1).T
+    assert_same(pairs @ pairs.T / 40000, torch.eye(6), 0.03)
+    assert_same(normal.square().T.cov(), 2 * torch.eye(2), 0.06)
+
+
 def test_geometric_integers():
     trials = Compiled(lambda x: x.geometric_(0.25))(torch.zeros(40000, dtype=torch.int64))
     assert [trials.min(), trials.float().mean()] == pytest.approx([1, 4], abs=0.1)
@@ -473,6 +483,26 @@ def test_long_running_products_and_log_sums_do_not_drift(target):
         target=target,
         tolerance=1e-6,
     )
+
+
+def test_long_log_sums_at_their_edges():
+    x = torch.randn(6, 20000)
+    x[0], x[1] = torch.arange(20000) * 1e-4, -30 * x[1].abs()
+    x[2, :300], x[3, 300:302], x[4, 300], x[5, -1] = -math.inf, math.inf, math.nan, 20
+    found, expected = Compiled(lambda x: x.logcumsumexp(1))(x), x.double().logcumsumexp(1)
+    torch.testing.assert_close(found, expected.float(), rtol=3e-7, atol=3e-7, equal_nan=True)
+
+
+def test_the_indices_of_triangles():
+    """The last two shapes have the longest rows for f32, and longer ones."""
+    cases = [(0, 3, 0), (3, 0, 1), (5, 7, -9), (5, 7, 9), (9, 4, -2), (4, 9, 2), (700, 900, 0)]
+    cases += [(3, 2**20 - 1, 2**20 - 5), (2, 2**20 + 9, 2**20)]
+
+    def function():
+        lower = [torch.tril_indices(*case) for case in cases]
+        return lower, [torch.triu_indices(*case, dtype=torch.int32) for case in cases[:7]]
+
+    check(function)
 
 
 def selective_scan(x, delta, a, b, c):

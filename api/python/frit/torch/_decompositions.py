@@ -14,6 +14,7 @@ from frit.torch._fast_paths import FAST_PATHS
 from frit.torch._losses import LOSSES, log_softmax
 from frit.torch._lowerings import LOWERINGS
 from frit.torch._sampling import sample_grid
+from frit.torch._triangles import tril_indices, triu_indices
 from frit.torch._types import guarded, widen
 
 aten = torch.ops.aten
@@ -22,8 +23,7 @@ aten = torch.ops.aten
 _BEYOND_CORE = """
     _addmm_activation _batch_norm_no_update _batch_norm_with_update
     _batch_norm_with_update_functional _native_batch_norm_legit addmv batch_norm_backward cauchy
-    dist exponential log_normal native_batch_norm native_group_norm special_ndtr tril_indices
-    triu_indices
+    dist exponential log_normal native_batch_norm native_group_norm special_ndtr
 """
 
 _BATCH_NORMS = [
@@ -171,6 +171,8 @@ def get_decompositions(is_differentiated: bool) -> dict[Any, Callable[..., Any]]
         aten.std.correction: lambda *given, **named: _std_mean(*given, **named)[0],
         aten.std_mean.correction: _std_mean,
         aten.take.default: _take,
+        aten.tril_indices.default: tril_indices,
+        aten.triu_indices.default: triu_indices,
     }
     for name in _VIEWS.split():
         view, twin = getattr(aten, name), getattr(aten, f"{name}_copy")

@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 from torch import fx
+from torch._prims_common import make_contiguous_strides_for
 
 from frit.torch._importer import get_example, is_view
 from frit.torch._layouts import lies_alike
@@ -71,6 +72,15 @@ def _forget_input(graph: fx.Graph, node: fx.Node) -> None:
         node.update_arg(1, insert(graph, node, aten.full.default, [*x.shape], 0, **like))
 
 
+def _fill_anew(graph: fx.Graph, node: fx.Node) -> None:
+    """A gradient that starts as zeros like an input would have the input or the zeros saved."""
+    x = get_example(node)
+    is_static = x.layout == torch.strided and all(isinstance(size, int) for size in x.shape)
+    if is_static and x.stride() == make_contiguous_strides_for(x.shape):
+        node.target, node.args = aten.full.default, ([*x.shape], node.args[1])
+        node.kwargs = dict(dtype=x.dtype, device=x.device)
+
+
 def _narrow_positions(rank: int, graph: fx.Graph, node: fx.Node) -> None:
     """The positions that a max pool chose are saved in as few bits as hold them."""
     arguments: Any = node.args
@@ -104,6 +114,7 @@ _RULES: dict[Any, Callable[[fx.Graph, Any], None]] = {
     aten.max_pool2d_with_indices_backward.default: functools.partial(_narrow_positions, 2),
     aten.max_pool3d_with_indices_backward.default: functools.partial(_narrow_positions, 3),
     aten.detach.default: _forget_detach,
+    aten.full_like.default: _fill_anew,
     aten.sum.dim_IntList: _sum_one_hot,
 }
 

@@ -7,7 +7,7 @@ import torch
 
 from frit._errors import ArgumentError
 from frit.torch import _primitives as ops
-from frit.torch._lowerings.random import draw_words, join_words, refuse_generator
+from frit.torch._lowerings.random import draw_word, draw_words, join_words, refuse_generator
 from frit.torch._lowerings.registry import Result, lowers
 from frit.torch._lowerings.sorting import sort
 from frit.torch._types import Size, guarded, same, widen
@@ -28,7 +28,7 @@ def _race(out: Result, weights: Value, count: Size) -> Value:
         uniform = minimum((word.to(weight.dtype) + 0.5) * 2.0**-32, below_one)
         return call("log", weight) - call("log", -call("log1p", -uniform))
 
-    scores = apply(score, weights, draw_words(out, weights.shape)[0])
+    scores = apply(score, weights, draw_word(out, weights.shape))
     if same(count, 1):
         return ops.reduce("argmax", scores, [1], keep=True)
     return sort(scores, 1, True, count)[1]

@@ -57,7 +57,34 @@ def _log_add_exp(a: Value, b: Value) -> Value:
 
 lowers("cumsum.default")(functools.partial(_accumulate, operator.add, 0))
 lowers("cumprod.default")(functools.partial(_accumulate, operator.mul, 1))
-lowers("logcumsumexp.default")(functools.partial(_accumulate, _log_add_exp, -math.inf))
+
+
+def _add_scaled(a: Value, a_sum: Value, b: Value, b_sum: Value) -> list[Value]:
+    """The sum of `a_sum` eᵃ and `b_sum` eᵇ, as the larger exponent and its factor."""
+    high, is_first = maximum(a, b), a >= b
+    gap = where(a.eq(b), 0, minimum(a, b) - high)
+    # A scale near 1 is applied at step after step, so its distance from 1 must be precise.
+    is_near = gap > -0.5
+    scale = where(is_near, call("expm1", gap), call("exp", gap)).to(a_sum.dtype)
+    kept, scaled = where(is_first, a_sum, b_sum), where(is_first, b_sum, a_sum)
+    return [high, kept + scaled * where(is_near, scale + 1, scale)]
+
+
+@lowers("logcumsumexp.default")
+def _logcumsumexp(out: Result, x: Value, axis: int) -> Value:
+    """A long run carries its maximum and a sum in f64. No step then waits for a function."""
+    axis, x = wrap(axis, x), x.to(widen(out.dtype))
+    if x.rank == 0 or known(x.shape[axis] <= _SHORT) or not x.builder.has_f64:
+        return _accumulate(_log_add_exp, -math.inf, out, x, axis)
+
+    def step(now: list[Value], states: list[Value]) -> tuple[list[Value], list[Value]]:
+        total = apply_all(x.builder, _add_scaled, *states, *now)
+        return total, total
+
+    ones, rows = ops.full(x.builder, x.shape, 1, torch.float64), ops.replace(x.shape, axis)
+    start = [ops.full(x.builder, rows, *each) for each in [(-math.inf, x.dtype), (0, ones.dtype)]]
+    totals = ops.scan(step, [x, ones], start, axis, associative=True)[0]
+    return apply(lambda high, total: high + call("log1p", (total - 1).to(x.dtype)), *totals)
 
 
 def _track(beats: Callable[..., Value], out: Result, x: Value, axis: int) -> list[Value]:
