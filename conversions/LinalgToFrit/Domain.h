@@ -38,9 +38,6 @@ mlir::LogicalResult refuseInBody(Expansion &e, mlir::Operation *op);
 mlir::Value check(mlir::OpBuilder &builder, mlir::cf::AssertOp assertion,
                   mlir::Value condition, mlir::Value value);
 
-constexpr llvm::StringLiteral kUseOtherType =
-    "Use f16, bf16, f32, f64, f8E4M3FN, f8E5M2, i1, i8, i16, i32 or i64";
-
 /// The scalar ops that some values depend on.
 struct Slice {
   /// The scalars that are elements of tensors, which have all the loops. The

@@ -279,7 +279,7 @@ Results ExtensionOp::run() {
   if (!rule)
     return refuse(e, "of its dialect Frit knows scatter, scan, sort, topk and "
                      "attention. Have the frontend decompose it");
-  // One that is not known may change what the op means.
+  // An attribute that no rule reads may change what the op means.
   for (NamedAttribute attribute : attributes)
     if (StringRef key = attribute.getName();
         !key.contains('.') &&
@@ -290,7 +290,6 @@ Results ExtensionOp::run() {
                             key))
       return refuse(e, "Frit does not know its attribute '" + key +
                            "'. Have the frontend decompose the op");
-  auto isTensor = [](Value x) { return isa<TensorType>(x.getType()); };
   if (failed(
           expect(!outputs.empty() &&
                      TypeRange(ValueRange(outputs)) == op->getResultTypes() &&

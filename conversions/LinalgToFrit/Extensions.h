@@ -8,12 +8,11 @@
 #include "conversions/LinalgToFrit/Domain.h"
 
 #include "dialects/common/Verify.h"
+#include "passes/support/Dataflow.h"
 
 namespace frit::importer {
 
-inline int64_t getRank(mlir::Value tensor) {
-  return getTensorType(tensor).getRank();
-}
+using support::getRank, support::isTensor;
 
 class ExtensionOp {
 public:

@@ -10,6 +10,7 @@
 #include "dialects/kernel/KernelOps.h"
 #include "dialects/pw/PwOps.h"
 #include "dialects/view/ViewOps.h"
+#include "passes/support/Dataflow.h"
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -70,16 +71,9 @@ Operation *findEffect(Operation *op) {
 // Rules
 //===----------------------------------------------------------------------===//
 
-static bool isSupported(Type type) {
-  auto tensor = dyn_cast<RankedTensorType>(type);
-  return tensor
-             ? !tensor.getEncoding() && isElementType(tensor.getElementType())
-             : type.isIndex() || isElementType(type);
-}
-
 static LogicalResult refuseType(Expansion &e, Type type) {
   auto tensor = dyn_cast<RankedTensorType>(type);
-  StringRef advice = kUseOtherType;
+  std::string advice = formatv("Use {0}", kElementTypeNames);
   if (isa<BaseMemRefType>(type))
     advice = "Give Frit the program on tensors, before it is bufferized";
   else if (isa<UnrankedTensorType>(type))
@@ -110,7 +104,7 @@ static Results importOp(Expansion &e, Operation *op) {
     return importTensorOp(e, op);
   TypeRange operands(op->getOperands().drop_back(isa<tensor::ReshapeOp>(op)));
   for (Type type : llvm::concat<Type>(operands, op->getResultTypes()))
-    if (!isSupported(type))
+    if (!isSupportedType(type))
       return refuseType(e, type);
   if (isExtension(op))
     return importExtension(e, op);
@@ -301,8 +295,7 @@ bool Importer::run() {
            llvm::any_of(types, llvm::IsaPred<ShapedType>) &&
            (!isInScalarBody(op) || isa<tensor::ExtractOp>(op));
   });
-  auto stop = [](tensor::ExtractOp) { return WalkResult::interrupt(); };
-  bool hasElements = root->walk(stop).wasInterrupted();
+  bool hasElements = support::holds<tensor::ExtractOp>(root);
   if (hasElements)
     replaceAll([](Operation *op) { return isOf(op, {"pw", "view"}); },
                importDataScalars);

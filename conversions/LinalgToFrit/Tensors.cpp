@@ -5,6 +5,7 @@
 #include "dialects/common/Verify.h"
 #include "dialects/pw/PwOps.h"
 #include "dialects/view/ViewOps.h"
+#include "passes/support/Dataflow.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Arith/Utils/Utils.h"
@@ -292,9 +293,8 @@ static Value convert(Expansion &e, tensor::ExtractOp op) {
 }
 
 static Results convertElementwise(Expansion &e, Operation *op) {
-  auto isTensor = [](Value value) { return isa<TensorType>(value.getType()); };
   SmallVector<Value> inputs =
-      llvm::filter_to_vector(op->getOperands(), isTensor);
+      llvm::filter_to_vector(op->getOperands(), support::isTensor);
   if (inputs.empty() || !op->hasTrait<OpTrait::Elementwise>())
     return failure();
   auto body = [&](OpBuilder &inner, Location, ValueRange elements) {
@@ -326,7 +326,7 @@ Results importTensorOp(Expansion &e, Operation *op) {
 // Scalars from data
 //===----------------------------------------------------------------------===//
 
-/// Each such scalar becomes one more input.
+/// Gives the map one more input for each scalar from data that its body uses.
 static Results passAsInputs(Expansion &e, pw::MapOp op) {
   SetVector<Value> scalars;
   getUsedValuesDefinedAbove(op.getRegion(), scalars);
@@ -349,11 +349,8 @@ static Results passAsInputs(Expansion &e, pw::MapOp op) {
     for (auto [scalar, element] :
          llvm::zip_equal(scalars, elements.take_back(scalars.size())))
       copies.map(scalar, Value(Scalar(e, element).to(scalar.getType())));
-    for (Operation &inner : op.getBody()->without_terminator())
-      e.clone(inner, copies);
-    return llvm::map_to_vector(op.getYieldedValues(), [&](Value value) {
-      return copies.lookupOrDefault(value);
-    });
+    return support::cloneOps(e, support::getOps(*op.getBody()), copies,
+                             op.getYieldedValues());
   };
   return SmallVector<Value>(pw::MapOp::create(e, inputs, body).getResults());
 }

@@ -6,6 +6,7 @@
 
 #include "dialects/common/Inlining.h"
 #include "dialects/common/SizeChecks.h"
+#include "dialects/common/Syntax.h"
 #include "dialects/common/Verify.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "llvm/Support/FormatVariadic.h"
@@ -35,31 +36,19 @@ static void printBatchAxes(OpAsmPrinter &printer, Operation * /*op*/,
   rhs.print(printer);
 }
 
-static ParseResult
-parseFirst(OpAsmParser &parser,
-           std::optional<OpAsmParser::UnresolvedOperand> &operand,
-           IntegerAttr &constant) {
+static ParseResult parseFirst(OpAsmParser &parser, OptionalOperand &operand,
+                              IntegerAttr &constant) {
   if (failed(parser.parseOptionalKeyword("first")))
     return success();
-  OpAsmParser::UnresolvedOperand value;
-  if (OptionalParseResult parsed = parser.parseOptionalOperand(value);
-      parsed.has_value()) {
-    operand = value;
-    return *parsed;
-  }
-  int64_t count = 0;
-  if (parser.parseInteger(count))
-    return failure();
-  constant = parser.getBuilder().getI64IntegerAttr(count);
-  return success();
+  return parseSize(parser, operand, constant);
 }
 
-static void printFirst(OpAsmPrinter &printer, Operation * /*op*/, Value operand,
+static void printFirst(OpAsmPrinter &printer, Operation *op, Value operand,
                        IntegerAttr constant) {
-  if (operand)
-    printer << " first " << operand;
-  else if (constant)
-    printer << " first " << constant.getInt();
+  if (!operand && !constant)
+    return;
+  printer << " first ";
+  printSize(printer, op, operand, constant);
 }
 
 #include "dialects/axis/AxisDialect.cpp.inc"

@@ -2,6 +2,7 @@
 
 #include "dialects/axis/AxisOps.h"
 #include "dialects/common/SizeChecks.h"
+#include "dialects/common/Syntax.h"
 #include "dialects/common/Verify.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "llvm/Support/FormatVariadic.h"
@@ -110,16 +111,6 @@ ParseResult ScanOp::parse(OpAsmParser &parser, OperationState &state) {
                         ? getSliceType(operandType, axis)
                         : operandType;
   return parser.parseRegion(*state.addRegion(), arguments);
-}
-
-static void printAssignments(OpAsmPrinter &printer, ValueRange arguments,
-                             ValueRange operands) {
-  printer << " (";
-  llvm::interleaveComma(
-      llvm::zip_equal(arguments, operands), printer, [&](auto pair) {
-        printer << std::get<0>(pair) << " = " << std::get<1>(pair);
-      });
-  printer << ')';
 }
 
 void ScanOp::print(OpAsmPrinter &printer) {

@@ -1,4 +1,4 @@
-// Reductions, contractions, scatters, sorts and scans of tensors.
+// Reductions, contractions, scatters and sorts of tensors.
 
 #include "dialects/builder/Tensor.h"
 
@@ -105,29 +105,6 @@ Sorted sort(const Tensor &x, int64_t axis, bool descending,
   Sizes shape = withExtent(x.getShape(), axis, first.value_or(x.size(axis)));
   return {{e, op.getValues(), shape, type.isUnsigned},
           {e, op.getPositions(), shape}};
-}
-
-Step scan(ArrayRef<Tensor> inputs, int64_t axis, const Tensor &initial,
-          function_ref<Step(ArrayRef<Tensor>, Tensor)> step, bool reverse) {
-  Expansion &e = initial.getExpansion();
-  DType type = e.widen(initial.getDType()), outputType;
-  Value init = initial.as(type);
-  Sizes stacked;
-  auto body = [&](OpBuilder &, Location, ValueRange values, ValueRange states) {
-    SmallVector<Tensor> slices;
-    for (auto [input, value] : llvm::zip_equal(inputs, values))
-      slices.emplace_back(e, value, withoutAxis(input.getShape(), axis),
-                          input.getDType().isUnsigned);
-    auto [output, next] =
-        step(slices, {e, states.front(), initial.getShape(), type.isUnsigned});
-    stacked = withAxis(output.getShape(), axis, inputs[0].size(axis));
-    outputType = output.getDType();
-    return SmallVector<Value>{output, next.get(init.getType())};
-  };
-  auto op = axis::ScanOp::create(e, llvm::to_vector_of<Value>(inputs), init,
-                                 axis, reverse, body);
-  return {{e, op.getResult(0), stacked, outputType.isUnsigned},
-          {e, op.getResult(1), initial.getShape(), type.isUnsigned}};
 }
 
 Tensor inverseRoot(Expansion &e, Size size) {

@@ -5,5 +5,5 @@ frit_tablegen(Combiner.td Combiner.cpp.inc -gen-enum-defs)
 
 frit_library(FritCommon
   SOURCES Combiner.cpp IndexDivision.cpp IndexExpr.cpp Interfaces.cpp
-          Scalars.cpp SizeChecks.cpp SizeHints.cpp Verify.cpp
+          Scalars.cpp SizeChecks.cpp SizeHints.cpp Syntax.cpp Verify.cpp
   LINK MLIRArithDialect MLIRIR)

@@ -17,6 +17,12 @@ bool isElementType(Type type) {
          isa<Float16Type, BFloat16Type, Float32Type, Float64Type>(type);
 }
 
+bool isSupportedType(Type type) {
+  if (auto tensor = dyn_cast<RankedTensorType>(type))
+    return isElementType(tensor.getElementType()) && !tensor.getEncoding();
+  return isElementType(type) || type.isIndex();
+}
+
 bool isFp8(Type type) { return isa<Float8E4M3FNType, Float8E5M2Type>(type); }
 
 bool hasInfinity(Type type) { return !isa<Float8E4M3FNType>(type); }

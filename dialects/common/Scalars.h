@@ -10,7 +10,15 @@ namespace frit {
 /// Whether a tensor may have elements of `type`.
 bool isElementType(mlir::Type type);
 
-/// Whether `type` is one of the two 8-bit floats among those.
+/// Those types, for error messages.
+constexpr llvm::StringLiteral kElementTypeNames =
+    "f16, bf16, f32, f64, f8E4M3FN, f8E5M2, i1, i8, i16, i32 or i64";
+
+/// Whether `type` is an element type, `index`, or a ranked tensor of an element
+/// type without an encoding.
+bool isSupportedType(mlir::Type type);
+
+/// Whether `type` is one of the two 8-bit floats among the element types.
 bool isFp8(mlir::Type type);
 
 /// Whether the float `type` has infinities. One that lacks them overflows to

@@ -3,8 +3,8 @@
 #include "dialects/control/ControlOps.h"
 
 #include "dialects/common/Inlining.h"
+#include "dialects/common/Syntax.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
-#include "mlir/Interfaces/FunctionImplementation.h"
 
 using namespace mlir;
 
@@ -24,22 +24,10 @@ void ControlDialect::initialize() {
 }
 
 ParseResult FuncOp::parse(OpAsmParser &parser, OperationState &state) {
-  auto buildType = [](Builder &builder, ArrayRef<Type> arguments,
-                      ArrayRef<Type> results,
-                      function_interface_impl::VariadicFlag, std::string &) {
-    return builder.getFunctionType(arguments, results);
-  };
-  return function_interface_impl::parseFunctionOp(
-      parser, state, /*allowVariadic=*/false,
-      getFunctionTypeAttrName(state.name), buildType,
-      getArgAttrsAttrName(state.name), getResAttrsAttrName(state.name));
+  return parseFunction<FuncOp>(parser, state);
 }
 
-void FuncOp::print(OpAsmPrinter &printer) {
-  function_interface_impl::printFunctionOp(
-      printer, *this, /*isVariadic=*/false, getFunctionTypeAttrName(),
-      getArgAttrsAttrName(), getResAttrsAttrName());
-}
+void FuncOp::print(OpAsmPrinter &printer) { printFunction(printer, *this); }
 
 static LogicalResult verifyYield(Operation *op, TypeRange types) {
   Block &body = op->getRegion(0).front();

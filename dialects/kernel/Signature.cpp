@@ -16,15 +16,11 @@ namespace frit {
 using ErrorEmitter = function_ref<InFlightDiagnostic()>;
 
 static LogicalResult checkType(Type type, bool isResult, ErrorEmitter error) {
-  auto tensor = dyn_cast<RankedTensorType>(type);
-  if (tensor ? isElementType(tensor.getElementType()) && !tensor.getEncoding()
-             : !isResult && (isElementType(type) || type.isIndex()))
+  if (isSupportedType(type) && (!isResult || isa<TensorType>(type)))
     return success();
   return error() << "must be a ranked tensor"
-                 << (isResult ? "" : " or a scalar")
-                 << " of f16, bf16, f32, f64, f8E4M3FN, f8E5M2, i1, i8, i16, "
-                    "i32 or i64, found "
-                 << type;
+                 << (isResult ? "" : " or a scalar") << " of "
+                 << kElementTypeNames << ", found " << type;
 }
 
 /// Whether `strides` give each element of `tensor` an address of its own.

@@ -2,10 +2,10 @@
 
 #include "dialects/kernel/Syntax.h"
 
+#include "dialects/common/Syntax.h"
 #include "dialects/kernel/KernelOps.h"
 
 #include "mlir/IR/DialectImplementation.h"
-#include "mlir/Interfaces/FunctionImplementation.h"
 
 using namespace mlir;
 
@@ -163,27 +163,6 @@ void ReduceOp::print(OpAsmPrinter &printer) {
 //===----------------------------------------------------------------------===//
 // Ops that look like functions
 //===----------------------------------------------------------------------===//
-
-template <typename OpTy>
-static ParseResult parseFunction(OpAsmParser &parser, OperationState &state) {
-  auto buildType = [](Builder &builder, ArrayRef<Type> arguments,
-                      ArrayRef<Type> results,
-                      function_interface_impl::VariadicFlag, std::string &) {
-    return builder.getFunctionType(arguments, results);
-  };
-  return function_interface_impl::parseFunctionOp(
-      parser, state, /*allowVariadic=*/false,
-      OpTy::getFunctionTypeAttrName(state.name), buildType,
-      OpTy::getArgAttrsAttrName(state.name),
-      OpTy::getResAttrsAttrName(state.name));
-}
-
-template <typename OpTy>
-static void printFunction(OpAsmPrinter &printer, OpTy op) {
-  function_interface_impl::printFunctionOp(
-      printer, op, /*isVariadic=*/false, op.getFunctionTypeAttrName(),
-      op.getArgAttrsAttrName(), op.getResAttrsAttrName());
-}
 
 ParseResult FuncOp::parse(OpAsmParser &parser, OperationState &state) {
   return parseFunction<FuncOp>(parser, state);

@@ -5,8 +5,8 @@
 // writes. Its `kernel.entry` has the same attribute if one launch can serve all
 // rows. That launch takes the first block of each row, and then the rows:
 //
-//   kernel.launch @copy blocks %total (%c0, %c4, %c9,  %a, %y,  %b, %y,  %c,
-//   %y)
+//   kernel.launch @copy blocks %total (%c0, %c4, %c9,  %a, %y,  %b, %y,
+//                                      %c, %y)
 //
 // Tensor maps are no part of the rows, and come before all else.
 //

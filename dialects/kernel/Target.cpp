@@ -82,6 +82,9 @@ static constexpr MatrixInstruction kMatrixInstructions[] = {
 };
 // clang-format on
 
+/// The multiprocessors of the chips whose targets take them as their default.
+static constexpr int64_t kA100Processors = 108, kH100Processors = 132;
+
 static constexpr StringLiteral kKinds[] = {"cpu", "cuda", "vulkan"};
 
 template <typename... Values>
@@ -139,9 +142,13 @@ static Error setCudaDefaults(Target &target) {
                   target.arch);
   target.subgroupSize = 32;
   target.maxThreads = 1024;
-  // Plain PTX also runs on later chips, some of which have only 99 KiB.
-  target.scratchBytes = (target.arch == "sm_90a" ? 227 : 99) * int64_t(1024);
-  target.processors = version >= 90 ? 132 : 108;
+  // A block of an H100 may have 227 KiB of shared memory. Plain PTX also runs
+  // on later chips, some of which allow only 99 KiB.
+  constexpr int64_t kHopperSharedBytes = 227 << 10,
+                    kLeastSharedBytes = 99 << 10;
+  target.scratchBytes =
+      target.arch == "sm_90a" ? kHopperSharedBytes : kLeastSharedBytes;
+  target.processors = version >= 90 ? kH100Processors : kA100Processors;
   target.matrixF16 = target.matrixBf16 = target.asyncCopy = true;
   target.matrixInt8 = true;
   target.fp8 = version >= 89;
@@ -168,7 +175,7 @@ static Error setVulkanDefaults(Target &target) {
     target.subgroupSize = 32;
     target.maxThreads = 1024;
     target.scratchBytes = 49152;
-    target.processors = 132;
+    target.processors = kH100Processors;
     target.maxBufferBytes = 0xFFFFFFFF;
     target.pushConstantBytes = 256;
     target.matrixF16 = true;

@@ -5,6 +5,7 @@
 #include "dialects/common/Inlining.h"
 #include "dialects/common/Scalars.h"
 #include "dialects/common/SizeChecks.h"
+#include "dialects/common/Syntax.h"
 #include "dialects/common/Verify.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -76,12 +77,7 @@ ParseResult MapOp::parse(OpAsmParser &parser, OperationState &state) {
 }
 
 void MapOp::print(OpAsmPrinter &printer) {
-  printer << " (";
-  llvm::interleaveComma(
-      getBody()->getArguments(), printer, [&](BlockArgument element) {
-        printer << element << " = " << getInputs()[element.getArgNumber()];
-      });
-  printer << ')';
+  printAssignments(printer, getBody()->getArguments(), getInputs());
   printer.printOptionalAttrDict((*this)->getAttrs());
   printer << " : ";
   printer.printFunctionalType(*this);

@@ -4,6 +4,7 @@
 #include "dialects/view/ViewOps.h"
 
 #include "dialects/common/Inlining.h"
+#include "dialects/common/Syntax.h"
 #include "dialects/common/Verify.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
@@ -17,31 +18,6 @@ using namespace frit::view;
 //===----------------------------------------------------------------------===//
 // Sizes and starts: a constant, or an operand
 //===----------------------------------------------------------------------===//
-
-using OptionalOperand = std::optional<OpAsmParser::UnresolvedOperand>;
-
-static ParseResult parseSize(OpAsmParser &parser, OptionalOperand &operand,
-                             IntegerAttr &constant) {
-  OpAsmParser::UnresolvedOperand value;
-  if (OptionalParseResult parsed = parser.parseOptionalOperand(value);
-      parsed.has_value()) {
-    operand = value;
-    return *parsed;
-  }
-  int64_t integer = 0;
-  if (parser.parseInteger(integer))
-    return failure();
-  constant = parser.getBuilder().getI64IntegerAttr(integer);
-  return success();
-}
-
-static void printSize(OpAsmPrinter &printer, Operation * /*op*/, Value operand,
-                      IntegerAttr constant) {
-  if (operand)
-    printer << operand;
-  else
-    printer << constant.getInt();
-}
 
 static ParseResult parseStart(OpAsmParser &parser, OptionalOperand &operand,
                               Type &type, IntegerAttr &constant) {

@@ -63,7 +63,7 @@ public:
   /// The refusal that only `nesting` lifts, and then for a contraction alone.
   static constexpr llvm::StringLiteral kNested =
       "one reduction would run inside another";
-  /// Whether `demand` is made within a reduction's loop.
+  /// Whether `index` has a range of `level`; for `demand`, of a row's loop.
   bool hasLevel(llvm::ArrayRef<IndexExpr> index, Formula::Level level) const;
   bool isNested(const Demand &demand) const;
 

@@ -245,7 +245,7 @@ const Node *Matcher::takeFactors(const Node *term, Finish &finish) {
       continue;
     }
     left = apply(left);
-    // If no key is chosen the sum is 0, though a shared factor be NaN.
+    // If no key is chosen the sum is 0, even where a shared factor is NaN.
     if (node->is<arith::SelectOp>() && finish) {
       const Node *chosen = addSum(apply(formula.getFloat(1, f32)));
       then([this, chosen](const Node *sum) {
@@ -254,7 +254,7 @@ const Node *Matcher::takeFactors(const Node *term, Finish &finish) {
       });
     }
   }
-  // So it is if there are no keys.
+  // The sum is 0 too if there are no keys at all.
   if (const Node *any =
           formula.getMask(formula.getAlgebra().countPoints(online.keys) - 1))
     then([this, any](const Node *sum) {

@@ -58,10 +58,12 @@ ScanBuilder::ScanBuilder(axis::ScanOp scan, const GroupSpec &group,
       sizes.getShape(scan.getInputs()[0])[scan.getAxis()]);
   for (const GroupOutput &output : group.outputs) {
     unsigned number = cast<OpResult>(output.value).getResultNumber();
-    if (sizes.countElements(output.value) != 0)
-      (number < outputTargets.size()
-           ? outputTargets[number]
-           : stateTargets[number - outputTargets.size()]) = output.target;
+    if (sizes.countElements(output.value) == 0)
+      continue;
+    if (number < outputTargets.size())
+      outputTargets[number] = output.target;
+    else
+      stateTargets[number - outputTargets.size()] = output.target;
   }
 }
 

@@ -56,10 +56,7 @@ ScanOp Loop::create(ArrayRef<Value> outputs) {
     IRMapping mapping;
     mapping.map(slices, now);
     mapping.map(states, carried);
-    for (Operation *op : keepNeeded(getStep(), read))
-      e.clone(*op, mapping);
-    return llvm::map_to_vector(
-        yielded, [&](Value value) { return mapping.lookupOrDefault(value); });
+    return cloneOps(e, keepNeeded(getStep(), read), mapping, yielded);
   };
   return ScanOp::create(e, inputs, inits, axis, reverse, body);
 }
@@ -97,9 +94,7 @@ void AllSteps::findRowLocal(ArrayRef<Operation *> step) {
 
 /// Whether `output` is just a sum, across the rows, of what they each have.
 bool AllSteps::isTotal(Value output) const {
-  while (auto reshape = output.getDefiningOp<view::ReshapeOp>())
-    output = reshape.getSource();
-  auto sum = output.getDefiningOp<ReduceOp>();
+  auto sum = lookThrough<view::ReshapeOp>(output).getDefiningOp<ReduceOp>();
   return sum && isSumAcrossRows(sum) && rowLocal.contains(sum.getInputs()[0]) &&
          getStaticShape(sum.getInputs()[0]) ==
              getStaticShape(loop.states.front());

@@ -43,11 +43,8 @@ static LogicalResult writeBranch(Derivatives &d, Block &branch,
   DenseSet<Value> needed(llvm::from_range, derivatives);
   e.setInsertionPointToEnd(home);
   IRMapping clones;
-  for (Operation *each : keepNeeded(ops, needed))
-    e.clone(*each, clones);
-  scf::YieldOp::create(e, llvm::map_to_vector(derivatives, [&](Value value) {
-                         return clones.lookupOrDefault(value);
-                       }));
+  scf::YieldOp::create(
+      e, cloneOps(e, keepNeeded(ops, needed), clones, derivatives));
   return success();
 }
 

@@ -22,7 +22,7 @@ struct Primal {
 
   struct Softmax : matching::Softmax {
     /// In attention, the use of the weights by the second product.
-    mlir::OpOperand *mixed;
+    mlir::OpOperand *productUse;
   };
 
   llvm::DenseSet<mlir::Value> active;
@@ -57,6 +57,12 @@ void registerSamplingRules(mlir::DialectRegistry &registry);
 /// The rule of an `arith` or `math` op. These are all that a map may hold, so
 /// they need no interface.
 llvm::LogicalResult differentiateScalar(Derivatives &d, mlir::Operation *op);
+
+/// The same rule, where all derivatives are scalars.
+llvm::LogicalResult differentiateElement(Derivatives &d, mlir::Operation *op);
+
+/// Adds to the cotangent of the scores, given that of the weights.
+void pullBackSoftmax(Derivatives &d, const Primal::Softmax &softmax);
 
 /// Rounds or widens `tensor`, by a map that does so already if there is one.
 /// Its readers can then share the stored copy.

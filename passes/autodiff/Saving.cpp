@@ -95,8 +95,9 @@ static DenseSet<Value> findScores(ArrayRef<Operation *> ops,
                        ? matching::matchSoftmax(op->getResult(0), sizes)
                        : std::nullopt;
     if (!softmax ||
-        llvm::none_of(softmax->weights.getUses(),
-                      [&](OpOperand &use) { return softmax->mixes(use); }))
+        llvm::none_of(softmax->weights.getUses(), [&](OpOperand &use) {
+          return softmax->isProductUse(use);
+        }))
       continue;
     IndexExpr count = sizes.countElements(softmax->weights);
     for (Values open = {softmax->weights}; !open.empty();) {

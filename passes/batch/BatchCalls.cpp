@@ -297,10 +297,7 @@ kernel::FuncOp Batcher::addKernel(kernel::FuncOp kernel, size_t rows,
   size_t hash = llvm::hash_combine(kernel.getFunctionType(), rows);
   for (auto [key, known] : llvm::make_range(added.equal_range(hash)))
     if (std::max<size_t>(kernel::countTableRows(known), 1) == rows &&
-        known.getArgAttrsAttr() == kernel.getArgAttrsAttr() &&
-        OperationEquivalence::isRegionEquivalentTo(
-            &known.getRegion(), &kernel.getRegion(),
-            OperationEquivalence::IgnoreLocations))
+        isSameKernel(known, kernel))
       return known;
   kernel::FuncOp copy = kernel.clone();
   copy.setName((getCallee(calls.front()).kernel.getName() + "_batch").str());

@@ -4,4 +4,4 @@ frit_library(FritControlPasses
   SOURCES Destinations.cpp Hints.cpp LiftScalars.cpp LinkSubgraphs.cpp
           OutlineSubgraphs.cpp Outliner.cpp Ownership.cpp ProgramInliner.cpp
           SimplifyControl.cpp Variables.cpp
-  LINK FritControl FritLinalgToFrit FritRangeify FritWork)
+  LINK FritControl FritLinalgToFrit FritRangeify FritRewriting FritWork)

@@ -84,15 +84,13 @@ static void retypeAsTensor(Value variable) {
 
 static LogicalResult checkType(Operation *op, Value variable) {
   Type type = variable.getType();
-  auto tensor = dyn_cast<RankedTensorType>(type);
-  if (tensor ? isElementType(tensor.getElementType()) && !tensor.getEncoding()
-             : isElementType(type) || type.isIndex())
+  if (isSupportedType(type))
     return success();
   return emitError(op->getLoc())
-         << "'" << op->getName() << "' cannot be compiled: expected it to hand "
-         << "on ranked tensors and scalars of f16, bf16, f32, f64, f8E4M3FN, "
-            "f8E5M2, i1, i8, "
-         << "i16, i32 or i64, or an index, found " << type;
+         << "'" << op->getName()
+         << "' cannot be compiled: expected it to hand on ranked tensors and "
+            "scalars of "
+         << kElementTypeNames << ", or an index, found " << type;
 }
 
 LogicalResult liftScalars(FuncOp function) {

@@ -37,7 +37,7 @@ struct Linkage {
   llvm::DenseSet<mlir::Operation *> dropped;
 };
 
-/// Fills in the last three.
+/// Fills in the linkage's `destinations`, `donors` and `dropped`.
 mlir::LogicalResult chooseDestinations(Linkage &linkage);
 
 /// A tensor in a program, or else a scalar with no extents.

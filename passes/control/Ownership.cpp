@@ -10,17 +10,17 @@
 
 #include "dialects/axis/AxisOps.h"
 #include "dialects/view/ViewOps.h"
+#include "passes/support/Dataflow.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 
 using namespace mlir;
+using frit::support::isTensor;
 
 namespace frit::control {
 
 using Tensors = SetVector<Value>;
-
-static bool isTensor(Value value) { return isa<TensorType>(value.getType()); }
 
 /// The tensors whose elements `op`, or an op in it, reads.
 static Tensors getTensorsRead(Operation *op) {

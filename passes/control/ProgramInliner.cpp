@@ -4,6 +4,7 @@
 
 #include "dialects/common/Verify.h"
 #include "passes/rangeify/ProgramSignature.h"
+#include "passes/support/Dataflow.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -206,9 +207,7 @@ void ProgramInliner::writeBranch(Operation *op) {
 
 void ProgramInliner::writeLoop(Operation *op) {
   // A later trip comes after the guesses of an earlier one.
-  hasGuessed |= op->walk([](FetchOp) {
-                    return WalkResult::interrupt();
-                  }).wasInterrupted();
+  hasGuessed |= support::holds<FetchOp>(op);
   auto source = cast<scf::WhileOp>(op);
   auto loop =
       scf::WhileOp::create(builder, flattenTypes(op->getResults()),

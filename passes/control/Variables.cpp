@@ -2,6 +2,8 @@
 
 #include "passes/control/Variables.h"
 
+#include "passes/rangeify/ProgramSignature.h"
+
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 
@@ -48,10 +50,8 @@ std::optional<int64_t> getAskedAxis(Operation *op) {
 }
 
 bool isPlain(const Parameter &parameter) {
-  // What a GPU's kernels assume where no alignment is given.
-  constexpr int64_t kWidestAccess = 16;
   return parameter.strides.empty() &&
-         (parameter.alignment == 0 || parameter.alignment >= kWidestAccess);
+         (parameter.alignment == 0 || parameter.alignment >= kGpuAlignment);
 }
 
 } // namespace frit::control

@@ -54,14 +54,14 @@ std::optional<Softmax> matchSoftmax(Value weights, SizeAnalysis &sizes) {
   if (!isGuarded)
     std::tie(term, total) = matchQuotient(p);
   Element shifted = term.operand<math::ExpOp>();
-  Element top = shifted.operand<SubFOp>(1);
+  Element rowMax = shifted.operand<SubFOp>(1);
   if (isGuarded) {
     auto [tested, kept] =
-        matchGuard(top, -std::numeric_limits<double>::infinity());
-    top = kept.is(tested) ? kept : Element();
+        matchGuard(rowMax, -std::numeric_limits<double>::infinity());
+    rowMax = kept.is(tested) ? kept : Element();
   }
   for (auto [axis, position] : llvm::enumerate(p.index)) {
-    Element scores = top.reduced(Combiner::Max, position);
+    Element scores = rowMax.reduced(Combiner::Max, position);
     if (scores && scores.index == p.index &&
         sizes.getShape(scores.value) == sizes.getShape(weights) &&
         scores.is(shifted.operand<SubFOp>(0)) &&
@@ -71,19 +71,19 @@ std::optional<Softmax> matchSoftmax(Value weights, SizeAnalysis &sizes) {
   return std::nullopt;
 }
 
-bool Softmax::mixes(OpOperand &use) const {
-  auto mix = dyn_cast<axis::ContractOp>(use.getOwner());
-  return mix && mix->getBlock() == Value(weights).getParentBlock() &&
+bool Softmax::isProductUse(OpOperand &use) const {
+  auto product = dyn_cast<axis::ContractOp>(use.getOwner());
+  return product && product->getBlock() == Value(weights).getParentBlock() &&
          ArrayRef(axis) == (use.getOperandNumber() == 0
-                                ? mix.getLhsContracted()
-                                : mix.getRhsContracted());
+                                ? product.getLhsContracted()
+                                : product.getRhsContracted());
 }
 
-OpOperand *Softmax::getMixedUse() const {
+OpOperand *Softmax::getProductUse() const {
   auto reads = llvm::make_filter_range(weights.getUses(), [](OpOperand &use) {
     return !isa<tensor::DimOp>(use.getOwner());
   });
-  return llvm::hasSingleElement(reads) && mixes(*reads.begin())
+  return llvm::hasSingleElement(reads) && isProductUse(*reads.begin())
              ? &*reads.begin()
              : nullptr;
 }

@@ -14,10 +14,10 @@ struct Softmax {
   /// Whether a row of −∞ gives 0, as in attention, and not NaN.
   bool zeroesMaskedRows;
 
-  /// Whether a use of the weights is a contraction over `axis`.
-  bool mixes(mlir::OpOperand &use) const;
-  /// The weights' only use, if it `mixes`; else null.
-  mlir::OpOperand *getMixedUse() const;
+  /// Whether a use of the weights is a contraction over `axis`, as P·V is.
+  bool isProductUse(mlir::OpOperand &use) const;
+  /// The weights' only use, if it is such a contraction; else null.
+  mlir::OpOperand *getProductUse() const;
 };
 
 std::optional<Softmax> matchSoftmax(mlir::Value weights, SizeAnalysis &sizes);

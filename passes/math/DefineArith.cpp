@@ -121,7 +121,7 @@ static Val defineCast(Op op, Val x) {
 /// The larger or the smaller of two floats, or a NaN if either is one. Zeros
 /// are ordered by sign, unless `anyZero` will do.
 static Val extremum(bool larger, Val a, Val b, bool anyZero) {
-  // These have an instruction that does just that.
+  // PTX and NEON have instructions that propagate NaN and order zeros.
   if (a.getTarget().kind == Target::Cuda || isArm(a.getTarget()))
     return larger ? a.apply<arith::MaximumFOp>(b)
                   : a.apply<arith::MinimumFOp>(b);

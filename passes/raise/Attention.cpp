@@ -20,7 +20,7 @@ using matching::countPositions;
 
 namespace {
 struct Attention {
-  bool matchMix(const Element &y);
+  bool matchOutput(const Element &y);
   bool matchMasked(const Element &scores);
   bool matchKeep(const Element &keep, int depth = 0);
   bool matchPositions(const Element &keep);
@@ -59,15 +59,15 @@ static Element findScores(Element weights, IndexExpr label) {
   return {};
 }
 
-bool Attention::matchMix(const Element &y) {
-  Product mix = matchProduct(y);
-  if (!mix.lhs || y.index.size() < 2 || y.index.size() > 5)
+bool Attention::matchOutput(const Element &y) {
+  Product pv = matchProduct(y);
+  if (!pv.lhs || y.index.size() < 2 || y.index.size() > 5)
     return false;
-  key = mix.summed;
-  Element scores = findScores(mix.lhs, key);
+  key = pv.summed;
+  Element scores = findScores(pv.lhs, key);
   if (!scores) {
-    std::swap(mix.lhs, mix.rhs);
-    scores = findScores(mix.lhs, key);
+    std::swap(pv.lhs, pv.rhs);
+    scores = findScores(pv.lhs, key);
   }
 
   IndexExpr none = 0 * key;
@@ -77,9 +77,9 @@ bool Attention::matchMix(const Element &y) {
   member = labels.size() == 3 ? labels.pop_back_val() : none;
   group = labels.empty() ? none : labels.pop_back_val();
   batch = labels.empty() ? none : labels.pop_back_val();
-  if (member == 0 && !variesWith(findOperand(mix.rhs, getValueLabels()), group))
+  if (member == 0 && !variesWith(findOperand(pv.rhs, getValueLabels()), group))
     std::swap(group, member);
-  v = findFactor(mix.rhs, getValueLabels());
+  v = findFactor(pv.rhs, getValueLabels());
   return v && scores && matchMasked(scores);
 }
 
@@ -223,14 +223,14 @@ Value Attention::build(Arranger &arrange, Type type) const {
 
 std::optional<Match> matchAttention(const Element &y) {
   Attention a;
-  if (!a.matchMix(y))
+  if (!a.matchOutput(y))
     return std::nullopt;
   return Match{{a.q, a.k, a.v, a.bias, a.mask},
                [=](Arranger &arrange, TypeRange types) {
-                 Tensor mixed = arrange.e(a.build(arrange, types[0]));
+                 Tensor output = arrange.e(a.build(arrange, types[0]));
                  if (y.index.size() != 4)
-                   mixed = mixed.reshape(arrange.getSizes(y.index));
-                 return Values{mixed.get(types[0])};
+                   output = output.reshape(arrange.getSizes(y.index));
+                 return Values{output.get(types[0])};
                }};
 }
 

@@ -1,16 +1,12 @@
 // The tensors of a program that lie in another's buffer: those written in
-// place, the pieces of a whole, and those of a scan whose steps the host runs.
-//
-// Such a loop copies nothing. A step's slices are strided parts of the stacked
-// tensors, and each state takes turns in the two halves of one buffer.
+// place, the pieces of a whole, and views that strides can stand for.
 
 #include "passes/rangeify/ProgramWriter.h"
 
 #include "dialects/view/ViewOps.h"
 #include "passes/analysis/GroupFormula.h"
 #include "passes/fusion/Storage.h"
-
-#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "passes/support/Dataflow.h"
 
 using namespace mlir;
 
@@ -23,11 +19,6 @@ static bool onlyReads(OpOperand &use) {
     return use.getOperandNumber() < scan.getInputs().size();
   return user->getParentOfType<kernel::RegionOp>() && !writesInPlace(user) &&
          !user->hasTrait<OpTrait::IsTerminator>();
-}
-
-static bool holdsContraction(Operation *op) {
-  return op->walk([](axis::ContractOp) { return WalkResult::interrupt(); })
-      .wasInterrupted();
 }
 
 /// Whether `tensor` is computed into row-major memory, which may lie anywhere.
@@ -45,15 +36,14 @@ static bool isStoredDensely(Value tensor) {
 /// result of the function that only reshapes it.
 void ProgramWriter::placeInResult(kernel::RegionOp region) {
   Value result = region.getResult(0);
-  Value source = region.getBody()->getTerminator()->getOperand(0);
-  while (auto reshape = source.getDefiningOp<view::ReshapeOp>())
-    source = reshape.getSource();
+  Value source = support::lookThrough<view::ReshapeOp>(
+      region.getBody()->getTerminator()->getOperand(0));
   if (!isStoredDensely(source) || source.getParentBlock() == region.getBody() ||
       !getParameter(result)->strides.empty() || getParameter(source) ||
-      hosts.contains(source) || donors.contains(source) ||
+      containers.contains(source) || donors.contains(source) ||
       !llvm::all_of(source.getUses(), onlyReads))
     return;
-  hosts[source] = result;
+  containers[source] = result;
   aliases.insert(region);
 }
 
@@ -89,7 +79,8 @@ void ProgramWriter::aliasView(kernel::RegionOp region) {
   Shape strides;
   // Fusion has judged a loop's products by the axes on which their factors
   // depend. So those must keep a stride, even if they have one element.
-  bool mayRepeat = llvm::none_of(result.getUsers(), holdsContraction);
+  bool mayRepeat =
+      llvm::none_of(result.getUsers(), support::holds<axis::ContractOp>);
   for (auto [range, dense] : llvm::zip_equal(index, sizes.getStrides(result))) {
     std::optional<IndexExpr> stride =
         range == 0 ? dense : offset.getStride(range);
@@ -99,7 +90,7 @@ void ProgramWriter::aliasView(kernel::RegionOp region) {
     offset = offset - *stride * range;
   }
   sizes.setLayout(result, strides, offset);
-  hosts[result] = load->source;
+  containers[result] = load->source;
   aliases.insert(region);
 }
 
@@ -123,7 +114,7 @@ void ProgramWriter::shareMemory(kernel::RegionOp region) {
       llvm::erase(spare, dest);
       continue;
     }
-    hosts[dest] = result;
+    containers[dest] = result;
     if (Value donor = donors.lookup(dest))
       donors[result] = donor;
   }
@@ -186,70 +177,10 @@ void ProgramWriter::layOutPieces(Operation *op) {
       writeSize(given);
     }
     sizes.setLayout(piece, strides, corner + given * unit * step);
-    hosts[piece] = whole;
+    containers[piece] = whole;
     wholes[piece] = number;
     start = (start.getConstant() ? start : given) + length / unit;
   }
-}
-
-void ProgramWriter::layOutLoop(axis::ScanOp scan) {
-  int64_t axis = scan.getAxis();
-  IndexExpr count = sizes.getShape(scan.getInputs()[0])[axis];
-  IndexExpr step = steps[scan] = sizes.makeSymbol(
-      {SizeAnalysis::Source::Step, scan.getBody()->getArgument(0)});
-  auto placeSlice = [&](Value slice, Value whole) {
-    Index corner(sizes.getShape(whole).size(),
-                 sizes.getAlgebra().getConstant(0));
-    corner[axis] = scan.getReverse() ? count - 1 - step : step;
-    Shape strides = sizes.getStrides(whole);
-    strides.erase(strides.begin() + axis);
-    sizes.setLayout(slice, strides, sizes.getAddress(whole, corner));
-    hosts[slice] = whole;
-  };
-  for (auto [slice, input] :
-       llvm::zip_equal(scan.getInputSlices(), scan.getInputs()))
-    placeSlice(slice, input);
-  for (auto [slice, output] :
-       llvm::zip_equal(scan.getOutputSlices(), scan.getOutputs()))
-    placeSlice(slice, output);
-
-  constexpr int64_t kHalfAlignment = 16;
-  for (auto [init, state, next, last] :
-       llvm::zip_equal(scan.getInits(), scan.getStates(), scan.getNextStates(),
-                       scan.getFinalStates())) {
-    IndexExpr half =
-        ceilDiv(sizes.countElements(last), kHalfAlignment) * kHalfAlignment;
-    capacities[last] = 2 * half;
-    Shape strides = sizes.getStrides(last);
-    sizes.setLayout(state, strides, step % 2 * half);
-    sizes.setLayout(next, strides, (step + 1) % 2 * half);
-    sizes.setLayout(last, strides, count % 2 * half);
-    for (Value tensor : {init, Value(state), next})
-      hosts[tensor] = last;
-  }
-}
-
-/// A size that changes with a step is computed in the loop.
-Value ProgramWriter::writeSizeOfStep(IndexExpr size) {
-  bool varies = false;
-  size.walk([&](const Atom *atom) { varies |= counters.contains(atom->expr); });
-  if (!varies)
-    return writeSize(size);
-  return HostSizes(calls, function.getLoc(), [&](IndexExpr symbol) {
-    return counters.contains(symbol) ? counters.at(symbol) : writeSize(symbol);
-  })(size);
-}
-
-LogicalResult ProgramWriter::writeLoop(axis::ScanOp scan) {
-  IndexAlgebra &algebra = sizes.getAlgebra();
-  Value count = writeSize(sizes.getShape(scan.getInputs()[0])[scan.getAxis()]);
-  auto loop = scf::ForOp::create(calls, scan.getLoc(),
-                                 writeSize(algebra.getConstant(0)), count,
-                                 writeSize(algebra.getConstant(1)));
-  counters[steps.at(scan)] = loop.getInductionVar();
-  OpBuilder::InsertionGuard guard(calls);
-  calls.setInsertionPointToStart(loop.getBody());
-  return writeBlock(*scan.getBody());
 }
 
 } // namespace frit

@@ -17,7 +17,7 @@ int64_t getAlignment(const Parameter &parameter, const Target &target) {
   if (parameter.alignment)
     return parameter.alignment;
   return target.isGpu()
-             ? 16
+             ? kGpuAlignment
              : kernel::getByteSize(getElementTypeOrSelf(parameter.type));
 }
 

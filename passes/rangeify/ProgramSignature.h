@@ -12,6 +12,10 @@ namespace frit {
 /// What a program holds the elements of a `tensor` in.
 kernel::BufferType getBufferType(mlir::Type tensor);
 
+/// The bytes of a GPU's widest access. Its tensors are so aligned by default,
+/// and its kernels gain nothing from more.
+constexpr int64_t kGpuAlignment = 16;
+
 /// The bytes to which a tensor is aligned, if need be by default.
 int64_t getAlignment(const Parameter &parameter, const Target &target);
 

@@ -118,8 +118,8 @@ Value ProgramWriter::createResult(Value tensor, unsigned position,
 Value ProgramWriter::getBuffer(Value tensor) {
   if (Value buffer = buffers.lookup(tensor))
     return buffer;
-  if (Value host = hosts.lookup(tensor)) {
-    Value buffer = getBuffer(host);
+  if (Value container = containers.lookup(tensor)) {
+    Value buffer = getBuffer(container);
     return buffers[tensor] = buffer;
   }
   Value donor = buffers.lookup(donors.lookup(tensor));
@@ -135,6 +135,15 @@ Value ProgramWriter::getBuffer(Value tensor) {
       writeSize(capacities.lookup_or(tensor, sizes.countElements(tensor)));
   return buffers[tensor] = kernel::AllocOp::create(
              prologue, loc, getBufferType(tensor.getType()), size);
+}
+
+/// What a GPU's kernels may assume of the buffer that `tensor` lies in.
+int64_t ProgramWriter::getGpuAlignment(Value tensor) {
+  while (Value container = containers.lookup(tensor))
+    tensor = container;
+  const Parameter *parameter = getParameter(tensor);
+  return parameter ? std::min(getAlignment(*parameter, target), kGpuAlignment)
+                   : kGpuAlignment;
 }
 
 Value ProgramWriter::getStatus() {
@@ -214,7 +223,7 @@ Value ProgramWriter::findDonor(kernel::RegionOp region, const Formula &formula,
   if (!result || spare.empty() || formula.time || formula.hasTotals() ||
       !formula.getReductions().empty() || buffers.contains(store.target) ||
       donors.contains(store.target) ||
-      llvm::is_contained(llvm::make_second_range(hosts), store.target))
+      llvm::is_contained(llvm::make_second_range(containers), store.target))
     return {};
   std::vector<const Node *> nodes = formula.getNodes();
   // On a CPU, a call that fails leaves no wrong value in an argument.
@@ -284,10 +293,7 @@ kernel::FuncOp ProgramWriter::addKernel(kernel::FuncOp kernel) {
     hash = llvm::hash_combine(hash, op->getName(), op->hashProperties());
   });
   for (auto [key, known] : llvm::make_range(kernels.equal_range(hash))) {
-    if (known.getArgAttrsAttr() == kernel.getArgAttrsAttr() &&
-        OperationEquivalence::isRegionEquivalentTo(
-            &known.getRegion(), &kernel.getRegion(),
-            OperationEquivalence::IgnoreLocations)) {
+    if (isSameKernel(known, kernel)) {
       kernel.erase();
       return known;
     }
@@ -364,17 +370,10 @@ LogicalResult ProgramWriter::writeRegion(kernel::RegionOp region) {
 
   kernel::FuncOp kernel = writeKernel(*formula, arguments, region.getLoc());
   // A CPU reads vectors from any address.
-  for (size_t position : llvm::seq(arguments.tensors.size())) {
-    Value tensor = arguments.tensors[position];
-    while (hosts.contains(tensor))
-      tensor = hosts.at(tensor);
-    const Parameter *parameter = getParameter(tensor);
-    if (target.isGpu())
-      kernel.setArgAttr(
-          position, kernel::kAlignAttr,
-          prologue.getI64IntegerAttr(std::min<int64_t>(
-              parameter ? getAlignment(*parameter, target) : 16, 16)));
-  }
+  if (target.isGpu())
+    for (auto [position, tensor] : llvm::enumerate(arguments.tensors))
+      kernel.setArgAttr(position, kernel::kAlignAttr,
+                        prologue.getI64IntegerAttr(getGpuAlignment(tensor)));
   kernel = addKernel(kernel);
   if (!kernel.getReportAttr())
     kernel.setReportAttr(makeReport(

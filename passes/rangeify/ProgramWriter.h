@@ -49,6 +49,7 @@ private:
   mlir::Value getBuffer(mlir::Value tensor);
   mlir::Value createResult(mlir::Value tensor, unsigned position,
                            mlir::Value donor);
+  int64_t getGpuAlignment(mlir::Value tensor);
   mlir::Value getStatus();
   unsigned addFault(const Node *clamp);
   const Parameter *getParameter(mlir::Value value);
@@ -76,7 +77,7 @@ private:
   /// The regions that need no kernel.
   llvm::DenseSet<mlir::Operation *> aliases;
   /// The tensor whose buffer another one lies in.
-  llvm::DenseMap<mlir::Value, mlir::Value> hosts;
+  llvm::DenseMap<mlir::Value, mlir::Value> containers;
   /// Tensors with the same number are written to different places of one
   /// buffer.
   llvm::DenseMap<mlir::Value, int64_t> wholes;

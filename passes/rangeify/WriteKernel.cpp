@@ -3,6 +3,7 @@
 #include "passes/rangeify/WriteKernel.h"
 
 #include "dialects/common/SizeHints.h"
+#include "passes/rangeify/ProgramSignature.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/IR/TypeUtilities.h"
@@ -130,7 +131,7 @@ kernel::FuncOp KernelWriter::createFunction() {
   for (Value tensor : arguments.tensors) {
     Type type = getElementTypeOrSelf(tensor);
     if (!isa<kernel::BufferType>(type))
-      type = kernel::BufferType::get(kernel::getStorageType(type));
+      type = getBufferType(type);
     parameters[tensor] = body->addArgument(type, loc);
   }
   for (auto [output, input] : arguments.inPlace)
@@ -398,6 +399,13 @@ kernel::FuncOp KernelWriter::write() {
 kernel::FuncOp writeKernel(const Formula &formula,
                            const KernelArguments &arguments, Location loc) {
   return KernelWriter(formula, arguments, loc).write();
+}
+
+bool isSameKernel(kernel::FuncOp a, kernel::FuncOp b) {
+  return a.getArgAttrsAttr() == b.getArgAttrsAttr() &&
+         OperationEquivalence::isRegionEquivalentTo(
+             &a.getRegion(), &b.getRegion(),
+             OperationEquivalence::IgnoreLocations);
 }
 
 } // namespace frit

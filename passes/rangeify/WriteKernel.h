@@ -39,6 +39,9 @@ kernel::FuncOp writeKernel(const Formula &formula,
                            const KernelArguments &arguments,
                            mlir::Location loc);
 
+/// Whether two kernels differ at most in their names, locations and reports.
+bool isSameKernel(kernel::FuncOp a, kernel::FuncOp b);
+
 } // namespace frit
 
 #endif // FRIT_PASSES_RANGEIFY_WRITEKERNEL_H

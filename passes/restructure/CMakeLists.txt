@@ -22,7 +22,7 @@ frit_library(FritRestructure
     SplitScans.cpp
     SplitStates.cpp
     StorePieces.cpp
-    WindowedView.cpp
     Traffic.cpp
+    WindowedView.cpp
   LINK FritAnalysis FritBuilder FritFusion FritMatching FritRewriting MLIRPass
        MLIRTransformUtils)

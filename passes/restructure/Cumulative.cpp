@@ -122,39 +122,6 @@ std::optional<Cumulative> matchCumulative(axis::ScanOp scan) {
 // Scans of chunks
 //===----------------------------------------------------------------------===//
 
-static Tensors scanAll(TensorList inputs, TensorList inits, int64_t axis,
-                       bool reverse, StepFunction step) {
-  Expansion &e = inputs.front().getExpansion();
-  auto inputValues = llvm::to_vector_of<Value>(inputs);
-  auto initValues = llvm::to_vector_of<Value>(inits);
-  SmallVector<Sizes> shapes;
-  auto body = [&](OpBuilder &, Location, ValueRange now, ValueRange before) {
-    Tensors slices, states;
-    for (auto [input, value] : llvm::zip_equal(inputs, now))
-      slices.emplace_back(e, value, withoutAxis(input.getShape(), axis));
-    for (auto [init, value] : llvm::zip_equal(inits, before))
-      states.emplace_back(e, value, init.getShape());
-    Tensors results = step(slices, states);
-    SmallVector<Value> yielded;
-    for (const Tensor &output : ArrayRef(results).drop_back(inits.size())) {
-      yielded.push_back(output);
-      shapes.push_back(withAxis(output.getShape(), axis, inputs[0].size(axis)));
-    }
-    for (auto [next, state] :
-         llvm::zip_equal(ArrayRef(results).take_back(inits.size()), states)) {
-      yielded.push_back(next.get(state.get().getType()));
-      shapes.push_back(state.getShape());
-    }
-    return yielded;
-  };
-  auto op =
-      axis::ScanOp::create(e, inputValues, initValues, axis, reverse, body);
-  Tensors results;
-  for (auto [result, shape] : llvm::zip_equal(op.getResults(), shapes))
-    results.emplace_back(e, result, shape);
-  return results;
-}
-
 Tensors ChunkAxes::scanSteps(TensorList inputs, TensorList inits,
                              StepFunction step) const {
   return scanAll(inputs, inits, axis + 1, reverse, step);

@@ -4,7 +4,7 @@
 #define FRIT_PASSES_RESTRUCTURE_CUMULATIVE_H
 
 #include "dialects/axis/AxisOps.h"
-#include "dialects/builder/Tensor.h"
+#include "dialects/builder/Scan.h"
 
 namespace frit {
 
@@ -23,10 +23,7 @@ struct Cumulative {
 
 std::optional<Cumulative> matchCumulative(axis::ScanOp scan);
 
-using Tensors = llvm::SmallVector<builder::Tensor, 4>;
-using TensorList = llvm::ArrayRef<builder::Tensor>;
-/// Takes the slices and the states. Gives the outputs and the next states.
-using StepFunction = llvm::function_ref<Tensors(TensorList, TensorList)>;
+using builder::StepFunction, builder::TensorList, builder::Tensors;
 
 /// The axes of a scan that is cut into chunks: `axis` counts the chunks, and
 /// the next one the steps of each.

@@ -32,20 +32,13 @@ namespace frit {
 #include "passes/restructure/Passes.h.inc"
 
 /// With fewer steps, or with more elements in one, a step's kernels are large
-/// enough as they are. So it is in a scan over the layers of a model.
+/// enough as they are. A scan over the layers of a model has such steps.
 static constexpr double kFewestSteps = 16, kMostElements = 1 << 20;
 /// The new tensors may be so many times as large as the inputs and outputs.
 static constexpr double kMostGrowth = 4;
 
-template <typename... OpTys>
-static Value skip(Value value) {
-  while (isa_and_present<OpTys...>(value.getDefiningOp()))
-    value = value.getDefiningOp()->getOperand(0);
-  return value;
-}
-
 static Value skipViews(Value value) {
-  return skip<view::ReshapeOp, view::ExpandOp, view::PermuteOp>(value);
+  return lookThrough<view::ReshapeOp, view::ExpandOp, view::PermuteOp>(value);
 }
 
 /// The sum that `next` adds to `state`, if nothing else reads either of them.
@@ -62,7 +55,8 @@ static Value findTerm(Value state, Value next) {
       }))
     return {};
   Value term = map.getInputs()[map.getInputs()[0] == state];
-  Operation *sum = skip<view::ReshapeOp, view::PermuteOp>(term).getDefiningOp();
+  Operation *sum =
+      lookThrough<view::ReshapeOp, view::PermuteOp>(term).getDefiningOp();
   auto reduce = dyn_cast_if_present<axis::ReduceOp>(sum);
   bool isPlainSum = reduce && reduce.getCombiner() == Combiner::Sum &&
                     reduce.getNumResults() == 1;
@@ -277,10 +271,7 @@ ScanOp Distribution::createLoop(Expansion &e, Stacker &stacker) {
   auto body = [&](OpBuilder &, Location, ValueRange now, ValueRange carried) {
     mapping.map(slices, now);
     mapping.map(states, carried);
-    for (Operation *op : step)
-      e.clone(*op, mapping);
-    return llvm::map_to_vector(
-        yielded, [&](Value value) { return mapping.lookupOrDefault(value); });
+    return cloneOps(e, step, mapping, yielded);
   };
   return ScanOp::create(e, inputs, inits, scan.getAxis(), scan.getReverse(),
                         body);

@@ -2,6 +2,14 @@
 
 include "mlir/Pass/PassBase.td"
 
+defvar RewriteRemarks = Option<"remarks", "remarks", "bool", "false",
+                               "Emit a remark for each rewrite">;
+
+// The builder's dialects, and `kernel` for the checks of the ops that go.
+defvar RewriteDialects = ["::frit::kernel::KernelDialect",
+                          "::frit::pw::PwDialect", "::frit::view::ViewDialect",
+                          "::mlir::tensor::TensorDialect"];
+
 def DistributeScansPass : Pass<"distribute-scans", "::mlir::func::FuncOp"> {
   let summary = "Takes out of a scan what does not lead from state to state";
   let description = [{
@@ -16,13 +24,8 @@ def DistributeScansPass : Pass<"distribute-scans", "::mlir::func::FuncOp"> {
     scan's inputs and outputs, and no more. On a CPU it is done only if some
     product then takes the steps as its rows or as its depth.
   }];
-  let options = [
-    Option<"remarks", "remarks", "bool", "false",
-           "Emit a remark for each rewrite">,
-  ];
-  let dependentDialects = ["::frit::kernel::KernelDialect",
-                           "::frit::pw::PwDialect", "::frit::view::ViewDialect",
-                           "::mlir::tensor::TensorDialect"];
+  let options = [RewriteRemarks];
+  let dependentDialects = RewriteDialects;
 }
 
 def SplitStatesPass : Pass<"split-states", "::mlir::func::FuncOp"> {
@@ -32,13 +35,8 @@ def SplitStatesPass : Pass<"split-states", "::mlir::func::FuncOp"> {
     up to 16, if that alone keeps it from being one kernel. The outputs are split
     too, and stacked afterwards. No bit of any result changes.
   }];
-  let options = [
-    Option<"remarks", "remarks", "bool", "false",
-           "Emit a remark for each rewrite">,
-  ];
-  let dependentDialects = ["::frit::kernel::KernelDialect",
-                           "::frit::pw::PwDialect", "::frit::view::ViewDialect",
-                           "::mlir::tensor::TensorDialect"];
+  let options = [RewriteRemarks];
+  let dependentDialects = RewriteDialects;
 }
 
 def ShortenSumsPass : Pass<"shorten-sums", "::mlir::func::FuncOp"> {
@@ -50,13 +48,8 @@ def ShortenSumsPass : Pass<"shorten-sums", "::mlir::func::FuncOp"> {
     the exponentials of which P is the softmax. O and P must be in types at least
     as wide as that of dO · Vᵀ.
   }];
-  let options = [
-    Option<"remarks", "remarks", "bool", "false",
-           "Emit a remark for each rewrite">,
-  ];
-  let dependentDialects = ["::frit::kernel::KernelDialect",
-                           "::frit::pw::PwDialect", "::frit::view::ViewDialect",
-                           "::mlir::tensor::TensorDialect"];
+  let options = [RewriteRemarks];
+  let dependentDialects = RewriteDialects;
 }
 
 def SelectUpdatesPass : Pass<"select-updates", "::mlir::func::FuncOp"> {
@@ -66,13 +59,8 @@ def SelectUpdatesPass : Pass<"select-updates", "::mlir::func::FuncOp"> {
     The map compares each position with the row's index, and checks that index.
     No bit of any result changes.
   }];
-  let options = [
-    Option<"remarks", "remarks", "bool", "false",
-           "Emit a remark for each rewrite">,
-  ];
-  let dependentDialects = ["::frit::kernel::KernelDialect",
-                           "::frit::pw::PwDialect", "::frit::view::ViewDialect",
-                           "::mlir::tensor::TensorDialect"];
+  let options = [RewriteRemarks];
+  let dependentDialects = RewriteDialects;
 }
 
 def SplitPhasesPass : Pass<"split-phases", "::mlir::func::FuncOp"> {
@@ -86,13 +74,8 @@ def SplitPhasesPass : Pass<"split-phases", "::mlir::func::FuncOp"> {
 
     `--unfuse` gives `fused.convolution` these forms by itself.
   }];
-  let options = [
-    Option<"remarks", "remarks", "bool", "false",
-           "Emit a remark for each rewrite">,
-  ];
-  let dependentDialects = ["::frit::kernel::KernelDialect",
-                           "::frit::pw::PwDialect", "::frit::view::ViewDialect",
-                           "::mlir::tensor::TensorDialect"];
+  let options = [RewriteRemarks];
+  let dependentDialects = RewriteDialects;
 }
 
 def PadOperandsPass : Pass<"pad-operands", "::mlir::func::FuncOp"> {
@@ -107,12 +90,9 @@ def PadOperandsPass : Pass<"pad-operands", "::mlir::func::FuncOp"> {
   let options = [
     Option<"threshold", "threshold", "int64_t", "1 << 27",
            "The fewest multiply-adds on matrix units for which a copy pays">,
-    Option<"remarks", "remarks", "bool", "false",
-           "Emit a remark for each rewrite">,
+    RewriteRemarks,
   ];
-  let dependentDialects = ["::frit::kernel::KernelDialect",
-                           "::frit::pw::PwDialect", "::frit::view::ViewDialect",
-                           "::mlir::tensor::TensorDialect"];
+  let dependentDialects = RewriteDialects;
 }
 
 def StorePiecesPass : Pass<"store-pieces", "::mlir::func::FuncOp"> {
@@ -130,13 +110,8 @@ def StorePiecesPass : Pass<"store-pieces", "::mlir::func::FuncOp"> {
     joined with their axis outermost, and their readers transpose. No bit of any
     result changes.
   }];
-  let options = [
-    Option<"remarks", "remarks", "bool", "false",
-           "Emit a remark for each rewrite">,
-  ];
-  let dependentDialects = ["::frit::kernel::KernelDialect",
-                           "::frit::pw::PwDialect", "::frit::view::ViewDialect",
-                           "::mlir::tensor::TensorDialect"];
+  let options = [RewriteRemarks];
+  let dependentDialects = RewriteDialects;
 }
 
 def InvertScattersPass : Pass<"invert-scatters", "::mlir::func::FuncOp"> {
@@ -147,13 +122,8 @@ def InvertScattersPass : Pass<"invert-scatters", "::mlir::func::FuncOp"> {
     rows' numbers are then scattered, and the one op that reads the result gathers
     the updates. That undoes a sort with no copy. No bit of any result changes.
   }];
-  let options = [
-    Option<"remarks", "remarks", "bool", "false",
-           "Emit a remark for each rewrite">,
-  ];
-  let dependentDialects = ["::frit::kernel::KernelDialect",
-                           "::frit::pw::PwDialect", "::frit::view::ViewDialect",
-                           "::mlir::tensor::TensorDialect"];
+  let options = [RewriteRemarks];
+  let dependentDialects = RewriteDialects;
 }
 
 def SinkIntoScansPass : Pass<"sink-into-scans", "::mlir::func::FuncOp"> {

@@ -15,9 +15,6 @@ using namespace mlir;
 
 namespace frit {
 
-/// Where the innermost axis is kept, one block takes this many results.
-static constexpr int64_t kColumnsPerBlock = 256;
-
 /// Whether `inner` follows `outer` both in the tensor and in memory.
 static bool areNeighbours(int64_t outer, int64_t inner, const Shape &shape,
                           const Shape &strides) {
@@ -108,8 +105,9 @@ static void countChunks(ReductionSplit &split, int64_t results,
   if (blocks >= target.processors || (length && *length < threshold / perBlock))
     return;
   // Each chunk of many columns leaves as many partial results.
-  int64_t each = target.isGpu() && perBlock == kColumnsPerBlock ? 2 : 8;
-  int64_t wanted = llvm::bit_ceil<uint64_t>(target.processors * each / blocks);
+  int64_t perProcessor = target.isGpu() && perBlock == kColumnsPerBlock ? 2 : 8;
+  int64_t wanted =
+      llvm::bit_ceil<uint64_t>(target.processors * perProcessor / blocks);
   int64_t shortest = std::max(threshold / 4 / perBlock, kChunkAlignment);
   split.chunks = std::clamp<int64_t>(
       length ? int64_t(llvm::bit_floor<uint64_t>(*length / shortest))
@@ -117,12 +115,14 @@ static void countChunks(ReductionSplit &split, int64_t results,
       1, wanted);
 }
 
-/// The schedule cannot know that such chunks are long, and gives each a warp.
+/// Leaves the number of chunks to the sizes at run time. A GPU's schedule
+/// cannot know that such chunks are long, and gives each only a warp: so it
+/// gets many.
 static void planForAnySizes(ReductionSplit &split, const Target &target,
                             int64_t threshold) {
   int64_t perBlock = split.byColumns() ? kColumnsPerBlock : 1;
-  int64_t each = !target.isGpu() ? 8 : split.byColumns() ? 4 : 64;
-  split.partials = target.processors * each * perBlock;
+  int64_t perProcessor = !target.isGpu() ? 8 : split.byColumns() ? 4 : 64;
+  split.partials = target.processors * perProcessor * perBlock;
   split.shortest =
       std::max<int64_t>(threshold / (split.byColumns() ? 512 : 16), 2);
 }
@@ -174,8 +174,8 @@ static void deferShortRun(ReductionSplit &split, const Shape &shape,
   countChunks(split, results * likely, length / likely, target, threshold);
 }
 
-IndexExpr countTerms(Value tensor, ArrayRef<int64_t> axes,
-                     SizeAnalysis &sizes) {
+IndexExpr countAlongAxes(Value tensor, ArrayRef<int64_t> axes,
+                         SizeAnalysis &sizes) {
   Shape shape = sizes.getShape(tensor);
   IndexExpr terms = sizes.getAlgebra().getConstant(1);
   for (int64_t axis : axes)
@@ -187,7 +187,7 @@ std::optional<ReductionSplit> planSplit(axis::ReduceOp op, SizeAnalysis &sizes,
                                         const Target &target,
                                         int64_t threshold) {
   Shape shape = sizes.getShape(op.getInputs()[0]);
-  IndexExpr elements = countTerms(op.getInputs()[0], op.getAxes(), sizes);
+  IndexExpr elements = countAlongAxes(op.getInputs()[0], op.getAxes(), sizes);
   std::optional<int64_t> length = getLikelyValue(elements);
   std::optional<int64_t> results =
       getLikelyValue(sizes.countElements(op.getResult(0)));

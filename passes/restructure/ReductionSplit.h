@@ -12,6 +12,9 @@ namespace frit {
 /// Chunks start at multiples of this, so that their vectors stay aligned.
 constexpr int64_t kChunkAlignment = 16;
 
+/// Where the innermost axis is kept, one block takes this many results.
+constexpr int64_t kColumnsPerBlock = 256;
+
 /// Axes that are all reduced or all kept, and that are treated as one.
 struct AxisRun {
   llvm::SmallVector<int64_t, 2> axes;
@@ -35,8 +38,8 @@ struct ReductionSplit {
 };
 
 /// The product of the extents of `tensor` on `axes`.
-IndexExpr countTerms(mlir::Value tensor, llvm::ArrayRef<int64_t> axes,
-                     SizeAnalysis &sizes);
+IndexExpr countAlongAxes(mlir::Value tensor, llvm::ArrayRef<int64_t> axes,
+                         SizeAnalysis &sizes);
 /// Nothing if `op` is best left whole.
 std::optional<ReductionSplit> planSplit(axis::ReduceOp op, SizeAnalysis &sizes,
                                         const Target &target,

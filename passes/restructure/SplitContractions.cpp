@@ -5,6 +5,7 @@
 
 #include "dialects/builder/Tensor.h"
 #include "dialects/common/SizeHints.h"
+#include "passes/restructure/ReductionSplit.h"
 #include "passes/restructure/SourceStrides.h"
 #include "passes/restructure/WindowedView.h"
 
@@ -32,7 +33,7 @@ static size_t chooseAxis(axis::ContractOp op, SizeAnalysis &sizes) {
 
 DepthSplit planSplit(axis::ContractOp op, SizeAnalysis &sizes,
                      const Target &target, int64_t threshold) {
-  constexpr int64_t kLeastGain = 4, kColumnsPerBlock = 256;
+  constexpr int64_t kLeastGain = 4;
   // A depth of several axes is that of a convolution's weight gradient.
   bool hasWindows = op.getLhsContracted().size() > 1 &&
                     llvm::any_of(op->getOperands(), [&](Value factor) {
@@ -40,17 +41,11 @@ DepthSplit planSplit(axis::ContractOp op, SizeAnalysis &sizes,
                     });
   if (op.getLhsContracted().size() != 1 && !hasWindows)
     return {op};
-  Shape lhs = sizes.getShape(op.getLhs()), rhs = sizes.getShape(op.getRhs());
-  auto count = [&](const Shape &shape, ArrayRef<int64_t> axes) {
-    IndexExpr product = sizes.getAlgebra().getConstant(1);
-    for (int64_t axis : axes)
-      product = product * shape[axis];
-    return product;
-  };
-  IndexExpr depth = count(lhs, op.getLhsContracted());
-  IndexExpr batch = count(lhs, op.getLhsBatch());
-  IndexExpr rows = count(lhs, op.getLhsFree());
-  IndexExpr columns = count(rhs, op.getRhsFree());
+  Value lhs = op.getLhs(), rhs = op.getRhs();
+  IndexExpr depth = countAlongAxes(lhs, op.getLhsContracted(), sizes);
+  IndexExpr batch = countAlongAxes(lhs, op.getLhsBatch(), sizes);
+  IndexExpr rows = countAlongAxes(lhs, op.getLhsFree(), sizes);
+  IndexExpr columns = countAlongAxes(rhs, op.getRhsFree(), sizes);
   // A vector's product is a reduction, in which each result may have a block.
   // With windows, the results may instead be the lanes of a few blocks.
   bool ofVector = rows == 1 || columns == 1;
@@ -83,7 +78,9 @@ DepthSplit planSplit(axis::ContractOp op, SizeAnalysis &sizes,
   if (!hasWindows)
     return {op, chunks, 0, shortest < kTile ? 1 : kTile};
   size_t axis = chooseAxis(op, sizes);
-  int64_t extent = getLikelyValue(lhs[op.getLhsContracted()[axis]]).value_or(1);
+  int64_t extent =
+      getLikelyValue(sizes.getShape(lhs)[op.getLhsContracted()[axis]])
+          .value_or(1);
   // A number of chunks that divides the axis needs no mask.
   for (chunks = std::min(chunks, extent); extent % chunks != 0;)
     --chunks;

@@ -255,7 +255,7 @@ static bool isInScan(Operation *op) {
 /// there the `axes` of the first operand must hold `threshold` terms.
 static bool isTooShortForScan(Operation *op, ArrayRef<int64_t> axes,
                               SizeAnalysis &sizes, int64_t threshold) {
-  IndexExpr terms = countTerms(op->getOperand(0), axes, sizes);
+  IndexExpr terms = countAlongAxes(op->getOperand(0), axes, sizes);
   return isInScan(op) && getLikelyValue(terms).value_or(0) < threshold;
 }
 

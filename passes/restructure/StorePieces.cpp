@@ -24,7 +24,7 @@ namespace frit {
 /// The most pieces among which one kernel selects.
 static constexpr size_t kMostSelected = 16;
 /// The bytes that a CPU's cache or a GPU's memory moves at a time.
-static constexpr double kLine = 64;
+static constexpr double kCacheLine = 64;
 
 //===----------------------------------------------------------------------===//
 // Concatenations of concatenations
@@ -170,13 +170,13 @@ bool Chooser::hasThinPieces(Operation *op) {
   int64_t axis = getJoinedAxis(op);
   double extent = estimate(sizes.getShape(whole)[axis]);
   double stride = estimate(sizes.getStrides(whole)[axis]);
-  if (costs.countElements(whole) < kLine * extent * stride)
+  if (costs.countElements(whole) < kCacheLine * extent * stride)
     return false;
   double step = stride * getElementBytes(whole), touched = 0;
   for (Value part : op->getOperands()) {
     double length =
         isa<view::StackOp>(op) ? 1 : estimate(sizes.getShape(part)[axis]);
-    touched += length > 0 ? std::max(length * step, kLine) : 0;
+    touched += length > 0 ? std::max(length * step, kCacheLine) : 0;
   }
   return touched > kMostWaste * extent * step;
 }
@@ -214,7 +214,7 @@ SmallVector<int64_t> Chooser::chooseOrder(const Storing &storing) {
                      ? dyn_cast<view::PermuteOp>(reads[0]->getOwner())
                      : view::PermuteOp();
   if (permute && permute.getPermutation().back() == last &&
-      estimate(shape[last]) * getElementBytes(whole) >= kLine)
+      estimate(shape[last]) * getElementBytes(whole) >= kCacheLine)
     return llvm::to_vector(permute.getPermutation());
   return order;
 }

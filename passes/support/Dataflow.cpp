@@ -44,6 +44,14 @@ SmallVector<Operation *> keepNeeded(ArrayRef<Operation *> ops,
   return needed;
 }
 
+Values cloneOps(OpBuilder &builder, ArrayRef<Operation *> ops,
+                IRMapping &mapping, ValueRange wanted) {
+  for (Operation *op : ops)
+    builder.clone(*op, mapping);
+  return llvm::map_to_vector(
+      wanted, [&](Value value) { return mapping.lookupOrDefault(value); });
+}
+
 Operation *appendResult(Operation *op, Value yielded, Type type) {
   Operation *yield = op->getRegion(0).front().getTerminator();
   yield->insertOperands(yield->getNumOperands(), yielded);
@@ -57,6 +65,8 @@ Operation *appendResult(Operation *op, Value yielded, Type type) {
   op->erase();
   return longer;
 }
+
+bool isTensor(Value value) { return isa<TensorType>(value.getType()); }
 
 bool isFloat(Value value) {
   return isa<FloatType>(getElementTypeOrSelf(value));

@@ -18,8 +18,6 @@ using namespace frit::builder;
 
 namespace frit::support {
 
-static bool isTensor(Value value) { return isa<TensorType>(value.getType()); }
-
 bool Stacker::canEmit(Operation *op) {
   if (isa<pw::MapOp>(op))
     return !pw::holdsChecks(op);

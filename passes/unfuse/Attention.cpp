@@ -34,8 +34,8 @@ static Tensor keepByPosition(Expansion &e, AttentionOp op, const Sizes &shape) {
 /// A softmax along the last axis that takes a row of −∞ to 0.
 static Tensor softmaxOrZero(const Tensor &scores) {
   int64_t axis = scores.getLastAxis();
-  Tensor top = maximum(scores, axis);
-  Tensor weights = exp(scores - select(equal(top, -kInfinity), 0, top));
+  Tensor rowMax = maximum(scores, axis);
+  Tensor weights = exp(scores - select(equal(rowMax, -kInfinity), 0, rowMax));
   Tensor total = sum(weights, axis);
   return weights * select(equal(total, 0), 0, 1 / total);
 }
@@ -67,11 +67,11 @@ Results expand(Expansion &e, AttentionOp op) {
     s = select(keep, s, -kInfinity);
 
   Tensor weights = softmaxOrZero(s).as(getFactorType(op));
-  Tensor mixed = contract(weights, v, /*axis=*/2, /*batchRank=*/2)
-                     .as(getResultElementType(op));
+  Tensor output = contract(weights, v, /*axis=*/2, /*batchRank=*/2)
+                      .as(getResultElementType(op));
   if (heads == groups)
-    return {mixed};
-  return {mixed.reshape({mixed.size(0), heads, q.size(2), v.size(3)})};
+    return {output};
+  return {output.reshape({output.size(0), heads, q.size(2), v.size(3)})};
 }
 
 } // namespace frit::unfuse

@@ -94,12 +94,12 @@ Results expand(Expansion &e, AttentionBlockOp op) {
     Tensor keep = keptKeys(e, op.getMask());
     mask = keep.reshape({keep.size(0), 1, 1, keep.size(1)}).get();
   }
-  Tensor mixed = nest<AttentionOp>(
+  Tensor attended = nest<AttentionOp>(
       e, qkv[0].getShape(), narrow, qkv[0].get(), qkv[1].get(),
       qkv[2].as(narrow).get(),
       /*bias=*/Value(), mask, /*dynamic_scale=*/Value(), /*scale=*/nullptr,
       /*softcap=*/nullptr, op.getCausalAttr(), /*window=*/nullptr);
-  return {linear(mixed.permute({0, 2, 1, 3}).flatten(2), op.getOutWeight(),
+  return {linear(attended.permute({0, 2, 1, 3}).flatten(2), op.getOutWeight(),
                  op.getOutBias(), getResultElementType(op))};
 }
 

@@ -145,7 +145,7 @@ Step expandInChunks(Expansion &e, fused::GatedDeltaNetOp op) {
   Tensor weights = select(j <= i, exp(logs - log) * timesTransposed(q, k), 0);
   auto takeChunk = [&](ArrayRef<Tensor> at, const Tensor &m) -> Step {
     const Tensor &queries = at[0], &keys = at[1], &values = at[2],
-                 &rates = at[3], &solver = at[4], &mixer = at[5],
+                 &rates = at[3], &solver = at[4], &scores = at[5],
                  &triangle = at[9];
     // How much the state has decayed at each step, will yet, and does in all.
     const Tensor &soFar = at[6], &toEnd = at[7], &whole = at[8];
@@ -155,7 +155,7 @@ Step expandInChunks(Expansion &e, fused::GatedDeltaNetOp op) {
     Tensor d = timesTransposed(saturate(error, type), solver);
     Tensor isSound = isModerate(d, type).keep();
     Tensor y = multiplyAdd(soFar, timesTransposed(rounded, queries),
-                           timesTransposed(saturate(d, type), mixer));
+                           timesTransposed(saturate(d, type), scores));
     Tensor unsoundSoFar =
         timesTransposed(select(isSound, 0, 1).as(type), triangle);
     Tensor output = y * select(unsoundSoFar <= 0, scale, NAN);

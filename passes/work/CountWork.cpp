@@ -10,6 +10,7 @@
 #include "dialects/axis/AxisOps.h"
 #include "dialects/pw/PwOps.h"
 #include "dialects/view/ViewOps.h"
+#include "passes/support/Dataflow.h"
 #include "passes/unfuse/Passes.h"
 #include "passes/work/Meaning.h"
 
@@ -25,6 +26,7 @@ namespace frit {
 using namespace mlir;
 using namespace frit;
 using namespace frit::work;
+using frit::support::isTensor;
 
 namespace {
 /// Counts of a tensor's elements. In a scan's body they are those of one step.
@@ -64,10 +66,6 @@ private:
   Least least;
 };
 } // namespace
-
-static bool isTensor(Value value) {
-  return isa<RankedTensorType>(value.getType());
-}
 
 static bool isZero(Value value) {
   return matchPattern(value, m_AnyZeroFloat()) || matchPattern(value, m_Zero());

@@ -14,7 +14,7 @@ namespace frit::work {
 
 /// Each node counts once for each point of the ranges that it depends on. A
 /// masked load counts where its mask fails too, since the lanes are spent.
-static double countOperations(const Formula &formula, Evaluator &evaluate) {
+static double countOperations(const Formula &formula, SizeEstimator &evaluate) {
   auto countPoints = [&](ArrayRef<IndexExpr> ranges) {
     double points = 1;
     for (IndexExpr range : keepRanges(ranges))

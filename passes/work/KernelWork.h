@@ -47,7 +47,7 @@ private:
   class Shares;
 
   std::vector<Call> calls;
-  Evaluator evaluate;
+  SizeEstimator evaluate;
 };
 
 } // namespace frit::work

@@ -11,7 +11,7 @@ using namespace mlir;
 
 namespace frit::work {
 
-double Evaluator::operator()(IndexExpr size) {
+double SizeEstimator::operator()(IndexExpr size) {
   if (!size.getConstant())
     basis =
         std::max(basis, getLikelyValue(size) ? Basis::Hinted : Basis::Guessed);

@@ -22,7 +22,7 @@ namespace frit::work {
 enum class Basis : uint8_t { Exact, Hinted, Guessed };
 
 /// Gives run-time sizes their likely values, and notes what those rest on.
-struct Evaluator {
+struct SizeEstimator {
   double operator()(IndexExpr size);
 
   Basis basis = Basis::Exact;

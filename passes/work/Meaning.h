@@ -34,7 +34,7 @@ private:
 
   mlir::OwningOpRef<mlir::func::FuncOp> function;
   std::unique_ptr<SizeAnalysis> sizes;
-  Evaluator evaluate;
+  SizeEstimator evaluate;
   /// Only the expansion of an op knows the run-time extents of its results. So
   /// while sizes are analysed, it stands in for an op that stays whole.
   llvm::DenseMap<mlir::Value, mlir::Value> standIns;
