@@ -155,7 +155,7 @@ Index ShortSum::locateWeights(Value tensor, bool isQuotient) {
 
 /// Whether `use` is the P of a product that gives O.
 bool ShortSum::matchOutput(OpOperand &use) {
-  auto mix = cast<ContractOp>(use.getOwner());
+  auto pv = cast<ContractOp>(use.getOwner());
   Element p = {use.get(), locateWeights(use.get(), false), &sizes}, total;
   if (p.index.empty()) {
     p.index = locateWeights(use.get(), true);
@@ -171,10 +171,10 @@ bool ShortSum::matchOutput(OpOperand &use) {
     return false;
   }
 
-  std::array<Labels, 2> labels = labelOperands(mix);
+  std::array<Labels, 2> labels = labelOperands(pv);
   unsigned own = use.getOperandNumber();
-  Value values = mix->getOperand(1 - own);
-  Index index(getTensorType(mix).getRank() + 1);
+  Value values = pv->getOperand(1 - own);
+  Index index(getTensorType(pv).getRank() + 1);
   for (auto [label, extent] :
        llvm::zip_equal(labels[1 - own], sizes.getShape(values)))
     index[label] = extent == 1 ? extent - 1 : feature;
@@ -187,10 +187,10 @@ bool ShortSum::matchOutput(OpOperand &use) {
       !v.is({values, pick(labels[1 - own], index), &sizes}))
     return false;
   index.pop_back();
-  o = findTensor({mix, index, &sizes});
+  o = findTensor({pv, index, &sizes});
   // O must be no coarser than dP.
   if (!o || std::min(countBits(o), countBits(p)) < countBits(dP) ||
-      (allowsTf32(mix) && !allowsTf32(dP.get<ContractOp>())))
+      (allowsTf32(pv) && !allowsTf32(dP.get<ContractOp>())))
     return false;
   if (total)
     scales.push_back(total);
@@ -211,7 +211,7 @@ bool ShortSum::match(const Products &products) {
 
 void ShortSum::rewrite() {
   Expansion e(sum.getLoc(), sum);
-  Type wide = getAccumulatorType(getElementTypeOrSelf(sum.getInputs()[0]));
+  Type wide = getAccumulatorType(getElementTypeOrSelf(sum.getResult(0)));
   auto read = [&](const Element &x) {
     Tensor tensor = e(x.value);
     Sizes shape;
@@ -248,10 +248,10 @@ static bool sumsProducts(axis::ReduceOp op) {
 
 static Products listProducts(func::FuncOp function, SizeAnalysis &sizes) {
   Products products;
-  for (auto mix : function.getOps<ContractOp>()) {
-    if (mix.getLhsContracted().size() != 1)
+  for (auto pv : function.getOps<ContractOp>()) {
+    if (pv.getLhsContracted().size() != 1)
       continue;
-    for (OpOperand &use : mix->getOpOperands()) {
+    for (OpOperand &use : pv->getOpOperands()) {
       Element factor = Element::of(use.get(), sizes);
       for (const Element &source : {factor, matchQuotient(factor).first})
         if (source)

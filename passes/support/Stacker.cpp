@@ -150,7 +150,9 @@ Tensor Stacker::getTotal(Value value) {
     auto reduce = dyn_cast<ReduceOp>(op);
     if (reduce && reduce.getCombiner() == Combiner::Sum &&
         reduce.getResult(0) == value)
-      return sumOut(get(reduce.getInputs()[0]), shift(reduce.getAxes(), true));
+      return builder::reduce(Combiner::Sum, get(reduce.getInputs()[0]),
+                             shift(reduce.getAxes(), true),
+                             getElementTypeOrSelf(value));
   }
   return sumOut(get(value), 0);
 }

@@ -33,6 +33,15 @@ def fade(x, rate, b, h):
     return ops.scan(step, [x, b], [h, rate], reverse=True)
 
 
+def widen(x, u, h, total):
+    """Its total is of sums whose terms have a narrower type."""
+
+    def step(x, h, total):
+        return [(h @ u).tanh(), total + x.sum(0, dtype="f32")]
+
+    return ops.scan(step, [x], [h, total])
+
+
 def swing(x, state, axis=0):
     def step(x, s):
         a, b, c = (s.narrow(-1, k, 1) for k in range(3))
@@ -80,6 +89,12 @@ def test_a_gpu_takes_the_sums_after_one_kernel_and_a_cpu_in_each_step():
     source = trace(fade, "99x8x64xf32", "64x2xf32", "99x8x2xf32", "8x64x2xf32")
     assert "axis.reduce" not in list_steps(source, "cuda:sm_80")[0]
     assert "host_loop" not in emit(source, "cuda:sm_80", "fuse-by-class")
+
+
+def test_a_total_that_leaves_the_loop_keeps_the_type_of_its_sums():
+    source = trace(widen, "32x64x8xf16", "300x300xf32", "4x300xf32", "8xf32")
+    text = emit(source, "cuda:sm_80", "distribute-scans")
+    assert re.search(r"axis\.reduce sum .* : \(tensor<32x64x8xf16>\) -> tensor<8xf32>", text)
 
 
 def test_a_scan_that_saves_memory_stays_as_it_is():
