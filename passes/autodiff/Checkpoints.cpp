@@ -9,6 +9,7 @@
 
 #include "dialects/axis/AxisOps.h"
 #include "passes/analysis/SizeAnalysis.h"
+#include "passes/support/CloneStep.h"
 
 #include <cmath>
 
@@ -31,8 +32,9 @@ static int64_t chooseSteps(ScanOp scan, SizeAnalysis &sizes) {
           count(scan.getInputSlices()) + count(scan.getOutputSlices()) ||
       (length && *length <= 4))
     return 0;
-  // The checkpoints and one chunk are least at the root of the length. But each
-  // chunk costs some launches, and an odd one at the end costs code.
+  // The states at the checkpoints and in one chunk take the least memory if a
+  // chunk has √length steps. But each chunk costs some launches, and a shorter
+  // last chunk is a second copy of the code.
   constexpr int64_t kUsualSteps = 64;
   if (!length || *length <= kUsualSteps)
     return length.value_or(kUsualSteps);
@@ -47,15 +49,7 @@ static int64_t chooseSteps(ScanOp scan, SizeAnalysis &sizes) {
 static ScanOp rerun(Expansion &e, ScanOp scan, ValueRange inputs,
                     ValueRange inits, int64_t axis) {
   auto body = [&](OpBuilder &, Location, ValueRange slices, ValueRange states) {
-    IRMapping mapping;
-    for (auto [old, now] : llvm::zip_equal(scan.getBody()->getArguments(),
-                                           llvm::concat<Value>(slices, states)))
-      mapping.map(old, e(now).get(old.getType()));
-    for (Operation *op : getOps(*scan.getBody()))
-      e.clone(*op, mapping);
-    return llvm::map_to_vector(
-        scan.getBody()->getTerminator()->getOperands(),
-        [&](Value value) { return mapping.lookupOrDefault(value); });
+    return cloneStep(e, scan, slices, states);
   };
   return ScanOp::create(e, inputs, inits, axis, scan.getReverse(), body);
 }

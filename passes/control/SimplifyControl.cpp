@@ -4,10 +4,10 @@
 
 #include "dialects/axis/AxisOps.h"
 #include "dialects/builder/Tensor.h"
+#include "passes/support/CloneStep.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
-#include "mlir/IR/IRMapping.h"
 #include "mlir/IR/PatternMatch.h"
 
 using namespace mlir;
@@ -134,17 +134,12 @@ static SmallVector<Value> emitStep(Expansion &e, axis::ScanOp scan,
                                    ArrayRef<Tensor> inputs, Size position,
                                    ValueRange states) {
   int64_t axis = scan.getAxis();
-  IRMapping mapping;
-  for (auto [input, slice] : llvm::zip_equal(inputs, scan.getInputSlices()))
-    mapping.map(slice, input.narrow(axis, position, 1)
-                           .reshape(withoutAxis(input.getShape(), axis))
-                           .get(slice.getType()));
-  mapping.map(scan.getStates(), states);
-  for (Operation &op : scan.getBody()->without_terminator())
-    e.clone(op, mapping);
-  return llvm::map_to_vector(
-      scan.getBody()->getTerminator()->getOperands(),
-      [&](Value value) { return mapping.lookupOrDefault(value); });
+  auto slices = llvm::map_to_vector(inputs, [&](const Tensor &input) {
+    return input.narrow(axis, position, 1)
+        .reshape(withoutAxis(input.getShape(), axis))
+        .get();
+  });
+  return support::cloneStep(e, scan, slices, states);
 }
 
 /// The shape of each output's slices. Only a step can tell their run-time

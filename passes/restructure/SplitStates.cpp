@@ -12,10 +12,10 @@
 #include "dialects/pw/PwOps.h"
 #include "dialects/view/ViewOps.h"
 #include "passes/fusion/Plan.h"
+#include "passes/support/CloneStep.h"
 #include "passes/support/Dataflow.h"
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
-#include "mlir/IR/IRMapping.h"
 
 using namespace mlir;
 using namespace frit::builder;
@@ -78,14 +78,8 @@ static Values split(Expansion &e, ScanOp scan, int64_t extent) {
   Values likes(scan.getOutputSlices());
   llvm::append_range(likes, states);
   auto body = [&](OpBuilder &, Location, ValueRange now, ValueRange carried) {
-    IRMapping mapping;
-    mapping.map(scan.getInputSlices(), now);
-    mapping.map(states, join(carried, states, states.getTypes()));
-    for (Operation &op : scan.getBody()->without_terminator())
-      e.clone(op, mapping);
-    auto yielded = llvm::map_to_vector(
-        scan.getBody()->getTerminator()->getOperands(),
-        [&](Value value) { return mapping.lookupOrDefault(value); });
+    Values yielded = support::cloneStep(
+        e, scan, now, join(carried, states, states.getTypes()));
     return takeApart(yielded, likes);
   };
   Values inits = takeApart(scan.getInits(), states);
@@ -126,7 +120,8 @@ struct SplitStatesPass : impl::SplitStatesPassBase<SplitStatesPass> {
 };
 } // namespace
 
-/// Leaves the form that it does not take with no users.
+/// Emits the split scan beside `scan`, and gives it the users of `scan` if it
+/// is one kernel. The caller erases whichever of the two is left without users.
 LogicalResult SplitStatesPass::tryToSplit(ScanOp scan, const Target &target) {
   FailureOr<bool> isOneKernel = fits(scan, target);
   if (failed(isOneKernel) || *isOneKernel)

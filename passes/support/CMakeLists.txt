@@ -1,3 +1,3 @@
 frit_library(FritRewriting
-  SOURCES Dataflow.cpp Stacker.cpp Tidy.cpp
+  SOURCES CloneStep.cpp Dataflow.cpp Stacker.cpp Tidy.cpp
   LINK FritAnalysis FritBuilder)

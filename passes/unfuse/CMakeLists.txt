@@ -5,4 +5,4 @@ frit_library(FritUnfuse
           Composites.cpp Convolution.cpp FixedSizes.cpp Pooling.cpp
           RandomBits.cpp Recurrences.cpp Resize.cpp Rules.cpp Unfuse.cpp
           UnrollScan.cpp
-  LINK FritAnalysis FritBuilder FritFused FritKernel MLIRPass)
+  LINK FritAnalysis FritBuilder FritFused FritKernel FritRewriting MLIRPass)

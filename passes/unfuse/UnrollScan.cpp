@@ -5,7 +5,7 @@
 #include "passes/unfuse/UnrollScan.h"
 
 #include "dialects/builder/Tensor.h"
-#include "mlir/IR/IRMapping.h"
+#include "passes/support/CloneStep.h"
 
 using namespace mlir;
 using namespace frit::builder;
@@ -21,25 +21,6 @@ static Tensor getSlice(const Tensor &input, int64_t axis, int64_t step) {
   if (input.size(axis) != 0)
     return input.narrow(axis, step, 1).reshape(shape);
   return input.getExpansion().constant(0, input.getDType()).expand(shape);
-}
-
-/// Copies the body. Returns the output slices, and advances `states`.
-static SmallVector<Tensor> emitStep(Expansion &e, axis::ScanOp scan,
-                                    ArrayRef<Tensor> inputs, int64_t step,
-                                    SmallVector<Value> &states) {
-  IRMapping mapping;
-  for (auto [input, slice] : llvm::zip_equal(inputs, scan.getInputSlices()))
-    mapping.map(slice,
-                getSlice(input, scan.getAxis(), step).get(slice.getType()));
-  mapping.map(scan.getStates(), states);
-  for (Operation &op : scan.getBody()->without_terminator())
-    e.clone(op, mapping);
-  for (auto [state, next] : llvm::zip_equal(states, scan.getNextStates()))
-    state = mapping.lookupOrDefault(next);
-  SmallVector<Tensor> outputs;
-  for (Value output : scan.getOutputSlices())
-    outputs.push_back(e(mapping.lookupOrDefault(output)));
-  return outputs;
 }
 
 LogicalResult unrollScan(axis::ScanOp scan) {
@@ -67,7 +48,12 @@ LogicalResult unrollScan(axis::ScanOp scan) {
   SmallVector<Value> states = scan.getInits();
   for (int64_t count : llvm::seq(std::ssize(steps))) {
     int64_t step = scan.getReverse() ? std::ssize(steps) - 1 - count : count;
-    steps[step] = emitStep(e, scan, inputs, step, states);
+    auto slices = llvm::map_to_vector(inputs, [&](const Tensor &input) {
+      return getSlice(input, axis, step).get();
+    });
+    SmallVector<Value> yielded = support::cloneStep(e, scan, slices, states);
+    steps[step] = e.all(ValueRange(yielded).drop_back(states.size()));
+    states = ValueRange(yielded).take_back(states.size());
   }
   if (length == 0)
     states = scan.getInits();

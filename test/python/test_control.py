@@ -304,6 +304,22 @@ func.func @do_while(%x: tensor<5xf32>) -> (tensor<5xf32>, tensor<f32>) {
   %total = tensor.from_elements %r#1 : tensor<f32>
   return %r#0, %total : tensor<5xf32>, tensor<f32>
 }
+// The final state has a more static type than the state in the body.
+func.func @refined_state(%x: tensor<3x4xf32>, %h: tensor<?xf32> {seed.shape = [4]}, %c: i1)
+    -> tensor<4xf32> {
+  %r = axis.scan axis 0 (%xt = %x) init (%s = %h)
+      : (tensor<3x4xf32>, tensor<?xf32>) -> tensor<4xf32> {
+    %flipped = view.flip %s axes [0] : tensor<?xf32>
+    %next = scf.if %c -> tensor<?xf32> {
+      %sine = math.sin %flipped : tensor<?xf32>
+      scf.yield %sine : tensor<?xf32>
+    } else {
+      scf.yield %flipped : tensor<?xf32>
+    }
+    axis.yield %next : tensor<?xf32>
+  }
+  return %r : tensor<4xf32>
+}
 func.func @switch_in_for(%x: tensor<?xf32>, %n: index) -> tensor<?xf32> {
   %c1 = arith.constant 1 : index
   %c3 = arith.constant 3 : index

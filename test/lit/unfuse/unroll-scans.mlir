@@ -51,3 +51,19 @@ func.func @too_long(%x: !x, %a: tensor<4x4xf32>) -> (!x, !h) {
   %y, %h = fused.selective_scan %x, %x, %a, %x, %x : (!x, !x, tensor<4x4xf32>, !x, !x) -> (!x, !h)
   return %y, %h : !x, !h
 }
+
+// -----
+
+// A next state may be more static than the state, whose type the body needs.
+// CHECK-LABEL: @refined_state
+// CHECK: view.flip
+// CHECK: %[[STATE:.*]] = view.expand %{{.*}} : tensor<4xf32> -> tensor<?xf32>
+// CHECK: view.flip %[[STATE]] axes [0] : tensor<?xf32>
+func.func @refined_state(%x: tensor<2x4xf32>, %init: tensor<?xf32>) -> (tensor<2x?xf32>, tensor<?xf32>) {
+  %y, %s = axis.scan axis 0 (%xt = %x) init (%state = %init)
+      : (tensor<2x4xf32>, tensor<?xf32>) -> (tensor<2x?xf32>, tensor<?xf32>) {
+    %flipped = view.flip %state axes [0] : tensor<?xf32>
+    axis.yield %flipped, %xt : tensor<?xf32>, tensor<4xf32>
+  }
+  return %y, %s : tensor<2x?xf32>, tensor<?xf32>
+}
