@@ -9,6 +9,7 @@
 #include "dialects/fused/FusedOps.h"
 #include "dialects/pw/PwOps.h"
 #include "dialects/view/ViewOps.h"
+#include "passes/support/Dataflow.h"
 
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 
@@ -18,9 +19,8 @@ namespace frit::importer {
 
 /// The constant that fills `tensor`, or null.
 static Attribute getSplat(Value tensor) {
-  while (isa_and_present<view::ExpandOp, view::ReshapeOp, view::PermuteOp,
-                         tensor::CastOp>(tensor.getDefiningOp()))
-    tensor = tensor.getDefiningOp()->getOperand(0);
+  tensor = support::lookThrough<view::ExpandOp, view::ReshapeOp,
+                                view::PermuteOp, tensor::CastOp>(tensor);
   Attribute constant;
   if (auto map = tensor.getDefiningOp<pw::MapOp>())
     matchPattern(
@@ -78,7 +78,7 @@ static Tensor reduceTerms(Combiner combiner, const Tensor &terms, Axes axes) {
 
 namespace {
 /// One result of a reduction: `state = op(state, term)`.
-struct Fold {
+struct Accumulation {
   Operation *op;
   Combiner combiner;
   Value term;
@@ -103,9 +103,9 @@ public:
 private:
   std::optional<Loops> getWrittenLoops(OpOperand &output);
   Tensor readInitial(OpOperand &output);
-  std::optional<Fold> matchFold(OpOperand &output);
+  std::optional<Accumulation> matchAccumulation(OpOperand &output);
   Value contract(Value term);
-  Value reduce(const Fold &fold, OpOperand &output);
+  Value reduce(const Accumulation &step, OpOperand &output);
   void dropDeadStates();
   Results reduce();
   Results scan();
@@ -140,7 +140,7 @@ Tensor StructuredOp::readInitial(OpOperand &output) {
       domain.read(output.get(), op.getMatchingIndexingMap(&output)), parallel);
 }
 
-std::optional<Fold> StructuredOp::matchFold(OpOperand &output) {
+std::optional<Accumulation> StructuredOp::matchAccumulation(OpOperand &output) {
   Value state = op.getMatchingBlockArgument(&output);
   Value next = op.getMatchingYieldValue(&output)->get();
   Operation *last = next.getDefiningOp();
@@ -152,12 +152,13 @@ std::optional<Fold> StructuredOp::matchFold(OpOperand &output) {
     combiner = isa<arith::MaxNumFOp>(last) ? Combiner::Max : Combiner::Min;
   if (!combiner)
     return std::nullopt;
-  Fold fold{last, *combiner, last->getOperand(last->getOperand(0) == state)};
+  Accumulation step{last, *combiner,
+                    last->getOperand(last->getOperand(0) == state)};
   // Only the order of the elements tells NaN from no elements at all.
   auto initial = dyn_cast_if_present<FloatAttr>(getSplat(output.get()));
-  if (fold.ignoresNaN() && (!initial || initial.getValue().isNaN()))
+  if (step.ignoresNaN() && (!initial || initial.getValue().isNaN()))
     return std::nullopt;
-  return fold;
+  return step;
 }
 
 /// The sum of `term` as a contraction; null if it is no product of two operands
@@ -185,28 +186,28 @@ Value StructuredOp::contract(Value term) {
                        parallel);
 }
 
-Value StructuredOp::reduce(const Fold &fold, OpOperand &output) {
-  TypedAttr identity = getIdentity(fold.combiner, fold.term.getType());
+Value StructuredOp::reduce(const Accumulation &step, OpOperand &output) {
+  TypedAttr identity = getIdentity(step.combiner, step.term.getType());
   auto combine = [&](ArrayRef<Value> tensors) {
     return map(e, tensors, [&](Elements x) {
       Value other = x.size() == 2 ? x[1] : Scalar::constant(e, identity);
-      Operation *clone = e.clone(*fold.op);
+      Operation *clone = e.clone(*step.op);
       clone->setOperands({x[0], other});
       dropFlags(clone);
       return Scalar(e, clone->getResult(0));
     });
   };
 
-  Value result = fold.combiner == Combiner::Sum ? contract(fold.term) : Value();
+  Value result = step.combiner == Combiner::Sum ? contract(step.term) : Value();
   if (!result) {
-    Results terms = domain.compute(fold.term);
+    Results terms = domain.compute(step.term);
     if (failed(terms))
       return {};
-    Value input = fold.ignoresNaN() ? combine(*terms) : terms->front();
-    result = reduceTerms(fold.combiner, e(input), reduced);
+    Value input = step.ignoresNaN() ? combine(*terms) : terms->front();
+    result = reduceTerms(step.combiner, e(input), reduced);
   }
   Attribute initial = getSplat(output.get());
-  if (initial == identity || (fold.combiner == Combiner::Sum &&
+  if (initial == identity || (step.combiner == Combiner::Sum &&
                               initial == e.getZeroAttr(identity.getType())))
     return result;
   return combine({readInitial(output), result});
@@ -244,18 +245,20 @@ void StructuredOp::dropDeadStates() {
 
 Results StructuredOp::reduce() {
   dropDeadStates();
-  SmallVector<std::optional<Fold>> folds;
+  SmallVector<std::optional<Accumulation>> accumulations;
   for (OpOperand &output : op.getDpsInitsMutable()) {
     Value state = op.getMatchingBlockArgument(&output);
     bool isIdle =
         state.hasOneUse() && op.getMatchingYieldValue(&output)->get() == state;
-    if (!folds.emplace_back(isIdle ? std::nullopt : matchFold(output)) &&
+    if (!accumulations.emplace_back(isIdle ? std::nullopt
+                                           : matchAccumulation(output)) &&
         !isIdle)
       return scan();
   }
   SmallVector<Value> results;
-  for (auto [fold, output] : llvm::zip_equal(folds, op.getDpsInitsMutable()))
-    if (!results.emplace_back(fold ? reduce(*fold, output)
+  for (auto [step, output] :
+       llvm::zip_equal(accumulations, op.getDpsInitsMutable()))
+    if (!results.emplace_back(step ? reduce(*step, output)
                                    : readInitial(output).get()))
       return failure();
   return results;
@@ -366,14 +369,22 @@ static FailureOr<Sizes> findExtents(Expansion &e, linalg::LinalgOp op) {
   return getSizes(e, extents);
 }
 
+/// `fused.softmax` takes no 8-bit floats, so those pass through it as f32.
+static Results importSoftmax(Expansion &e, linalg::SoftmaxOp op) {
+  RankedTensorType type = getTensorType(op->getResult(0));
+  Tensor x = e(op.getInput());
+  if (isFp8(x.getDType().type))
+    x = x.as(e.getF32Type());
+  Value y = fused::SoftmaxOp::create(e, type.clone(x.getDType().type), x.get(),
+                                     op.getDimension());
+  return SmallVector<Value>{e(y).get(type)};
+}
+
 Results importStructured(Expansion &e, Operation *op) {
   if (auto softmax = dyn_cast<linalg::SoftmaxOp>(op);
       softmax && op->getNumResults() == 1 &&
       isa<FloatType>(getElementTypeOrSelf(softmax.getInput())))
-    return SmallVector<Value>{
-        fused::SoftmaxOp::create(e, op->getResult(0).getType(),
-                                 softmax.getInput(), softmax.getDimension())};
-
+    return importSoftmax(e, softmax);
   auto structured = dyn_cast<linalg::LinalgOp>(op);
   if (!structured || !structured.hasPureTensorSemantics() ||
       op->getNumResults() == 0)

@@ -5,6 +5,7 @@
 #include "dialects/axis/AxisOps.h"
 #include "dialects/axis/Dropping.h"
 #include "dialects/builder/Factor.h"
+#include "dialects/common/Scalars.h"
 #include "dialects/common/Verify.h"
 
 using namespace mlir;
@@ -213,10 +214,15 @@ static LogicalResult differentiateContract(Derivatives &d, ContractOp op) {
 
   auto [lhsLabels, rhsLabels] = labelOperands(op);
   Factor lhs = {e(op.getLhs()), lhsLabels}, rhs = {e(op.getRhs()), rhsLabels};
-  Factor g = {e(convertOnce(e, d.get(result), lhs.tensor.getDType().type)),
+  // The cotangent is rounded to the factors' type, which matrix units take. An
+  // 8-bit float has too little range for that, so such factors are widened.
+  Type type = getElementTypeOrSelf(op.getLhs());
+  if (isFp8(type))
+    type = getElementTypeOrSelf(result);
+  Factor g = {e(convertOnce(e, d.get(result), type)),
               getOtherAxes(getRank(result), {})};
-  d.add(rhs.tensor, pullBack(rhs, g, lhs));
-  d.add(lhs.tensor, pullBack(lhs, g, rhs));
+  d.add(rhs.tensor, pullBack(rhs, g, {lhs.tensor.as(type), lhsLabels}));
+  d.add(lhs.tensor, pullBack(lhs, g, {rhs.tensor.as(type), rhsLabels}));
   return success();
 }
 

@@ -3,6 +3,7 @@
 #include "passes/raise/Match.h"
 
 #include "dialects/axis/AxisOps.h"
+#include "dialects/common/Scalars.h"
 #include "dialects/pw/PwOps.h"
 #include "passes/analysis/SizeAnalysis.h"
 
@@ -13,6 +14,8 @@ using namespace mlir;
 namespace frit::raising {
 
 using matching::countPositions;
+
+bool holdsFp8(Value value) { return isFp8(getElementTypeOrSelf(value)); }
 
 bool variesWith(const Element &element, IndexExpr label) {
   return label != 0 && llvm::is_contained(element.index, label);
@@ -40,7 +43,7 @@ static Element find(Element element, ArrayRef<IndexExpr> labels, bool whole,
     if (element.value.getDefiningOp<arith::TruncFOp>() ||
         (!mayWiden && element.value.getDefiningOp<arith::ExtFOp>()))
       break;
-    if (isPlain(element, labels) &&
+    if (isPlain(element, labels) && !holdsFp8(element.value) &&
         (!whole || llvm::all_of(labels, [&](IndexExpr label) {
           return label == 0 || variesWith(element, label);
         })))
@@ -100,7 +103,7 @@ std::optional<Scale> matchScale(const Element &element) {
       return std::nullopt;
     return Scale{Builder(value.getContext()).getF64FloatAttr(*number), nullptr};
   }
-  if (isa<FloatType>(value.getType()) &&
+  if (isa<FloatType>(value.getType()) && !holdsFp8(value) &&
       !isa<pw::MapOp>(value.getParentBlock()->getParentOp()))
     return Scale{nullptr, value};
   return std::nullopt;

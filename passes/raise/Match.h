@@ -56,6 +56,9 @@ Element findOperand(Element element, llvm::ArrayRef<IndexExpr> labels);
 Element findWhole(Element element, llvm::ArrayRef<IndexExpr> labels);
 /// The same for one that keeps its type, as an operand of a product does.
 Element findFactor(Element element, llvm::ArrayRef<IndexExpr> labels);
+/// No fused op takes or gives such a value.
+bool holdsFp8(mlir::Value value);
+
 bool variesWith(const Element &element, IndexExpr label);
 
 /// Whether a float is the size `count`.

@@ -12,7 +12,8 @@ def RaiseToFusedPass : Pass<"raise-to-fused", "::mlir::func::FuncOp"> {
     Formulas are matched by dataflow and index maps. So it does not matter how
     they are cut into maps, or which views spell a broadcast or a transpose. A
     group stays as it is if a value inside it is used outside it. The exception
-    is the sum of a residual norm, which the op can return.
+    is the sum of a residual norm, which the op can return. No fused op takes or
+    gives 8-bit floats, so a group with such operands or results stays too.
 
     A raised op rounds as its description says, and not as the group did.
     `attention` gives 0 for a row with no key, where a plain softmax gives NaN.

@@ -156,7 +156,8 @@ std::optional<Match> matchSwiglu(const Element &y) {
     Value found;
     for (; element && !element.value.getDefiningOp<TruncFOp>();
          element = element.step())
-      if (element.index == index && y.sizes->getShape(element.value) == shape)
+      if (element.index == index && !holdsFp8(element.value) &&
+          y.sizes->getShape(element.value) == shape)
         found = element.value;
     return found;
   };
@@ -180,6 +181,8 @@ std::optional<Match> matchSoftmax(const Element &y) {
   if (!softmax || softmax->zeroesMaskedRows)
     return std::nullopt;
   Element x = findWhole({softmax->scores, y.index, y.sizes}, y.index);
+  if (!x)
+    return std::nullopt;
   return Match{{x}, [=](Arranger &arrange, TypeRange types) {
                  return Values{SoftmaxOp::create(
                      arrange.e, types[0], arrange(x, y.index), softmax->axis)};

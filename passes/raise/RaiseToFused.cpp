@@ -112,6 +112,8 @@ static std::optional<Group> closeGroup(Operation *root, Match match) {
     }
     results.push_back(inner);
   }
+  if (llvm::any_of(results, holdsFp8))
+    return std::nullopt;
   for (Operation *op : inside)
     for (Value value : op->getResults())
       if (!llvm::is_contained(results, value) &&

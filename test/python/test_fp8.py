@@ -134,6 +134,23 @@ def test_axis_ops_in_the_simulator(fp8):
         simulate(programs(fp8), arch)
 
 
+def test_the_gradient_of_a_product_does_not_round_its_cotangent_to_8_bits():
+    operands = ["2x1xf8E4M3FN", "1x2xf8E5M2"]
+    text = function("main", "axis.contract %0, %1 over [1] x [0]", operands, "2x2xf32")
+    x = np.full((2, 1), 1 / 64, ml_dtypes.float8_e4m3fn)
+    w = np.full((1, 2), 1 / 32, ml_dtypes.float8_e5m2)
+    _, *gradients = frit.compile(frit.vjp(text))(x, w, np.full((2, 2), 1024, np.float32))
+    assert [each.astype(np.float32).tolist() for each in gradients] == [[[64], [64]], [[32, 32]]]
+
+
+def test_the_softmax_of_linalg_is_computed_in_f32():
+    kind = "tensor<4xf8E4M3FN>"
+    softmax = f"linalg.softmax dimension(0) ins(%x : {kind}) outs(%x : {kind}) -> {kind}"
+    text = f"func.func @main(%x: {kind}) -> {kind} {{ %y = {softmax} return %y : {kind} }}"
+    found = load(text, "cpu")(np.array([448, 0, 448, -448], ml_dtypes.float8_e4m3fn))
+    assert found.astype(np.float32).tolist() == [0.5, 0, 0.5, 0]
+
+
 def test_the_version_of_ptx_suits_the_last_kernel_of_a_large_module():
     """Such a module is compiled in parts, of which only the last has 8-bit floats."""
     text = "".join(product(256, 256, 256 + 64 * k, "f32") for k in range(6))

@@ -110,6 +110,17 @@ def test_formulas_written_by_hand():
     assert raised.count(" causal") == 1
 
 
+def test_no_fused_op_gets_8_bit_floats():
+    def product(x, w):
+        return contract(x, w, lhs_over=1, rhs_over=0, dtype="f32")
+
+    text = trace(product, "3x8xf8E4M3FN", "8x4xf8E4M3FN", name="product")
+    text += trace(lambda x: softmax(x.to("f32"), 1), "3x8xf8E5M2", name="widened")
+    text += trace(lambda x: softmax(x, 1).to("f8E5M2"), "3x8xf32", name="rounded")
+    found = find_ops(run_tool("frit-opt", "--raise-to-fused", source=text).stdout)
+    assert found == {"product": [], "widened": ["softmax"], "rounded": ["softmax"]}
+
+
 def test_random_programs_keep_their_results():
     raised = raise_and_compare("".join(draw_functions(range(200)).values()), tolerance=1e-9)
     assert "fused." in raised
