@@ -282,8 +282,11 @@ static LogicalResult verifyAxisOfArgument(OpTy op) {
                      : ProgramOp();
   if (!program)
     return op.emitOpError("needs an argument of a 'kernel.program'");
-  auto tensor = cast<RankedTensorType>(
-      program.getSignature().getInput(argument.getArgNumber()));
+  Type type = program.getSignature().getInput(argument.getArgNumber());
+  auto tensor = dyn_cast<RankedTensorType>(type);
+  if (!tensor)
+    return op.emitOpError("needs a tensor in the program's signature, found ")
+           << type;
   if (op.getAxis() >= tensor.getShape().size())
     return op.emitOpError("needs an axis of ")
            << tensor << ", found " << op.getAxis();

@@ -68,3 +68,10 @@ kernel.program @f(%x: !kernel.buffer<f32>, %n: index)
   // expected-error @below {{must pass ('!kernel.buffer<f32>'), found ('index')}}
   kernel.launch @g blocks %n (%n) : index
 }
+
+// -----
+
+kernel.program @f(%x: !kernel.buffer<f32>) attributes {signature = (!kernel.buffer<f32>) -> ()} {
+  // expected-error @below {{needs a tensor in the program's signature, found '!kernel.buffer<f32>'}}
+  %0 = kernel.dim %x, 0 : <f32>
+}
