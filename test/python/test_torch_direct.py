@@ -89,6 +89,18 @@ def test_inference_is_direct_and_tells_autograd_of_its_writes():
         y.backward()
 
 
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_the_host_takes_views_as_eager_does(dynamic):
+    def function(x):
+        slices = [torch.ops.aten.slice(x + 1, -1, 1 - len(x), None, 2), (x + 2)[:, :, 1:-9]]
+        squeezed = [(x + 3).squeeze([]), (x + 4).squeeze([0, 1]), x.sum().view([]).permute([])]
+        return *slices, *squeezed, (x + 5).diagonal(1, 0, 2)[0].unsqueeze(0).expand(2, -1)
+
+    x = torch.randn(4, 1, 5)
+    found, expected = Compiled(function, dynamic=dynamic)(x), function(x)
+    torch.testing.assert_close(found, expected, check_stride=True)
+
+
 def test_running_statistics_are_updated():
     def function(x, mean, variance):
         return [F.batch_norm(x, mean, variance, training=True)]

@@ -23,7 +23,14 @@ from frit.torch._effects import delay_waits, has_effect, is_collective, returns_
 from frit.torch._errors import UnsupportedError
 from frit.torch._fallbacks import name_op, report
 from frit.torch._graphs import walk
-from frit.torch._importer import Importer, get_example, get_tensors, is_number, is_view
+from frit.torch._importer import (
+    Importer,
+    bind_arguments,
+    get_example,
+    get_tensors,
+    is_number,
+    is_view,
+)
 from frit.torch._lowerings import LOWERINGS
 from frit.torch._lowerings.random import KEY, draw_key
 from frit.torch._options import Options
@@ -46,6 +53,18 @@ _HOST_OPS = {
     aten.sym_size,
     aten.sym_storage_offset,
     aten.sym_stride,
+}
+
+#: A tensor's method takes the same arguments as each of these ops, and half the time to call.
+_VIEW_METHODS = {
+    aten.diagonal.default: "diagonal",
+    aten.expand.default: "expand",
+    aten.permute.default: "permute",
+    aten.select.int: "select",
+    aten.squeeze.dim: "squeeze",
+    aten.squeeze.dims: "squeeze",
+    aten.unsqueeze.default: "unsqueeze",
+    aten.view.default: "view",
 }
 
 #: Higher-order ops that the host can run on compiled bodies, where no one program can hold them.
@@ -186,6 +205,17 @@ class _Partitioner:
         operands = {each: self._fetch(each) for each in node.all_input_nodes}
         copy = self._graph.node_copy(node, operands.__getitem__)
         copy.meta = {}
+        if node.target in _VIEW_METHODS:
+            copy.op, copy.target = "call_method", _VIEW_METHODS[node.target]
+        elif node.target is aten.slice.Tensor:
+            x, axis, *bounds = fx.map_arg(tuple(bind_arguments(node)), operands.__getitem__)
+            index = (*[slice(None)] * (axis % get_example(node).ndim), slice(*bounds))
+            copy.op, copy.target, copy.args, copy.kwargs = (
+                "call_method",
+                "__getitem__",
+                (x, index),
+                {},
+            )
         return copy
 
     def _run_on_host(self, node: fx.Node) -> None:
