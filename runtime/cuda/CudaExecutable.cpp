@@ -5,7 +5,6 @@
 #include "runtime/cuda/CudaExecutable.h"
 
 #include <algorithm>
-#include <climits>
 
 using namespace frit::runtime;
 using namespace frit::runtime::cuda;
@@ -27,6 +26,7 @@ Status CudaExecutable::load(const Code &code, const Device::Description &device,
                    kMaxArguments, ", or ", kMaxMaps, " tensor maps");
   ContextScope scope(context);
   RelaxedCaptureScope relaxed;
+  FRIT_TRY(check(driver.memAlloc(&anchor, 1), "load the kernels"));
   FRIT_TRY(cache.load(code, device, compiled));
   for (const KernelCode &kernel : code.kernels) {
     const CompiledKernel &own = compiled[kernels.size()];
@@ -38,15 +38,16 @@ Status CudaExecutable::load(const Code &code, const Device::Description &device,
 }
 
 CudaExecutable::~CudaExecutable() {
-  if (compiled.empty())
+  if (!anchor)
     return;
   ContextScope scope(context);
   RelaxedCaptureScope relaxed;
+  driver.memFree(anchor);
   graphs.clear();
   compiled.clear();
 }
 
-/// Boxes are swizzled as panels are, and filled with zeros.
+/// Boxes are swizzled in rows of 128 bytes, and filled with zeros.
 static Status encode(const TensorMap &map, EncodedMap &encoded) {
   // NOLINTNEXTLINE(performance-no-int-to-ptr): a device's address.
   void *address = reinterpret_cast<void *>(map.address);
@@ -68,9 +69,6 @@ static Status encode(const TensorMap &map, EncodedMap &encoded) {
 Status CudaExecutable::enqueue(const Launch &launch, Stream stream,
                                GraphWriter *graph) {
   const Kernel &kernel = kernels[launch.kernel];
-  if (launch.blocks > INT_MAX)
-    return error(FRIT_UNAVAILABLE, "kernel '", kernel.name, "' needs ",
-                 launch.blocks, " blocks; CUDA allows ", INT_MAX);
   // A table is a kernel's last parameter, and spans all slots from its own on.
   uint64_t slots[kMaxArguments];
   void *parameters[kMaxArguments];

@@ -52,6 +52,10 @@ private:
                  Stream stream, Graph &graph);
 
   Context context;
+  /// A byte that is only there to be freed, which waits for the device's work.
+  /// Unlike a wait for the context, that spoils no capture. Unloading waits
+  /// too, but other executables may still share the kernels.
+  Address anchor = 0;
   std::vector<CompiledKernel> compiled;
   std::vector<Kernel> kernels;
   GraphCache graphs;

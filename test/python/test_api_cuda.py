@@ -98,7 +98,11 @@ def test_a_fault_comes_at_frits_next_wait_and_only_once(wait):
     assert load(GATHER)(np.float32([1, 2, 3]), np.int32([2, 0])).tolist() == [3, 1]
 
 
-def test_a_fault_outlives_a_module_whose_work_is_still_queued():
+@pytest.mark.parametrize("shares_kernels", [False, True])
+def test_a_fault_outlives_a_module_whose_work_is_still_queued(shares_kernels):
+    load.cache_clear()
+    if shares_kernels:
+        load(GATHER)(np.float32([1, 2, 3]), np.int32([2, 0]))
     module = frit.compile(GATHER, "cuda")
     x, good, bad = on_device([1, 2, 3]), on_device([2, 0], np.int32), on_device([0, 7], np.int32)
     first, second = module(x, good), on_device([0, 0])

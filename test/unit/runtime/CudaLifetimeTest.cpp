@@ -49,8 +49,10 @@ TEST_F(Cuda, AKernelThatAnotherModuleHasIsNotCompiledAgain) {
   EXPECT_EQ(driver.ptx.find("h_1"), std::string::npos);
   EXPECT_NE(driver.ptx.find(".entry h_3"), std::string::npos);
 
+  // Each waits for its work, though the kernels stay loaded.
   fritInstanceRelease(first);
   fritInstanceRelease(same);
+  EXPECT_EQ(driver.implicitWaits, 2);
   runOn(streams);
   EXPECT_EQ(driver.launches.back().kernel, "f_1");
   EXPECT_EQ(driver.modulesLoaded, 2);

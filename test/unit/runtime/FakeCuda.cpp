@@ -115,12 +115,21 @@ Result cuCtxSetCurrent(Context context) {
 }
 Result cuCtxSynchronize() { return cuStreamSynchronize(nullptr); }
 
+/// The byte of an executable, which the books leave out.
+constexpr Address kAnchor = 1;
 Result cuMemAlloc_v2(Address *address, size_t bytes) {
+  if (bytes == 1) {
+    *address = kAnchor;
+    return enter(false);
+  }
   ++books.allocations;
   *address = Address(std::aligned_alloc(256, (bytes + 255) / 256 * 256));
   return enter(false);
 }
 Result cuMemFree_v2(Address address) {
+  ++books.implicitWaits;
+  if (address == kAnchor)
+    return enter(false);
   ++books.frees;
   std::free(reinterpret_cast<void *>(address));
   return enter(false);

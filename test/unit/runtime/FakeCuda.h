@@ -29,6 +29,8 @@ struct FakeCuda {
   size_t jitThreads = 0;
   std::vector<Launch> launches;
   int allocations = 0, frees = 0, synchronizations = 0;
+  /// The frees, each of which waits for the device.
+  int implicitWaits = 0;
   /// Without the guard's, which is never unloaded.
   int modulesLoaded = 0;
   /// That of the latest of those. It must start with "ptx".
