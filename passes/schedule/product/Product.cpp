@@ -16,8 +16,10 @@ TileOrder::TileOrder(const MatrixProduct &product, ProductTile &tile)
     : product(product), tile(tile) {
   IndexExpr down = ceilDiv(tile.rows.countAll(), tile.rows.size);
   IndexAlgebra &algebra = down.getAlgebra();
+  // The two tiles of a cluster must lie in one band.
+  int64_t unit = down.isMultipleOf(2) ? 2 : 1;
   while (!down.isMultipleOf(band))
-    band /= 2;
+    band -= unit;
   counts = {algebra.countPoints(product.batch) * product.splits, down / band,
             ceilDiv(tile.columns.countAll(), tile.columns.size),
             algebra.getConstant(band)};
@@ -64,11 +66,13 @@ bool fillsVectors(double run, int64_t lanes) {
 }
 
 /// Has the operand's side end in the range along which it is loaded, if that is
-/// one of its own.
+/// one of its own. The codes in one word must stay neighbours.
 static void putRunLast(MatrixProduct::Operand &operand,
                        ArrayRef<IndexExpr> depth) {
   Ranges &ranges = operand.ranges;
-  if (ranges.size() == 1 || isAlong(operand.node, depth, ranges))
+  if (ranges.size() == 1 || isAlong(operand.node, depth, ranges) ||
+      (operand.node->kind != Node::Load &&
+       isQuantized(operand.node, ranges, Ranges(depth))))
     return;
   auto *run = llvm::find_if(ranges, [&](IndexExpr range) {
     return isAlong(operand.node, range, ranges);
