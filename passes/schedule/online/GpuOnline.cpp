@@ -221,8 +221,14 @@ Values GpuOnline::takeKeys(IndexExpr number, ArrayRef<Value> carried) {
 
 void GpuOnline::schedule() {
   int64_t splits = countSplits();
-  IndexExpr split =
-      splits > 1 ? splitKeys(evaluator, splittable, splits) : IndexExpr();
+  IndexExpr split;
+  if (splits > 1) {
+    split = splitKeys(evaluator, splittable, splits);
+    // A part has few tiles, so its time is the latency of one. Smaller tiles
+    // also give more parts something to do, if most keys are masked.
+    constexpr int64_t kKeysOfPart = 32;
+    keys.size = std::min(keys.size, kKeysOfPart);
+  }
   Shape tiles = {e.algebra.countPoints(online.batch), queries.countTiles()};
   auto [block, thread] = e.launch(e.algebra.getProduct(tiles), threads);
   multiplier =

@@ -134,6 +134,25 @@ void RowScheduler::keepRowStart() {
     pass.reused = {load};
 }
 
+/// No load moves across a barrier by itself, and a lone block has no other to
+/// hide its latency.
+void RowScheduler::loadForAllPasses(ArrayRef<Point> points) {
+  constexpr int64_t kRegisters = 16;
+  for (const RowPass &pass : passes) {
+    SmallVector<const Node *> roots = getValues(pass.stores);
+    for (const Node *reduction : pass.reductions)
+      roots.append(reduction->operands);
+    if (passes.size() > 1 && pass.ranges == passes[0].ranges &&
+        !writesAcrossLanes(pass))
+      visit(pass, points, e.algebra.getConstant(0),
+            e.algebra.countPoints(getSwept(pass)), {},
+            [&](ArrayRef<Point> elements, const Values &) {
+              evaluator.loadEarly(roots, elements, kRegisters);
+              return Values();
+            });
+  }
+}
+
 void RowScheduler::scheduleOnGpu() {
   constexpr int64_t kMostInRegisters = 64, kCluster = 8, kMostRows = 8;
   const Target &target = e.target;
@@ -144,7 +163,13 @@ void RowScheduler::scheduleOnGpu() {
     if (IndexExpr n = e.algebra.countPoints(pass.ranges);
         estimate(n) > estimate(longest))
       longest = n;
-  width = countGpuLanes();
+  // A few short columns take as long as one thread's instructions do. Those
+  // are fewest with one column a thread, and one warp for each sharer.
+  constexpr int64_t kShortColumn = 64;
+  bool isTiny = byColumns && longest.getInterval().high <= kShortColumn &&
+                e.algebra.countPoints(rows).getInterval().high <=
+                    target.subgroupSize * target.processors;
+  width = isTiny ? 1 : countGpuLanes();
   layout.width = byColumns ? 1 : width;
   // The rows, or by columns the vectors of rows; and the steps in each.
   IndexExpr units = e.algebra.countPoints(rows) / (byColumns ? width : 1);
@@ -152,6 +177,9 @@ void RowScheduler::scheduleOnGpu() {
 
   int64_t inFlight = std::max<int64_t>(16 / width, 4);
   int64_t sharing = countSharers(steps, units, byColumns ? 4 : inFlight, most);
+  if (isTiny)
+    sharing =
+        std::min(sharing, std::max<int64_t>(kBlock / target.subgroupSize, 1));
   sharing = tune(e, "sharing", sharing, 1,
                  byColumns ? std::min(most, kBlock / 4)
                            : std::min<int64_t>(most, 512));
@@ -197,6 +225,9 @@ void RowScheduler::scheduleOnGpu() {
     if (!byColumns && sharing == threads && passes.size() > 1)
       keepRowStart();
   }
+  if (each <= room &&
+      e.getHostWork().blocks.getInterval().high <= target.processors)
+    loadForAllPasses(points);
   runRows(points);
 }
 

@@ -81,6 +81,7 @@ private:
   void mergeExponentials();
   int64_t getSumBlock() const;
   void keepRowStart();
+  void loadForAllPasses(llvm::ArrayRef<Point> points);
   void keep(const RowPass &pass, const Point &point, IndexExpr position);
   int64_t countSharers(IndexExpr steps, IndexExpr units, int64_t inFlight,
                        int64_t most);
