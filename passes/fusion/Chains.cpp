@@ -95,7 +95,7 @@ Ops ChainFinder::collectScoreOps(OpOperand &weights, bool withReductions) {
 /// by which the output is divided afterwards.
 static void addSideReductions(Ops &ops, Operation *output) {
   Ops reached = ops, needed;
-  auto needsNoMix = [&](Value operand) {
+  auto needsNoOutput = [&](Value operand) {
     Operation *producer = operand.getDefiningOp();
     return !isa<TensorType>(operand.getType()) || !producer ||
            reached.contains(producer) ||
@@ -107,7 +107,7 @@ static void addSideReductions(Ops &ops, Operation *output) {
       for (Operation *user : reached[next]->getUsers())
         if (user->getBlock() == output->getBlock() &&
             (isMapOrView(user) || isa<axis::ReduceOp>(user)) &&
-            llvm::all_of(user->getOperands(), needsNoMix))
+            llvm::all_of(user->getOperands(), needsNoOutput))
           reached.insert(user);
   SmallVector<Operation *> sorted = sortOps(reached);
   for (Operation *op : llvm::reverse(sorted))

@@ -13,6 +13,7 @@
 
 #include "passes/analysis/GroupFormula.h"
 #include "passes/analysis/Quantized.h"
+#include "passes/support/Dataflow.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/IR/Matchers.h"
@@ -80,13 +81,6 @@ Partitioner::Partitioner(CostModel &costs, bool merge, ArrayRef<Chain> chains)
       chainsOf[op].push_back(&chain);
 }
 
-/// The values that `op`, or an op in it, takes from outside it.
-static SetVector<Value> getValuesRead(Operation *op) {
-  SetVector<Value> values(op->operand_begin(), op->operand_end());
-  getUsedValuesDefinedAbove(op->getRegions(), values);
-  return values;
-}
-
 static bool isTensor(Value value) { return isa<TensorType>(value.getType()); }
 
 static size_t countTensorOperands(Operation *op) {
@@ -98,7 +92,7 @@ static size_t countTensorOperands(Operation *op) {
 static SmallVector<const void *> getScalarsRead(Operation *op,
                                                 SizeAnalysis &sizes) {
   llvm::SmallSetVector<const void *, 4> scalars;
-  for (Value value : getValuesRead(op)) {
+  for (Value value : support::getValuesRead(op)) {
     if (isTensor(value) || matchPattern(value, m_Constant()))
       continue;
     IndexExpr size =
@@ -117,7 +111,7 @@ static SmallVector<const void *> getScalarsRead(Operation *op,
 
 /// The values read by `op` that have to wait for some group.
 SetVector<Value> Partitioner::getInputs(Operation *op) const {
-  SetVector<Value> values = getValuesRead(op);
+  SetVector<Value> values(llvm::from_range, support::getValuesRead(op));
   values.remove_if([&](Value value) {
     return isTensor(value) ? isSplat(value) : !lateScalars.contains(value);
   });
@@ -329,9 +323,13 @@ void Partitioner::join(Operation *op, const Way &way) {
         next.evaluations *=
             std::min(elements / costs.countElements(op->getResult(0)), 1.0);
     } else if (opClass != OpClass::Map) {
-      // A lone product widens codes at no cost, but an online kernel does not.
+      // A lone product widens codes at little cost, but an online kernel does
+      // not. It does so for each tile of the other factor, which past so many
+      // rows costs an H100 more than one pass that stores the wide weights.
+      constexpr double kMostUses = 512;
       bool isFree =
           isa<axis::ContractOp>(op) && !group.hasChain &&
+          costs.countUses(operand) <= kMostUses &&
           isBestReadAsCodes(operand.get(), costs.getSizes(), costs.getTarget());
       next.evaluations = isFree ? 0 : elements * costs.countReads(operand);
       next.isFactor = costs.countUses(operand) >= CostModel::kFewestUses;
@@ -373,6 +371,7 @@ bool Partitioner::joinChains(Operation *op) {
 
 Plan Partitioner::run(Block &block) {
   // An op that stays in place has to be ordered only if it waits for another.
+  // A kernel keeps its turn in any case, or its results would live for longer.
   auto waits = [&](Operation *op) {
     return llvm::any_of(getInputs(op),
                         [](Value value) { return isa<OpResult>(value); });
@@ -386,7 +385,7 @@ Plan Partitioner::run(Block &block) {
 
   for (Operation &op : llvm::reverse(block)) {
     if (!isFusible(&op)) {
-      if (waits(&op))
+      if (waits(&op) || isa<kernel::RegionOp>(op))
         join(&op, {&startGroup(&op), 0, 0, 0});
     } else if (joinChains(&op)) {
       continue;
