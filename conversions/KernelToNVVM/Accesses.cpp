@@ -1,4 +1,4 @@
-// Reads, writes and atomics on CUDA.
+// Reads, writes, atomics and prefetches on CUDA.
 //
 // A masked access is a predicated instruction, which the NVVM dialect lacks, so
 // it is inline PTX. Behind a branch, each read of an unrolled loop could wait
@@ -198,9 +198,25 @@ static LogicalResult lower(kernel::AtomicOp op, kernel::AtomicOpAdaptor adaptor,
   return success();
 }
 
+static LogicalResult lower(kernel::PrefetchOp op,
+                           kernel::PrefetchOpAdaptor adaptor,
+                           Rewriter &rewriter) {
+  if (!op.getBuffer().getType().getShared()) {
+    InlinePtx ptx;
+    ptx.add(
+        at(rewriter, op.getBuffer(), adaptor.getBuffer(), adaptor.getAddress()),
+        "l");
+    ptx.create(rewriter, op.getLoc(), Type(), "prefetch.global.L2 [$0];",
+               /*hasEffects=*/true);
+  }
+  rewriter.eraseOp(op);
+  return success();
+}
+
 void nvvm::populateAccessPatterns(const LLVMTypeConverter &converter,
                                   RewritePatternSet &patterns) {
-  addLowerings<kernel::ReadOp, kernel::WriteOp, kernel::AtomicOp>(
-      converter, patterns,
-      [](auto &...arguments) { return lower(arguments...); });
+  addLowerings<kernel::ReadOp, kernel::WriteOp, kernel::AtomicOp,
+               kernel::PrefetchOp>(converter, patterns, [](auto &...arguments) {
+    return lower(arguments...);
+  });
 }

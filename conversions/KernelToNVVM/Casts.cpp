@@ -9,6 +9,8 @@
 #include "dialects/common/Scalars.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/IR/Matchers.h"
 #include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;
@@ -137,4 +139,52 @@ void nvvm::populateCastPatterns(const LLVMTypeConverter &converter,
   addLowerings<arith::TruncFOp, arith::ExtFOp>(
       converter, patterns,
       [](auto &...arguments) { return lower(arguments...); });
+}
+
+/// `wide` as a value of `type`, if that holds it exactly.
+static Value findNarrow(OpBuilder &builder, Value wide, Type type) {
+  if (auto cast = wide.getDefiningOp<arith::ExtFOp>())
+    return cast.getIn().getType() == type ? cast.getIn() : Value();
+  if (auto splat = wide.getDefiningOp<vector::BroadcastOp>();
+      splat && !isa<VectorType>(splat.getSourceType())) {
+    Value lane =
+        findNarrow(builder, splat.getSource(), getElementTypeOrSelf(type));
+    return lane
+               ? vector::BroadcastOp::create(builder, wide.getLoc(), type, lane)
+               : Value();
+  }
+  APFloat number(0.0);
+  if (!matchPattern(wide, m_ConstantFloat(&number)))
+    return {};
+  auto element = cast<FloatType>(getElementTypeOrSelf(type));
+  bool isInexact = false;
+  number.convert(element.getFloatSemantics(), APFloat::rmNearestTiesToEven,
+                 &isInexact);
+  if (isInexact)
+    return {};
+  TypedAttr value = builder.getFloatAttr(element, number);
+  if (auto lanes = dyn_cast<VectorType>(type))
+    value = SplatElementsAttr::get(lanes, value);
+  return arith::ConstantOp::create(builder, wide.getLoc(), value);
+}
+
+/// An f32 has over twice their digits, so rounding to it first changes nothing.
+void nvvm::narrowArithmetic(kernel::EntryOp entry) {
+  entry.walk([](arith::TruncFOp rounding) {
+    Operation *op = rounding.getIn().getDefiningOp();
+    Type type = rounding.getType();
+    if (!isa_and_present<arith::AddFOp, arith::SubFOp, arith::MulFOp>(op) ||
+        !op->hasOneUse() || rounding.getRoundingmode() ||
+        getElementTypeOrSelf(type).getIntOrFloatBitWidth() != 16)
+      return;
+    OpBuilder builder(op);
+    Value a = findNarrow(builder, op->getOperand(0), type);
+    Value b = findNarrow(builder, op->getOperand(1), type);
+    if (!a || !b)
+      return;
+    op->setOperands({a, b});
+    op->getResult(0).setType(type);
+    rounding.replaceAllUsesWith(op->getResult(0));
+    rounding.erase();
+  });
 }

@@ -238,14 +238,37 @@ static SmallVector<Value> readTableRow(OpBuilder &builder,
   return arguments;
 }
 
-/// LLVM would move loads across the intrinsics for these instructions.
-static void awaitEarlierLaunches(OpBuilder &builder, Location loc) {
-  LLVM::InlineAsmOp::create(
-      builder, loc, Type(), ValueRange(),
-      "griddepcontrol.wait;\n\tgriddepcontrol.launch_dependents;", "~{memory}",
-      /*has_side_effects=*/true, /*is_align_stack=*/false,
-      LLVM::TailCallKind::None, /*asm_dialect=*/nullptr,
-      /*operand_attrs=*/nullptr);
+static bool usesGlobalMemory(Operation *op) {
+  return !isa<kernel::PrefetchOp>(op) &&
+         llvm::any_of(op->getOperandTypes(), [](Type type) {
+           auto buffer = dyn_cast<kernel::BufferType>(type);
+           return buffer ? !buffer.getShared()
+                         : isa<kernel::TensorMapType>(type);
+         });
+}
+
+static bool contains(Operation &op, function_ref<bool(Operation *)> isSought) {
+  auto visit = [&](Operation *each) {
+    return isSought(each) ? WalkResult::interrupt() : WalkResult::advance();
+  };
+  return op.walk(visit).wasInterrupted();
+}
+
+/// Leading prefetches need not wait, since the second-level cache sees every
+/// write. LLVM would move loads across the intrinsics for these instructions.
+static void awaitEarlierLaunches(kernel::EntryOp entry) {
+  Block &body = entry.getRegion().front();
+  auto builder = OpBuilder::atBlockBegin(&body);
+  for (Operation &op : body) {
+    if (contains(op, usesGlobalMemory))
+      break;
+    if (contains(op, llvm::IsaPred<kernel::PrefetchOp>))
+      builder.setInsertionPointAfter(&op);
+  }
+  InlinePtx().create(
+      builder, entry.getLoc(), Type(),
+      "griddepcontrol.wait;\n\tgriddepcontrol.launch_dependents;",
+      /*hasEffects=*/true);
 }
 
 SmallVector<Value> CudaLowering::createFunction(OpBuilder &builder,
@@ -279,6 +302,7 @@ SmallVector<Value> CudaLowering::createFunction(OpBuilder &builder,
   if (std::optional<uint64_t> blocks = entry.getCluster())
     function->setAttr(NVVM::NVVMDialect::getClusterDimAttrName(),
                       builder.getDenseI32ArrayAttr({int32_t(*blocks), 1, 1}));
+  narrowArithmetic(entry);
   bool widensCodes = convertBitFields(entry);
   // Registers can change hands only if the block starts with all of them. And
   // to save some, ptxas would delay the loads that a loop carries, those of
@@ -296,7 +320,7 @@ SmallVector<Value> CudaLowering::createFunction(OpBuilder &builder,
   if (hasTable)
     parameters = readTableRow(builder, entry, parameters, inputs);
   if (entry.getEarly())
-    awaitEarlierLaunches(builder, loc);
+    awaitEarlierLaunches(entry);
   for (auto [buffer, offset] : shared.buffers) {
     Value base = LLVM::AddressOfOp::create(builder, loc, sharedMemory);
     parameters.push_back(getElementPointer(

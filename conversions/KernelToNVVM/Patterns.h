@@ -63,6 +63,10 @@ struct InlinePtx {
   llvm::SmallVector<mlir::Value> operands = {};
 };
 
+/// Rewrites what is computed in f32 from floats of 16 bits, and rounded to them
+/// at once, as arithmetic on those, before the patterns run.
+void narrowArithmetic(kernel::EntryOp entry);
+
 /// Rewrites the casts of small integers to floats, before the patterns run.
 /// Returns whether there were any.
 bool convertBitFields(kernel::EntryOp entry);

@@ -149,8 +149,12 @@ def Kernel_AtomicOp : Kernel_Op<"atomic",
 }
 
 def Kernel_PrefetchOp : Kernel_Op<"prefetch"> {
-  let summary = "Asks a CPU to bring an element into its cache";
-  let description = "The address may lie outside the buffer.";
+  let summary = "Asks for an element to be brought into a cache";
+  let description = [{
+    The address may lie outside the buffer. On CUDA the cache is the second-level
+    one, and an `early` entry's leading prefetches come before its wait. Vulkan has
+    no such op.
+  }];
   let arguments = (ins Kernel_Buffer:$buffer, Kernel_Address:$address);
   let assemblyFormat = [{
     $buffer `[` $address `:` type($address) `]` attr-dict `:` type($buffer)

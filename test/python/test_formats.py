@@ -1,5 +1,6 @@
-"""Products of quantised factors are right on each of a GPU's paths, and store no weights."""
+"""Products of quantised factors are right on each of a GPU's paths, and which each takes."""
 
+import itertools
 import re
 
 import pytest
@@ -23,15 +24,23 @@ def report(text, target):
 def thin_layers(step=1):
     """Each format has one vector or a few, and a depth that leaves some warps less to do."""
     sizes = [(1, "bf16"), (11, "f16"), (3, "bf16"), (2, "f32")]
+    most = {"int4 in tiles": 8}
     return "".join(
-        trace_linear(name, sizes[k % 4][0], 1152, 40, sizes[k % 4][1])
-        for k, name in enumerate(FORMATS[::step])
+        trace_linear(name, min(m, most.get(name, m)), 1152, 40, real)
+        for name, (m, real) in zip(FORMATS[::step], itertools.cycle(sizes))
     )
+
+
+def segmented_layers():
+    """Rows are deep enough for several groups of lanes, or the vectors fill two fragments."""
+    sizes = ("int4 signed", 1, 2176, 21), ("int8", 2, 1152, 21), ("int8", 27, 256, 40)
+    return "".join(trace_linear(*each) for each in sizes)
 
 
 def tiled_layers(step=1):
     """The tiles are ragged, and the K tiles outnumber the slots."""
-    return "".join(
+    narrow = trace_linear("int4", 40, 896, 300)  # On wgmma, three producers take turns.
+    return narrow + "".join(
         trace_linear(name, 72, 640, 72, ("f16", "bf16")[k % 2])
         for k, name in enumerate(FORMATS[::step])
     )
@@ -45,7 +54,7 @@ def byte_products(m):
 def test_formats(target):
     """Lavapipe compiles slowly, and takes every third format."""
     step = 3 if target.startswith("vulkan") else 1
-    check(thin_layers(step) + tiled_layers(step), target)
+    check(thin_layers(step) + segmented_layers() + tiled_layers(step), target)
 
 
 def test_products_of_bytes(target):
@@ -53,9 +62,32 @@ def test_products_of_bytes(target):
 
 
 def test_thin_products_in_the_simulator():
-    text = thin_layers()
-    assert report(text, "cuda:sm_90a").count("thin contraction") == len(FORMATS)
+    text = thin_layers() + segmented_layers()
+    assert report(text, "cuda:sm_90a").count("thin contraction") == text.count("func.func")
     simulate(text, "sm_90a,processors=1")
+
+
+def test_weights_are_prefetched_before_the_wait_unless_data_chooses_them():
+    def layers(x, w, experts, chosen):
+        expert = experts.gather(0, chosen.reshape(1, 1, 1)).reshape(8, 1024)
+        return linear(linear(x, w), expert.to("bf16"))
+
+    text = module({"f": (layers, "1x1024xbf16", "1024x1024xbf16", "3x8x1024xi8", "1xi32")})
+    assert report(text, "cuda:sm_90a").count("thin contraction") == 2
+    plain, gathered = emit(text, "cuda:sm_90a", "ptx").split(".entry")[1:]
+    assert plain.rindex("prefetch") < plain.index("griddepcontrol.wait") < plain.index("ld.global")
+    assert "prefetch" not in gathered
+    simulate(text, "sm_90a")
+
+
+def test_exact_constants_keep_arithmetic_on_codes_narrow():
+    def shifted(by):
+        return lambda w: (w.to("f32") - by).to("bf16")
+
+    text = module({"exact": (shifted(7.5), "512xbf16"), "inexact": (shifted(0.1), "512xbf16")})
+    exact, inexact = emit(text, "cuda:sm_90a", "ptx").split(".entry")[1:]
+    assert ".f32" not in exact and ".f32" in inexact
+    simulate(text, "sm_90a")
 
 
 @each_architecture
@@ -248,12 +280,36 @@ def test_codes_are_loaded_in_vectors_and_widened_without_a_conversion(name):
     assert "ld.global.nc.v" in ptx and not re.search(r"cvt\.rn\.\w+\.[su]\d", ptx)
 
 
-@pytest.mark.parametrize("m", [1, 16, 64, 4096])
+@pytest.mark.parametrize("m", [1, 8, 64, 512])
 def test_no_format_is_stored_or_copied_or_misses_the_matrix_units(m):
     text = "".join(trace_linear(name, m, 4096, 14336) for name in FORMATS)
     entries = emit(text, "cuda:sm_90a", "schedule")
     assert entries.count("kernel.entry") == entries.count("contraction on") == len(FORMATS)
     assert entries.count("on mma.sync" if m <= 16 else "on wgmma") == len(FORMATS)
+
+
+def test_weights_are_widened_once_for_thousands_of_rows():
+    text = "".join(trace_linear(name, 4096, 4096, 14336) for name in FORMATS)
+    said = report(text, "cuda:sm_90a")
+    products = re.findall(r"contraction on wgmma.*\n.*\n *formula: (.*)", said)
+    assert len(products) == len(FORMATS) and "missed" not in said
+    assert all(re.search(r"\] \* tmp\d+\[[^]]*\] for", each) for each in products)
+
+
+def test_layers_widen_their_weights_in_turn():
+    def layers(x, *codes):
+        for w in codes:
+            x = linear(x, (w.to("bf16") - 3) * 0.25)
+        return x
+
+    text = module({"main": (layers, "1024x8192xbf16", *["8192x8192xi8"] * 8)})
+    launches = re.findall(r"kernel.launch @(\w+)", emit(text, "cuda:sm_90a", "schedule"))
+    assert launches == ["main_0", "main_1"] * 8
+
+
+def test_the_codes_of_a_word_go_to_one_tile():
+    ptx = emit(trace_linear("int4 words along N", 64, 4096, 14336), "cuda:sm_90a", "ptx")
+    assert "st.global.b16" not in ptx and "ld.global.nc.b16" not in ptx
 
 
 def test_costly_weights_and_keys_are_stored_for_many_rows():

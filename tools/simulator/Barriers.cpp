@@ -255,6 +255,12 @@ static Action doNothing(Statement &) {
   return [](Warp &) {};
 }
 
+/// A prefetch is no access: it cannot race, and any address will do.
+static Action prefetch(Statement &statement) {
+  statement.takeAddress();
+  return doNothing(statement);
+}
+
 /// A block that is alone on its multiprocessor starts with all the registers,
 /// and a warp can take only what others have given up.
 template <bool Increases>
@@ -296,6 +302,7 @@ ArrayRef<Opcode> getBarrierOpcodes() {
       {"fence.mbarrier_init.release.cluster", doNothing},
       {"griddepcontrol.wait", waitForEarlierLaunch},
       {"griddepcontrol.launch_dependents", doNothing},
+      {"prefetch.global.L2", prefetch},
       {"setmaxnreg.inc", setRegisterLimit</*Increases=*/true>},
       {"setmaxnreg.dec", setRegisterLimit</*Increases=*/false>},
   };

@@ -7,6 +7,8 @@
 //
 // TMA cannot widen a quantised operand. For one of those, all threads of the
 // producer's warpgroup load its codes some K tiles ahead, and write its slot.
+// Beside one narrow consumer there are three such producers, which take the K
+// tiles in turn.
 
 #include "dialects/common/Scalars.h"
 #include "passes/analysis/SizeAnalysis.h"
@@ -46,16 +48,23 @@ private:
   int64_t countSlotBytes() const {
     return lhs.getSlotBytes() + rhs.getSlotBytes();
   }
+  int64_t countStoreBytes() const {
+    return rows.size / kWarpgroupRows * TmaStores::kBytesPerConsumer;
+  }
   bool hasLongEpilogue();
   bool handsOver();
+  int64_t countProducers() const;
   void chooseTile(const MatrixInstruction &wgmma);
+  int64_t countMostSlots(int64_t epilogueBytes) const;
   void chooseSlots();
   Refusal planStages();
   /// The tensor cores' sums of 8-bit floats keep fewer bits than an f32 has.
   bool promotes() const { return isFp8(lhs.type); }
   /// A consumer's sums and its epilogue's loads share this many registers.
   int64_t countFreeRegisters() const {
-    constexpr int64_t kUsual = 192;
+    constexpr int64_t kUsual = 192, kAmongFourWarpgroups = 88;
+    if (countProducers() > 1)
+      return kAmongFourWarpgroups;
     return computed.empty() ? kUsual : kUsual - kLostRegisters;
   }
   Tile multiply(const Warpgroups &threads, Pipeline &pipeline, IndexExpr first);
@@ -66,7 +75,7 @@ private:
                  const Point &batch, IndexExpr position);
   void produce(Warpgroups &threads, Pipeline &pipeline);
   void producePatches(Warpgroups &threads, Pipeline &pipeline,
-                      IndexExpr thread);
+                      IndexExpr producer, IndexExpr thread);
 
   Evaluator &evaluator;
   Emitter &e;
@@ -98,6 +107,24 @@ bool HopperProduct::hasLongEpilogue() {
 bool HopperProduct::handsOver() {
   return isLong && rows.size == 2 * kWarpgroupRows &&
          estimate(countTiles()) > double(e.target.processors);
+}
+
+/// An mbarrier has only two phases, so a producer may skip no more positions
+/// than there are slots. Between two tiles it may skip nearly two turns.
+static int64_t countFewestSlots(int64_t producers) {
+  return std::max<int64_t>(2 * producers - 1, 2);
+}
+
+/// Four warpgroups have 128 registers a thread, which is enough for a producer,
+/// and for a consumer of 128 columns.
+int64_t HopperProduct::countProducers() const {
+  constexpr int64_t kProducers = 3, kMostColumns = 128;
+  bool hasRoom =
+      rows.size == kWarpgroupRows && columns.size <= kMostColumns &&
+      !promotes() && e.target.maxThreads > kProducers * kWarpgroupThreads &&
+      std::min(countMostSlots(countStoreBytes()), kTiles.getInterval().low) >=
+          countFewestSlots(kProducers);
+  return !computed.empty() && hasRoom ? kProducers : 1;
 }
 
 double HopperProduct::estimateCycles() {
@@ -147,18 +174,24 @@ void HopperProduct::chooseTile(const MatrixInstruction &wgmma) {
   columns.size = tune(e, "columns", std::get<2>(best), widths);
 }
 
-void HopperProduct::chooseSlots() {
+int64_t HopperProduct::countMostSlots(int64_t epilogueBytes) const {
   constexpr int64_t kMostSlots = 8;
   int64_t room = e.target.scratchBytes - 2 * kernel::kSwizzleAlignment;
-  room -= handsOver()
-              ? epilogue.countBytes()
-              : rows.size / kWarpgroupRows * TmaStores::kBytesPerConsumer;
+  return std::min((room - epilogueBytes) / countSlotBytes(), kMostSlots);
+}
+
+void HopperProduct::chooseSlots() {
   // Shared memory that is left over lets the next launch start beside this one.
   IndexExpr used = ceilDiv(countTiles(), e.target.processors) * kTiles;
   if (e.hasFewResults)
     used = min(used, 2 * kTiles);
-  slots = std::min({room / countSlotBytes(), kMostSlots,
-                    std::max<int64_t>(used.getInterval().high, 2)});
+  slots = std::min(
+      countMostSlots(handsOver() ? epilogue.countBytes() : countStoreBytes()),
+      std::max<int64_t>(used.getInterval().high, 2));
+  // It also serves as the first-level cache, in which a run of codes along the
+  // depth takes up a whole line while it is on its way.
+  if (countProducers() > 1 && computed.front()->isKMajor)
+    slots = std::min(slots, countFewestSlots(countProducers()));
 }
 
 /// No box spans two runs of the side along its rows, so each run is padded to
@@ -233,7 +266,7 @@ Refusal HopperProduct::plan(bool padsAll) {
                   estimate(countTiles()) * 2 > double(e.target.processors);
   cluster = isPaired ? tune(e, "cluster", 2, 1, 2) : 1;
   chooseSlots();
-  slots = tune(e, "slots", slots, 2, slots);
+  slots = tune(e, "slots", slots, countFewestSlots(countProducers()), slots);
   if (slots < 2)
     return "two K tiles do not fit in shared memory";
   if (Refusal refusal = planStages())
@@ -322,18 +355,20 @@ void HopperProduct::produce(Warpgroups &threads, Pipeline &pipeline) {
 /// A step of the loop takes several K tiles. As soon as it has written one, it
 /// loads the one that the next step will need in the same registers.
 void HopperProduct::producePatches(Warpgroups &threads, Pipeline &pipeline,
-                                   IndexExpr thread) {
+                                   IndexExpr producer, IndexExpr thread) {
   constexpr int64_t kWordsAhead = 64, kMostAhead = 4;
   int64_t words =
       std::max<int64_t>(lhs.countPatchWords() + rhs.countPatchWords(), 1);
+  int64_t producers = countProducers();
+  IndexExpr turns = ceilDiv(kTiles, producers);
   int64_t ahead = fitPowerOfTwo(
-      kTiles, 1, std::clamp<int64_t>(kWordsAhead / words, 1, kMostAhead));
+      turns, 1, std::clamp<int64_t>(kWordsAhead / words, 1, kMostAhead));
   TileOrder order(product, *this);
   auto takeTile = [&](IndexExpr round, IndexExpr tile, const Values &) {
     Point batch = placeDataIndices(evaluator, product.node, order.moveTo(tile));
     IndexExpr first = getFirstPosition(round);
-    auto load = [&](IndexExpr k, Values &codes) {
-      moveToKTile(k);
+    auto load = [&](IndexExpr turn, Values &codes) {
+      moveToKTile(turn * producers + producer);
       for (const Stage *stage : computed)
         stage->loadPatches(batch, thread, codes);
     };
@@ -352,16 +387,17 @@ void HopperProduct::producePatches(Warpgroups &threads, Pipeline &pipeline,
     for (int64_t k : llvm::seq(ahead))
       load(e.algebra.getConstant(k), start);
     size_t each = start.size() / ahead;
-    e.loop(ceilDiv(kTiles, ahead), start,
+    e.loop(ceilDiv(turns, ahead), start,
            [&](IndexExpr step, const Values &codes) {
              Values next;
              for (int64_t within : llvm::seq(ahead)) {
-               IndexExpr k = step * ahead + within;
+               IndexExpr turn = step * ahead + within;
+               IndexExpr k = turn * producers + producer;
                e.when({kTiles - 1 - k}, [&] {
                  write(e.name(k, kTiles),
                        ArrayRef(codes).slice(within * each, each));
                });
-               load(k + ahead, next);
+               load(turn + ahead, next);
              }
              return next;
            });
@@ -375,7 +411,7 @@ void HopperProduct::schedule() {
   int64_t consumers = rows.size / kWarpgroupRows;
   TileOrder order(product, *this);
   Warpgroups threads(e, order.count(), consumers, cluster,
-                     handsOver() ? epilogue.countWarps() : 0);
+                     handsOver() ? epilogue.countWarps() : 0, countProducers());
   constexpr int64_t kWarps = kWarpgroupThreads / kWarpThreads;
   Pipeline &pipeline = threads.addPipeline(
       slots, {(computed.empty() ? 0 : kWarps) + (copied.empty() ? 0 : 1)});
@@ -431,8 +467,10 @@ void HopperProduct::schedule() {
     return threads.run(loadTiles, consume);
   threads.producerRegisters = kWideningRegisters;
   auto widenTiles = [&](IndexExpr warp) {
-    IndexExpr own = e.name(e.word(warp), e.algebra.getConstant(kWarps));
-    producePatches(threads, pipeline, own * kWarpThreads + threads.lane);
+    IndexExpr own =
+        e.name(e.word(warp), e.algebra.getConstant(countProducers() * kWarps));
+    producePatches(threads, pipeline, own / kWarps,
+                   own % kWarps * kWarpThreads + threads.lane);
   };
   threads.runByWarps(widenTiles, consume);
 }

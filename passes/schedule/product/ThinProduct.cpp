@@ -1,4 +1,4 @@
-// The schedule for a few vectors times quantised matrices, on a GPU.
+// The schedule for a few vectors times large or quantised matrices, on a GPU.
 //
 // Such a product is bound by the weights' bytes, and by the instructions that
 // widen them. Each weight is used once, so it goes from global memory to the
@@ -6,8 +6,18 @@
 //
 // A sum may take its terms in any order. So whatever run of the depth a lane
 // has loaded is its part of a fragment, if it loads the same run of the inputs.
-// Each four lanes take neighbouring runs of the same rows of weights. The warps
-// of a block share the depth, and add up their sums at the end.
+// A group of four lanes takes neighbouring runs of the same rows of weights.
+// The warps of a block share the depth, and add up their sums at the end.
+//
+// A group's runs fill only half a line of the cache. So where the vectors leave
+// columns of a fragment free, several groups take neighbouring segments of one
+// row. Each segment of the inputs then has a column, and a sum counts only if
+// its row and its column are of the same segment. With two segments:
+//
+//                     x, segment 0   x, segment 1
+//   row 0, segment 0      counts
+//   row 0, segment 1                     counts
+//   row 1, segment 0      counts
 //
 // Without matrix units the threads stand in the same way, and multiply and add.
 
@@ -26,8 +36,10 @@ using frit::kernel::FragmentRole;
 
 namespace frit {
 
-/// A warp is so many groups of lanes, each with its own rows of weights.
+/// A warp is so many groups of lanes.
 static constexpr int64_t kGroups = 8, kLanesInGroup = 4;
+static constexpr int64_t kLanes = kGroups * kLanesInGroup;
+static constexpr int64_t kFewestWarps = 4;
 
 namespace {
 class ThinProduct {
@@ -46,19 +58,46 @@ private:
   };
 
   bool hasFactors(const Node *weights, const Node *inputs) const;
+  bool isQuantized(const Node *weights) const {
+    return frit::isQuantized(weights, rows.ranges, depth.ranges);
+  }
+  bool suitsPlainWeights() const;
+  bool isQuickerInSharedMemory() const;
+  /// Whether a load has codes of several rows.
+  bool loadsAcross() const {
+    return llvm::any_of(contractions,
+                        [](auto &each) { return each.patch->across > 1; });
+  }
+  void planPatches();
+  void planSegments();
   void planThreads();
+  double estimateBlocks() const {
+    return estimate(e.algebra.countPoints(batchRanges) * rows.countTiles() *
+                    vectors.countTiles());
+  }
+  /// The lanes of a block that share a row.
+  int64_t countSharers() const { return warps * segments * kLanesInGroup; }
+  /// The registers that a lane loads for each run.
+  int64_t countWords() const;
+  /// The fragments that the vectors fill.
+  int64_t countFragments() const {
+    return llvm::divideCeilSigned(vectors.size, kFragment);
+  }
   /// The sums that a thread has for each contraction.
   int64_t countSums() const {
-    return isOnMma ? ownRows / 2 : ownRows * vectors.size;
+    return isOnMma ? ownRows / 2 * countFragments() : ownRows * vectors.size;
   }
-  int64_t countParts() const { return warps * (isOnMma ? 1 : kLanesInGroup); }
+  int64_t countParts() const {
+    return countSharers() / (isOnMma ? kLanesInGroup : 1);
+  }
   int64_t countResults() const { return rows.size * vectors.size; }
   Type getFactorType(const Node *factor) const;
   /// The offset in the tile of this thread's row `number`.
   IndexExpr getRow(const Patch &patch, int64_t number) const {
-    return (number / patch.across * kGroups + group) * patch.across +
+    return (number / patch.across * kGroups + group) / segments * patch.across +
            number % patch.across;
   }
+  void prefetchFirstRuns(IndexExpr sharer);
   Values readInputs(const Node *inputs, IndexExpr k);
   void multiplyOnMma(const Values &weights, const Values &inputs,
                      MutableArrayRef<Value> sums);
@@ -79,6 +118,8 @@ private:
   Type sumType;
   /// A thread's rows, and the length of its runs along the depth.
   int64_t ownRows = 2, run = 0;
+  /// The groups of a warp that share a row.
+  int64_t segments = 1;
   int64_t warps = 0, unroll = 1;
   IndexExpr thread, group;
   Point batch;
@@ -92,7 +133,7 @@ private:
 bool ThinProduct::hasFactors(const Node *weights, const Node *inputs) const {
   return !weights->dependsOnAny(vectors.ranges) &&
          !inputs->dependsOnAny(rows.ranges) &&
-         isQuantized(weights, rows.ranges, depth.ranges);
+         (weights->kind == Node::Load || isQuantized(weights));
 }
 
 /// The kernel may have several contractions, if they have the same sides.
@@ -140,11 +181,33 @@ Type ThinProduct::getFactorType(const Node *factor) const {
   return isOnMma ? getMmaType(e.target, factor->type) : sumType;
 }
 
+/// Other schedules share a small or a transposed matrix out better.
+bool ThinProduct::suitsPlainWeights() const {
+  constexpr double kLeastSide = 1024;
+  return isOnMma && vectors.size <= kFragment &&
+         estimate(rows.countAll()) >= kLeastSide &&
+         estimate(depth.countAll()) >= kLeastSide && !loadsAcross() &&
+         llvm::all_of(contractions, [&](const Contraction &each) {
+           return each.patch->countLoads() == 1 &&
+                  each.patch->countWords() * 4 == e.target.vectorBytes;
+         });
+}
+
+/// The longer the runs, the more lines of the cache each load of the inputs
+/// touches. The bounds are where the two schedules meet on an H200.
+bool ThinProduct::isQuickerInSharedMemory() const {
+  constexpr int64_t kMostInputs = 1024, kLongestRun = 16;
+  if (countFragments() == 1)
+    return vectors.size * run > kMostInputs;
+  return run > kLongestRun || loadsAcross() ||
+         contractions[0].weights->kind == Node::Load;
+}
+
 bool ThinProduct::plan() {
   // A thread's sums would drift over a greater depth. Over a shorter one, most
   // of a block would be idle.
   constexpr int64_t kMostDepth = 1 << 20, kLeastDepth = 128;
-  constexpr int64_t kMostOnRegisters = 4, kLongestRun = 128;
+  constexpr int64_t kMostOnRegisters = 4, kMostOnMma = 2 * kFragment;
   Type type = contractions[0].node->type;
   sumType = widenToWord(type);
   int64_t bytes = kernel::getByteSize(contractions[0].weights->type);
@@ -153,18 +216,33 @@ bool ThinProduct::plan() {
               return each.weights->type == contractions[0].weights->type &&
                      hasMma(e.target, each.weights->type, type);
             });
-  int64_t most = isOnMma ? kFragment : kMostOnRegisters;
+  int64_t most = isOnMma ? kMostOnMma : kMostOnRegisters;
   if (estimate(vectors.countAll()) > double(most) ||
       kernel::getByteSize(sumType) > 4 ||
       estimate(depth.countAll()) < kLeastDepth ||
       depth.countAll().getInterval().high > kMostDepth ||
-      e.target.maxThreads < kGroups * kLanesInGroup)
+      e.target.maxThreads < kLanes)
     return false;
   vectors.size = fitPowerOfTwo(vectors.countAll(), 1, most);
+  planPatches();
+  auto isPlain = [&](const Contraction &each) {
+    return !isQuantized(each.weights);
+  };
+  if (llvm::any_of(contractions, isPlain) && !suitsPlainWeights())
+    return false;
+  if (contractions.size() == 1 && isQuickerInSharedMemory())
+    return false;
+  planSegments();
+  rows.size = kGroups / segments * ownRows;
+  planThreads();
+  return warps > 0;
+}
 
+void ThinProduct::planPatches() {
   // With more rows a thread, the inputs are read less often, but the blocks are
   // fewer. There must still be one for nearly each processor.
   constexpr double kNearlyAll = 0.9;
+  constexpr int64_t kLongestRun = 128;
   double perProcessor =
       estimate(e.algebra.countPoints(batchRanges) * rows.countAll()) /
       (kNearlyAll * double(kGroups * e.target.processors));
@@ -185,23 +263,39 @@ bool ThinProduct::plan() {
                                {mostRows, run, run, kLongestRun});
     ownRows = std::max(ownRows, each.patch->across);
   }
-  rows.size = kGroups * ownRows;
-  planThreads();
-  return warps > 0;
+}
+
+/// Groups that load across the rows, or very long runs, fill lines already.
+void ThinProduct::planSegments() {
+  constexpr int64_t kMostSegments = 4, kShortRun = 16, kLongestRun = 32;
+  if (!isOnMma || loadsAcross() || run > kLongestRun)
+    return;
+  while (segments < kMostSegments && 2 * segments * vectors.size <= kGroups &&
+         double(2 * segments * kLanesInGroup * run * kFewestWarps) <=
+             estimate(depth.countAll()))
+    segments *= 2;
+  // Small blocks spread best over the processors, but read the inputs often.
+  if (segments > 1)
+    ownRows = vectors.size * run > kShortRun ? 4 : 2;
+}
+
+int64_t ThinProduct::countWords() const {
+  int64_t words = 1;
+  for (const Contraction &each : contractions)
+    words = std::max(words, each.patch->countWords() * ownRows /
+                                each.patch->across * std::ssize(contractions));
+  return words;
 }
 
 void ThinProduct::planThreads() {
   // So many warps on a processor, each lane with so many words on their way,
   // keep an H100's memory busy: 48 KiB against a latency of about 1,000 cycles.
   constexpr int64_t kResidentWarps = 12, kWordsInFlight = 32;
-  constexpr int64_t kFewestWarps = 4, kMostWarps = 16, kMostUnroll = 4;
-  constexpr int64_t kLanes = kGroups * kLanesInGroup;
-  double blocks = estimate(e.algebra.countPoints(batchRanges) *
-                           rows.countTiles() * vectors.countTiles());
-  IndexExpr steps = ceilDiv(depth.countAll(), kLanesInGroup * run);
+  constexpr int64_t kMostWarps = 16, kMostUnroll = 4;
+  IndexExpr steps = ceilDiv(depth.countAll(), segments * kLanesInGroup * run);
   warps = kFewestWarps;
-  while (warps < kMostWarps &&
-         blocks * double(warps) < double(kResidentWarps * e.target.processors))
+  while (warps < kMostWarps && estimateBlocks() * double(warps) <
+                                   double(kResidentWarps * e.target.processors))
     warps *= 2;
   warps = tune(e, "warps", fitPowerOfTwo(steps, 1, warps), 1,
                fitPowerOfTwo(steps, 1, kMostWarps));
@@ -212,10 +306,7 @@ void ThinProduct::planThreads() {
   while (warps * kLanes > e.target.maxThreads ||
          countBytes() > e.target.scratchBytes / 2)
     warps /= 2;
-  int64_t words = 1;
-  for (const Contraction &each : contractions)
-    words = std::max(words, each.patch->countWords() * ownRows /
-                                each.patch->across * std::ssize(contractions));
+  int64_t words = countWords();
   while (unroll < kMostUnroll &&
          2 * unroll * words <= kWordsInFlight + words / 2)
     unroll *= 2;
@@ -226,13 +317,26 @@ void ThinProduct::planThreads() {
 // The main loop
 //===----------------------------------------------------------------------===//
 
+/// Until the launch before an early one ends, memory is often idle. More than
+/// it can deliver by then would only delay that launch's own loads.
+void ThinProduct::prefetchFirstRuns(IndexExpr sharer) {
+  constexpr double kMostBytes = 8e6;
+  auto entry = cast<kernel::EntryOp>(e.builder.getBlock()->getParentOp());
+  double bytes = estimateBlocks() * double(warps * kLanes * countWords() * 4);
+  if (!entry.getEarly() || bytes > kMostBytes)
+    return;
+  for (const Contraction &each : contractions)
+    for (int64_t row = 0; row < ownRows; row += each.patch->across)
+      each.patch->prefetch(batch, getRow(*each.patch, row), sharer * run);
+}
+
 /// The run at `k` of each vector that this thread needs.
 Values ThinProduct::readInputs(const Node *inputs, IndexExpr k) {
   Values runs;
   for (int64_t first = 0; first < vectors.size;
        first += isOnMma ? kGroups : 1) {
-    IndexExpr vector =
-        isOnMma ? first + group % vectors.size : e.algebra.getConstant(first);
+    IndexExpr vector = isOnMma ? first + group / segments % vectors.size
+                               : e.algebra.getConstant(first);
     Point point = depth.place(vectors.place(batch, vector), k + e.getLane(run));
     Value value =
         e.convert(evaluator.evaluate(inputs, point), getFactorType(inputs));
@@ -257,13 +361,19 @@ void ThinProduct::multiplyOnMma(const Values &weights, const Values &inputs,
         e.create<vector::ShuffleOp>(a, b, lanes));
   };
   for (int64_t k = 0; k < run; k += 2 * word) {
-    Value right = pack(FragmentRole::Rhs, inputs.front(), inputs.back(),
-                       {k, k + word, run + k, run + k + word});
-    for (auto [pair, sum] : llvm::enumerate(sums)) {
-      Value left =
-          pack(FragmentRole::Lhs, weights[2 * pair], weights[2 * pair + 1],
-               {k, run + k, k + word, run + k + word});
-      sum = e.create<kernel::MmaOp>(sum.getType(), left, right, sum);
+    Values rights;
+    for (size_t first = 0; first < inputs.size(); first += 2)
+      rights.push_back(pack(FragmentRole::Rhs, inputs[first],
+                            inputs[std::min(first + 1, inputs.size() - 1)],
+                            {k, k + word, run + k, run + k + word}));
+    Value *sum = sums.begin();
+    for (size_t row = 0; row < weights.size(); row += 2) {
+      Value left = pack(FragmentRole::Lhs, weights[row], weights[row + 1],
+                        {k, run + k, k + word, run + k + word});
+      for (Value right : rights) {
+        *sum = e.create<kernel::MmaOp>(sum->getType(), left, right, *sum);
+        ++sum;
+      }
     }
   }
 }
@@ -316,14 +426,15 @@ Values ThinProduct::takeStep(ArrayRef<IndexExpr> positions, Values sums) {
 /// `buffer` holds, for each part of the depth, each vector's results.
 void ThinProduct::writeParts(Value buffer, const Contraction &contraction,
                              ArrayRef<Value> sums) {
-  IndexExpr warp = thread / (kGroups * kLanesInGroup);
-  IndexExpr inGroup = thread % kLanesInGroup;
-  IndexExpr part = isOnMma ? warp : warp * kLanesInGroup + inGroup;
-  auto write = [&](Value sum, int64_t row, IndexExpr vector) {
+  IndexExpr inGroup = thread % kLanesInGroup, segment = group % segments;
+  IndexExpr part = isOnMma ? thread / kLanes * segments + segment
+                           : thread / kLanes * kLanesInGroup + inGroup;
+  auto write = [&](Value sum, int64_t row, IndexExpr column) {
+    IndexExpr vector = column / segments, apart = column % segments - segment;
     e.write(sum, {buffer,
                   part * countResults() + vector * rows.size +
                       getRow(*contraction.patch, row),
-                  {vectors.size - 1 - vector}});
+                  {vectors.size - 1 - vector, apart, -apart}});
   };
   for (int64_t k : llvm::seq(countSums())) {
     if (!isOnMma) {
@@ -334,8 +445,9 @@ void ThinProduct::writeParts(Value buffer, const Contraction &contraction,
     Value all = e.create<kernel::FragmentUnpackOp>(
         VectorType::get(kElements, sumType), sums[k]);
     for (int64_t at : llvm::seq(kElements))
-      write(e.extract(all, at), 2 * k + at / 2 % 2,
-            at / 4 * kGroups + 2 * inGroup + at % 2);
+      write(e.extract(all, at), k / countFragments() * 2 + at / 2 % 2,
+            k % countFragments() * kFragment + at / 4 * kGroups + 2 * inGroup +
+                at % 2);
   }
 }
 
@@ -347,7 +459,7 @@ void ThinProduct::finish(const Values &sums) {
                ArrayRef(sums).slice(number * countSums(), countSums()));
   }
   e.barrier();
-  int64_t threads = warps * kGroups * kLanesInGroup;
+  int64_t threads = warps * kLanes;
   e.loop(llvm::divideCeilSigned(countResults(), threads), [&](IndexExpr step) {
     IndexExpr result = step * threads + thread;
     e.when({countResults() - 1 - result}, [&] {
@@ -370,7 +482,7 @@ void ThinProduct::schedule() {
                   vectors.countTiles()};
   IndexExpr block;
   std::tie(block, thread) =
-      e.launch(e.algebra.getProduct(counts), warps * kGroups * kLanesInGroup);
+      e.launch(e.algebra.getProduct(counts), warps * kLanes);
   Index at = e.algebra.unflatten(block, counts);
   batch = Point().with(batchRanges, at[0]);
   rows.first = at[1] * rows.size;
@@ -384,9 +496,10 @@ void ThinProduct::schedule() {
     zero = e.create<kernel::FragmentZeroOp>(
         e.builder.getType<kernel::FragmentType>(FragmentRole::Sum, sumType));
   }
-  IndexExpr sharer = thread / (kGroups * kLanesInGroup) * kLanesInGroup +
-                     thread % kLanesInGroup;
-  finish(sweep(e, {run, unroll, warps * kLanesInGroup, sharer}, depth.first,
+  int64_t inWarp = segments * kLanesInGroup;
+  IndexExpr sharer = thread / kLanes * inWarp + thread % inWarp;
+  prefetchFirstRuns(sharer);
+  finish(sweep(e, {run, unroll, countSharers(), sharer}, depth.first,
                depth.countAll(), depth.countAll(),
                Values(contractions.size() * countSums(), zero),
                [&](ArrayRef<IndexExpr> positions, Values sums) {

@@ -272,6 +272,22 @@ void Patch::load(const Point &batch, IndexExpr offset, IndexExpr k,
   }
 }
 
+void Patch::prefetch(const Point &batch, IndexExpr offset, IndexExpr k) const {
+  Emitter &e = evaluator->emitter;
+  for (const Piece &piece : pieces) {
+    if (llvm::any_of(Formula::collect(piece.load), [](const Node *node) {
+          return node->kind == Node::Clamp;
+        }))
+      continue;
+    Access access = evaluator->locate(
+        piece.load, place(batch, offset, k, e.algebra.getConstant(piece.lane)));
+    e.when(access.conditions, [&] {
+      e.create<kernel::PrefetchOp>(access.buffer,
+                                   e.indices.emit(access.address));
+    });
+  }
+}
+
 Value Patch::evaluate(const Point &batch, IndexExpr offset, IndexExpr k,
                       ArrayRef<Value> &loaded, Type element) const {
   Emitter &e = evaluator->emitter;

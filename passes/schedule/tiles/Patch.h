@@ -52,12 +52,16 @@ public:
   /// The positions along the side, and along the depth.
   int64_t across, deep;
 
+  size_t countLoads() const { return pieces.size(); }
   /// The registers that the results of `load` take.
   int64_t countWords() const;
   /// Starts on the loads of the patch whose corner is at these offsets, which
   /// are multiples of its sizes.
   void load(const Point &batch, IndexExpr offset, IndexExpr k,
             Values &loaded) const;
+  /// Has the second-level cache fetch what `load` would read, but for anything
+  /// whose address comes from data.
+  void prefetch(const Point &batch, IndexExpr offset, IndexExpr k) const;
   /// The patch as a vector of `element`s, which are zero beyond the depth.
   /// Takes what `load` gave from the front of `loaded`.
   mlir::Value evaluate(const Point &batch, IndexExpr offset, IndexExpr k,

@@ -87,10 +87,12 @@ void Pipeline::release(IndexExpr position, IndexExpr lane) {
 //===----------------------------------------------------------------------===//
 
 Warpgroups::Warpgroups(Emitter &emitter, IndexExpr tiles, int64_t consumers,
-                       int64_t cluster, int64_t epilogueWarps)
+                       int64_t cluster, int64_t epilogueWarps,
+                       int64_t producers)
     : e(emitter), tiles(tiles),
       blocks(min(tiles, e.target.processors / cluster * cluster)),
-      consumers(consumers), cluster(cluster), epilogueWarps(epilogueWarps) {
+      consumers(consumers), cluster(cluster), epilogueWarps(epilogueWarps),
+      producers(producers) {
   std::tie(block, thread) = e.launch(blocks, countWarps() * kWarpThreads);
   lane = thread % kWarpThreads;
   if (cluster > 1)
@@ -98,7 +100,8 @@ Warpgroups::Warpgroups(Emitter &emitter, IndexExpr tiles, int64_t consumers,
 }
 
 int64_t Warpgroups::countWarps() const {
-  return (consumers + 1 + epilogueWarps / kWarpsInGroup) * kWarpsInGroup;
+  return (consumers + producers + epilogueWarps / kWarpsInGroup) *
+         kWarpsInGroup;
 }
 
 Pipeline &Warpgroups::addPipeline(int64_t slots, Arrivals arrivals) {

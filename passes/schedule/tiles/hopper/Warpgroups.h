@@ -64,13 +64,14 @@ public:
   /// Each `cluster` blocks take neighbouring tiles. Three epilogue warps share
   /// the producer's warpgroup, and four have their own.
   Warpgroups(Emitter &emitter, IndexExpr tiles, int64_t consumers,
-             int64_t cluster = 1, int64_t epilogueWarps = 0);
+             int64_t cluster = 1, int64_t epilogueWarps = 0,
+             int64_t producers = 1);
 
   Pipeline &addPipeline(int64_t slots, Arrivals arrivals = {});
   void run(llvm::function_ref<void()> produce,
            llvm::function_ref<void()> consume,
            llvm::function_ref<void()> runEpilogues = nullptr);
-  /// The same, but all threads of the producer's warpgroup `produce`.
+  /// The same, but all threads of the producers' warpgroups `produce`.
   void runByWarps(llvm::function_ref<void(IndexExpr warp)> produce,
                   llvm::function_ref<void()> consume,
                   llvm::function_ref<void()> runEpilogues = nullptr);
@@ -114,7 +115,7 @@ private:
   Emitter &e;
   IndexExpr tiles, blocks;
   mlir::Value warp;
-  int64_t consumers, cluster, epilogueWarps;
+  int64_t consumers, cluster, epilogueWarps, producers;
   std::deque<Pipeline> pipelines;
 };
 
