@@ -176,7 +176,7 @@ bool ChainFinder::isOneKernel(const Chain &chain,
   spec.outputs.push_back({result, result, /*isSink=*/true});
   std::unique_ptr<Formula> formula = buildFormula(spec, sizes).formula;
   return formula && hasNestedReductions(*formula) &&
-         costs.findFault(*formula).empty();
+         costs.findRefusal(*formula).empty();
 }
 
 /// The most terms that a result of `scores` can have.

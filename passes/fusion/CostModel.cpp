@@ -152,7 +152,7 @@ size_t CostModel::getMaxRaggedPieces(const Target &target) {
   return std::clamp<int64_t>(getMaxScalars(target) / 4, 2, 16);
 }
 
-std::string CostModel::findOnlineFault(Formula &formula) const {
+std::string CostModel::findOnlineRefusal(Formula &formula) const {
   std::string refusal;
   std::optional<OnlineReduction> online = matchOnline(formula, refusal);
   if (!online)
@@ -223,7 +223,7 @@ static bool hasFewLongRows(const Formula &formula, const Target &target) {
           !reductions.empty() && prefersColumns(formula));
 }
 
-std::string CostModel::findFault(Formula &formula) const {
+std::string CostModel::findRefusal(Formula &formula) const {
   llvm::SmallDenseSet<Value, 16> inputs;
   llvm::SmallDenseSet<const void *, 16> scalars;
   bool hasStatus = false;
@@ -263,7 +263,7 @@ std::string CostModel::findFault(Formula &formula) const {
     return "the kernel would have too many reductions";
 
   if (hasNestedReductions(formula))
-    return findOnlineFault(formula);
+    return findOnlineRefusal(formula);
   if (std::string refusal; hasLines(formula)) {
     std::optional<MatrixScan> scan = matchMatrixScan(formula, refusal);
     return scan ? planMatrixScan(formula, *scan, target).value_or("") : refusal;

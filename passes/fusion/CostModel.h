@@ -81,13 +81,13 @@ public:
   static int64_t getMaxScalars(const Target &target);
 
   /// Why `formula` is a poor kernel, or one past the target's limits; or empty.
-  std::string findFault(Formula &formula) const;
+  std::string findRefusal(Formula &formula) const;
 
   /// The bytes that `formula` loads.
   static double countLoadedBytes(const Formula &formula);
 
 private:
-  std::string findOnlineFault(Formula &formula) const;
+  std::string findOnlineRefusal(Formula &formula) const;
 
   /// What one element takes if nothing on the way to it is stored.
   struct ElementCost {

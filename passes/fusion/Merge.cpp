@@ -256,8 +256,9 @@ std::string Merger::tryToMerge(Group *other, Group *group, bool asSiblings,
   GroupFormula merged = buildTogether({other, group});
   if (!merged.formula)
     return merged.refusal;
-  if (std::string fault = costs.findFault(*merged.formula); !fault.empty())
-    return fault;
+  if (std::string refusal = costs.findRefusal(*merged.formula);
+      !refusal.empty())
+    return refusal;
   double bytes = CostModel::countLoadedBytes(*merged.formula);
   if (asSiblings && mustShare && !updatesTogether) {
     double a = countLoadedBytes(other), b = countLoadedBytes(group);
@@ -295,7 +296,7 @@ bool Merger::joinOtherReader(Group *chain, Group *group) {
   if (!onlyMapsAndMoves(group) || !onlyMapsAndMoves(readers[0]))
     return false;
   GroupFormula all = buildTogether({chain, group, readers[0]});
-  return all.formula && costs.findFault(*all.formula).empty() &&
+  return all.formula && costs.findRefusal(*all.formula).empty() &&
          tryToMerge(readers[0], group, /*asSiblings=*/true, /*mustShare=*/false)
              .empty();
 }

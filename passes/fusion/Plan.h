@@ -93,7 +93,7 @@ mlir::LogicalResult prepareForFusion(mlir::func::FuncOp function,
 void keepSumsPrecise(mlir::func::FuncOp function);
 
 /// Why `scan` cannot be one kernel, or empty.
-std::string findScanFault(axis::ScanOp scan, CostModel &costs);
+std::string findScanRefusal(axis::ScanOp scan, CostModel &costs);
 
 /// Decides which scans in `function` are loops of the host's, and gives each
 /// value that such a loop hands on a tensor of its own.
@@ -105,6 +105,9 @@ void separatePieces(mlir::func::FuncOp function);
 
 /// The uses of the elements of `tensor`, and not just of its extents.
 llvm::SmallVector<mlir::OpOperand *, 2> getReads(mlir::Value tensor);
+
+/// Whether kernels will compute `tensor`.
+bool isComputed(mlir::Value tensor);
 
 /// Lets each update whose destination is dead or donated write in place, and
 /// gives each other scatter a copy to write to.

@@ -350,7 +350,7 @@ LogicalResult DistributeScansPass::distribute(func::FuncOp function) {
   for (ScanOp scan : function.getOps<ScanOp>()) {
     IndexExpr steps = sizes->getShape(scan.getInputs()[0])[scan.getAxis()];
     if (!mayGain(scan) || estimate(steps) < kFewestSteps ||
-        findScanFault(scan, costs).empty())
+        findScanRefusal(scan, costs).empty())
       continue;
     for (bool movesLateSums : {true, false}) {
       Distribution plan(scan, movesLateSums);

@@ -95,7 +95,7 @@ static FailureOr<bool> fits(ScanOp scan, const Target &target) {
   if (!sizes)
     return failure();
   CostModel costs(*sizes, target);
-  return findScanFault(scan, costs).empty();
+  return findScanRefusal(scan, costs).empty();
 }
 
 namespace {

@@ -12,7 +12,6 @@
 #include "passes/schedule/online/JointCalls.h"
 #include "passes/schedule/product/Product.h"
 #include "passes/schedule/scan/ScalarScans.h"
-#include "passes/schedule/scan/StepTotals.h"
 #include "passes/schedule/scatter/Scatter.h"
 #include "passes/schedule/sort/Sort.h"
 
@@ -219,39 +218,6 @@ void Scheduler::addEntry(Variant &variant, Sizes assumed, kernel::FuncOp kernel,
   eliminateCommonSubExpressions(rewriter, dominance, entry);
 }
 
-/// Why the totals of a kernel that fusion has not made cannot be had, or empty.
-static std::string findFaultInTotals(const Formula &formula,
-                                     const Target &target) {
-  const Store *first =
-      llvm::find_if(formula.stores, std::mem_fn(&Store::isTotal));
-  if (first == formula.stores.end())
-    return "";
-  auto isOdd = [&](const Store &store) {
-    return store.isTotal &&
-           (store.ranges != first->ranges || store.combiner || store.isFinal ||
-            !getAccumulatorType(store.value->type).isF32());
-  };
-  if (llvm::any_of(formula.stores, isOdd) || hasLines(formula) ||
-      hasNestedReductions(formula))
-    return "its totals must be plain sums in f32, and share one loop";
-  if (formula.time)
-    return StepTotals::findSummed(formula)
-               ? ""
-               : "a step's totals must all sum over one range of the rows";
-  int64_t columns =
-      formula.getAlgebra().countPoints(first->ranges).getConstant().value_or(0);
-  auto variesWithRows = [&](const Store &store) {
-    return store.isTotal && llvm::any_of(formula.rows, [&](IndexExpr row) {
-             return store.address.dependsOn(row);
-           });
-  };
-  if (!target.isGpu() || formula.rows.empty() || columns < 2 ||
-      columns > kMostTotals || llvm::any_of(formula.stores, variesWithRows))
-    return "totals outside a scan need a GPU, and must sum all rows to a few "
-           "columns";
-  return "";
-}
-
 /// Adds nothing unless the kernel is a product whose sizes at run time decide
 /// whether it is deep.
 void Scheduler::addDeepProduct(Variant &variant, kernel::FuncOp kernel,
@@ -356,7 +322,7 @@ FailureOr<Variant> Scheduler::makeVariant(kernel::FuncOp kernel,
 
   std::optional<OnlineReduction> online;
   std::optional<MatrixScan> scan;
-  std::string refusal = findFaultInTotals(*formula, target);
+  std::string refusal = checkTotals(*formula, target).value_or("");
   if (hasLines(*formula)) {
     if ((scan = matchMatrixScan(*formula, refusal)))
       refusal = planMatrixScan(*formula, *scan, target).value_or(refusal);

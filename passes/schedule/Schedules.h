@@ -45,6 +45,8 @@ bool scheduleStencil(Evaluator &evaluator);
 /// On a GPU: for a kernel with loops within its rows that also has totals.
 Refusal planTotals(const Formula &formula, const Target &target);
 void scheduleTotals(Evaluator &evaluator);
+/// For a kernel that fusion has not made: whether its totals have a schedule.
+Refusal checkTotals(const Formula &formula, const Target &target);
 
 /// For the launch that follows a kernel with `totals`. At each point of `rows`
 /// it adds up, over `part`, what lies at their `addresses` in `buffer`.

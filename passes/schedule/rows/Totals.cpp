@@ -8,6 +8,7 @@
 #include "passes/schedule/Schedules.h"
 #include "passes/schedule/emit/Accesses.h"
 #include "passes/schedule/rows/RowScheduler.h"
+#include "passes/schedule/scan/StepTotals.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 
@@ -216,6 +217,37 @@ Refusal planTotals(const Formula &formula, const Target &target) {
 
 void scheduleTotals(Evaluator &evaluator) {
   TotalsScheduler(evaluator).schedule();
+}
+
+Refusal checkTotals(const Formula &formula, const Target &target) {
+  const Store *first =
+      llvm::find_if(formula.stores, std::mem_fn(&Store::isTotal));
+  if (first == formula.stores.end())
+    return {};
+  auto isOdd = [&](const Store &store) {
+    return store.isTotal &&
+           (store.ranges != first->ranges || store.combiner || store.isFinal ||
+            !getAccumulatorType(store.value->type).isF32());
+  };
+  if (llvm::any_of(formula.stores, isOdd) || hasLines(formula) ||
+      hasNestedReductions(formula))
+    return "its totals must be plain sums in f32, and share one loop";
+  if (formula.time)
+    return StepTotals::findSummed(formula)
+               ? Refusal()
+               : "a step's totals must all sum over one range of the rows";
+  int64_t columns =
+      formula.getAlgebra().countPoints(first->ranges).getConstant().value_or(0);
+  auto variesWithRows = [&](const Store &store) {
+    return store.isTotal && llvm::any_of(formula.rows, [&](IndexExpr row) {
+             return store.address.dependsOn(row);
+           });
+  };
+  if (!target.isGpu() || formula.rows.empty() || columns < 2 ||
+      columns > kMostTotals || llvm::any_of(formula.stores, variesWithRows))
+    return "totals outside a scan need a GPU, and must sum all rows to a few "
+           "columns";
+  return {};
 }
 
 } // namespace frit

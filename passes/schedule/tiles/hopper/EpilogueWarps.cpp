@@ -94,7 +94,7 @@ void EpilogueWarps::loadEarly(const Point &batch, const Warpgroups &threads) {
 
 void EpilogueWarps::handOver(const Point &batch, const Warpgroups &threads) {
   TileLayout layout = TileLayout::ofFragments(e, threads.thread, columns.size);
-  threads.meetAtHandover(Handover::Empty, /*wait=*/true);
+  threads.syncHandover(Handover::Empty, /*wait=*/true);
   for (IndexExpr column : layout.columns) {
     for (IndexExpr row : layout.rows) {
       Point point = columns.place(rows.place(batch, row), column);
@@ -102,7 +102,7 @@ void EpilogueWarps::handOver(const Point &batch, const Warpgroups &threads) {
               {tile, row * getPitch() + column});
     }
   }
-  threads.meetAtHandover(Handover::Full, /*wait=*/false);
+  threads.syncHandover(Handover::Full, /*wait=*/false);
 }
 
 /// The most lanes that each store along the rows can write in one access.
@@ -168,9 +168,9 @@ void EpilogueWarps::run(const Point &batch, const Warpgroups &threads) {
     return next;
   };
 
-  threads.meetAtHandover(Handover::Empty, /*wait=*/false);
+  threads.syncHandover(Handover::Empty, /*wait=*/false);
   Values first = load(e.algebra.getConstant(0));
-  threads.meetAtHandover(Handover::Full, /*wait=*/true);
+  threads.syncHandover(Handover::Full, /*wait=*/true);
   e.loop(ceilDiv(strips - warp, warps), first, takeStep);
 }
 

@@ -182,7 +182,7 @@ void Warpgroups::syncConsumers() {
       consumers * kWarpgroupThreads);
 }
 
-void Warpgroups::meetAtHandover(Handover state, bool wait) const {
+void Warpgroups::syncHandover(Handover state, bool wait) const {
   IndexExpr id = e.algebra.getConstant(kHandoverBarriers + int64_t(state));
   int64_t warps = consumers * kWarpsInGroup + epilogueWarps;
   e.create<kernel::NamedBarrierOp>(e.word(id), warps * kWarpThreads,

@@ -93,7 +93,7 @@ public:
   void syncConsumers();
   /// A barrier for the consumers and the epilogue warps. One side says that
   /// the tile is in `state`, and the other waits for that.
-  void meetAtHandover(Handover state, bool wait) const;
+  void syncHandover(Handover state, bool wait) const;
 
   /// A pair of zeros that ptxas cannot tell to be zeros. If the constant both
   /// starts a sum and stands in an operand, ptxas 13.0 uses the sum's register
