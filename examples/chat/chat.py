@@ -60,9 +60,11 @@ def answer(decoder: Decoder, tokenizer: Any, chat: list[dict[str, str]], most: i
             break
         reply.append(token)
         streamer.put(torch.tensor([token]))
-        if len(reply) == most:
+        if len(reply) >= most:
             break
     streamer.end()
+    if token != tokenizer.eos_token_id and len(reply) < most:
+        print("[the context is full: raise --context]", file=sys.stderr)
     # The first token waits for the prompt, and the second may wait for the compiler.
     if len(times) > 2:
         speed = (len(times) - 2) / (times[-1] - times[1])
@@ -95,7 +97,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--model", default=DEFAULT_MODEL, help="a name on the hub, or a folder")
     parser.add_argument("--bits", type=int, choices=[4, 8], help="quantise the weights")
-    parser.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu")
+    devices = [f"cuda:{n}" for n in range(torch.cuda.device_count())]
+    devices = ["cuda", *devices, "cpu"] if devices else ["cpu"]
+    parser.add_argument("--device", choices=devices, default=devices[0])
     parser.add_argument("--context", type=int, default=1024, help="the most tokens of a chat")
     parser.add_argument("--max-tokens", type=int, default=256, help="the most tokens of a reply")
     parser.add_argument("--temperature", type=float, default=0.6, help="0 takes the likeliest")

@@ -59,10 +59,37 @@ def test_each_row_may_have_settings_of_its_own():
     assert (tokens[:, :2] == 7).all() and len(tokens[:, 2].unique()) > 10 and (tokens != 9).all()
 
 
-@pytest.mark.parametrize("wrong", [dict(temperature=-1), dict(top_k=0), dict(top_p=1.5)])
+@pytest.mark.parametrize("top_k", [None, 4])
+def test_a_row_of_temperature_0_takes_the_first_of_equal_logits(top_k):
+    logits = torch.tensor([0, 3, 1, 3, 3.0]).repeat(64, 1)
+    tokens = Compiled(frit.torch.sample)(logits, torch.tensor([0, 0.01]).repeat(32), top_k)
+    assert {*tokens[0::2].tolist()} == {1} and {*tokens[1::2].tolist()} == {1, 3, 4}
+
+
+@pytest.mark.parametrize(
+    "wrong",
+    [
+        dict(temperature=-1),
+        dict(temperature=torch.ones(2, 1)),
+        dict(top_k=0),
+        dict(top_k=torch.tensor([2, 3])),
+        dict(top_p=1.5),
+        dict(top_p=torch.ones(3)),
+        dict(logits=torch.zeros(2, 0)),
+    ],
+)
 def test_a_bad_setting_is_named(wrong):
     with pytest.raises(frit.ArgumentError, match=next(iter(wrong))):
-        frit.torch.sample(torch.zeros(4), **wrong)
+        frit.torch.sample(**dict(logits=torch.zeros(2, 4)) | wrong)
+
+
+def test_a_bad_value_in_a_tensor_of_settings_is_named():
+    compiled, logits, good = Compiled(frit.torch.sample), torch.zeros(2, 4), torch.ones(2)
+    with pytest.raises(frit.CheckError, match="expected a temperature of 0 or more"):
+        compiled(logits, torch.tensor([1, -0.1]), None, good)
+    with pytest.raises(frit.CheckError, match="expected a top_p from 0 to 1"):
+        compiled(logits, good, None, torch.tensor([0.9, 90]))
+    assert len(compiled.modules) == 1
 
 
 @torch.no_grad()
@@ -118,3 +145,7 @@ def test_smollm2_gives_the_greedy_tokens_of_eager(capsys):
         chat.append({"role": "assistant", "content": expected})
         printed = capsys.readouterr()
         assert printed.out == expected + "\n" and "a second" in printed.err
+        assert "full" not in printed.err
+    chat.append({"role": "user", "content": "Tell me a long story."})
+    answer(decoder, tokenizer, chat, 128)
+    assert "the context is full" in capsys.readouterr().err

@@ -19,10 +19,14 @@ def _check_in_eager(x: Tensor, holds: Tensor, message: str, is_index: bool) -> T
     return x.clone()
 
 
-def check_probabilities(x: Tensor, role: str) -> Tensor:
-    message = f"expected {role} from 0 to 1"
-    checked: Tensor = torch.ops.frit.check(x, (x >= 0) & (x <= 1), message, False)
+def check_range(x: Tensor, most: float, expected: str) -> Tensor:
+    """Each element lies from 0 to `most`."""
+    checked: Tensor = torch.ops.frit.check(x, (x >= 0) & (x <= most), f"expected {expected}", False)
     return checked
+
+
+def check_probabilities(x: Tensor, role: str) -> Tensor:
+    return check_range(x, 1, f"{role} from 0 to 1")
 
 
 def check_labels(labels: Tensor, count: int, lowest: int = 0) -> Tensor:
