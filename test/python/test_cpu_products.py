@@ -1,5 +1,7 @@
 """A CPU's products: tiles that threads share, plans for hints, and the packing of windows."""
 
+import re
+
 import pytest
 
 from bench.tracing import trace
@@ -40,6 +42,40 @@ WINDOWS = {
     "one_line": windows(100, (1, 3), "f64", dilations=[1, 2]),
     "stem": (stem, "2x3x20x18xf32", "24x3x7x7xf32"),
 }
+
+
+def ragged(image, weight, axes=None, prologue=lambda x: x, **settings):
+    """A convolution whose taps or channels end inside a vector."""
+    rank = weight.count("x") - 2
+    if axes:
+        settings |= dict.fromkeys(("input_axes", "weight_axes", "result_axes"), axes)
+    settings |= dict(low=[2] * rank, high=[2] * rank)
+    return lambda x, w: apply("convolution", prologue(x), w, **settings), image, weight
+
+
+LAST = 0, 3, 1, 2
+RAGGED = {
+    "few_channels": ragged("?x9x11x5xf32", "12x9x7x5xf32", LAST, strides=[2, 1]),
+    "several_vectors": ragged("2x6x7x20xf32", "9x5x3x20xf32", LAST, lambda x: 1 / (x * x + 1)),
+    "taps_of_a_volume": ragged("1x3x4x6x19xf32", "8x3x3x5x7xf32", strides=[1, 2, 1]),
+    "stem_of_a_video": ragged("1x3x2x6x9xf32", "16x3x3x7x7xf32", result_axes=(0, 4, 1, 2, 3)),
+}
+
+
+def test_ragged_runs_agree_with_the_interpreter(level):  # noqa: F811
+    check(module(RAGGED), level, "--size=2")
+
+
+@pytest.mark.parametrize("name", RAGGED)
+def test_no_vector_spans_two_runs(name):
+    """Such a vector has an address for each lane, and is read element by element."""
+    text = emit(trace(*RAGGED[name]), "cpu:x86-64-v3", "schedule")
+    assert not re.search(r"kernel\.read constant .* if .* -> f32", text)
+
+
+def test_a_strip_of_f64_shrinks_to_fit_in_scratch():
+    transposed = lambda a, b: a.mT @ b, "40x96xf64", "40x8xf64"
+    check(trace(*transposed), "cpu,scratch_bytes=8192")
 
 
 def test_windows_agree_with_the_interpreter(level):  # noqa: F811

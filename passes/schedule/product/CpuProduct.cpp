@@ -33,7 +33,9 @@ public:
   void schedule();
 
 private:
+  TileSide getDepthFor(const Node *factor);
   void packWindows();
+  void packRuns(int64_t run);
   void packLeft();
   void prefetchAhead(IndexExpr row, IndexExpr panel);
   int64_t countPrefetchingTiles() const;
@@ -71,6 +73,16 @@ private:
 };
 } // namespace
 
+/// The K tile, as `factor` is to be packed from it. If the index algebra saw
+/// that the tile starts with a run, it would take the address of a factor that
+/// is one run apart, and no longer find it contiguous.
+TileSide CpuProduct::getDepthFor(const Node *factor) {
+  TileSide side = depth;
+  if (hasKTiles && findRaggedRun() && isOneRun(factor))
+    side.first = e.name(depth.first, depth.countAll());
+  return side;
+}
+
 /// Each row of the strip gets the channels of one tap after another.
 void CpuProduct::packWindows() {
   e.loop(strip.countValid(), [&](IndexExpr row) {
@@ -85,17 +97,40 @@ void CpuProduct::packWindows() {
   });
 }
 
+/// A vector that spanned two runs would be gathered. So each run has vectors of
+/// its own, and the next run overwrites their spare lanes.
+void CpuProduct::packRuns(int64_t run) {
+  e.loop(depth.countValid() / run, [&](IndexExpr step) {
+    Point start = depth.place(batch, step * run);
+    for (int64_t offset : llvm::seq(strip.size))
+      for (int64_t first = 0; first < run; first += width) {
+        IndexExpr row = e.algebra.getConstant(offset),
+                  k = first + e.getLane(width);
+        Value value = evaluator.evaluate(
+            product.lhs.node,
+            strip.place(start, row).with(depth.ranges.back(), k));
+        e.write(e.convert(value, type),
+                {lhs, getLhsAddress(row, step * run + k)});
+      }
+  });
+}
+
 void CpuProduct::packLeft() {
+  int64_t run = findRaggedRun();
+  TileSide side = getDepthFor(product.lhs.node);
   if (taps > 1)
     packWindows();
+  else if (lhsAlongK && run && depth.size % run == 0 &&
+           !isOneRun(product.lhs.node))
+    packRuns(run);
   else if (lhsAlongK)
-    packTile(evaluator, product.lhs.node, batch, strip, depth, false, lhs,
+    packTile(evaluator, product.lhs.node, batch, strip, side, false, lhs,
              [&](IndexExpr row, IndexExpr k) { return getLhsAddress(row, k); },
-             {dot, &depth});
+             {dot, &side});
   else
-    packTile(evaluator, product.lhs.node, batch, depth, strip, false, lhs,
+    packTile(evaluator, product.lhs.node, batch, side, strip, false, lhs,
              [&](IndexExpr k, IndexExpr row) { return getLhsAddress(row, k); },
-             {dot, &depth});
+             {dot, &side});
 }
 
 /// Each register tile prefetches its share of the next strip's left operand,
@@ -228,7 +263,8 @@ void CpuProduct::runBlocks(IndexExpr task, IndexExpr first, IndexExpr count) {
     nextColumns.first = e.name(next[1], tiles[1]) * columns.size;
     nextDepth = depth;
     nextDepth.first = e.name(next[3], tiles[3]) * depth.size;
-    rhs->pack(evaluator, product.rhs.node, batch, depth, columns, rhsAlongK);
+    rhs->pack(evaluator, product.rhs.node, batch, getDepthFor(product.rhs.node),
+              columns, rhsAlongK);
     e.loop(own, [&](IndexExpr i) {
       stripsDone = i;
       strip.first = e.name(begin + i, strips) * strip.size;

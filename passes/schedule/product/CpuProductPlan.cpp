@@ -82,8 +82,47 @@ void CpuProductPlan::chooseRegisterTile() {
   });
   int64_t vectors =
       tune(e, "vectors", choices.front(), ArrayRef(choices).drop_back());
-  panelHeight = getHeight(vectors);
+  setPanelHeight(getHeight(vectors));
   panelWidth = vectors * width;
+}
+
+/// A left operand that runs along its rows is packed in whole vectors of them.
+void CpuProductPlan::setPanelHeight(int64_t height) {
+  panelHeight = height;
+  stripHeight = height * (lhsAlongK ? 1 : width);
+}
+
+bool CpuProductPlan::isOneRun(const Node *factor) const {
+  auto runsOn = [&](IndexExpr expr) {
+    std::optional<IndexExpr> next = expr.getStride(depth.ranges.back());
+    for (IndexExpr range : llvm::reverse(depth.ranges)) {
+      if (!next || expr.getStride(range) != next)
+        return false;
+      next = *next * getExtent(range);
+    }
+    return true;
+  };
+  return llvm::all_of(Formula::collect(factor), [&](const Node *node) {
+    return llvm::all_of(node->exprs, runsOn);
+  });
+}
+
+int64_t CpuProductPlan::findRaggedRun() const {
+  constexpr int64_t kLongestAlong = 32, kLongestAcross = 16, kNarrow = 128;
+  int64_t run = getExtent(depth.ranges.back()).getConstant().value_or(0);
+  if (depth.ranges.size() == 1 || depth.multiple > 1 || taps > 1 || dot)
+    return 0;
+  // Vectors across the runs only share their addresses, which a wide product
+  // does not notice.
+  int64_t longest = 0;
+  if (lhsAlongK && !isOneRun(product.lhs.node))
+    longest = kLongestAlong;
+  else if (std::min(estimate(rows.countAll()), estimate(columns.countAll())) <=
+           kNarrow)
+    longest = kLongestAcross;
+  // A K tile has whole runs, and whole vectors too.
+  bool isShort = run <= longest && std::lcm(run, width) <= kLongestPlainSum;
+  return isShort && run % width != 0 ? run : 0;
 }
 
 /// The size of a K tile. It starts where a long run does, or has whole cache
@@ -95,6 +134,10 @@ int64_t CpuProductPlan::cutDepth(int64_t most) const {
     return taps * cutEvenly(getExtent(depth.ranges.front()),
                             std::max(lines * kLine, width), width);
   }
+  if (int64_t unit = std::lcm(findRaggedRun(), width);
+      unit > 0 && unit <= 2 * most)
+    return cutEvenly(depth.countAll(), std::max(most / unit * unit, unit),
+                     unit);
   IndexExpr run = depth.ranges.back();
   int64_t phases = Unpacking::find(product.rhs.node, run, width).phases;
   int64_t unit = std::max(std::min(phases * width, most) * stepDepth,
@@ -167,6 +210,8 @@ void CpuProductPlan::chooseTiles() {
   for (; !fits() && mostDepth > width; cut())
     for (int64_t *most : {&mostRows, &mostColumns, &mostDepth})
       *most = std::max(*most / 2, width);
+  for (; !fits() && panelHeight > 1; cut())
+    setPanelHeight(panelHeight / 2);
 }
 
 /// A part of a tile packs the right operand anew, and so is not made too small.
@@ -189,14 +234,15 @@ void CpuProductPlan::plan(ArrayRef<Store> stores) {
     if (side->ranges.size() > 1 && hasRuns &&
         3 * estimate(getExtent(side->ranges.back())) > double(width))
       side->multiple = width;
+  // The left operand's short runs are packed with no idle lanes.
+  bool gathersLeft =
+      lhsAlongK && !findRaggedRun() && !isOneRun(product.lhs.node);
+  bool gathersRight = lhsAlongK && rhsAlongK && !isOneRun(product.rhs.node);
   int64_t unit = width * stepDepth;
-  if (IndexExpr run = getExtent(depth.ranges.back());
-      depth.ranges.size() > 1 && taps == 1 && lhsAlongK && rhsAlongK &&
-      fillsVectors(estimate(run), unit))
+  if (depth.ranges.size() > 1 && taps == 1 && (gathersLeft || gathersRight) &&
+      fillsVectors(estimate(getExtent(depth.ranges.back())), unit))
     depth.multiple = unit;
   chooseRegisterTile();
-  // A left operand that runs along its rows is packed in whole vectors of them.
-  stripHeight = panelHeight * (lhsAlongK ? 1 : width);
   chooseTiles();
 }
 

@@ -21,6 +21,11 @@ public:
   void plan(llvm::ArrayRef<Store> stores);
 
 protected:
+  /// Whether `factor` reads all ranges of the depth as if they were one.
+  bool isOneRun(const Node *factor) const;
+  /// The length of the depth's runs if they are short and end inside a vector,
+  /// as a window's taps or a few channels do; otherwise 0.
+  int64_t findRaggedRun() const;
   int64_t countStripsInPart() const;
   bool hasFma() const {
     return mlir::isa<mlir::FloatType>(type) && e.target.vectorBytes >= 32;
@@ -66,6 +71,7 @@ protected:
 
 private:
   void chooseRegisterTile();
+  void setPanelHeight(int64_t height);
   int64_t cutDepth(int64_t most) const;
   void chooseTiles();
 };

@@ -112,23 +112,46 @@ static Value computeWords(Evaluator &evaluator, const Node *node,
   return formWords(e, elements, type);
 }
 
+/// The most vectors that one step packs.
+static constexpr int64_t kMostUnrolled = 24;
+
+/// Whether `node` takes so few ops that its addresses set the pace.
+static bool isCheap(const Node *node) {
+  constexpr size_t kMostNodes = 6;
+  return Formula::collect(node).size() <= kMostNodes;
+}
+
 /// The vectors of a row that one step packs. They lie in one run, and so share
 /// the arithmetic of its address, unless all places are constants.
 static int64_t countUnrolled(const Node *node, const TileSide &columns,
                              int64_t width) {
-  constexpr int64_t kMostVectors = 24, kMostInStep = 8, kMostNodes = 6;
-  if (std::ssize(Formula::collect(node)) > kMostNodes)
+  constexpr int64_t kMostInStep = 8;
+  if (!isCheap(node))
     return 1;
   int64_t vectors = columns.size / width;
   if (columns.countValid() == columns.size && columns.first.getConstant() &&
-      columns.size % width == 0 && vectors <= kMostVectors)
+      columns.size % width == 0 && vectors <= kMostUnrolled)
     return vectors;
-  IndexExpr run = getExtent(columns.ranges.back());
+  IndexExpr run = ceilDiv(getExtent(columns.ranges.back()), columns.multiple) *
+                  columns.multiple;
   int64_t unroll = kMostInStep;
   while (unroll > 1 && !(columns.size % (unroll * width) == 0 &&
                          run.isMultipleOf(unroll * width)))
     unroll -= 1;
   return unroll;
+}
+
+/// The rows that one step packs, with `vectors` of each. Those of a short run,
+/// such as a window's taps, share the arithmetic of their addresses too.
+static int64_t countUnrolledRows(const Node *node, const TileSide &rows,
+                                 int64_t vectors) {
+  int64_t run = getExtent(rows.ranges.back()).getConstant().value_or(0);
+  bool hasWholeRuns = run > 0 && rows.multiple == 1 && rows.size % run == 0 &&
+                      rows.first.isMultipleOf(run);
+  return rows.ranges.size() > 1 && hasWholeRuns && isCheap(node) &&
+                 run * vectors <= kMostUnrolled
+             ? run
+             : 1;
 }
 
 void packTile(Evaluator &evaluator, const Node *node, const Point &point,
@@ -162,16 +185,20 @@ void packTile(Evaluator &evaluator, const Node *node, const Point &point,
   IndexExpr vectors = ceilDiv(columns.countValid(), width * getUnit(columns));
   if (!transpose) {
     int64_t unroll = words.dot ? 1 : countUnrolled(node, columns, width);
-    e.loop(rowCount, [&](IndexExpr row) {
+    int64_t height = words.dot ? 1 : countUnrolledRows(node, rows, unroll);
+    e.loop(ceilDiv(rowCount, height), [&](IndexExpr group) {
+      IndexExpr top = group * height, bottom = top + height - 1;
       auto inside =
-          e.assume(rows.countAll() - 1 - rows.first - row * getUnit(rows));
+          e.assume(rows.countAll() - 1 - rows.first - bottom * getUnit(rows));
       if (before)
-        before(row, e.algebra.getConstant(0));
+        for (int64_t i : llvm::seq(height))
+          before(top + i, e.algebra.getConstant(0));
       e.loop(ceilDiv(vectors, unroll), [&](IndexExpr step) {
-        for (int64_t k : llvm::seq(unroll)) {
-          IndexExpr column = (step * unroll + k) * width + lane;
-          write(compute(row, column), row, column);
-        }
+        for (int64_t i : llvm::seq(height))
+          for (int64_t k : llvm::seq(unroll)) {
+            IndexExpr column = (step * unroll + k) * width + lane;
+            write(compute(top + i, column), top + i, column);
+          }
       });
     });
     return;
