@@ -1,7 +1,4 @@
-"""Times programs in JAX through `frit.jax.jit` and through `jax.jit`, on JAX's default device.
-
-python -m bench.jax_steps [NAME...]
-"""
+"""Times programs in JAX through `frit.jax.jit` and through `jax.jit`."""
 
 import argparse
 import statistics
@@ -21,14 +18,14 @@ WORKLOADS: dict[str, dict[str, Callable[[], Workload]]] = {
         "selective_scan": lambda: selective_scan(2, 1024, 768, 16, trains=False),
         "selective_scan_gradients": lambda: selective_scan(2, 512, 256, 16, trains=True),
     },
-    "gpu": {
+    "cuda": {
         "transformer": lambda: transformer(12, 768, 12, 50304, 8, 1024, jnp.bfloat16),
         "selective_scan": lambda: selective_scan(8, 2048, 1536, 16, trains=False),
         "selective_scan_gradients": lambda: selective_scan(4, 1024, 1536, 16, trains=True),
     },
 }
 #: The greatest error in any result, as a part of that result's norm. A GPU computes in bf16.
-TOLERANCES = {"cpu": 1e-4, "gpu": 5e-2}
+TOLERANCES = {"cpu": 1e-4, "cuda": 5e-2}
 _ROUNDS = 9
 
 
@@ -57,10 +54,13 @@ def measure_error(found: Any, expected: Any) -> float:
 
 
 def main() -> None:
-    platform = jax.default_backend()
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(WORKLOADS[platform]))
-    names = parser.parse_args().names or WORKLOADS[platform]
+    parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(WORKLOADS["cpu"]))
+    parser.add_argument("--target", choices=WORKLOADS, default="cpu")
+    options = parser.parse_args()
+    platform = options.target
+    jax.config.update("jax_default_device", jax.devices(platform)[0])
+    names = options.names or WORKLOADS[platform]
     print("| Program | Frit, ms | XLA, ms | Speed | Error | First call of Frit, s | Of XLA, s |")
     print("|---|--:|--:|--:|--:|--:|--:|")
     for name in names:

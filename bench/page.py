@@ -70,7 +70,7 @@ def refresh(text: str, patterns: Sequence[str], backend: str) -> str:
 
 def read_models(text: str) -> dict[str, dict[str, float]]:
     """The speedup of each whole model on the page, on a GPU and on a CPU."""
-    machines: dict[str, dict[str, float]] = {"NVIDIA H100 and H200": {}, "CPU": {}}
+    machines: dict[str, dict[str, float]] = {"NVIDIA H200": {}, "CPU": {}}
     gpu, cpu = machines.values()
     for block in BLOCK.finditer(text):
         if block[1].startswith("-m bench.models"):
