@@ -120,6 +120,8 @@ def build_mixture(dtype):
 
 
 def test_a_mixture_of_experts_trains_as_one_program_a_pass(device):
+    # In 5.17, the gradient of experts in f32 reads their sizes on the host, and cannot be traced.
+    pytest.importorskip("transformers", minversion="5.18")
     model, ids = build_mixture(torch.float32), torch.randint(64, (2, 20))
     twin = copy.deepcopy(model).to(device)
     compiled = Compiled(twin)
