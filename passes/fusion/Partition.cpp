@@ -106,7 +106,8 @@ static SmallVector<const void *> getScalarsRead(Operation *op,
         scalars.insert(atom);
     });
   }
-  return llvm::to_vector(scalars);
+  // `to_vector` would make a list of the two iterators, which are pointers too.
+  return SmallVector<const void *>(scalars.getArrayRef());
 }
 
 /// The values read by `op` that have to wait for some group.

@@ -99,3 +99,12 @@ def test_a_missing_type_is_named(dtype, key):
     flags = ["-", "--target=vulkan:minimal", "--emit=asm"]
     said = run_tool("frit-compile", *flags, source=text, status=1).stderr
     assert f"'{dtype}' needs a Vulkan target with {key}=true" in said
+
+
+def test_a_chain_of_maps_is_cut_where_its_scalars_would_not_fit(vulkan):
+    def multiply(x, *factors):
+        return functools.reduce(operator.mul, factors, x)
+
+    text = trace(multiply, "64xf32", *["f32"] * 40)
+    assert emit(text, "vulkan:minimal", "rangeify").count("kernel.call") > 1
+    check(text, f"{vulkan}:minimal")
