@@ -128,6 +128,12 @@ def test_the_version_is_frits(tool):
     assert run_tool(tool, "--version", source="").stdout == f"{tool} {frit.__version__}\n"
 
 
+@pytest.mark.parametrize("tool", ["frit-opt", "frit-compile", "frit-run"])
+def test_the_help_leaves_out_the_options_of_llvms_code_generators(tool):
+    said = run_tool(tool, "--help").stdout
+    assert "--mlir-timing" in said and "--x86-" not in said
+
+
 def test_seeded_sizes_agree():
     gradient = run_tool("frit-opt", SOFTMAX, "--unfuse", "--vjp").stdout
     programs = {

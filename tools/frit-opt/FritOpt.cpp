@@ -73,6 +73,10 @@ static LogicalResult transform(StringRef input, StringRef output,
 extern "C" int fritOptMain(int argc, char **argv) {
   llvm::InitLLVM initialization(argc, argv);
   frit::tools::setVersion("frit-opt");
+  // The options of LLVM's code generators would fill the help.
+  for (auto &[name, option] : llvm::cl::getRegisteredOptions())
+    if (!llvm::is_contained({"help", "version"}, name))
+      option->setHiddenFlag(llvm::cl::Hidden);
   DialectRegistry registry;
   frit::registerDialects(registry);
   frit::registerExtensionDialects(registry);
