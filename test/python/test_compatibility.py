@@ -86,6 +86,10 @@ def test_the_c_client_runs(release, headers, tmp_path):
     assert printed == (release / "client.txt").read_text()
 
 
-@for_releases_with("client.py")
-def test_the_python_client_runs(release):
-    assert runpy.run_path(str(release / "client.py"))["total"].size == 2
+@pytest.mark.parametrize(
+    "client",
+    [client for release in RELEASES for client in sorted(release.glob("client*.py"))],
+    ids=lambda path: f"{path.parent.name}/{path.name}",
+)
+def test_the_python_client_runs(client):
+    assert runpy.run_path(str(client))["total"].size == 2
