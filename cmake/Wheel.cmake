@@ -9,6 +9,11 @@ if(NOT MLIR_DIR)
   set(MLIR_DIR ${found} CACHE PATH "The folder of MLIRConfig.cmake")
 endif()
 cmake_path(SET llvm NORMALIZE ${MLIR_DIR}/../../..)
+string(COMPARE EQUAL ${llvm} /usr/lib/llvm-22/ is_debians)
+if(NOT is_debians AND NOT EXISTS ${MLIR_DIR}/MLIRConfig.cmake)
+  message(FATAL_ERROR "MLIR_DIR is ${MLIR_DIR}, which holds no MLIRConfig.cmake. "
+    "Set it to lib/cmake/mlir of an LLVM 22, or unset it for Debian's.")
+endif()
 
 # Another LLVM than Debian's says by itself which of these it wants.
 set(for_debians_llvm libpolly-22-dev llvm-22-tools libxml2-dev)
@@ -19,7 +24,7 @@ foreach(line IN LISTS lines)
   string(REGEX MATCH "([^ ]+) +(.+)" _ ${line})
   set(package ${CMAKE_MATCH_1})
   set(file ${CMAKE_MATCH_2})
-  if(package IN_LIST for_debians_llvm AND NOT llvm STREQUAL /usr/lib/llvm-22/)
+  if(package IN_LIST for_debians_llvm AND NOT is_debians)
     continue()
   endif()
   unset(found)
@@ -48,4 +53,6 @@ endif()
 
 set(CMAKE_C_COMPILER ${llvm}bin/clang CACHE FILEPATH "")
 set(CMAKE_CXX_COMPILER ${llvm}bin/clang++ CACHE FILEPATH "")
+# CMake's first test of the compilers would look for ld on the path.
+set(CMAKE_EXE_LINKER_FLAGS_INIT -fuse-ld=lld)
 set(CMAKE_DISABLE_FIND_PACKAGE_GTest ON)

@@ -104,6 +104,24 @@ def test_the_wheel_carries_the_licences_of_what_it_links(tmp_path):
     assert "TERMS AND CONDITIONS" in licences["Apache-2.0.txt"]
 
 
+def test_a_build_by_pip_names_what_is_missing(tmp_path):
+    mlir = tmp_path / "lib/cmake/mlir"
+
+    def refusal(*command):
+        settings = os.environ | {"MLIR_DIR": str(mlir)}
+        done = subprocess.run(command, capture_output=True, text=True, env=settings)
+        assert done.returncode == 1
+        return " ".join(done.stderr.split())
+
+    hook = "CMAKE_PROJECT_TOP_LEVEL_INCLUDES=cmake/Wheel.cmake"
+    check = "cmake", "-S", ROOT, "-B", tmp_path / "build", "--fresh", f"-D{hook}"
+    assert f"MLIR_DIR is {mlir}, which holds no MLIRConfig.cmake" in refusal(*check)
+    mlir.mkdir(parents=True)
+    (mlir / "MLIRConfig.cmake").touch()
+    said = refusal(*check)
+    assert f"lacks: {tmp_path}/bin/clang++ " in said and "MLIRConfig" not in said
+
+
 def test_an_outside_project(prefix, tmp_path):
     assert "frit-compile" in call(prefix / "bin/frit-compile", "--version")
     source, build = shutil.copytree(ROOT / "examples/embed", tmp_path / "embed"), tmp_path / "build"
