@@ -4,6 +4,7 @@
 
 #include "runtime/Safetensors.h"
 
+#include "runtime/JsonNesting.h"
 #include "runtime/Tensors.h"
 
 #include <cstring>
@@ -14,7 +15,6 @@ using namespace frit::runtime;
 using nlohmann::json;
 
 constexpr uint64_t kMaxHeaderBytes = 32 << 20;
-constexpr int kMaxNesting = 64;
 
 template <typename... Parts>
 static Status invalid(const Parts &...parts) {
@@ -44,21 +44,6 @@ static std::optional<DLDataType> parseType(std::string_view name) {
   return std::nullopt;
 }
 
-static bool nestsTooDeeply(std::string_view text) {
-  int depth = 0;
-  bool inString = false;
-  for (size_t i = 0; i < text.size() && depth <= kMaxNesting; ++i) {
-    if (text[i] == '\\')
-      ++i;
-    else if (text[i] == '"')
-      inString = !inString;
-    else if (!inString)
-      depth += (text[i] == '[' || text[i] == '{') -
-               (text[i] == ']' || text[i] == '}');
-  }
-  return depth > kMaxNesting;
-}
-
 /// Unlike the library's conversion, takes no fraction and wraps nothing round.
 static Status readSizes(const json &fields, const char *key,
                         std::vector<int64_t> &sizes) {
@@ -75,7 +60,7 @@ static Status readSizes(const json &fields, const char *key,
 
 Status Safetensors::readHeader(std::string_view text) {
   if (nestsTooDeeply(text))
-    return invalid("expected a header with at most ", kMaxNesting,
+    return invalid("expected a header with at most ", kMaxJsonNesting,
                    " levels of nesting, found more");
   json header;
   try {

@@ -233,8 +233,9 @@ FailureOr<std::string> Compiler::consume(ModuleOp module,
            << options.target << "'";
 
   std::string product;
-  bool ignoresPlans =
+  bool hasPlans =
       options.emit != Emit::Mlir && options.plans && !options.plans->empty();
+  bool followsPlans = false;
   for (StringRef &spec : specs) {
     OwningOpRef<ModuleOp> copy =
         &spec == &specs.back() ? nullptr : module.clone();
@@ -242,13 +243,13 @@ FailureOr<std::string> Compiler::consume(ModuleOp module,
     FailureOr<Target> target = findTarget(lowered, spec, options.emit);
     if (failed(target) || failed(runPipeline(lowered, *target, options)))
       return failure();
-    ignoresPlans = ignoresPlans && !usesPlans(lowered, *options.plans);
+    followsPlans |= hasPlans && matchPlans(lowered, *options.plans);
     FailureOr<std::string> part = emit(lowered, *target, options.emit);
     if (failed(part))
       return failure();
     product = std::move(product) + std::move(*part);
   }
-  if (ignoresPlans)
+  if (hasPlans && !followsPlans)
     emitWarning(UnknownLoc::get(context.get()))
         << "none of the plans is for a kernel of this program on '"
         << options.target << "': tune it again, for that target";

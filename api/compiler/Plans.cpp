@@ -5,6 +5,7 @@
 #include "api/compiler/SourceText.h"
 #include "dialects/kernel/KernelOps.h"
 #include "dialects/kernel/Plans.h"
+#include "runtime/JsonNesting.h"
 
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/JSON.h"
@@ -42,9 +43,14 @@ static bool fromJSON(const json::Value &value, File &file, json::Path path) {
 }
 
 llvm::Expected<Plans> parsePlans(StringRef text, StringRef name) {
-  auto decoded = decodeSource({text, name});
+  auto decoded = decodeSource({text, name}, "plans");
   if (!decoded)
     return decoded.takeError();
+  if (runtime::nestsTooDeeply((*decoded)->getBuffer()))
+    return llvm::createFileError(
+        name, llvm::createStringError(
+                  "expected at most %d levels of nesting, found more",
+                  runtime::kMaxJsonNesting));
   llvm::Expected<json::Value> value = json::parse((*decoded)->getBuffer());
   if (!value)
     return llvm::createFileError(name, value.takeError());
@@ -80,11 +86,46 @@ void setPlans(ModuleOp module, const Plans &plans) {
   module->setAttr(kernel::kPlansAttr, builder.getDictionaryAttr(kernels));
 }
 
-bool usesPlans(ModuleOp lowered, const Plans &plans) {
-  return llvm::any_of(lowered.getOps<kernel::EntryOp>(), [&](Operation *entry) {
+std::map<std::string, Tunables> listTunables(ModuleOp lowered) {
+  std::map<std::string, Tunables> byKey;
+  for (Operation *entry : lowered.getOps<kernel::EntryOp>()) {
     auto key = entry->getAttrOfType<StringAttr>(kernel::kKeyAttr);
-    return key && plans.contains(key.str());
-  });
+    if (!key)
+      continue;
+    Tunables &tunables = byKey[key.str()];
+    for (NamedAttribute tunable : NamedAttrList(
+             entry->getAttrOfType<DictionaryAttr>(kernel::kTunablesAttr)))
+      if (auto values = dyn_cast<DenseI64ArrayAttr>(tunable.getValue()))
+        tunables.emplace(tunable.getName().str(), values.asArrayRef());
+  }
+  return byKey;
+}
+
+bool offers(const Tunables &tunables, const std::string &name, int64_t value) {
+  auto found = tunables.find(name);
+  return found != tunables.end() && llvm::is_contained(found->second, value);
+}
+
+bool matchPlans(ModuleOp lowered, const Plans &plans) {
+  bool matches = false;
+  for (const auto &[key, tunables] : listTunables(lowered)) {
+    auto plan = plans.find(key);
+    if (plan == plans.end())
+      continue;
+    matches = true;
+    for (const auto &[name, value] : plan->second) {
+      if (offers(tunables, name, value))
+        continue;
+      InFlightDiagnostic warning =
+          emitWarning(UnknownLoc::get(lowered.getContext()))
+          << "ignoring " << name << "=" << value << " in the plan " << key;
+      if (auto values = tunables.find(name); values != tunables.end())
+        warning << ": expected one of " << ArrayRef(values->second);
+      else
+        warning << ": its kernel has no such parameter";
+    }
+  }
+  return matches;
 }
 
 } // namespace frit

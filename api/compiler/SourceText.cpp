@@ -8,11 +8,12 @@
 
 using namespace llvm;
 
-Expected<std::unique_ptr<MemoryBuffer>>
-frit::decodeSource(MemoryBufferRef file) {
+Expected<std::unique_ptr<MemoryBuffer>> frit::decodeSource(MemoryBufferRef file,
+                                                           StringRef kind) {
   StringRef contents = file.getBuffer(), name = file.getBufferIdentifier();
   if (contents.starts_with("FRIT"))
-    return createStringError(name + ": expected MLIR, found a compiled module");
+    return createStringError(name + ": expected " + kind +
+                             ", found a compiled module");
 
   ArrayRef<char> bytes(contents.data(), contents.size());
   std::string converted;

@@ -11,9 +11,10 @@
 namespace frit {
 
 /// A copy of `file` for that parser. Text may start with a byte-order mark, and
-/// then be UTF-16. An error starts with the file's name.
+/// then be UTF-16. An error starts with the file's name, and calls what it
+/// should hold `kind`.
 llvm::Expected<std::unique_ptr<llvm::MemoryBuffer>>
-decodeSource(llvm::MemoryBufferRef file);
+decodeSource(llvm::MemoryBufferRef file, llvm::StringRef kind = "MLIR");
 
 } // namespace frit
 

@@ -15,17 +15,6 @@ Status toStatus(FritStatus code) {
   return code == FRIT_OK ? Status() : Status{code, fritLastError()};
 }
 
-static Candidate::Kernel describe(kernel::EntryOp entry) {
-  Candidate::Kernel described;
-  if (auto key = entry->getAttrOfType<StringAttr>(kernel::kKeyAttr))
-    described.key = key.str();
-  for (NamedAttribute tunable : NamedAttrList(
-           entry->getAttrOfType<DictionaryAttr>(kernel::kTunablesAttr)))
-    if (auto values = dyn_cast<DenseI64ArrayAttr>(tunable.getValue()))
-      described.tunables[tunable.getName().str()] = values.asArrayRef();
-  return described;
-}
-
 Status Candidate::load(Compiler &compiler, ModuleOp source,
                        CompileOptions options, const Plans &plans,
                        FritDevice *device) {
@@ -37,8 +26,11 @@ Status Candidate::load(Compiler &compiler, ModuleOp source,
   std::string diagnostics = compiler.takeDiagnostics();
   if (failed(bytes))
     return {FRIT_COMPILE_ERROR, diagnostics};
-  for (auto entry : lowered->getOps<kernel::EntryOp>())
-    kernels[entry.getName()] = describe(entry);
+  for (auto entry : lowered->getOps<kernel::EntryOp>()) {
+    auto key = entry->getAttrOfType<StringAttr>(kernel::kKeyAttr);
+    keys[entry.getName()] = key ? key.str() : "";
+  }
+  tunables = listTunables(*lowered);
 
   FritModule *loaded = nullptr;
   FRIT_TRY(toStatus(fritModuleLoad(bytes->data(), bytes->size(), &loaded)));

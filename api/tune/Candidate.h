@@ -3,27 +3,23 @@
 #ifndef FRIT_API_TUNE_CANDIDATE_H
 #define FRIT_API_TUNE_CANDIDATE_H
 
-#include "api/compiler/Compiler.h"
+#include "api/compiler/Plans.h"
 #include "runtime/Status.h"
 
 namespace frit::tuning {
 
 struct Candidate {
-  struct Kernel {
-    /// Launches that follow one plan have one key.
-    std::string key;
-    /// The values of each tunable parameter, the formula's first.
-    std::map<std::string, std::vector<int64_t>> tunables;
-  };
-
   runtime::Status load(Compiler &compiler, mlir::ModuleOp source,
                        CompileOptions options, const Plans &plans,
                        FritDevice *device);
 
   std::shared_ptr<FritModule> module;
   std::shared_ptr<FritInstance> instance;
-  /// By the names that the module gives them.
-  llvm::StringMap<Kernel> kernels;
+  /// By the names that the module gives its kernels. Those that follow one plan
+  /// have one key.
+  llvm::StringMap<std::string> keys;
+  /// By key.
+  std::map<std::string, Tunables> tunables;
 };
 
 /// What a function of the C API has just returned, with its message.

@@ -36,7 +36,7 @@ struct Descent {
   void queueNeighbours();
 
   std::string name;
-  std::map<std::string, std::vector<int64_t>> tunables;
+  Tunables tunables;
   Plan best;
   /// The time with the best plan, over the reference's.
   double ratio = 1;
@@ -113,14 +113,13 @@ static std::string describe(const Plan &plan) {
                     " ");
 }
 
-/// One parameter's value may decide which others there are.
+/// One parameter's value may decide which others there are, and their values.
 void Search::readTunables(const Candidate &candidate, const std::string &key) {
   Descent &descent = descents[key];
-  descent.tunables.clear();
-  for (const Candidate::Kernel &kernel :
-       llvm::make_second_range(candidate.kernels))
-    if (kernel.key == key)
-      descent.tunables.insert(kernel.tunables.begin(), kernel.tunables.end());
+  descent.tunables = candidate.tunables.at(key);
+  std::erase_if(descent.best, [&](const auto &choice) {
+    return !offers(descent.tunables, choice.first, choice.second);
+  });
   descent.tried.insert(descent.best);
   descent.queueNeighbours();
 }
@@ -139,7 +138,7 @@ Status Search::start() {
   const FritFunctionInfo &function = testbed.getFunction(reference);
   for (const FritKernelInfo &info :
        ArrayRef(function.kernels, function.numKernels)) {
-    const std::string &key = reference.kernels.at(info.name).key;
+    const std::string &key = reference.keys.at(info.name);
     if (key.empty() || descents.contains(key) ||
         timing.byKey[key] <= kLeastShare * timing.seconds)
       continue;

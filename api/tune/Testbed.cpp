@@ -211,7 +211,7 @@ Status Testbed::time(const Candidate &candidate, uint32_t repeats,
   timing.byKey.clear();
   for (auto [i, own] : llvm::enumerate(seconds))
     if (own > 0)
-      timing.byKey[candidate.kernels.at(function.kernels[i].name).key] += own;
+      timing.byKey[candidate.keys.at(function.kernels[i].name)] += own;
   return reset(toStatus(code));
 }
 

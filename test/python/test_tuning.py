@@ -3,6 +3,7 @@
 import json
 import random
 import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -77,6 +78,18 @@ def test_a_plan_follows_its_kernel_into_another_program(tmp_path):
     assert "none of the plans is for a kernel of this program on 'cuda:sm_80'" in said.stderr
 
 
+def test_a_value_that_is_not_offered_draws_a_warning():
+    [(key, tunables)] = list_tunables(PRODUCT, "cpu").items()
+    plans = json.dumps({"frit_plans": 1, "kernels": {key: {"rose": 8, "vectors": 100}}})
+    with pytest.warns(frit.CompileWarning) as caught:
+        frit.compile(PRODUCT, plans=plans)
+    values = ", ".join(map(str, tunables["vectors"]))
+    assert str(caught[0].message).splitlines() == [
+        f"warning: ignoring rose=8 in the plan {key}: its kernel has no such parameter",
+        f"warning: ignoring vectors=100 in the plan {key}: expected one of {values}",
+    ]
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
@@ -86,6 +99,10 @@ def test_a_plan_follows_its_kernel_into_another_program(tmp_path):
         ('{"kernels": {}}', "missing value at plans.frit_plans"),
         ('{"frit_plans": 1, "kernels": {"a": {"rows": "8"}}}', "integer at plans.kernels.a.rows"),
         ('{"frit_plans": 1, "kernels": {"": {}}}', "expected no empty name"),
+        pytest.param("[" * 200_000, "expected at most 64 levels of nesting", id="deep"),
+        ("FRIT", "expected plans, found a compiled module"),
+        ("plans.json", "pass Path('plans.json').read_text()"),
+        (Path("plans"), "pass Path('plans').read_text()"),
     ],
 )
 def test_bad_plans_are_refused(text, message):
@@ -116,6 +133,13 @@ def test_a_search_leaves_donated_arguments_alone_and_is_cached(target, capfd):
             np.testing.assert_array_equal(total, 1 + calls * x)
         assert capfd.readouterr().err.count("tuned in") == searches
         assert bytes(frit.compile(text, target, plans=compiled.plans)) == bytes(compiled)
+
+
+def test_the_cache_keeps_a_search_for_sizes_like_its_own(capfd):
+    text = trace(lambda x: -x, "?xf32")
+    for size, searches in (0, True), (1000, True), (1024, False):
+        frit.compile(text, tune=True)["main"].tune(np.ones(size, np.float32))
+        assert capfd.readouterr().err.count("tuned in") == searches
 
 
 def test_a_plan_whose_results_differ_is_refused(capfd):

@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from frit._dlpack import ML_DTYPES
+from frit._dlpack import ML_DTYPES, DLTensor
 from frit._errors import ArgumentError, Error
 from frit._kinds import KINDS
 from frit._library import VALUE_INTEGER, VALUE_REAL, VALUE_TENSOR
@@ -89,6 +89,13 @@ class Call:
         """Holds host arrays to the rule that the runtime can apply only to their copies."""
         if names := self._staging and self._staging.find_overlap():
             raise ArgumentError(f"{self._name}: {names[0]}: it is written, and overlaps {names[1]}")
+
+    def list_extents(self) -> list[int]:
+        """Those of the tensors among the arguments."""
+        words = self._words[: 2 * self._num_arguments]
+        values = zip(words[::2], words[1::2], strict=True)
+        tensors = (DLTensor.from_address(word) for kind, word in values if kind == VALUE_TENSOR)
+        return [extent for each in tensors for extent in each.shape[: each.ndim]]
 
     def _blame(self, role: str, parameter: Parameter, why: Exception) -> Exception:
         if isinstance(why, Error):

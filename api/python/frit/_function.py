@@ -83,7 +83,7 @@ class Function:
         self.origin: Origin | None = None
 
         #: Gets the first call, and its device, before it runs.
-        self._tuner: Callable[[Function, Device, bytes], None] | None = None
+        self._tuner: Callable[[Function, Device, Call], None] | None = None
         self._instances = instances
         self._index = index
         self._backend = backend
@@ -244,7 +244,7 @@ class Function:
         tensors += results
         options = where.prepare(tensors, donated + results, kind.adopts(like))
         if tuner := self._tuner:
-            tuner(self, where.device, call.pack(self._index))
+            tuner(self, where.device, call)
             instance = self._instances.on(where.device)
         status = action(instance, call.pack(self._index), options)
         if writes and status in _STARTED:

@@ -11,6 +11,7 @@ from types import MappingProxyType
 from typing import Any
 
 from frit import _cache, _streams, _tuning
+from frit._call import Call
 from frit._device import Device, find_device
 from frit._errors import ArgumentError, CompileWarning, ModuleError
 from frit._files import write_files
@@ -140,6 +141,8 @@ def _compile(
     source: Source, target: str, form: str, pipeline_options: str, plans: str | None = None
 ) -> bytes:
     options = _make_options(target, form, pipeline_options)
+    if isinstance(plans, os.PathLike) or (isinstance(plans, str) and plans.endswith(".json")):
+        raise ArgumentError(f"plans are text; for a file, pass Path({str(plans)!r}).read_text()")
     given = None if plans is None else _encode("the plans", plans)
     return process(lib.fritCompileWithPlans, source, options, given)
 
@@ -151,7 +154,7 @@ def _open(data: bytes, device: Device) -> Module:
 
 
 def _tune(
-    module: Module, lock: threading.Lock, function: Function, device: Device, call: bytes
+    module: Module, lock: threading.Lock, function: Function, device: Device, call: Call
 ) -> None:
     """Gives the module the plans that suit this call, from the cache if it has them."""
     origin = function.origin
@@ -162,7 +165,7 @@ def _tune(
     def make() -> bytes:
         options = _make_options(module.target, "module", origin.pipeline_options)
         before = None if module.plans is None else module.plans.encode()
-        plans = _tuning.search(text, options, before, device, call)
+        plans = _tuning.search(text, options, before, device, call.pack(function._index))
         data = _compile(text, module.target, "module", origin.pipeline_options, plans.decode())
         return plans + b"\0" + data
 
@@ -175,7 +178,9 @@ def _tune(
     with lock:
         if function._tuner:
             described = (function.name, module.target, origin.pipeline_options, module.plans or "")
-            request = [b"tuned", *map(str.encode, described), text]
+            # Extents that round up to the same powers of two share a search.
+            powers = bytes(max(each - 1, 0).bit_length() for each in call.list_extents())
+            request = [b"tuned", *map(str.encode, described), powers.hex().encode(), text]
             module._replace(_cache.recall(device, request, make, open))
             function._tuner = None
 
