@@ -27,6 +27,13 @@ def compare(function, *args, slack=8, options=None, **kwargs):
     return fast
 
 
+@pytest.fixture
+def target(target):
+    """Only CUDA takes arrays that are on a GPU."""
+    with jax.default_device(None if target.startswith("cuda") else "cpu"):
+        yield target
+
+
 def test_trees_keywords_and_python_numbers(target):
     def f(tree, scale, *, more):
         x = tree["x"]

@@ -206,6 +206,22 @@ def test_a_checkpoint_saves_a_key_in_place_of_its_mask(target):
     assert_same([torch.autograd.grad(each.sum(), x) for each in (y, later)], [y, later], 0)
 
 
+def test_equal_ops_share_a_saved_tensor():
+    def function(x, w):
+        return (x @ w).sin() @ w + (x @ w).cos() @ w
+
+    def once(x, w):
+        return (y := x @ w).sin() @ w + y.cos() @ w
+
+    arguments = leaf(20, 24), leaf(24, 24)
+    twice, single = (count_saved_bytes(check(f, *arguments), *arguments) for f in (function, once))
+    assert twice[1] == single[1]
+
+
+def test_ops_that_differ_in_a_zeros_sign_stay_apart():
+    check(lambda x: x.copysign(x.new_full((), 0.0)) - x.copysign(x.new_full((), -0.0)), leaf(5))
+
+
 def test_each_backward_pass_draws_its_own_noise():
     class Noisy(torch.autograd.Function):
         @staticmethod

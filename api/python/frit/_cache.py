@@ -59,12 +59,14 @@ def _identify_build() -> bytes:
 _BUILD = _identify_build()
 
 
-def _read(entry: Path, key: bytes, open: Callable[[bytes], Opened]) -> Opened | None:
+def _read(
+    entry: Path, key: bytes, open: Callable[[bytes], Opened], check: Callable[[Opened], None]
+) -> Opened | None:
     try:
         data = entry.read_bytes()
         if not data.startswith(key):
             return None
-        opened = open(data[len(key) :])
+        check(opened := open(data[len(key) :]))
     except (OSError, ArgumentError, DeviceError, ModuleError):
         return None
     with contextlib.suppress(OSError):
@@ -117,10 +119,11 @@ def recall(
     request: Sequence[bytes],
     make: Callable[[], bytes],
     open: Callable[[bytes], Opened],
+    check: Callable[[Opened], None],
 ) -> Opened:
     """Opens what this build of the compiler has made for `request` and `device`, or makes now.
 
-    An entry that `open` refuses is made again.
+    An entry that `open` or `check` refuses is made again.
     """
     folder, limit = _get_folder(), _get_limit()
     if limit == 0:
@@ -129,7 +132,7 @@ def recall(
     described = [_BUILD, device.target.encode(), device.name.encode(), *request]
     key = hashlib.sha256(b"\0".join(described)).digest()
     entry = folder / f"{key.hex()}.entry"
-    if opened := _read(entry, key, open):
+    if opened := _read(entry, key, open, check):
         return opened
     data = make()
     try:

@@ -4,7 +4,7 @@ import sys
 import threading
 
 from frit._device import Device
-from frit._interrupts import run_interruptibly
+from frit._interrupts import Job, run_interruptibly
 from frit._library import create, lib
 
 
@@ -32,6 +32,11 @@ class Instances(dict[Device, int]):
             else:
                 run_interruptibly(lambda: self._create(device))
         return self[device]
+
+    def prepare(self, device: Device) -> None:
+        """Sets a GPU's driver to work, for which `on` then waits. That meets any error anew."""
+        if device not in self and device.backend != "cpu":
+            Job(lambda: self._create(device))
 
     def _create(self, device: Device) -> None:
         with self._lock:

@@ -11,7 +11,7 @@ import os
 import struct
 import threading
 from collections.abc import Callable, Generator
-from typing import TypeVar
+from typing import Generic, TypeVar
 
 from frit._library import INTERRUPTED, check
 
@@ -78,43 +78,53 @@ def check_call(status: int) -> None:
 
 _helpers: set[threading.Thread] = set()
 os.register_at_fork(after_in_child=_helpers.clear)
+#: The size of new stacks is a setting of the whole process.
+_starting = threading.RLock()
+os.register_at_fork(after_in_child=_starting._at_fork_reinit)  # type: ignore[attr-defined]
+
+
+def _start(helper: threading.Thread) -> None:
+    """Does nothing if the system has no room for a thread, or Python is shutting down."""
+    _helpers.add(helper)
+    with _starting:
+        usual = threading.stack_size(_STACK_BYTES)
+        try:
+            helper.start()
+        except RuntimeError:
+            _helpers.discard(helper)
+        finally:
+            threading.stack_size(usual)
+
+
+class Job(Generic[Result]):
+    """Work that starts at once, on a thread of its own."""
+
+    def __init__(self, work: Callable[[], Result]) -> None:
+        self._work = work
+        self._results: list[Result] = []
+        self._failures: list[BaseException] = []
+        self._helper = threading.Thread(target=self._serve, name="frit-compile", daemon=True)
+        _start(self._helper)
+
+    def _serve(self) -> None:
+        try:
+            self._results.append(self._work())
+        except BaseException as failure:
+            self._failures.append(failure)
+        _helpers.discard(self._helper)
+
+    def finish(self) -> Result:
+        """Waits for it, once. If a signal's handler raises meanwhile, it runs on unobserved."""
+        while self._helper.is_alive():
+            self._helper.join(_POLL_SECONDS)
+        if self._failures:
+            raise self._failures.pop()
+        # Without a result, its thread never started, or was lost in a fork.
+        return self._results.pop() if self._results else self._work()
 
 
 def run_interruptibly(work: Callable[[], Result]) -> Result:
-    """Gives `work()`. If a signal's handler raises meanwhile, the work runs on unobserved."""
-    if threading.current_thread() is not threading.main_thread():
-        return work()
-    results: list[Result] = []
-    failures: list[BaseException] = []
-
-    def serve() -> None:
-        try:
-            results.append(work())
-        except BaseException as failure:
-            failures.append(failure)
-        _helpers.discard(helper)
-
-    helper = threading.Thread(target=serve, name="frit-compile", daemon=True)
-    if not _start(helper):
-        return work()
-    while helper.is_alive():
-        helper.join(_POLL_SECONDS)
-    if failures:
-        raise failures.pop()
-    return results.pop()
-
-
-def _start(helper: threading.Thread) -> bool:
-    """Fails if the system has no room for a thread, or Python is shutting down."""
-    _helpers.add(helper)
-    usual = threading.stack_size(_STACK_BYTES)
-    try:
-        helper.start()
-    except RuntimeError:
-        _helpers.discard(helper)
-    finally:
-        threading.stack_size(usual)
-    return helper.ident is not None
+    return Job(work).finish() if threading.current_thread() is threading.main_thread() else work()
 
 
 @atexit.register

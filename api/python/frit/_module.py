@@ -147,10 +147,9 @@ def _compile(
     return process(lib.fritCompileWithPlans, source, options, given)
 
 
-def _open(data: bytes, device: Device) -> Module:
-    module = Module(data, device)
-    module._instances.on(device)
-    return module
+def _load(module: Module) -> None:
+    assert module._device is not None
+    module._instances.on(module._device)
 
 
 def _tune(
@@ -171,7 +170,7 @@ def _tune(
 
     def open(entry: bytes) -> Module:
         plans, _, data = entry.partition(b"\0")
-        tuned = _open(data, device)
+        tuned = Module(data, device)
         tuned.plans = decode(plans)
         return tuned
 
@@ -181,7 +180,7 @@ def _tune(
             # Extents that round up to the same powers of two share a search.
             powers = bytes(max(each - 1, 0).bit_length() for each in call.list_extents())
             request = [b"tuned", *map(str.encode, described), powers.hex().encode(), text]
-            module._replace(_cache.recall(device, request, make, open))
+            module._replace(_cache.recall(device, request, make, open, _load))
             function._tuner = None
 
 
@@ -220,7 +219,8 @@ def compile(
 def compile_cached(source: str, device: Device, tune: bool = False) -> Module:
     """Compiles `source` for `device`, unless this build of the compiler has done so before."""
     make = functools.partial(_compile, source, device.target, "module", "")
-    module = _cache.recall(device, [source.encode()], make, lambda data: _open(data, device))
+    module = _cache.recall(device, [source.encode()], make, lambda x: Module(x, device), _load)
+    module._instances.prepare(device)
     return _set_origin(module, Origin(source, device, "", tune))
 
 

@@ -26,10 +26,10 @@ from frit.torch._higher_derivatives import (
 from frit.torch._logits import split_vocabularies
 from frit.torch._lowerings.groups import lower_library_ops
 from frit.torch._options import Options
-from frit.torch._partition import calls_only_programs, compile_programs, partition
+from frit.torch._partition import calls_only_programs, list_programs, partition
 from frit.torch._precision import guard_flags
 from frit.torch._resizing import capturing_resizes
-from frit.torch._stages import find_stages
+from frit.torch._stages import MOST_STAGES, find_stages
 from frit.torch._storage import keep_storage
 from frit.torch._training import find_data, split_passes
 
@@ -57,7 +57,8 @@ def _compile_forward(module: fx.GraphModule, _: Any, options: Options, passes: P
         context.fw_metadata.bw_donated_idxs.clear()
     guard_flags(module.graph, options.tf32)
     host = partition(module, options)
-    compile_programs(host)
+    for program in list_programs(host):
+        program.prepare()
     passes.metadata = context.fw_metadata if context else None
     passes.forward = Pass(module.graph, _box(host), calls_only_programs(host))
     return passes.forward.run
@@ -67,14 +68,18 @@ def _compile_backward(module: fx.GraphModule, _: Any, options: Options, passes: 
     # Hooks on saved tensors may have changed the arguments since the split.
     passes.zeros = passes.zeros and Zeros.plan(module.graph)
     host = partition(module, options, find_stages(module.graph))
-    # Otherwise the programs wait for a backward pass, which may never come.
-    if torch._functorch.config.force_non_lazy_backward_lowering:
-        compile_programs(host)
+    programs = list_programs(host)
+    # Otherwise they wait for a backward pass, which may never come.
+    while programs and torch._functorch.config.force_non_lazy_backward_lowering:
+        programs.pop(0).prepare()
+    later_stages = iter(programs[1:MOST_STAGES])
     boxed = refusing_double_backward(module, _box(host))
     backward = Pass(module.graph, boxed, calls_only_programs(host))
 
     def run(arguments: list[Any]) -> Any:
         passes.backward = backward
+        for program in later_stages:
+            program.start_preparing()
         if passes.zeros:
             passes.zeros.fill(arguments)
         return backward.run(arguments)

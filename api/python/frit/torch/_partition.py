@@ -9,6 +9,7 @@ host needs one it takes it of the real tensor. So outputs alias just as in eager
 """
 
 import contextlib
+import functools
 import operator
 from collections.abc import Set
 from typing import Any
@@ -35,7 +36,7 @@ from frit.torch._lowerings import LOWERINGS
 from frit.torch._lowerings.random import KEY, draw_key
 from frit.torch._options import Options
 from frit.torch._program import Program
-from frit.torch._results import commit, export
+from frit.torch._results import commit, export, find_donors
 from frit.torch._symbols import Symbols
 from frit.torch._value import Value
 
@@ -268,7 +269,9 @@ class _Partitioner:
         exported = values + mutations
         if not exported:
             return
-        plans = [export(x, importer.read(x), self._symbols, self._made) for x in exported]
+        computed = {node: importer.read(node) for node in exported}
+        donors = functools.cache(lambda: find_donors(builder.sources))
+        plans = [export(*each, self._symbols, self._made, donors) for each in computed.items()]
         self._made.update(values)
         results = [plan.result for plan in plans]
         program = Program(builder, results, device, self._options)
@@ -338,7 +341,5 @@ def calls_only_programs(host: fx.GraphModule) -> bool:
     return all(node.target is operator.getitem or _get_program(node) for node in calls)
 
 
-def compile_programs(host: fx.GraphModule) -> None:
-    """Compiles the host's programs before their first call."""
-    for program in filter(None, map(_get_program, walk(host))):
-        program.prepare()
+def list_programs(host: fx.GraphModule) -> list[Program]:
+    return [*filter(None, map(_get_program, walk(host)))]

@@ -5,13 +5,14 @@ strides of what an eager op returns. So a call looks at the tensors themselves.
 """
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 from torch._subclasses.fake_tensor import unset_fake_temporarily
 
 from frit._function import Function
+from frit._interrupts import Job
 from frit._launch import Launch, Launches
 from frit._module import Module, compile_cached
 from frit._variants import GENERAL, Variant, Variants, round_hints
@@ -121,8 +122,8 @@ class Program:
         self._expected: Key = ((), GENERAL)
         #: The strides of the tensors that were traced.
         self._expected_strides: list[Sequence[int]] = []
-        #: The text and the module that `prepare` made, until a call needs them.
-        self._prepared: dict[Key, tuple[str, Module]] = {}
+        #: The text that was prepared, and what gives its module, until a call needs them.
+        self._prepared: dict[Key, tuple[str, Callable[[], Module]]] = {}
         self._choosing = threading.Lock()
         self._compiling = threading.Lock()
         self._launches = Launches()
@@ -138,8 +139,19 @@ class Program:
         self._expected_strides = [() if x is None else _get_hints(x.stride()) for x in traced]
 
     def prepare(self) -> None:
-        """Compiles for those."""
-        self._prepared[self._expected] = self._compile(self._expected, self._expected_strides)
+        """Compiles for those. A GPU's driver does its part while PyTorch builds its guards."""
+        source = self._write_for(self._expected, self._expected_strides)
+        module = self._compile(source)
+        # Dynamo can suppress only the errors that come now.
+        if torch._dynamo.config.suppress_errors:
+            module._instances.on(self._device)
+        self._prepared[self._expected] = source, lambda: module
+
+    def start_preparing(self) -> None:
+        """Compiles for those on another thread. Its errors wait for the call."""
+        with self._compiling:
+            source = self._write_for(self._expected, self._expected_strides)
+            self._prepared[self._expected] = source, Job(lambda: self._compile(source)).finish
 
     def __call__(self, *values: Any) -> Sequence[torch.Tensor]:
         values += self._extra
@@ -176,20 +188,28 @@ class Program:
         if key not in self._functions:
             with self._compiling:
                 if key not in self._functions:
-                    prepared = self._prepared.pop(key, None)
-                    source, module = prepared or self._compile(key, [x.stride() for x in tensors])
+                    source, module = self._obtain(key, tensors)
                     if self._options.on_compile:
                         self._options.on_compile(source, module)
                     self._functions[key] = module["main"]
         return self._functions[key]
 
-    def _compile(self, key: Key, strides: Sequence[Sequence[int]]) -> tuple[str, Module]:
+    def _obtain(self, key: Key, tensors: Sequence[torch.Tensor]) -> tuple[str, Module]:
+        if key in self._prepared:
+            source, finish = self._prepared.pop(key)
+            return source, finish()
+        source = self._write_for(key, [each.stride() for each in tensors])
+        return source, self._compile(source)
+
+    def _compile(self, source: str) -> Module:
+        return compile_cached(source, self._device, self._options.tune)
+
+    def _write_for(self, key: Key, strides: Sequence[Sequence[int]]) -> str:
         layouts = dict(zip(self._tensors, key[0], strict=True))
         donated = {each.replaces for each in self._results if each.replaces is not None}
         self._declare_layouts(layouts, donated)
         self._declare_hints(key, strides)
-        source = self._write(layouts)
-        return source, compile_cached(source, self._device, self._options.tune)
+        return self._write(layouts)
 
     def _declare_layouts(self, layouts: dict[int, Layout], donated: set[int]) -> None:
         for i, each in self._tensors.items():

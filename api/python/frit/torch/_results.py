@@ -1,5 +1,6 @@
 """Gives a program's results the strides in the graph's metadata, or an argument's place."""
 
+import collections
 import operator
 from collections.abc import Callable, Container, Sequence
 from typing import NamedTuple
@@ -35,19 +36,17 @@ def _restride(tensor: torch.Tensor, strides: list[int]) -> torch.Tensor:
     return tensor.new_empty_strided(tensor.shape, strides).copy_(tensor)
 
 
-def _find_donor(node: fx.Node, value: Value) -> int | None:
-    """The position of the argument that `node` mutates, if no other argument shares its memory."""
-    destination, sources = node.all_input_nodes[0], value.builder.sources
-    storage = get_example(destination).untyped_storage()
-    sharing = [
-        source
-        for source in sources
+def find_donors(sources: Sequence[object]) -> dict[fx.Node, int]:
+    """The positions of the arguments whose elements no other argument, or element, shares."""
+    tensors = {x: get_tensors(x) for x in sources if isinstance(x, fx.Node)}
+    holders = collections.Counter(x.untyped_storage() for each in tensors.values() for x in each)
+    return {
+        source: position
+        for position, source in enumerate(sources)
         if isinstance(source, fx.Node)
-        and any(each.untyped_storage() is storage for each in get_tensors(source))
-    ]
-    if sharing != [destination] or overlaps_itself(get_example(destination)):
-        return None
-    return sources.index(destination)
+        and [holders[x.untyped_storage()] for x in tensors[source]] == [1]
+        and not overlaps_itself(tensors[source][0])
+    }
 
 
 def _may_overwrite(node: fx.Node, made: Container[fx.Node]) -> bool:
@@ -60,13 +59,16 @@ def _may_overwrite(node: fx.Node, made: Container[fx.Node]) -> bool:
     return is_dead and lies_alike(old, new) and is_dense(new, list(range(new.ndim)))
 
 
-def export(node: fx.Node, value: Value, symbols: Symbols, made: Container[fx.Node]) -> Export:
+def export(
+    node: fx.Node,
+    value: Value,
+    symbols: Symbols,
+    made: Container[fx.Node],
+    donors: Callable[[], dict[fx.Node, int]],
+) -> Export:
     """`made` holds the results of earlier programs."""
-    if _may_overwrite(node, made):
-        return Export(Parameter(value.node, replaces=_find_donor(node, value)))
-    if node.target is torch.ops.aten.copy_.default:
-        donor = _find_donor(node, value)
-        return Export(Parameter(value.node, replaces=donor))
+    if node.target is torch.ops.aten.copy_.default or _may_overwrite(node, made):
+        return Export(Parameter(value.node, replaces=donors().get(node.all_input_nodes[0])))
 
     example, natural = get_example(node), list(range(value.rank))
     row_major = Parameter(value.node)

@@ -15,7 +15,7 @@ from frit.torch._nodes import estimate_bytes, find_base, is_product
 
 #: The peak may exceed the least possible by this share, and by these bytes in any case.
 _SLACK, _FEW_BYTES = 0.025, 32 << 20
-_MOST_STAGES = 6
+MOST_STAGES = 6
 
 
 def _total(spans: Iterable[tuple[int, int, int]], count: int) -> list[int]:
@@ -90,6 +90,6 @@ def find_stages(backward: fx.Graph) -> set[fx.Node]:
         starts = [0]
         while (end := memory.choose_end(starts[-1], least + slack)) < memory.end:
             starts.append(end)
-        if len(starts) <= _MOST_STAGES:
+        if len(starts) <= MOST_STAGES:
             return {memory.products[place - 1] for place in starts[1:]}
         slack *= 2

@@ -14,14 +14,13 @@ import torch
 from torch import fx, nn
 from torch._functorch import config, partitioners
 from torch._functorch._aot_autograd import descriptors
-from torch._functorch.compile_utils import fx_graph_cse
 from torch._ops import OpOverload
 from torch.fx.experimental.proxy_tensor import py_sym_types
 from torch.utils import _pytree as pytree
 from torch.utils.checkpoint import CheckpointPolicy
 
 from frit.torch._builder import Builder
-from frit.torch._effects import has_effect
+from frit.torch._duplicates import merge_duplicates
 from frit.torch._errors import UnsupportedError
 from frit.torch._importer import Importer, get_example, get_tensors, is_view
 from frit.torch._joint import simplify
@@ -36,7 +35,6 @@ aten = torch.ops.aten
 
 #: By rank. With fewer channels than these, a pixel fills no vector.
 _CHANNELS_LAST, _FEWEST_CHANNELS = {4: torch.channels_last, 5: torch.channels_last_3d}, 16
-_DISTINCT = "frit_distinct"
 
 
 def _is_random(node: fx.Node) -> bool:
@@ -54,21 +52,6 @@ def _is_of_backward(node: fx.Node) -> bool:
 
 
 # Before the split
-
-
-def _merge_duplicates(joint: fx.GraphModule) -> None:
-    """PyTorch's pass would also merge equal calls of most random ops, and of ops with effects.
-
-    So each of those gets a keyword of its own while the pass runs.
-    """
-    for node in joint.graph.nodes:
-        is_custom = getattr(node.target, "namespace", "aten") not in ("aten", "prims", "frit")
-        if node.op == "call_function" and (is_custom or _is_random(node) or has_effect(node)):
-            node.update_kwarg(_DISTINCT, node.name)
-    joint.graph = fx_graph_cse(joint.graph)
-    for node in joint.graph.nodes:
-        if _DISTINCT in node.kwargs:
-            node.kwargs = {name: each for name, each in node.kwargs.items() if name != _DISTINCT}
 
 
 def _can_lower(node: fx.Node) -> bool:
@@ -313,7 +296,7 @@ def split_passes(
     simplify(joint.graph)
     mutated = _find_mutated_inputs(joint.graph) | _find_unsaved_inputs(joint.graph, data)
     if config.cse:
-        _merge_duplicates(joint)
+        merge_duplicates(joint.graph)
     _prepare_draws(joint.graph)
     # Saving a parameter or a buffer is free, unless it needs a snapshot.
     names = [node.name for node in joint.graph.find_nodes(op="placeholder")]
