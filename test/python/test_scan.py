@@ -302,6 +302,24 @@ def test_a_reduction_that_no_step_changes(target):
     check(trace(body, "9x5xf32", "5x3xf32 {seed.std = 0.2}", "5xf32"), target)
 
 
+def test_no_steps_have_no_faults(target):
+    def read(x, table, at, h):
+        return scan(lambda x, h: [h * table.gather(0, at) + x] * 2, [x], [h], 0)
+
+    def checked(x, w, h):
+        return scan(lambda x, h: [h * w.check(w > 9, "too small") + x] * 2, [x], [h], 1)
+
+    def total(x, table, at, h):
+        return scan(lambda x, h: [h + x * table.gather(0, at)] * 2, [x], [h], 0)
+
+    programs = {
+        "total": (total, "?x5xf32", "3xf32", "5xi32 {seed.value = 7}", "5xf32"),
+        "read": (read, "?x5xf32", "3xf32", "5xi32 {seed.value = 7}", "5xf32"),
+        "checked": (checked, "40x?xf32", "40xf32", "40xf32"),
+    }
+    check(module(programs), target, "--size=0")
+
+
 # Steps that are matrix products.
 
 

@@ -158,6 +158,18 @@ static bool fitsWord(IndexExpr expr) {
   return llvm::isInt<32>(interval.low) && llvm::isInt<32>(interval.high);
 }
 
+/// Whether `formula` is a scan that needs `node` for nothing but its steps.
+static bool servesOnlySteps(const Formula &formula, const Node *node) {
+  if (formula.carries.empty())
+    return false;
+  auto outside =
+      llvm::map_to_vector(formula.carries, std::mem_fn(&Carry::initial));
+  for (const Store &store : formula.stores)
+    if (store.isFinal)
+      outside.append(formula.getInputs(store));
+  return !llvm::is_contained(Formula::collect(outside), node);
+}
+
 /// The index, or each lane's, held within its axis. Notes a fault if it was
 /// not.
 Value Evaluator::clampIndex(const Node *node, const Point &point,
@@ -183,7 +195,11 @@ Value Evaluator::clampIndex(const Node *node, const Point &point,
     return inside;
   Value fault =
       e.create<arith::CmpIOp>(arith::CmpIPredicate::ne, value, inside);
-  if (Value active = e.test(getConditions(node, point, lane)))
+  Conditions conditions = getConditions(node, point, lane);
+  // What all steps share is computed ahead of them, even if there are none.
+  if (servesOnlySteps(formula, node))
+    conditions.push_back(getExtent(formula.time) - 1);
+  if (Value active = e.test(conditions))
     fault = e.apply<arith::AndIOp>(fault, active);
   if (Emitter::getWidth(fault) > 1)
     fault = e.create<vector::ReductionOp>(vector::CombiningKind::OR, fault);
