@@ -59,6 +59,7 @@ struct OutlineSubgraphsPass
       return failure();
     control::FuncOp function = takeOver(source, symbols);
     control::simplifyControl(*function.getBody());
+    function.walk(control::batchTrips);
     control::Outliner outliner(function, *signature);
     if (failed(control::liftScalars(function)) ||
         failed(outliner.outline(*function.getBody())))

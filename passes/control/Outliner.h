@@ -6,6 +6,7 @@
 #include "passes/control/Variables.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 
 namespace frit::control {
 
@@ -15,6 +16,10 @@ bool holdsControl(mlir::Block &block);
 /// Leaves `scf.if` and `scf.while` as the only ops of that kind in `block`,
 /// without the variables that never change or that nothing reads.
 void simplifyControl(mlir::Block &block);
+
+/// Has `loop` take many trips for each condition that the host fetches, if it
+/// only computes with scalars.
+void batchTrips(mlir::scf::WhileOp loop);
 
 /// Makes a tensor of rank 0 of each variable that is a scalar and that the host
 /// cannot compute, and fetches each such condition.

@@ -14,6 +14,10 @@ def OutlineSubgraphsPass : Pass<"outline-subgraphs", "::mlir::ModuleOp"> {
     scalar that a branch or a loop hands on becomes a tensor of rank 0, and the
     host fetches such a condition. Constants, broadcasts and scalar ops are
     computed again by each subgraph that reads them.
+
+    A loop on data that only computes with tensors of one element takes up to
+    256 further trips after each, in a scan that keeps the old values once the
+    condition is false. The host then fetches once for all those trips.
   }];
   let dependentDialects = [
     "::frit::axis::AxisDialect", "::frit::control::ControlDialect",

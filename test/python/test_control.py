@@ -231,6 +231,25 @@ def test_a_fault_ends_a_loop_that_would_not_end(target):
         compiled(np.int32([1, 2, 3]), np.int32([0]))
 
 
+def follow_links(links, start, total):
+    """After the last trip, the link is -1."""
+    step = lambda at, total: (links.gather(0, at), total + 0.1)  # noqa: E731
+    return while_loop(lambda at, _: at != -1, step, [start, total])
+
+
+def test_a_loop_of_scalars_takes_its_trips_in_batches(target):
+    text = module({"main": (follow_links, "600xi32", "1xi32", "tensor<f32>")})
+    assert "axis.scan" in emit(text, "cpu", "outline-subgraphs")
+    compiled, links = load(text, target), np.arange(-1, 599, dtype=np.int32)
+    totals = np.cumsum([0, *[0.1] * 600], dtype=np.float32)
+    for trips in 0, 1, 2, 257, 258, 600:
+        at, total = compiled(links, np.int32([trips - 1]), np.zeros((), np.float32))
+        assert (at.item(), total.item()) == (-1, totals[trips])
+    links[5] = 600
+    with pytest.raises(frit.IndexRangeError):
+        compiled(links, np.int32([9]), np.zeros((), np.float32))
+
+
 def test_a_loop_on_sizes_that_never_ends_is_an_error():
     program = lambda x, n: x * while_loop(lambda n: n > 0, lambda n: n | 1, [n])[0]  # noqa: E731
     compiled = frit.compile(module({"main": (program, "2xf32", "index")}))
