@@ -15,7 +15,7 @@ from frit._graph import Body, Graph, Node, Operand
 from frit._module import compile
 from frit.onnx import _shapes
 from frit.onnx._calls import Call, NeedsValue, Questioner, Reader
-from frit.onnx._sizes import GREATEST, Extent, Size, Symbol, evaluate
+from frit.onnx._sizes import GREATEST, Extent, Operation, Size, Symbol, evaluate
 
 #: A `Sized`. Node's methods give one too, though their annotations cannot say so.
 Tensor: TypeAlias = Any
@@ -192,16 +192,10 @@ class SizedGraph(Graph):
         return self._key, next(self._streams)
 
     def _compute(self, size: Size) -> Node:
-        terms = []
-        for monomial, factor in size.terms.items():
-            factors = [
-                each.node if isinstance(each, Symbol) else self.apply(each.op, *each.operands)[0]
-                for each in monomial
-            ]
-            if factor != 1 or not factors:
-                factors.append(factor)
-            terms.append(functools.reduce(lambda a, b: a * b, factors))
-        total: Node = functools.reduce(lambda a, b: a + b, terms)
+        def emit(each: Symbol | Operation) -> Any:
+            return each.node if isinstance(each, Symbol) else self.apply(each.op, *each.operands)[0]
+
+        total: Node = size.substitute(emit)
         return total
 
     # Values that only a call has.
@@ -212,7 +206,7 @@ class SizedGraph(Graph):
 
     def fix(self, size: Size) -> int:
         """Its value in the call at hand."""
-        if all(each.read for each in size.list_symbols()):
+        if all(each.read for each in size.symbols):
             return int(self._questioner.ask(lambda: functools.partial(evaluate, size), int))
         return int(self.fetch(self.full([], size, "int64")))
 

@@ -102,7 +102,7 @@ def declare(graph: SizedGraph, types: Mapping[str, Any]) -> dict[str, Value]:
         shape = list(x.shape)
         for axis, n in enumerate(extents):
             if not isinstance(n, int):
-                symbol: Symbol = next(shape[axis].list_symbols())
+                symbol: Symbol = shape[axis].symbols[0]
                 symbol.read = lambda call, axis=axis: call.inputs[position].shape[axis]
                 shape[axis] = shape[axis] if n is None else named.setdefault(n, shape[axis])
         # Where two inputs share a dimension, the program checks that they do.

@@ -22,9 +22,7 @@ def _meet(extents: Sequence[Extent]) -> Extent:
     """The simplest of extents that broadcast. A call must give those of run time alike."""
     if len({n for n in extents if isinstance(n, int)} - {1}) > 1:
         raise CompileError(f"the extents {list(extents)} do not broadcast")
-    chosen = min(
-        extents, key=lambda n: (n == 1, _is_single(n), not isinstance(n, int), len(repr(n)))
-    )
+    chosen = min(extents, key=lambda n: (n == 1, _is_single(n), getattr(n, "complexity", 0)))
     for other in extents:
         if isinstance(other, Size) and other != chosen:
             other.graph.require_equal(other, 1 if _is_single(other) else chosen)
@@ -112,12 +110,13 @@ def _stack(*parts: Shape, axis: int) -> Shape:
 
 
 _RULES: dict[str, Callable[..., Shape]] = {
-    **dict.fromkeys(("reshape", "expand", "full", "iota"), lambda *_, shape, **__: shape),
+    **dict.fromkeys(("expand", "full", "iota"), lambda *_, shape, **__: shape),
     **dict.fromkeys(("sum", "product", "mean", "max", "min", "any", "all"), _reduce),
     **dict.fromkeys(("argmax", "argmin"), _reduce),
     **dict.fromkeys(("max_pool", "average_pool"), _slide),
-    **dict.fromkeys(("scatter", "update"), lambda x, *_, **__: x),
+    **dict.fromkeys(("scatter", "update", "batch_norm"), lambda x, *_, **__: x),
     **dict.fromkeys(("input", "scan", "while", "yield", "dynamic"), lambda *_, **__: []),
+    "reshape": lambda _, shape: [None if n == -1 else n for n in shape],
     "permute": lambda x, axes: [x[axis] for axis in axes],
     "transpose": lambda x: [*x[:-2], x[-1], x[-2]],
     "narrow": lambda x, axis, size, **_: replace(x, axis, size),

@@ -2,24 +2,23 @@
 
 An ONNX model computes its shapes as tensors. To find that `batch * length * 384` elements, reshaped
 to `[batch, length, 12, -1]`, leave 32, a size is kept as a polynomial. Its variables are symbols,
-and the quotients and minima that do not cancel. A size that comes out constant is an `int`.
+and the quotients and minima that do not cancel, each with its bounds.
 """
 
 from __future__ import annotations
 
 import collections
-import itertools
-import math
-from collections.abc import Callable, Iterator
+import functools
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
+
+from frit._polynomial import Polynomial, list_terms
 
 #: An `int` or a `Size`.
 Extent: TypeAlias = Any
 #: No tensor of Frit's has more elements.
 GREATEST = 2**48
-
-_serials = itertools.count()
 
 
 @dataclass(eq=False)
@@ -31,7 +30,6 @@ class Symbol:
     #: Gives its value in a call, if that takes no kernel.
     read: Callable[[Any], int] | None = None
     bounds: tuple[int, int] = (0, GREATEST)
-    order: str = field(default_factory=lambda: f"s{next(_serials):09}")
 
 
 @dataclass(frozen=True)
@@ -39,86 +37,40 @@ class Operation:
     """The "floordiv" or the "minimum" of two sizes, as the graph names them."""
 
     op: str
-    operands: tuple[Extent, Extent]
+    operands: tuple[Extent, Extent] = field(compare=False)
+    #: The operands, without their order if that does not matter.
+    identity: Hashable
     bounds: tuple[int, int]
 
-    @property
-    def order(self) -> str:
-        return f"{self.op}{self.operands}"
 
-
-Variable: TypeAlias = Symbol | Operation
-Monomial: TypeAlias = tuple[Variable, ...]
-
-
-def _get_terms(size: Extent) -> dict[Monomial, int]:
-    return size.terms if isinstance(size, Size) else {(): int(size)}
-
-
-def _collect(terms: Any) -> Extent:
-    sums: dict[Monomial, int] = collections.defaultdict(int)
-    for monomial, factor in terms:
-        sums[tuple(sorted(monomial, key=lambda each: each.order))] += factor
-    kept = [term for term in sums.items() if term[1]]
-    kept.sort(key=lambda term: [each.order for each in term[0]])
-    return Size(dict(kept)) if any(monomial for monomial, _ in kept) else sums[()]
-
-
-def _is_extent(value: Any) -> bool:
-    return isinstance(value, int | Size)
-
-
-class Size:
-    """`==` asks whether two sizes are the same in every call. `<` gives a size that is 0 or 1.
+class Size(Polynomial):
+    """A polynomial of `Symbol`s and `Operation`s. `<` gives a size that is 0 or 1.
 
     `int()` and `bool()` take the value in the call at hand, and the program then serves only the
     calls that agree with it.
     """
 
-    def __init__(self, terms: dict[Monomial, int]) -> None:
-        self.terms = terms
+    def _list_operands(self) -> list[Size]:
+        operations = (each for each in self.variables if isinstance(each, Operation))
+        return [x for each in operations for x in each.operands if isinstance(x, Size)]
 
-    @staticmethod
-    def of(variable: Variable) -> Size:
-        return Size({(variable,): 1})
+    @functools.cached_property
+    def symbols(self) -> tuple[Symbol, ...]:
+        own = [each for each in self.variables if isinstance(each, Symbol)]
+        inner = [each for x in self._list_operands() for each in x.symbols]
+        return tuple(dict.fromkeys(own + inner))
+
+    @functools.cached_property
+    def complexity(self) -> int:
+        own = sum(len(monomial) + 1 for monomial in self.terms)
+        return own + sum(each.complexity for each in self._list_operands())
 
     @property
     def graph(self) -> Any:
-        return next(self.list_symbols()).node.graph
+        return self.symbols[0].node.graph
 
     def __repr__(self) -> str:
-        products = (
-            [str(n), *(each.order for each in monomial)] for monomial, n in self.terms.items()
-        )
-        return " + ".join(map("·".join, products))
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Size) and self.terms == other.terms
-
-    def __hash__(self) -> int:
-        return hash(tuple(self.terms.items()))
-
-    def __add__(self, other: Extent) -> Extent:
-        if not _is_extent(other):
-            return NotImplemented
-        return _collect([*self.terms.items(), *_get_terms(other).items()])
-
-    def __mul__(self, other: Extent) -> Extent:
-        if not _is_extent(other):
-            return NotImplemented
-        pairs = itertools.product(self.terms.items(), _get_terms(other).items())
-        return _collect((a + b, m * n) for (a, m), (b, n) in pairs)
-
-    __radd__, __rmul__ = __add__, __mul__
-
-    def __neg__(self) -> Extent:
-        return self * -1
-
-    def __sub__(self, other: Extent) -> Extent:
-        return self + -other
-
-    def __rsub__(self, other: Extent) -> Extent:
-        return -self + other
+        return "?"
 
     def __floordiv__(self, other: Extent) -> Extent:
         return _divide(self, other)
@@ -153,30 +105,23 @@ class Size:
     def __bool__(self) -> bool:
         return bool(int(minimum(abs(self), 1)))
 
-    def list_symbols(self) -> Iterator[Symbol]:
-        for variable in itertools.chain(*self.terms):
-            if isinstance(variable, Symbol):
-                yield variable
-            else:
-                for each in variable.operands:
-                    yield from each.list_symbols() if isinstance(each, Size) else ()
 
-
-def evaluate(size: Extent, call: Any) -> int:
+def evaluate(size: Size, call: Any) -> int:
     """For a size whose symbols can all be read."""
 
-    def find(variable: Any) -> int:
+    @functools.cache
+    def find(variable: Any) -> Any:
         if isinstance(variable, Symbol) and variable.read:
             return variable.read(call)
-        a, b = (evaluate(each, call) for each in variable.operands)
+        a, b = (x.substitute(find) if isinstance(x, Size) else x for x in variable.operands)
         return min(a, b) if variable.op == "minimum" else a // b if b else 0
 
-    return sum(n * math.prod(map(find, monomial)) for monomial, n in _get_terms(size).items())
+    return int(size.substitute(find))
 
 
 def find_bounds(size: Extent) -> tuple[int, int]:
     least = greatest = 0
-    for monomial, factor in _get_terms(size).items():
+    for monomial, factor in list_terms(size):
         low = high = 1
         for variable in monomial:
             corners = [a * b for a in (low, high) for b in variable.bounds]
@@ -190,12 +135,12 @@ def _divide(dividend: Extent, divisor: Extent) -> Extent:
     """Takes the terms that the divisor divides out of the quotient."""
     if find_bounds(divisor)[1] < 0:
         return _divide(-dividend, -divisor)
-    terms, by = _get_terms(dividend), _get_terms(divisor)
-    leading, factor = max(by.items(), key=lambda term: len(term[0]))
+    by = list_terms(divisor)
+    leading, factor = max(by, key=lambda term: len(term[0]))
     needed = collections.Counter(leading)
-    whole = _collect(
+    whole = Size.collect(
         (tuple((collections.Counter(monomial) - needed).elements()), n // factor)
-        for monomial, n in terms.items()
+        for monomial, n in list_terms(dividend)
         if needed <= collections.Counter(monomial) and n % factor == 0
     )
     rest = dividend - whole * divisor
@@ -210,7 +155,7 @@ def _divide(dividend: Extent, divisor: Extent) -> Extent:
         low, high = min(low, 0), max(high, 0)
     else:
         low, high = -GREATEST, GREATEST
-    return whole + Size.of(Operation("floordiv", (rest, divisor), (low, high)))
+    return whole + Size.of(Operation("floordiv", (rest, divisor), (rest, divisor), (low, high)))
 
 
 def minimum(a: Extent, b: Extent) -> Extent:
@@ -220,8 +165,7 @@ def minimum(a: Extent, b: Extent) -> Extent:
     if high <= 0 or low >= 0:
         return a if high <= 0 else b
     least, greatest = map(min, zip(find_bounds(a), find_bounds(b), strict=True))
-    a, b = sorted((a, b), key=repr)
-    return Size.of(Operation("minimum", (a, b), (least, greatest)))
+    return Size.of(Operation("minimum", (a, b), frozenset((a, b)), (least, greatest)))
 
 
 def maximum(a: Extent, b: Extent) -> Extent:

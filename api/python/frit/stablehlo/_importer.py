@@ -1,7 +1,5 @@
 """Adds the ops of a flattened function to a graph, each by its lowering."""
 
-import functools
-import operator
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, NoReturn
 
@@ -81,16 +79,7 @@ class Site:
         return self.graph.apply(atom.op, *map(self.emit_size, atom.operands))[0]
 
     def emit_size(self, size: Integer) -> Size:
-        if isinstance(size, int):
-            return size
-        terms: list[Any] = [
-            functools.reduce(
-                operator.mul, [*map(self._emit_atom, atoms), *[n] * (n != 1 or not atoms)]
-            )
-            for atoms, n in size.terms.items()
-        ]
-        total: Size = functools.reduce(operator.add, terms)
-        return total
+        return size if isinstance(size, int) else size.substitute(self._emit_atom)
 
     def find_sizes(self, operand: int) -> list[Size] | None:
         """The integers in that operand, or None if they depend on data."""
@@ -164,7 +153,7 @@ def import_function(function: Function, options: Options) -> Imported:
             inputs.append(graph.input(name, x.type.dtype, x.type.shape, donated=donated))
             tensors.append(inputs[-1])
         else:
-            ((atom,),) = get_scalar(x).terms
+            (atom,) = get_scalar(x).variables
             nodes[atom] = graph.scalar(name, "index")
             inputs.append(nodes[atom])
             tensors.append(graph.full([], nodes[atom], x.type.dtype))

@@ -12,7 +12,7 @@ import numpy as np
 from frit._kinds import numpy_dtype
 from frit.stablehlo import _sizes
 from frit.stablehlo._ir import Op, Region, Type, Value
-from frit.stablehlo._sizes import Integer, Polynomial, is_less
+from frit.stablehlo._sizes import Integer, Symbolic, is_less
 
 Elements = np.ndarray[Any, Any]
 
@@ -76,7 +76,7 @@ def _as_elements(x: Any) -> Elements:
 
 def _wrap(x: Integer, to: Type) -> Integer | None:
     """Sizes are taken to fit in 32 bits and a sign, and in nothing less."""
-    if isinstance(x, Polynomial):
+    if isinstance(x, Symbolic):
         fits = to.dtype in ("bool", "int32", "int64") or (
             to.bits >= 32 and _sizes.is_nonnegative(x)
         )
@@ -88,7 +88,7 @@ def _wrap(x: Integer, to: Type) -> Integer | None:
 def _compute(op: Op, name: str, operands: list[Elements]) -> Elements | None:
     result = op.results[0].type
     if name == "convert" and not _is_integer(result):
-        if any(isinstance(x, Polynomial) or abs(x) > 2**24 for x in operands[0].flat):
+        if any(isinstance(x, Symbolic) or abs(x) > 2**24 for x in operands[0].flat):
             return None
         with np.errstate(all="ignore"):
             return _read(operands[0].astype(np.float64).astype(numpy_dtype(result.dtype)))
