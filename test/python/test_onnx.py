@@ -105,6 +105,16 @@ def test_a_slice_of_one_row_broadcasts_in_one_program(start, end, nodes):
         assert compiled(floats(0, 2)).shape == (0, 2)
 
 
+@pytest.mark.parametrize("coordinates", ["asymmetric", "tf_half_pixel_for_nn"])
+def test_a_resize_by_any_scale_is_one_program(coordinates):
+    text = f"""net (float[h, w] x) => (y) <float[0] roi = {{}}, float[2] by = {{0.7, 1.3}}> {{
+        y = Resize<coordinate_transformation_mode = "{coordinates}">(x, roi, by)
+    }}"""
+    # In f32, 10 * 0.7 rounds up to 7, but 90 * 1.3 is below 117.
+    feeds = [dict(x=floats(h, w)) for h, w in [(10, 90), (11, 80)]]
+    assert count_programs(compare(parse(text, 11), *feeds)) == 0
+
+
 def test_dimensions_of_one_name_may_differ():
     model = parse("net (float[n] a, float[n] b) => (int64[1] y) { y = Shape(b) }")
     with pytest.warns(frit.CompileWarning):
@@ -224,6 +234,50 @@ def test_a_loop_over_a_run_time_extent_is_a_scan():
         }""")
     compiled = compare(model, *(dict(x=floats(n, 3), h=floats(3)) for n in (1, 6)))
     assert "axis.scan" in compiled.source()
+
+
+@pytest.mark.parametrize("rows", [2, 0])
+def test_a_loop_of_no_trips_has_no_faults(rows):
+    model = parse(f"""
+        net (float[{rows}, 3] x, float[3] h, int64 at, int64 most) => (last, all) {{
+            last, all = Loop(most, "", h) <body = step (int64 i, bool c, float[3] old)
+                                                 => (bool more, float[3] new, float[3] row) {{
+                row = Gather(x, at)
+                new = Add(old, row)
+                more = Identity(c)
+            }}>
+        }}""")
+    feed = dict(x=floats(rows, 3), h=floats(3), at=np.array(9), most=np.array(0))
+    compiled = compare(model, feed)
+    with pytest.raises(frit.IndexRangeError if rows else frit.CompileError, match="row"):
+        compiled.run(feed | dict(most=np.array(2)))
+
+
+@pytest.mark.parametrize("rows", [2, 0])
+def test_a_scan_of_no_steps_has_no_faults(rows):
+    model = parse(f"""
+        net (float[{rows}, 3] x, float[3] h, int64 at, float[n] steps) => (last, all) {{
+            last, all = Scan(h, steps) <num_scan_inputs = 1, body = step (float[3] old, float s)
+                                                        => (float[3] new, float[3] row) {{
+                row = Gather(x, at)
+                new = Add(old, row)
+            }}>
+        }}""")
+    h = floats(3)
+    last, gathered = frit.onnx.compile(model)(floats(rows, 3), h, np.array(9), floats(0))
+    assert (last.tolist(), gathered.shape) == (h.tolist(), (0, 3))
+
+
+def test_a_branch_that_makes_no_sense_fails_only_the_calls_that_take_it():
+    model = parse("""
+        net (float[0] x, int64 at, bool holds) => (y) {
+            y = If(holds) <then_branch = a () => (r) { r = Gather(x, at) },
+                           else_branch = b () => (s) { s = Cast<to = 1>(at) }>
+        }""")
+    compiled = compare(model, dict(x=floats(0), at=np.array(1), holds=np.array(False)))
+    for attempt in compiled.source, lambda: compiled(floats(0), np.array(1), np.array(True)):
+        with pytest.raises(frit.CompileError, match=r"node 'r' \(Gather\): .* not to be empty"):
+            attempt()
 
 
 def test_functions_pass_attributes_on():

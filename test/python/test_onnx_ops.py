@@ -50,6 +50,13 @@ CASES = [
     case("Squeeze", floats(1, 3, 1), opset=11),
     case("TopK", floats(3, 9), opset=9, k=4, outputs=2),
     case("ReduceMean", i32([[-7, 2], [4, 5]]), opset=11, axes=[1]),
+    case("ReduceMean", i32([2**30] * 3)),
+    case("ReduceL2", i32([60_000, 80_000])),
+    case("Range", f32(0), f32(0.3), f32(0.1)),
+    case("Pad", floats(2, 2), i64([]), f32(0), i64([])),
+    case("ScatterND", np.bool_([1, 0, 0]), i64([[0], [1]]), np.bool_([1, 1]), reduction="add"),
+    case("Resize", floats(1, 1, 2, 0), None, f32([1, 1, 2, 2])),
+    case("Det", floats(2, 0, 0)),
     case("Div", i64([-7, 7, -7]), i64([2, -2, -2])),
     case("Pow", floats(5).astype(np.float64) ** 2, f32(0.3)),
     case("Upsample", floats(1, 2, 3, 3), opset=7, scales=[1.0, 1.0, 2.0, 3.0]),
@@ -251,6 +258,24 @@ def test_op(op, inputs, options):
     if op.endswith("QLinearSoftmax"):
         model.graph.node[0].attribute.append(onnx.helper.make_attribute("opset", options["opset"]))
     compare(model, feed, tolerance=tolerance)
+
+
+@pytest.mark.parametrize(
+    ("op", "inputs", "options"),
+    [
+        case("BatchNormalization", floats(2, 3, 5), *abs(floats(4, 3))),
+        case("BatchNormalization", floats(2, 3, 5), *abs(floats(4, 3)), training_mode=1, outputs=3),
+        case(
+            MS + "MatMulNBits", floats(3, 32), codes(5, 2, 8), floats(10), K=32, N=5, block_size=16
+        ),
+    ],
+)
+@pytest.mark.filterwarnings("error::frit.CompileWarning")
+def test_op_of_run_time_sizes(op, inputs, options):
+    model, feed = make_node_model(op, inputs, **options)
+    for value in model.graph.input[:2]:
+        value.type.tensor_type.shape.dim[0].Clear()
+    compare(model, feed).source()
 
 
 @pytest.mark.parametrize("scales", [(2,), (2, 16)])

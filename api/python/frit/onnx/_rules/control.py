@@ -1,11 +1,12 @@
 """Branches and loops.
 
 Each stays a branch or a loop if its tensors have shapes that data does not decide. Otherwise the
-call's own conditions are fetched, and only what they choose is imported.
+call's own conditions are fetched, and only what they choose is imported. So it is too if a body
+cannot be imported, since it need not make sense for the calls that do not run it.
 """
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from frit import ops
@@ -30,6 +31,23 @@ def _require_tensors(values: Sequence[Value]) -> Sequence[Tensor]:
     return values
 
 
+def _ask(question: Callable[[], Any], failure: CompileError) -> bool:
+    """Whether a body runs in the call at hand. Without a call, its `failure` is the reason."""
+    try:
+        return bool(question())
+    except NeedsValue:
+        raise NeedsValue(str(failure)) from failure
+
+
+def _gather_nothing(graph: SizedGraph, outputs: Sequence[Any]) -> list[Tensor]:
+    """What no trips give for these outputs of a body, by the types that it declares."""
+    kinds = [each.type.tensor_type for each in outputs]
+    return [
+        graph.full([0, *(n.dim_value for n in each.shape.dim)], 0, get_type(each.elem_type))
+        for each in kinds
+    ]
+
+
 @rule("If")
 def _if(condition: Tensor, *, then_branch: Any, else_branch: Any) -> tuple[Value, ...]:
     kinds: list[Any] = []
@@ -41,17 +59,15 @@ def _if(condition: Tensor, *, then_branch: Any, else_branch: Any) -> tuple[Value
             raise NeedsValue("the branches give different shapes")
         return results
 
-    if not _is_constant(condition):
-        holds = size(condition) if isinstance(condition, Known) else None
-        holds = condition if holds is None else condition.graph.embed(holds) != 0
-        try:
-            results = condition.graph.apply_with_body(
-                "if", (lambda: trace(then_branch), lambda: trace(else_branch)), holds
-            )
-            return tuple(Sized(x, shape) for x, (_, shape) in zip(results, kinds[0], strict=True))
-        except CompileError:
-            pass  # A branch need not make sense for the calls that do not take it.
-    return tuple((then_branch if number(condition) else else_branch)())
+    if _is_constant(condition):
+        return tuple((then_branch if number(condition) else else_branch)())
+    graph, branches = condition.graph, (lambda: trace(then_branch), lambda: trace(else_branch))
+    holds = graph.embed(size(condition)) != 0 if isinstance(condition, Known) else condition
+    try:
+        results = graph.apply_with_body("if", branches, holds)
+    except CompileError as failure:
+        return tuple((then_branch if _ask(lambda: number(condition), failure) else else_branch)())
+    return tuple(Sized(x, shape) for x, (_, shape) in zip(results, kinds[0], strict=True))
 
 
 class _Grows(Exception):
@@ -62,13 +78,8 @@ class _Loop:
     def __init__(
         self, graph: SizedGraph, most: Tensor, go: Tensor, initial: Sequence[Value], body: Any
     ) -> None:
-        self._graph, self._most, self._go, self._initial, self._body = (
-            graph,
-            most,
-            go,
-            initial,
-            body,
-        )
+        self._graph, self._body = graph, body
+        self._most, self._go, self._initial = most, go, initial
         self._gathered = body.proto.output[1 + len(initial) :]
         self._true = graph.know(True, "bool")
         #: What the last import of the body has shown.
@@ -137,6 +148,9 @@ class _Loop:
             raise NeedsValue("the loop gathers outputs while its tensors change in size")
         return self._scan(trips) if self._gathered else self._roll(trips, fixed)[1:]
 
+    def starts(self) -> bool:
+        return bool(number(self._go) and (self._most is None or size(self._most) > 0))
+
     def unroll(self) -> list[Value]:
         carried, go, rows = list(self._initial), self._go, []
         for trip in itertools.count() if self._most is None else range(number(self._most)):
@@ -151,10 +165,7 @@ class _Loop:
             rows.append(slices)
         if rows:
             return [*carried, *(ops.stack(each) for each in zip(*rows, strict=True))]
-        kinds = [each.type.tensor_type for each in self._gathered]
-        shapes = [[0, *(n.dim_value for n in each.shape.dim)] for each in kinds]
-        types = [get_type(each.elem_type) for each in kinds]
-        return [*carried, *map(self._graph.full, shapes, [0] * len(kinds), types)]
+        return [*carried, *_gather_nothing(self._graph, self._gathered)]
 
 
 @rule("Loop")
@@ -166,7 +177,11 @@ def _loop(
     try:
         return tuple(loop.keep())
     except NeedsValue:
-        return tuple(loop.unroll())
+        pass
+    except CompileError as failure:
+        if _ask(loop.starts, failure):
+            raise
+    return tuple(loop.unroll())
 
 
 @rule("Scan")
@@ -189,7 +204,12 @@ def _scan(
         move(x.flip(axis) if is_reversed else x, axis, 0)
         for x, (axis, is_reversed) in zip(sequences, list_settings("input"), strict=False)
     )
-    results = scan(step, sequences, states)
+    try:
+        results = scan(step, sequences, states)
+    except CompileError as failure:
+        if _ask(lambda: sequences[0].shape[0], failure):
+            raise
+        results = [*_gather_nothing(sequences[0].graph, body.proto.output[len(states) :]), *states]
     outputs = zip(results[: len(results) - len(states)], list_settings("output"), strict=False)
     return (
         *results[len(results) - len(states) :],

@@ -98,6 +98,9 @@ RULES |= {name: _binary(function) for name, function in _BINARY.items()}
 RULES |= {name: widened(function) for name, function in FORMULAS.items()}
 RULES |= {
     "BitwiseNot": _unary("not"),
+    "BitShift": lambda x, by, *, direction: x.apply(
+        choose("direction", direction, {"LEFT": "shl", "RIGHT": "shr"}), by
+    ),
     "Round": _unary("roundeven"),
     "Reciprocal": lambda x: 1 / x,
     "Relu": lambda x: x.relu() if is_float(x) else x.maximum(0),
@@ -133,17 +136,6 @@ def _mod(a: Tensor, b: Tensor, *, fmod: int) -> Tensor:
         return rest
     rest = ops.where((rest != 0) & ((rest < 0) != (b < 0)), rest + b, rest)
     return rest.apply("copysign", b) if is_float(a) else rest
-
-
-@rule("BitShift")
-def _shift(x: Tensor, by: Tensor, *, direction: str) -> Tensor:
-    bits, op = 8 * np.dtype(x.dtype).itemsize, choose("direction", direction, _SHIFTS)
-    is_within = (by >= 0) & (by < bits)
-    beyond = x >> bits - 1 if op == "shr" and x.dtype.startswith("int") else 0
-    return ops.where(is_within, x.apply(op, by & bits - 1), beyond)
-
-
-_SHIFTS = {"LEFT": "shl", "RIGHT": "shr"}
 
 
 @rule("BitCast")

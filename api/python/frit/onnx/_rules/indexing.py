@@ -25,11 +25,13 @@ from frit.onnx._sizes import minimum
 from frit.onnx._types import is_float
 
 _COMBINERS = {"none": None, "add": "sum", "mul": "product", "max": "max", "min": "min"}
+_ON_BOOLEANS = {"none": None, "add": "any", "mul": "all", "max": "any", "min": "all"}
 
 
 def _scatter(x: Tensor, axes: list[int], places: list[Tensor], updates: Tensor, how: str) -> Tensor:
     if how != "mean":
-        return x.scatter(axes, places, updates, choose("reduction", how, _COMBINERS))
+        combiners = _ON_BOOLEANS if x.dtype == "bool" else _COMBINERS
+        return x.scatter(axes, places, updates, choose("reduction", how, combiners))
     wide = "float64" if x.dtype == "float64" else "float32" if is_float(x) else "int64"
     ones = [x.graph.full(each.shape, 1, wide) for each in (x, updates)]
     counts = ones[0].scatter(axes, places, ones[1], "sum")

@@ -6,7 +6,7 @@ from typing import Any
 from frit import ops
 from frit._errors import CompileError
 from frit.onnx._graph import Tensor
-from frit.onnx._rules.table import RULES, pick, positions, rule, scan, unsqueeze, widened
+from frit.onnx._rules.table import RULES, positions, rule, scan, unsqueeze, widened
 from frit.onnx._shapes import broadcast, replace
 from frit.onnx._types import is_float, widen
 
@@ -112,6 +112,8 @@ def _determinant(x: Tensor) -> Tensor:
         factors = ops.where((row > k) & (pivot != 0), a.gather(-1, at) / pivot, 0)
         return [a - factors * top, product * ops.where(best == k, pivot, -pivot)]
 
-    one = unsqueeze(x.graph.full(x.shape[:-2], 1, x.dtype), -1, -2)
-    product = scan(eliminate, [x.graph.iota(x.shape[-1:], 0, "int64")], [x, one])[1]
-    return pick(pick(product, -1, 0), -1, 0)
+    one = x.graph.full(x.shape[:-2], 1, x.dtype)
+    if x.shape[-1] == 0:
+        return one
+    columns = x.graph.iota(x.shape[-1:], 0, "int64")
+    return scan(eliminate, [columns], [x, unsqueeze(one, -1, -2)])[1].reshape(one.shape)

@@ -62,7 +62,8 @@ def _range(start: Tensor, limit: Tensor, delta: Tensor, *, stash_type: int = 1) 
     elif all(isinstance(each, Known) for each in (start, limit)):
         length = math.ceil((number(limit) - number(start)) / step)
     else:
-        length = size(((widen(limit) - widen(start)) / step).apply("ceil").to("int64"))
+        reach = limit.to("float64") - start.to("float64")
+        length = size((reach / step).apply("ceil").to("int64"))
     first = widen(start).reshape([])
     return (first + graph.iota([maximum(length, 0)], 0, first.dtype) * step).to(start.dtype)
 
@@ -157,7 +158,7 @@ _MARGINS = {
 
 @rule("Pad")
 def _pad(x: Tensor, pads: Any, value: Any = None, axes: Any = None, *, mode: str) -> Tensor:
-    pads, axes = sizes(pads), numbers(axes) or range(x.ndim)
+    pads, axes = sizes(pads), range(x.ndim) if axes is None else numbers(axes)
     margins = list(zip(axes, pads[: len(axes)], pads[len(axes) :], strict=True))
     margins = [each for each in margins if each[1:] != (0, 0)]
     if mode != "constant":
