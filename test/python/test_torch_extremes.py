@@ -105,6 +105,13 @@ def test_the_gradient_of_dropout_rounds_once(target):
     check(function, torch.randn(99).bfloat16(), torch.rand(99) > 0.1, target=target, tolerance=0)
 
 
+def test_a_remainder_rounds_a_number_first():
+    def function(x):
+        return x % 0.3, x.fmod(torch.tensor(0.3)), 100.3 % x
+
+    check(function, torch.linspace(1, 50, 40).bfloat16(), tolerance=0)
+
+
 def test_a_loss_on_logits_has_its_targets_type():
     check(F.binary_cross_entropy_with_logits, torch.randn(9), torch.rand(9).bfloat16())
 
@@ -142,6 +149,20 @@ def test_norms_of_a_list_in_a_wider_type(target):
         return torch._foreach_norm(tensors, 2, dtype=torch.float32), torch._foreach_norm(tensors, 1)
 
     check(function, torch.randn(3, 4).bfloat16(), torch.randn(5).bfloat16(), target=target)
+
+
+def test_an_exponent_of_rank_0_takes_the_type_of_its_base():
+    x = torch.tensor([3, 200, 255], dtype=torch.uint8)
+    check(lambda x, a, b: (x**a, x**b), x, torch.tensor(257), torch.tensor(-1))
+
+
+@pytest.mark.parametrize("function", [lambda x: x.clamp(max=300), lambda x: x**257])
+def test_a_number_that_would_wrap_is_refused_as_in_eager(function):
+    x = torch.tensor([3, 200], dtype=torch.uint8)
+    with pytest.raises(RuntimeError, match="without overflow"):
+        function(x)
+    with pytest.raises(Exception, match=r"expected a number that torch\.uint8 can hold"):
+        Compiled(function)(x)
 
 
 @pytest.mark.skipif(torch.__version__ < "2.15", reason="older releases take only int8")

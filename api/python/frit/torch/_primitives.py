@@ -60,6 +60,11 @@ def unsqueeze(x: Value, axis: int) -> Value:
     return reshape(x, [*x.shape[:axis], 1, *x.shape[axis:]])
 
 
+def with_rank(x: Value) -> Value:
+    """PyTorch's ops on an axis take a tensor of rank 0 as a vector."""
+    return x if x.rank else reshape(x, [1])
+
+
 def flatten(x: Value, first: int = 0) -> Value:
     """Merges the axes from `first` on."""
     return reshape(x, [*x.shape[:first], math.prod(x.shape[first:])])
@@ -120,6 +125,13 @@ def dilate(x: Value, axis: int, step: Size) -> Value:
         return x
     spaced = pad(unsqueeze(x, axis + 1), {axis + 1: (0, step - 1)})
     return reshape(spaced, replace(x.shape, axis, x.shape[axis] * step))
+
+
+def repeat(x: Value, axis: int, times: Size, size: Size) -> Value:
+    """Has each element on `axis` stand so many times in a row, up to `size` in all."""
+    count = x.shape[axis]
+    copies = expand(unsqueeze(x, axis + 1), replace(x.shape, axis, count, times))
+    return narrow(reshape(copies, replace(x.shape, axis, count * times)), axis, 0, size)
 
 
 def concat(parts: list[Value], axis: int) -> Value:

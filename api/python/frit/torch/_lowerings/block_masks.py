@@ -34,10 +34,8 @@ class BlockMask:
 
     def _spread(self, x: Value, shape: Shape) -> Value:
         for axis, side in zip((2, 3), self.sides, strict=True):
-            if not same(count := x.shape[axis], 1):
-                x = expand(ops.unsqueeze(x, axis + 1), ops.replace(x.shape, axis, count, side))
-                x = ops.reshape(x, [*x.shape[:axis], count * side, *x.shape[axis + 2 :]])
-                x = ops.narrow(x, axis, 0, shape[axis])
+            if not same(x.shape[axis], 1):
+                x = ops.repeat(x, axis, side, shape[axis])
         return expand(x, shape)
 
     def keep(self, shape: Shape, fine: Value | None = None) -> Value:

@@ -35,10 +35,6 @@ _COMBINERS = {
 }
 
 
-def _with_rank(x: Value) -> Value:
-    return x if x.rank else ops.reshape(x, [1])
-
-
 def _crop(x: Value, shape: Shape, but: int | None = None) -> Value:
     for axis, size in enumerate(shape):
         x = x if axis == but else ops.narrow(x, axis, 0, size)
@@ -114,17 +110,17 @@ def _index_put(
 
 @lowers("index_select.default")
 def _index_select(out: Result, x: Value, axis: int, index: Value) -> Value:
-    return take(_with_rank(x), wrap(axis, x), [index])
+    return take(ops.with_rank(x), wrap(axis, x), [index])
 
 
 def _put_slices(x: Value, axis: int, index: Value, values: Value, combiner: str = "") -> Value:
     """Unlike `index_put`, the ops that use this refuse a negative index."""
-    return put(_with_rank(x), wrap(axis, x), [_with_rank(index)], values, combiner)
+    return put(ops.with_rank(x), wrap(axis, x), [ops.with_rank(index)], values, combiner)
 
 
 def _require_slices(out: Result, x: Value, axis: int, index: Value, source: Value) -> None:
-    shape = ops.replace(_with_rank(x).shape, wrap(axis, x), math.prod(index.shape))
-    require_shape(out, _with_rank(source), shape, "a source")
+    shape = ops.replace(ops.with_rank(x).shape, wrap(axis, x), math.prod(index.shape))
+    require_shape(out, ops.with_rank(source), shape, "a source")
 
 
 @lowers("index_copy.default")
@@ -146,7 +142,7 @@ def _index_add(
 
 @lowers("index_fill.int_Scalar index_fill.int_Tensor")
 def _index_fill(out: Result, x: Value, axis: int, index: Value, fill: Operand) -> Value:
-    index = from_start(index, _with_rank(x).shape[wrap(axis, x)])
+    index = from_start(index, ops.with_rank(x).shape[wrap(axis, x)])
     return _put_slices(x, axis, index, ops.full(x.builder, [], fill, x.dtype))
 
 
@@ -189,8 +185,8 @@ def _one_hot(out: Result, values: Value, labels: Value, count: Size, axis: int) 
 
 @lowers("gather.default")
 def _gather(out: Result, x: Value, axis: int, index: Value, sparse_grad: bool) -> Value:
-    axis, index = wrap(axis, x), _with_rank(index)
-    return ops.gather(_crop(_with_rank(x), index.shape, but=axis), {axis: index})
+    axis, index = wrap(axis, x), ops.with_rank(index)
+    return ops.gather(_crop(ops.with_rank(x), index.shape, but=axis), {axis: index})
 
 
 @lowers("scatter.src scatter.value scatter.reduce scatter.value_reduce")
@@ -199,9 +195,9 @@ def _scatter(
 ) -> Value:
     if any(same(size, 0) for size in index.shape):
         return x
-    axis, x, index = wrap(axis, x), _with_rank(x), _with_rank(index)
+    axis, x, index = wrap(axis, x), ops.with_rank(x), ops.with_rank(index)
     if is_tensor(source):
-        updates = _crop(_with_rank(source), index.shape)
+        updates = _crop(ops.with_rank(source), index.shape)
     else:
         updates = ops.full(x.builder, index.shape, source, x.dtype)
     # Where the index covers only the start of another axis, that axis is indexed too.
@@ -239,8 +235,8 @@ def _scatter_reduce(
 def _index_reduce(
     out: Result, x: Value, axis: int, index: Value, source: Value, *how: Any
 ) -> Value:
-    source = _with_rank(source)
-    index = expand(ops.align(_with_rank(index), wrap(axis, x), source.rank), source.shape)
+    source = ops.with_rank(source)
+    index = expand(ops.align(ops.with_rank(index), wrap(axis, x), source.rank), source.shape)
     return _scatter_reduce(out, x, axis, index, source, *how)
 
 

@@ -13,7 +13,7 @@ from frit.torch._value import Operand, Value, call, scalar
 
 @lowers("_softmax")
 def _softmax(out: Result, x: Value, axis: int, half_to_float: bool) -> Value:
-    axis, x = wrap(axis, x), x if x.rank else ops.reshape(x, [1])
+    axis, x = wrap(axis, x), ops.with_rank(x)
     x.builder.softmaxes.append(x.shape[-2:])
     return ops.create("softmax", x.shape, x, axis=axis, dtype=out.dtype)
 

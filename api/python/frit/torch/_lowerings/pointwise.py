@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch._inductor import inductor_prims  # noqa: F401 (defines prims::fma)
 
+from frit._errors import ArgumentError
 from frit.torch import _checks  # noqa: F401 (defines frit::check)
 from frit.torch import _primitives as ops
 from frit.torch._lowerings.registry import Result, is_number, lowers
@@ -76,6 +77,17 @@ def promote(*operands: Operand) -> torch.dtype:
     return max(
         (functools.reduce(torch.promote_types, tier) for tier in tiers if tier), key=_rank_kind
     )
+
+
+def _require_in_range(out: Result, *operands: Operand) -> None:
+    """Some ops refuse an integer that would wrap, unless it is negative and the type unsigned."""
+    if out.dtype.is_floating_point or out.dtype == torch.bool:
+        return
+    info = torch.iinfo(out.dtype)
+    for number in operands:
+        if isinstance(number, int) and not (info.min or -info.max) <= number <= info.max:
+            found = f"expected a number that {out.dtype} can hold, found {number}"
+            raise ArgumentError(f"{out.builder.location}: {found}")
 
 
 def define(names: str, formula: Formula) -> None:
@@ -149,8 +161,17 @@ def _check_divisor(out: Result, formula: Formula, divisor: Operand) -> Formula:
     return lambda a, b: formula(a, check(b, b.ne(0), "ZeroDivisionError: an integer divisor is 0"))
 
 
-lowers("fmod")(lambda out, a, b: compute(out, _check_divisor(out, operator.mod, b), a, b))
-lowers("remainder")(lambda out, a, b: compute(out, _check_divisor(out, _remainder, b), a, b))
+def _take_remainder(formula: Formula, out: Result, a: Operand, b: Operand) -> Value:
+    """Here eager rounds a number to the result's type too, which a large quotient magnifies."""
+
+    def widened(a: Value, b: Value) -> Value:
+        return formula(a.to(widen(out.dtype)), b.to(widen(out.dtype))).to(out.dtype)
+
+    return compute_in(out.dtype, out, _check_divisor(out, widened, b), a, b)
+
+
+lowers("fmod")(functools.partial(_take_remainder, operator.mod))
+lowers("remainder")(functools.partial(_take_remainder, _remainder))
 
 
 @lowers("div.Tensor div.Scalar div.Tensor_mode div.Scalar_mode true_divide.Tensor")
@@ -181,8 +202,10 @@ _SIMPLE_POWERS: dict[float, Formula] = {
 def _pow(out: Result, a: Operand, b: Operand) -> Value:
     if isinstance(b, int | float) and b in _SIMPLE_POWERS:
         return compute(out, _SIMPLE_POWERS[b], a)
+    _require_in_range(out, b)
     # `ipowi` takes its power as signed.
     if not out.dtype.is_signed:
+        b = b.to(out.dtype) if is_tensor(b) else b
         return compute_in(torch.int64, out, _power, a, b)
     return compute(out, _power, a, b)
 
@@ -298,6 +321,7 @@ def _where(out: Result, condition: Value, a: Value, b: Value) -> Value:
 
 @lowers("clamp hardtanh")
 def _clamp(out: Result, x: Value, low: Operand, high: Operand) -> Value:
+    _require_in_range(out, low, high)
     if low is not None:
         x = compute_in(out.dtype, out, maximum, x, low)
     return x if high is None else compute_in(out.dtype, out, minimum, x, high)

@@ -10,7 +10,7 @@ from frit.torch import _primitives as ops
 from frit.torch._errors import UnsupportedError
 from frit.torch._lowerings.registry import Result, lowers, require_constant, require_shape
 from frit.torch._types import FLOAT8, Size, guarded
-from frit.torch._value import Value, apply, call, expand, maximum, minimum
+from frit.torch._value import Value, apply, call, maximum, minimum
 
 #: The side of the blocks that share a scale in `_scaled_mm`.
 _BLOCK = 128
@@ -20,19 +20,11 @@ _PLAIN_RECIPES = {0, 1}
 _CPU_BLOCKS = {"AVX512": 64, "AVX2": 32}
 
 
-def _repeat(x: Value, axis: int, times: Size, size: Size) -> Value:
-    """Each element on `axis` so many times, up to `size` in all."""
-    count = x.shape[axis]
-    repeated = expand(ops.unsqueeze(x, axis + 1), ops.replace(x.shape, axis, count, times))
-    flat = ops.reshape(repeated, ops.replace(x.shape, axis, count * times))
-    return ops.narrow(flat, axis, 0, size)
-
-
 def _scale_blocks(out: Result, x: Value, scale: Value, role: str) -> Value:
     """On each axis, `scale` has an element for each one of `x`, or for each block."""
     for axis, size in enumerate(x.shape):
         if guarded(scale.shape[axis] != size) and guarded(scale.shape[axis] * _BLOCK >= size):
-            scale = _repeat(scale, axis, _BLOCK, size)
+            scale = ops.repeat(scale, axis, _BLOCK, size)
     require_shape(out, scale, x.shape, f"{role} that covers a factor")
     dtype = torch.bfloat16 if out.dtype == torch.bfloat16 else torch.float32
     return apply(lambda x, scale: (x.to(scale.dtype) * scale).to(dtype), x, scale)
@@ -143,7 +135,7 @@ def _multiply_int4(
         raise ArgumentError(f"{out.builder.location}: groups of {group} do not divide {depth}")
     require_shape(out, table, [depth // group, columns, 2], "scales and zeros")
     scale, zero = (
-        _repeat(ops.permute(ops.select(table, 2, k), [1, 0]), 1, group, depth) for k in range(2)
+        ops.repeat(ops.permute(ops.select(table, 2, k), [1, 0]), 1, group, depth) for k in range(2)
     )
 
     def dequantize(code: Value, scale: Value, zero: Value) -> Value:

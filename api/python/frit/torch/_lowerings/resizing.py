@@ -7,7 +7,7 @@ from frit.torch import _primitives as ops
 from frit.torch._errors import UnsupportedError
 from frit.torch._lowerings.registry import Result, lowers, require_constant
 from frit.torch._types import Shape, same
-from frit.torch._value import Value, expand
+from frit.torch._value import Value
 
 _FLOOR = dict(method="nearest", coordinates="asymmetric", rounding="floor")
 #: The options of `fused.resize` for each of PyTorch's ops.
@@ -30,10 +30,7 @@ def _repeat(x: Value, shape: Shape, factors: dict[int, Any]) -> tuple[Value, dic
     for axis, factor in factors.items():
         count = int(factor) if isinstance(factor, float) and factor.is_integer() else 0
         if count.bit_count() == 1 and same(shape[axis], count * x.shape[axis]):
-            copies = expand(
-                ops.unsqueeze(x, axis + 1), ops.replace(x.shape, axis, x.shape[axis], count)
-            )
-            x = ops.reshape(copies, ops.replace(x.shape, axis, shape[axis]))
+            x = ops.repeat(x, axis, count, shape[axis])
         else:
             others[axis] = factor
     return x, others

@@ -28,16 +28,12 @@ def sort(x: Value, axis: int, descending: bool, first: Size | None = None) -> li
     return ops.create_all("sort", [shape] * 2, x, axis=axis, descending=descending, first=first)
 
 
-def _with_rank(x: Value, axis: int) -> tuple[Value, int]:
-    return x if x.rank else ops.reshape(x, [1]), wrap(axis, x)
-
-
 @lowers("sort.default")
 def _sort(out: Result, x: Value, axis: int, descending: bool) -> list[Value]:
     if not -max(x.rank, 1) <= axis < max(x.rank, 1):
         found = f"expected an axis of a tensor of rank {x.rank}, found {axis}"
         raise ArgumentError(f"{out.builder.location}: {found}")
-    return sort(*_with_rank(x, axis), descending)
+    return sort(ops.with_rank(x), wrap(axis, x), descending)
 
 
 lowers("sort.stable")(lambda out, x, stable, *order: _sort(out, x, *order))
@@ -45,12 +41,12 @@ lowers("sort.stable")(lambda out, x, stable, *order: _sort(out, x, *order))
 
 @lowers("topk.default")
 def _topk(out: Result, x: Value, k: Size, axis: int, largest: bool, is_sorted: bool) -> list[Value]:
-    return sort(*_with_rank(x, axis), largest, k if x.rank else 1)
+    return sort(ops.with_rank(x), wrap(axis, x), largest, k if x.rank else 1)
 
 
 @lowers("kthvalue.default")
 def _kthvalue(out: Result, x: Value, k: Size, axis: int, keep: bool) -> list[Value]:
-    x, axis = _with_rank(x, axis)
+    x, axis = ops.with_rank(x), wrap(axis, x)
     from_end = x.shape[axis] + 1 - k
     descending = known(from_end < k)
     count = from_end if descending else k
@@ -59,7 +55,7 @@ def _kthvalue(out: Result, x: Value, k: Size, axis: int, keep: bool) -> list[Val
 
 def _median(skips_nan: bool, out: Result, x: Value, axis: int, *_: Any) -> list[Value]:
     """The lower median. Of a row with a NaN it is the first NaN, unless it `skips_nan`."""
-    x, axis = _with_rank(x, axis)
+    x, axis = ops.with_rank(x), wrap(axis, x)
     if guarded(x.shape[axis] == 0):
         raise ArgumentError(f"{out.builder.location}: expected elements along axis {axis}")
     middle = (x.shape[axis] - 1) // 2
