@@ -58,7 +58,15 @@ RAGGED = {
     "few_channels": ragged("?x9x11x5xf32", "12x9x7x5xf32", LAST, strides=[2, 1]),
     "several_vectors": ragged("2x6x7x20xf32", "9x5x3x20xf32", LAST, lambda x: 1 / (x * x + 1)),
     "taps_of_a_volume": ragged("1x3x4x6x19xf32", "8x3x3x5x7xf32", strides=[1, 2, 1]),
+    "long_taps": ragged("?x2x9x70xf32", "10x2x3x11xf32", strides=[1, 4]),
     "stem_of_a_video": ragged("1x3x2x6x9xf32", "16x3x3x7x7xf32", result_axes=(0, 4, 1, 2, 3)),
+}
+
+
+# A weight's gradient sums the pixels, here in lines of 7, and every other one in a long line.
+RAGGED |= {
+    "short_lines": ragged("3x20x5x7xf32", "3x18x7x7xf32", (1, 0, 2, 3)),
+    "strided_line": ragged("2x20x159xf32", "2x18x81xf32", (1, 0, 2), dilations=[2]),
 }
 
 

@@ -257,6 +257,21 @@ void Emitter::when(const Conditions &conditions, function_ref<void()> then) {
 // Conditions
 //===----------------------------------------------------------------------===//
 
+/// n − x / d ≥ 0 just where n·d + d − 1 − x ≥ 0. In that form the bound of a
+/// range that has been taken apart needs no division in each lane.
+static IndexExpr clearQuotient(IndexExpr condition, IndexExpr lane) {
+  for (const Term &term : condition.getTerms()) {
+    if (term.coefficient != -1 || term.factors.size() != 1)
+      continue;
+    const Atom *atom = term.factors.front();
+    IndexExpr rest = condition + atom->expr;
+    if (atom->kind == Atom::Quotient && atom->rhs.getConstant() &&
+        !rest.dependsOn(lane))
+      return (rest + 1) * atom->rhs - 1 - atom->lhs;
+  }
+  return condition;
+}
+
 /// Drops the conditions that hold, and the lane from those that are the same in
 /// all lanes. Returns false if one of them never holds.
 bool Emitter::simplify(Conditions &conditions) {
@@ -264,6 +279,9 @@ bool Emitter::simplify(Conditions &conditions) {
   for (IndexExpr condition : conditions) {
     if (condition.isNegative())
       return false;
+    if (IndexExpr lane = findLane(condition);
+        lane && !target.isGpu() && !condition.isNonNegative())
+      condition = clearQuotient(condition, lane);
     // c >= 0 just where c / n >= 0.
     if (IndexExpr lane = findLane(condition);
         lane && !(condition / getExtent(lane)).dependsOn(lane))

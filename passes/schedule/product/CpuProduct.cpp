@@ -34,9 +34,11 @@ public:
 
 private:
   TileSide getDepthFor(const Node *factor);
+  int64_t findOwnRuns(const Node *factor) const;
   void packWindows();
   void packRuns(int64_t run);
   void packLeft();
+  void packRight();
   void prefetchAhead(IndexExpr row, IndexExpr panel);
   int64_t countPrefetchingTiles() const;
   void prefetchRight(IndexExpr row, IndexExpr column, IndexExpr k,
@@ -83,6 +85,13 @@ TileSide CpuProduct::getDepthFor(const Node *factor) {
   return side;
 }
 
+/// The length of the short runs in which `factor` lies along the depth, if the
+/// K tile holds them whole; otherwise 0.
+int64_t CpuProduct::findOwnRuns(const Node *factor) const {
+  int64_t run = findRaggedRun();
+  return run && depth.size % run == 0 && !isOneRun(factor) ? run : 0;
+}
+
 /// Each row of the strip gets the channels of one tap after another.
 void CpuProduct::packWindows() {
   e.loop(strip.countValid(), [&](IndexExpr row) {
@@ -116,12 +125,10 @@ void CpuProduct::packRuns(int64_t run) {
 }
 
 void CpuProduct::packLeft() {
-  int64_t run = findRaggedRun();
   TileSide side = getDepthFor(product.lhs.node);
   if (taps > 1)
     packWindows();
-  else if (lhsAlongK && run && depth.size % run == 0 &&
-           !isOneRun(product.lhs.node))
+  else if (int64_t run = findOwnRuns(product.lhs.node); run && lhsAlongK)
     packRuns(run);
   else if (lhsAlongK)
     packTile(evaluator, product.lhs.node, batch, strip, side, false, lhs,
@@ -131,6 +138,14 @@ void CpuProduct::packLeft() {
     packTile(evaluator, product.lhs.node, batch, side, strip, false, lhs,
              [&](IndexExpr k, IndexExpr row) { return getLhsAddress(row, k); },
              {dot, &side});
+}
+
+void CpuProduct::packRight() {
+  const Node *node = product.rhs.node;
+  if (int64_t run = findOwnRuns(node); run && rhsAlongK)
+    rhs->packRuns(evaluator, node, batch, depth, columns, run);
+  else
+    rhs->pack(evaluator, node, batch, getDepthFor(node), columns, rhsAlongK);
 }
 
 /// Each register tile prefetches its share of the next strip's left operand,
@@ -263,8 +278,7 @@ void CpuProduct::runBlocks(IndexExpr task, IndexExpr first, IndexExpr count) {
     nextColumns.first = e.name(next[1], tiles[1]) * columns.size;
     nextDepth = depth;
     nextDepth.first = e.name(next[3], tiles[3]) * depth.size;
-    rhs->pack(evaluator, product.rhs.node, batch, getDepthFor(product.rhs.node),
-              columns, rhsAlongK);
+    packRight();
     e.loop(own, [&](IndexExpr i) {
       stripsDone = i;
       strip.first = e.name(begin + i, strips) * strip.size;
@@ -304,7 +318,8 @@ void scheduleProductOnCpu(Evaluator &evaluator, const MatrixProduct &product) {
   MatrixProduct best = product;
   if (product.depth.size() > 1 && count(product.depth) >= kLongDepth &&
       countOuterTaps(product, evaluator.emitter.target) == 1 &&
-      isAlong(product.rhs.node, product.depth, product.rhs.ranges) &&
+      isPackedAlong(product.rhs, product.depth,
+                    getCpuLanes(evaluator.emitter.target)) &&
       count(product.rhs.ranges) > count(product.lhs.ranges) &&
       count(product.lhs.ranges) >=
           double(getCpuLanes(evaluator.emitter.target)))

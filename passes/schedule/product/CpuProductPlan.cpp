@@ -32,15 +32,26 @@ int64_t countOuterTaps(const MatrixProduct &product, const Target &target) {
              : 1;
 }
 
+bool isPackedAlong(const MatrixProduct::Operand &operand,
+                   ArrayRef<IndexExpr> depth, int64_t lanes) {
+  auto takesEveryOther = [&](const Node *node) {
+    return node->kind == Node::Load &&
+           node->exprs[0].getStride(depth.back()) == 2;
+  };
+  return isAlong(operand.node, depth, operand.ranges) ||
+         (operand.ranges.size() > 1 &&
+          !fillsVectors(estimate(getExtent(operand.ranges.back())), lanes) &&
+          llvm::any_of(Formula::collect(operand.node), takesEveryOther));
+}
+
 CpuProductPlan::CpuProductPlan(Emitter &emitter, const MatrixProduct &product,
                                const DotInstruction *dot)
     : ProductTile(product), e(emitter), product(product),
       type(widenToWord(product.node->type)), width(getCpuLanes(e.target)),
       dot(dot), stepDepth(dot ? dot->getDepth() : 1),
       taps(countOuterTaps(product, e.target)),
-      lhsAlongK(taps > 1 ||
-                isAlong(product.lhs.node, depth.ranges, rows.ranges)),
-      rhsAlongK(isAlong(product.rhs.node, depth.ranges, columns.ranges)) {}
+      lhsAlongK(taps > 1 || isPackedAlong(product.lhs, product.depth, width)),
+      rhsAlongK(isPackedAlong(product.rhs, product.depth, width)) {}
 
 /// Takes the least time for the whole product, padding included.
 void CpuProductPlan::chooseRegisterTile() {
@@ -115,7 +126,8 @@ int64_t CpuProductPlan::findRaggedRun() const {
   // Vectors across the runs only share their addresses, which a wide product
   // does not notice.
   int64_t longest = 0;
-  if (lhsAlongK && !isOneRun(product.lhs.node))
+  if ((lhsAlongK && !isOneRun(product.lhs.node)) ||
+      (rhsAlongK && !isOneRun(product.rhs.node)))
     longest = kLongestAlong;
   else if (std::min(estimate(rows.countAll()), estimate(columns.countAll())) <=
            kNarrow)
@@ -136,8 +148,11 @@ int64_t CpuProductPlan::cutDepth(int64_t most) const {
   }
   if (int64_t unit = std::lcm(findRaggedRun(), width);
       unit > 0 && unit <= 2 * most)
-    return cutEvenly(depth.countAll(), std::max(most / unit * unit, unit),
-                     unit);
+    return cutEvenly(
+        depth.countAll(),
+        std::min(llvm::divideCeilSigned(most, unit), kLongestPlainSum / unit) *
+            unit,
+        unit);
   IndexExpr run = depth.ranges.back();
   int64_t phases = Unpacking::find(product.rhs.node, run, width).phases;
   int64_t unit = std::max(std::min(phases * width, most) * stepDepth,
@@ -225,21 +240,26 @@ int64_t CpuProductPlan::countStripsInPart() const {
 
 void CpuProductPlan::plan(ArrayRef<Store> stores) {
   // A few idle lanes at the end of each run cost less than gathering all lanes.
-  bool storesAlongColumns = llvm::any_of(stores, [&](const Store &store) {
-    return isContiguous(store.address, columns.ranges.back());
-  });
+  // But many would be idle all through a long sum, for the sake of one store.
+  constexpr double kDeep = 128;
+  IndexExpr last = columns.ranges.back();
+  bool storesAlongColumns = (estimate(depth.countAll()) < kDeep ||
+                             fillsVectors(estimate(getExtent(last)), width)) &&
+                            llvm::any_of(stores, [&](const Store &store) {
+                              return isContiguous(store.address, last);
+                            });
   for (auto [side, hasRuns] :
        {std::pair(&rows, !lhsAlongK),
         std::pair(&columns, !rhsAlongK || storesAlongColumns)})
     if (side->ranges.size() > 1 && hasRuns &&
         3 * estimate(getExtent(side->ranges.back())) > double(width))
       side->multiple = width;
-  // The left operand's short runs are packed with no idle lanes.
-  bool gathersLeft =
-      lhsAlongK && !findRaggedRun() && !isOneRun(product.lhs.node);
-  bool gathersRight = lhsAlongK && rhsAlongK && !isOneRun(product.rhs.node);
+  // Short runs are packed with no idle lanes.
+  bool gathers = lhsAlongK && !findRaggedRun() &&
+                 (!isOneRun(product.lhs.node) ||
+                  (rhsAlongK && !isOneRun(product.rhs.node)));
   int64_t unit = width * stepDepth;
-  if (depth.ranges.size() > 1 && taps == 1 && (gathersLeft || gathersRight) &&
+  if (depth.ranges.size() > 1 && taps == 1 && gathers &&
       fillsVectors(estimate(getExtent(depth.ranges.back())), unit))
     depth.multiple = unit;
   chooseRegisterTile();

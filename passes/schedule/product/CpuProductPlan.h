@@ -14,6 +14,11 @@ namespace frit {
 /// taps, and otherwise 1.
 int64_t countOuterTaps(const MatrixProduct &product, const Target &target);
 
+/// Whether `operand` is loaded with its lanes along the depth. Strided windows
+/// are, if their taps would leave many lanes idle.
+bool isPackedAlong(const MatrixProduct::Operand &operand,
+                   llvm::ArrayRef<IndexExpr> depth, int64_t lanes);
+
 class CpuProductPlan : public ProductTile {
 public:
   CpuProductPlan(Emitter &emitter, const MatrixProduct &product,

@@ -252,6 +252,32 @@ void CpuPanels::pack(Evaluator &evaluator, const Node *node, const Point &point,
       {dot, &depth, /*isRight=*/true}, prefetchAhead);
 }
 
+/// Each run has squares of its own, whose spare lanes are not stored.
+void CpuPanels::packRuns(Evaluator &evaluator, const Node *node,
+                         const Point &point, const TileSide &depth,
+                         const TileSide &columns, int64_t run) {
+  int64_t width = getCpuLanes(e.target);
+  IndexExpr lane = e.getLane(width);
+  auto packSquare = [&](IndexExpr start, int64_t first, IndexExpr column) {
+    Point top =
+        depth.place(point, start).with(depth.ranges.back(), first + lane);
+    Values square;
+    for (int64_t k : llvm::seq(width))
+      square.push_back(computeElements(
+          evaluator, node, columns.place(top, column + k), {}, type));
+    transposeInRegisters(e, square);
+    for (int64_t k : llvm::seq(std::min(width, run - first)))
+      e.write(square[k],
+              {scratch, getAddress(start + first + k, column + lane)});
+  };
+  e.loop(ceilDiv(columns.countValid(), width), [&](IndexExpr j) {
+    e.loop(depth.countValid() / run, [&](IndexExpr i) {
+      for (int64_t first = 0; first < run; first += width)
+        packSquare(i * run, first, j * width);
+    });
+  });
+}
+
 /// The left operand of some steps, step by step. It is read in vectors: along
 /// its rows if it runs so, or else along the depth if the steps fill one.
 SmallVector<LeftLane> CpuPanels::readLeftLanes(int64_t height,

@@ -49,6 +49,10 @@ public:
   int64_t getPanelWidth() const { return panelWidth; }
   void pack(Evaluator &evaluator, const Node *node, const Point &point,
             const TileSide &depth, const TileSide &columns, bool alongDepth);
+  /// For a node that lies along the depth in short runs, of which the tile
+  /// holds whole ones.
+  void packRuns(Evaluator &evaluator, const Node *node, const Point &point,
+                const TileSide &depth, const TileSide &columns, int64_t run);
 
   using LeftReader = llvm::function_ref<Access(int64_t row, IndexExpr k)>;
   using Consumer =
