@@ -34,12 +34,14 @@ static size_t chooseAxis(axis::ContractOp op, SizeAnalysis &sizes) {
 DepthSplit planSplit(axis::ContractOp op, SizeAnalysis &sizes,
                      const Target &target, int64_t threshold) {
   constexpr int64_t kLeastGain = 4;
-  // A depth of several axes is that of a convolution's weight gradient.
-  bool hasWindows = op.getLhsContracted().size() > 1 &&
-                    llvm::any_of(op->getOperands(), [&](Value factor) {
-                      return WindowedView(factor, sizes).overlaps;
-                    });
-  if (op.getLhsContracted().size() != 1 && !hasWindows)
+  // A depth of several axes is that of a convolution's weight gradient. On a
+  // GPU, the schedule shares it by itself if there are no windows.
+  bool sumsPixels =
+      op.getLhsContracted().size() > 1 &&
+      (!target.isGpu() || llvm::any_of(op->getOperands(), [&](Value factor) {
+        return WindowedView(factor, sizes).overlaps;
+      }));
+  if (op.getLhsContracted().size() != 1 && !sumsPixels)
     return {op};
   Value lhs = op.getLhs(), rhs = op.getRhs();
   IndexExpr depth = countAlongAxes(lhs, op.getLhsContracted(), sizes);
@@ -51,15 +53,20 @@ DepthSplit planSplit(axis::ContractOp op, SizeAnalysis &sizes,
   bool ofVector = rows == 1 || columns == 1;
   IndexExpr blocks =
       !ofVector    ? batch * ceilDiv(rows, kTile) * ceilDiv(columns, kTile)
-      : hasWindows ? ceilDiv(batch * rows * columns, kColumnsPerBlock)
+      : sumsPixels ? ceilDiv(batch * rows * columns, kColumnsPerBlock)
                    : batch * ceilDiv(rows * columns, kLeastGain);
+  // A CPU's task reads a few filters' pixels in place, with all their channels.
+  constexpr int64_t kFewFilters = 8, kResultsOfTask = 4096;
+  if (sumsPixels && !target.isGpu() &&
+      estimate(min(rows, columns)) <= kFewFilters)
+    blocks = ceilDiv(batch * max(rows, columns), kResultsOfTask);
   int64_t likelyBlocks = getLikelyValue(blocks).value_or(0);
   int64_t likelyDepth = getLikelyValue(depth).value_or(0);
   // Partial results are stored, so a chunk must sum several terms.
   int64_t shortest =
-      std::max(threshold / (ofVector && !hasWindows ? 4 : 32), kLeastGain);
+      std::max(threshold / (ofVector && !sumsPixels ? 4 : 32), kLeastGain);
   if (likelyBlocks <= 0 || likelyDepth < kLeastGain * shortest ||
-      likelyBlocks * (hasWindows ? 1 : kLeastGain) > target.processors)
+      likelyBlocks * (sumsPixels ? 1 : kLeastGain) > target.processors)
     return {op};
   // A GPU's schedule shares a long depth by itself, and masks no operand.
   constexpr int64_t kLongPart = 512;
@@ -67,15 +74,15 @@ DepthSplit planSplit(axis::ContractOp op, SizeAnalysis &sizes,
       getAccumulatorType(getElementTypeOrSelf(op)).isF32())
     return {op};
   // The depth may be the keys of an online kernel, which must see them whole.
-  if (!hasWindows &&
+  if (!sumsPixels &&
       (findSourceStrides(op.getLhs(), sizes).followsContraction ||
        findSourceStrides(op.getRhs(), sizes).followsContraction))
     return {op};
-  int64_t wanted = (hasWindows && target.isGpu() ? 4 : 2) * target.processors;
+  int64_t wanted = (sumsPixels && target.isGpu() ? 4 : 2) * target.processors;
   auto chunks = int64_t(llvm::bit_floor<uint64_t>(
       std::min(wanted / likelyBlocks, likelyDepth / shortest)));
   // Chunks are whole tiles, unless they would then be mostly padding.
-  if (!hasWindows)
+  if (!sumsPixels)
     return {op, chunks, 0, shortest < kTile ? 1 : kTile};
   size_t axis = chooseAxis(op, sizes);
   int64_t extent =

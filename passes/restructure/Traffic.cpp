@@ -63,6 +63,14 @@ bool Traffic::hasPixels(const Positions &some, const Positions &others) const {
   return some.size() > 1 && countRest(some) > countRest(others);
 }
 
+/// Whether `address` moves by one element in each short period of `range`. A
+/// CPU then takes vectors along each phase.
+static bool hasPhases(IndexExpr address, IndexExpr range) {
+  return llvm::any_of(llvm::seq<int64_t>(2, 5), [&](int64_t period) {
+    return address.substitute(range, range + period) - address == 1;
+  });
+}
+
 Traffic::Access Traffic::describe(Value tensor, IndexExpr address,
                                   ArrayRef<IndexExpr> varying, Type type,
                                   LookUp lookUp) const {
@@ -85,6 +93,8 @@ Traffic::Access Traffic::describe(Value tensor, IndexExpr address,
       if (isWholeDepth ? runsAlong(placed, r) : isContiguous(placed, r))
         return 1.0;
       std::optional<IndexExpr> stride = placed.getStride(r);
+      if (!stride && !target.isGpu() && depth.empty() && hasPhases(placed, r))
+        return 1.0;
       if (stride && *stride == 0)
         return 0.0;
       return stride && stride->getRanges().empty()
@@ -268,6 +278,11 @@ double Traffic::rateFactor(const Access &factor, size_t layout,
       return next != range && strides[next] == getExtent(range);
     });
   };
+  auto countMasked = [&](const Positions &some) {
+    return count(llvm::filter_to_vector<4>(some, [&](size_t range) {
+      return llvm::is_contained(factor.masked, range);
+    }));
+  };
   if (strides[inner] == 1) {
     if (depth.size() == 1)
       return 0;
@@ -286,8 +301,11 @@ double Traffic::rateFactor(const Access &factor, size_t layout,
     if (strides[range] != 1 ||
         !(count(depth) >= kLongDepth || isInnermostOfSide(range, factor.side)))
       continue;
-    // Where the depth runs over pixels, a whole run shares one mask.
-    bool sumsPixels = hasPixels(depth, factor.side);
+    // Where the depth runs over pixels, a whole run shares one mask. A CPU's
+    // chunk of them may be only a few lines.
+    bool sumsPixels =
+        hasPixels(depth, factor.side) ||
+        (!target.isGpu() && countMasked(depth) > countMasked(factor.side));
     bool hasMaskedLanes =
         sumsPixels ? llvm::is_contained(factor.masked, range) : factor.isMasked;
     if (llvm::count(strides, 1.0) > 1 ||

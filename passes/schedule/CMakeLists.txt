@@ -27,7 +27,7 @@ frit_library(FritSchedule
           scatter/Segments.cpp
           sort/BlockSort.cpp sort/CpuSort.cpp sort/GpuSort.cpp sort/Items.cpp
           sort/Sort.cpp
-          stencil/Stencil.cpp
+          stencil/Correlation.cpp stencil/Stencil.cpp
           tiles/Accumulator.cpp tiles/Patch.cpp tiles/Stage.cpp tiles/Tile.cpp
           tiles/cpu/Interleaving.cpp tiles/cpu/Neon.cpp tiles/cpu/Packing.cpp
           tiles/cpu/Unpacking.cpp

@@ -14,6 +14,7 @@
 #include "passes/schedule/scan/ScalarScans.h"
 #include "passes/schedule/scatter/Scatter.h"
 #include "passes/schedule/sort/Sort.h"
+#include "passes/schedule/stencil/Correlation.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
@@ -123,6 +124,8 @@ StringRef Scheduler::applySchedule(Evaluator &evaluator) {
     return "few vectors";
   if (!forced && scheduleThinProduct(evaluator))
     return "thin contraction";
+  if (!forced && scheduleCorrelation(evaluator))
+    return "correlation";
   if (!forced && scheduleContraction(evaluator))
     return "contraction";
   if (!forced && scheduleStencil(evaluator))

@@ -1,6 +1,7 @@
 // A convolution as a contraction of the input's windows with the weight.
 
-#include "dialects/builder/Phases.h"
+#include "dialects/kernel/Target.h"
+#include "passes/unfuse/ConvolutionForms.h"
 #include "passes/unfuse/Rules.h"
 
 #include "mlir/Dialect/Utils/IndexingUtils.h"
@@ -67,6 +68,14 @@ static Size readGroups(Expansion &e, std::optional<int64_t> number,
   return value ? Size(e, getAsOpFoldResult(value)) : number.value_or(1);
 }
 
+/// A module that has no target yet may be differentiated, and then compiled for
+/// any device.
+static bool isForCpu(Operation *op) {
+  auto module = op->getParentOfType<ModuleOp>();
+  return module && module->hasAttr(Target::kAttr) &&
+         Target::lookUp(op).value_or(Target()).kind == Target::Cpu;
+}
+
 Results expand(Expansion &e, ConvolutionOp op) {
   Tensor w = e(op.getWeight());
   int64_t rank = w.getRank();
@@ -81,6 +90,9 @@ Results expand(Expansion &e, ConvolutionOp op) {
   Size batchGroups =
       readGroups(e, op.getStaticBatchGroups(), op.getBatchGroups());
   group(x, batchGroups == 1 ? kChannel : kBatch, groups * batchGroups);
+  SmallVector<SpacedSlide> slides = readSlides(e, op, x, weight);
+  bool onCpu = isForCpu(op);
+  Tensor idle = onCpu ? dropIdleTaps(x, weight, slides, kOutput) : Tensor();
   group(weight, kOutput, groups * batchGroups);
 
   // The factors come in the order that their axes have in the result.
@@ -89,8 +101,14 @@ Results expand(Expansion &e, ConvolutionOp op) {
   DType type = getElementTypeOrSelf(op.getType());
   if (op.getBias() || op.getStaticInputDilations().empty())
     type = e.widen(type);
-  Factor product = convolve(x, weight, readSlides(e, op, x, weight), kGroup,
-                            type, axes[kOutput] < axes[kBatch]);
+  auto count = [&](int64_t label) {
+    return weight.tensor.size(weight.find(label));
+  };
+  Factor product =
+      onCpu && prefersShifts(slides, count(kOutput), count(kChannel))
+          ? addShifted(x, weight, slides, kGroup, type)
+          : convolve(x, weight, slides, kGroup, type,
+                     axes[kOutput] < axes[kBatch]);
 
   int64_t channels = axes[kOutput];
   SmallVector<int64_t> order =
@@ -98,8 +116,9 @@ Results expand(Expansion &e, ConvolutionOp op) {
                           [&](int64_t each) { return product.find(each); });
   order.insert(order.begin() + channels, product.find(kGroup));
   Tensor y = product.tensor.permute(order).flatten(channels);
-  if (Tensor bias = e(op.getBias()))
-    y = y + layAlong(bias, channels, rank).to(type);
+  for (const Tensor &term : {e(op.getBias()), idle})
+    if (term)
+      y = y + layAlong(term, channels, rank).to(type);
   return {y};
 }
 

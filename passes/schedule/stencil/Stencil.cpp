@@ -13,6 +13,7 @@
 #include "passes/schedule/Schedules.h"
 #include "passes/schedule/emit/Accesses.h"
 #include "passes/schedule/emit/Tunables.h"
+#include "passes/schedule/stencil/Margins.h"
 #include "passes/schedule/tiles/Accumulator.h"
 #include "passes/schedule/tiles/cpu/Interleaving.h"
 
@@ -227,20 +228,11 @@ Point Stencil::placeTile(IndexExpr tile) const {
 Conditions Stencil::findInterior(ArrayRef<Point> points, Conditions &masks) {
   Conditions interior;
   auto addLeast = [&](IndexExpr condition) {
-    IndexExpr least;
-    for (const Point &point : points) {
-      IndexExpr each = point.resolve(condition);
-      std::optional<LanePattern> pattern = e.findPattern(each);
-      if (!pattern)
-        return false;
-      each = pattern->first + *llvm::min_element(pattern->offsets);
-      if (least && !(each - least).getConstant())
-        return false;
-      least = least && (least - each).isNegative() ? least : each;
-    }
-    if (!least.isNegative())
-      interior.push_back(least);
-    return !least.isNegative();
+    IndexExpr least = findLeastInTile(e, condition, points);
+    if (!least || least.isNegative())
+      return false;
+    interior.push_back(least);
+    return true;
   };
   for (const Node *node : Formula::collect(getTerms(formula))) {
     if (node->kind != Node::Mask)
