@@ -6,6 +6,7 @@
 #include "dialects/kernel/KernelOps.h"
 #include "dialects/view/ViewOps.h"
 #include "passes/schedule/Schedules.h"
+#include "passes/schedule/product/Product.h"
 
 #include "mlir/IR/TypeUtilities.h"
 
@@ -70,6 +71,9 @@ void CostModel::account(Operation *op) {
     cost.followsContraction |=
         countElements(operand) == elements &&
         (own.followsContraction || operand.getDefiningOp<axis::ContractOp>());
+    cost.followsReduction |=
+        countElements(operand) == elements &&
+        (own.followsReduction || operand.getDefiningOp<axis::ReduceOp>());
   }
   // These sums count paths and not ops, so they need a ceiling.
   constexpr double kCeiling = 1024;
@@ -223,6 +227,20 @@ static bool hasFewLongRows(const Formula &formula, const Target &target) {
           !reductions.empty() && prefersColumns(formula));
 }
 
+/// Whether a large product's epilogue has an index from data for each result.
+/// The few warps of a kernel on wgmma would wait for each load in turn.
+static bool gathersEachResult(const Formula &formula) {
+  constexpr double kLarge = 1 << 20;
+  std::optional<MatrixProduct> product = matchProduct(formula);
+  return product &&
+         estimate(formula.getAlgebra().countPoints(formula.rows)) >= kLarge &&
+         llvm::any_of(formula.getNodes(), [&](const Node *node) {
+           return node->kind == Node::Clamp &&
+                  node->dependsOnAny(product->lhs.ranges) &&
+                  node->dependsOnAny(product->rhs.ranges);
+         });
+}
+
 std::string CostModel::findRefusal(Formula &formula) const {
   llvm::SmallDenseSet<Value, 16> inputs;
   llvm::SmallDenseSet<const void *, 16> scalars;
@@ -275,6 +293,9 @@ std::string CostModel::findRefusal(Formula &formula) const {
 
   if (target.isGpu() && !formula.time && readsAcrossItsWrites(formula))
     return "it would read across the rows that it writes along";
+
+  if (target.warpgroups && !formula.time && gathersEachResult(formula))
+    return "a product's epilogue would gather element by element";
 
   if (!formula.time && hasFewLongRows(formula, target))
     return "a few long rows would leave most of the device idle";

@@ -57,6 +57,11 @@ public:
     return elementCosts.lookup(op).followsContraction;
   }
 
+  /// The same of a reduction.
+  bool followsReduction(mlir::Operation *op) const {
+    return elementCosts.lookup(op).followsReduction;
+  }
+
   /// Whether `tensor` is a contraction's result, or could be its epilogue.
   bool isProductOrEpilogue(mlir::Value tensor) const;
 
@@ -93,7 +98,7 @@ private:
   struct ElementCost {
     double arithmetic = 0;
     double bytes = 0;
-    bool followsContraction = false;
+    bool followsContraction = false, followsReduction = false;
     /// Whether it is only moved, but from several tensors or scattered rows.
     bool isPieced = false;
   };

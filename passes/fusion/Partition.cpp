@@ -201,17 +201,59 @@ bool Partitioner::fits(Operation *op, Group &group, size_t copies) {
          work[&group] + getWork(op) * int64_t(copies) <= CostModel::kMaxWork;
 }
 
-/// Whether `op` permutes a map that a product reads so often that it will be
-/// stored. The product's reshape then finds a plain matrix, as when heads are
-/// merged. An epilogue keeps the order of its own product.
+/// Whether a reshape joins what `permute` has taken apart into a last axis, in
+/// runs that are no whole boxes of TMA. So it is with heads of 32 elements.
+static bool makesShortRuns(view::PermuteOp permute) {
+  constexpr int64_t kBox = 64, kLarge = 1 << 18;
+  auto reshape = dyn_cast<view::ReshapeOp>(*permute->user_begin());
+  ShapedType source = permute.getSource().getType();
+  if (!reshape || reshape.getType().getRank() == 0 ||
+      kernel::getByteSize(source.getElementType()) != 2 ||
+      (source.hasStaticShape() && source.getNumElements() < kLarge))
+    return false;
+  int64_t run = 1, next = source.getRank() - 1;
+  for (int64_t axis : llvm::reverse(permute.getPermutation())) {
+    while (next > axis && source.getDimSize(next) == 1)
+      --next;
+    if (source.getDimSize(axis) == 1)
+      continue;
+    if (axis != next--)
+      break;
+    if (source.isDynamicDim(axis))
+      return false;
+    run *= source.getDimSize(axis);
+  }
+  return run > 1 && run % kBox != 0 &&
+         reshape.getType().getShape().back() > run;
+}
+
+/// Whether `op` is a permutation that is better stored than left to a product,
+/// whose reshape then finds a plain matrix, as when heads are merged. That is
+/// so if it permutes a map that is read so often that it will be stored. An
+/// epilogue keeps the order of its own product, if TMA can follow that.
 bool Partitioner::isBestStoredPermuted(Operation *op, double reads) {
   auto permute = dyn_cast<view::PermuteOp>(op);
-  auto map = permute ? permute.getSource().getDefiningOp<pw::MapOp>() : nullptr;
+  if (!permute || !costs.getTarget().warpgroups)
+    return false;
+  if (reads >= costs.countElements(permute) && makesShortRuns(permute))
+    return true;
+  auto map = permute.getSource().getDefiningOp<pw::MapOp>();
   auto isProduct = [](Value x) { return x.getDefiningOp<axis::ContractOp>(); };
-  return map && costs.getTarget().warpgroups && map->hasOneUse() &&
+  return map && map->hasOneUse() &&
          permute.getPermutation().back() == permute.getType().getRank() - 1 &&
          llvm::none_of(map.getInputs(), isProduct) &&
          reads >= CostModel::kFewestUses * costs.countElements(permute);
+}
+
+/// Whether `op` gathers, or puts what was gathered in the order in which it is
+/// read, as a table of biases with a column for each head needs.
+static bool endsGather(Operation *op) {
+  if (!isa<view::PermuteOp>(op))
+    return isa<view::GatherOp>(op);
+  do
+    op = op->getOperand(0).getDefiningOp();
+  while (isa_and_present<view::ReshapeOp>(op));
+  return isa_and_present<view::GatherOp>(op);
 }
 
 bool Partitioner::shouldJoin(Operation *op, ArrayRef<Way> ways) {
@@ -237,6 +279,11 @@ bool Partitioner::shouldJoin(Operation *op, ArrayRef<Way> ways) {
     if (opClass == OpClass::Map && costs.followsContraction(op) &&
         (way.isFactor || costs.narrows(op)))
       return false;
+    // So does one that rounds a reduction for a product, which can then copy
+    // it.
+    if (opClass == OpClass::Map && costs.followsReduction(op) && way.isFactor &&
+        costs.narrows(op))
+      return false;
     if (way.isFactor && way.viewDepth == 0 &&
         costs.isWorthJoiningUp(op, way.evaluations))
       return false;
@@ -244,8 +291,8 @@ bool Partitioner::shouldJoin(Operation *op, ArrayRef<Way> ways) {
         isBestStoredPermuted(op, way.evaluations))
       return false;
     // An online kernel would check a mask's indices again for each tile.
-    constexpr double kManyTiles = 256;
-    if (way.group->hasChain && !way.isFactor && isa<view::GatherOp>(op) &&
+    constexpr double kManyTiles = 16;
+    if (way.group->hasChain && !way.isFactor && endsGather(op) &&
         way.evaluations >= kManyTiles * costs.countElements(op->getResult(0)))
       return false;
     copies[way.group] += 1;

@@ -8,6 +8,7 @@ frit_library(FritRestructure
     InvertScatters.cpp
     JoinPaddedSums.cpp
     JoinUpdates.cpp
+    OperandCopies.cpp
     PadOperands.cpp
     Piecewise.cpp
     ReductionSplit.cpp

@@ -127,7 +127,9 @@ Variable &LayoutChooser::getVariable(Value tensor) {
                    double(kernel::getByteSize(getElementTypeOrSelf(tensor)));
   variable.strides = {sizes.getStrides(tensor)};
   variable.innermost = {-1};
-  for (int64_t axis : llvm::seq(std::ssize(shape))) {
+  // The first axis, which tends to be a batch, comes last and so loses a tie.
+  for (int64_t next : llvm::seq(std::ssize(shape))) {
+    int64_t axis = (next + 1) % std::ssize(shape);
     variable.symbols.push_back(sizes.getAlgebra().makeSymbol());
     if (canBeInnermost(tensor, axis, shape) && variable.strides[0][axis] != 1 &&
         !isLaidOut(tensor)) {

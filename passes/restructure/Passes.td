@@ -84,8 +84,10 @@ def PadOperandsPass : Pass<"pad-operands", "::mlir::func::FuncOp"> {
     Applies to a large product on matrix units, whose operand is read several
     times and has an odd width, or windows along its innermost axis. The copy has
     an axis without windows innermost, padded with zeros to a multiple of 16
-    bytes, and holds the windows' margins. On any target, a depthwise
-    convolution's weights are copied if its lanes lie along the channels.
+    bytes, and holds the windows' margins. For `wgmma`, patches of few channels that
+    do not overlap are copied as the rows of a matrix. On any target, the weights
+    of a convolution that is a stencil are copied if its lanes lie along the
+    channels.
   }];
   let options = [
     Option<"threshold", "threshold", "int64_t", "1 << 27",

@@ -3,8 +3,10 @@
 #include "passes/restructure/SourceStrides.h"
 
 #include "dialects/axis/AxisOps.h"
+#include "dialects/builder/Factor.h"
 #include "dialects/pw/PwOps.h"
 #include "passes/analysis/IgnoringData.h"
+#include "passes/restructure/WindowedView.h"
 
 using namespace mlir;
 
@@ -21,6 +23,32 @@ static Shape getStridesAlong(IndexExpr address, ArrayRef<IndexExpr> index) {
     strides.push_back(*stride);
   }
   return strides;
+}
+
+/// For a convolution in groups: its input, and the element of that in the place
+/// of the result's at `index`. The two will have one layout.
+static std::optional<std::pair<Value, Index>>
+findGroupedInput(axis::ContractOp op, const Index &index, SizeAnalysis &sizes) {
+  std::array labels = builder::labelOperands(op);
+  Shape shape = sizes.getShape(op.getResult());
+  if (op.getLhsBatch().empty() || shape.front() == 1)
+    return std::nullopt;
+  for (auto [input, own] : llvm::zip_equal(op->getOperands(), labels)) {
+    if (!WindowedView(input, sizes).overlaps)
+      continue;
+    auto others = llvm::filter_to_vector(
+        llvm::seq(std::ssize(shape)),
+        [&](int64_t label) { return !llvm::is_contained(own, label); });
+    // A group's channels are the first axis that is summed.
+    IndexExpr zero = sizes.getAlgebra().getConstant(0);
+    IndexExpr channel = others.size() == 1 ? index[others.front()] : zero;
+    Index place;
+    for (int64_t label : own)
+      place.push_back(label < std::ssize(shape) ? index[label]
+                                                : std::exchange(channel, zero));
+    return std::pair(input, place);
+  }
+  return std::nullopt;
 }
 
 SourceStrides findSourceStrides(Value tensor, SizeAnalysis &sizes) {
@@ -53,8 +81,12 @@ SourceStrides findSourceStrides(Value tensor, SizeAnalysis &sizes) {
         for (const ViewRead &read : view.mapIndex(index, context))
           visit(read.source, read.index);
     } else if (!isa_and_present<pw::IotaOp>(op)) {
-      found.followsContraction |= isa_and_present<axis::ContractOp>(op);
-      if (found.strides.empty())
+      auto contract = dyn_cast_if_present<axis::ContractOp>(op);
+      found.followsContraction |= bool(contract);
+      if (auto input = contract ? findGroupedInput(contract, index, sizes)
+                                : std::nullopt)
+        visit(input->first, input->second);
+      else if (found.strides.empty())
         found.strides = getStridesAlong(sizes.getAddress(value, index), ranges);
     }
   }

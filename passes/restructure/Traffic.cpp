@@ -129,6 +129,7 @@ Traffic::Traffic(const Formula &formula, LookUp lookUp, const Target &target,
   DenseMap<const Node *, const MatrixProduct::Operand *> operandOf;
   if (product) {
     depth = number(product->depth);
+    isStencil = hasNarrowGroups(*product, target);
     cannotTranspose =
         allowsTf32 && target.warpgroups && product->lhs.node->type.isF32();
     for (const MatrixProduct::Operand *each : {&product->lhs, &product->rhs}) {
@@ -237,7 +238,6 @@ bool Traffic::isInnermostOfSide(size_t range, const Positions &side) const {
 /// Its boxes cannot slide along their rows, nor span two runs.
 bool Traffic::suitsTma(const Access &factor, size_t layout,
                        size_t inner) const {
-  constexpr double kBox = 64, kMostPadding = 1.5;
   const Strides &strides = factor.strides[layout];
   double run = getExtent(inner);
   for (size_t next : llvm::reverse(depth))
@@ -245,8 +245,7 @@ bool Traffic::suitsTma(const Access &factor, size_t layout,
         !llvm::is_contained(factor.masked, next))
       run *= getExtent(next);
   return llvm::count(strides, 1.0) == 1 && std::fmod(run, kShortestRun) == 0 &&
-         std::ceil(run / kBox) * kBox <= kMostPadding * run &&
-         llvm::none_of(factors, [&](const Access &each) {
+         fillsBoxes(run) && llvm::none_of(factors, [&](const Access &each) {
            return llvm::is_contained(each.masked, inner);
          });
 }
@@ -273,6 +272,11 @@ bool Traffic::hasOuterTaps(const Access &factor, size_t layout,
 double Traffic::rateFactor(const Access &factor, size_t layout,
                            size_t inner) const {
   const Strides &strides = factor.strides[layout];
+  // Its threads lie along the groups, and not along the windows.
+  if (isStencil && llvm::count(strides, 1.0) != 1)
+    return kGathered;
+  if (isStencil)
+    return strides[inner] == 1 || factor.side.size() == 1 ? 0 : kMisaligned;
   auto runsOn = [&](size_t range, const Positions &among) {
     return llvm::any_of(among, [&](size_t next) {
       return next != range && strides[next] == getExtent(range);
@@ -311,7 +315,9 @@ double Traffic::rateFactor(const Access &factor, size_t layout,
     if (llvm::count(strides, 1.0) > 1 ||
         (hasMaskedLanes && factor.side.size() > 1))
       return kShifted;
-    if (cannotTranspose && !sumsPixels)
+    bool missesBoxes = target.warpgroups && depth.size() > 1 && !sumsPixels &&
+                       factor.side.size() > 1 && !fillsBoxes(getExtent(range));
+    if ((cannotTranspose && !sumsPixels) || missesBoxes)
       return kOnMma;
     bool isAligned = std::fmod(strides[inner], kShortestRun) == 0;
     return isAligned || factor.side.size() == 1 ? 0 : kMisaligned;

@@ -89,6 +89,8 @@ private:
   double apartRate = 1;
   /// Whether wgmma would take its factors, but only along the depth.
   bool cannotTranspose = false;
+  /// Whether it is a product, but takes the stencil's schedule.
+  bool isStencil = false;
   /// The rows, if a row also has loops of stores; or a product's pixels.
   Positions acrossRows;
   /// The stores come first.

@@ -41,6 +41,7 @@ bool scheduleFewVectors(Evaluator &evaluator);
 
 /// For short reductions over windows.
 bool scheduleStencil(Evaluator &evaluator);
+bool isStencil(const Formula &formula);
 
 /// On a GPU: for a kernel with loops within its rows that also has totals.
 Refusal planTotals(const Formula &formula, const Target &target);

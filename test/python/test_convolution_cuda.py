@@ -98,10 +98,48 @@ def test_the_last_part_of_a_split_depth_may_pass_its_end(case):
     assert "partial results" in check(trace(*case))
 
 
-def test_three_channels_take_a_line_of_taps_at_once():
-    text = trace(convolution(pad=3, strides=[2, 2]), "4x20x22x3xbf16", "64x7x7x3xbf16")
+def copy_operands(*case):
+    """As if the product were large."""
     passes = "--set-target=spec=cuda:sm_90a", "--unfuse", "--pad-operands=threshold=1"
-    check(run_tool("frit-opt", *passes, source=text).stdout)
+    return run_tool("frit-opt", *passes, source=trace(*case)).stdout
+
+
+def test_three_channels_take_a_line_of_taps_at_once():
+    check(copy_operands(convolution(pad=3, strides=[2, 2]), "4x20x22x3xbf16", "64x7x7x3xbf16"))
+
+
+def channels_first(**settings):
+    return lambda x, w: ops.convolution(x, w, **settings)
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        (convolution(pad=0, strides=[4, 4]), "3x25x28x3xbf16", "72x4x4x3xbf16"),
+        (channels_first(strides=[2, 4, 6], flip=[1]), "2x3x4x20x25xf16", "64x3x2x4x6xf16"),
+        (channels_first(strides=[5, 4], groups=2), "3x4x25x24xbf16", "80x2x4x4xbf16"),
+    ],
+    ids=["image", "video", "groups"],
+)
+def test_patches_are_the_rows_of_a_matrix(case):
+    check(copy_operands(*case), uses=[])
+
+
+@pytest.mark.parametrize("strides", [[1, 1], [2, 1]])
+def test_narrow_groups_are_a_stencil(strides):
+    case = convolution(groups=6, strides=strides), "2x17x15x24xbf16", "24x3x3x4xbf16"
+    for text in trace(*case), copy_operands(*case):
+        flags = "--target=cuda:sm_90a", "--simulate", "--check", "--report"
+        said = run_tool("frit-run", "-", *flags, source=text).stdout
+        assert ": ok" in said and ": stencil" in said and "contraction" not in said
+
+
+def test_windows_of_rows_may_be_put_back_in_their_places():
+    def program(x, w, image):
+        return multiply(x, w).reshape([3, 2, 3, 7, 7, 72]).permute([0, 1, 3, 2, 4, 5]) + image
+
+    text = trace(program, "882x96xbf16", "72x96xbf16", "3x2x7x3x7x72xbf16")
+    check(text, target=",processors=2", uses=[])
 
 
 def multiply(a, b, **options):

@@ -192,3 +192,9 @@ def test_resizing_by_one_scale_and_pooling_to_nothing():
         return stretched, F.adaptive_max_pool2d(x, (0, 2)), F.adaptive_avg_pool2d(x, (2, 0))
 
     check(function, torch.randn(1, 2, 2, 4))
+
+
+def test_only_a_decomposed_op_on_16_bits_divides_approximately():
+    x = torch.linspace(-4, 4, 33).bfloat16()
+    assert "afn" in check(F.hardswish, x).sources[0]
+    assert "afn" not in check(lambda x: (x.float() / 6).bfloat16(), x).sources[0]

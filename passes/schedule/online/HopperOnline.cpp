@@ -52,6 +52,7 @@ private:
   int64_t countSpareRegisters() const;
   bool fits() const;
   bool chooseTile();
+  bool hasManyShortTasks();
   void forEachTask(function_ref<void(const Task &)> body);
   IndexExpr findNextKeys(const Task &task, Value before);
   void load(const Task &task);
@@ -157,6 +158,20 @@ bool HopperOnline::chooseTile() {
   return true;
 }
 
+/// So it is with attention in small windows. Nothing overlaps within a task,
+/// while several blocks on mma.sync share a processor.
+bool HopperOnline::hasManyShortTasks() {
+  constexpr int64_t kMany = 8, kLongest = 256;
+  double longest =
+      std::max(estimate(queries.countAll()), estimate(keys.countAll()));
+  double tasks = estimate(e.algebra.countPoints(online.batch));
+  return longest <= kLongest && tasks >= double(e.target.processors) &&
+         !tune(e, "wgmma",
+               longest > kWarpgroupRows ||
+                   tasks < double(kMany * e.target.processors),
+               {0, 1});
+}
+
 Refusal HopperOnline::plan() {
   Type type = online.getNarrowType();
   const MatrixInstruction *instruction =
@@ -167,6 +182,8 @@ Refusal HopperOnline::plan() {
     return "its queries fill at most half of a warpgroup's rows";
   if (online.keys.size() != 1)
     return "its keys have several axes";
+  if (hasManyShortTasks())
+    return "its tasks have one step each, which a block would take in turn";
   for (TileSide &depth : depths)
     depth.size = depth.cover(instruction->k);
   for (Stage &stage : getStages())

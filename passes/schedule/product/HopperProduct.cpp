@@ -44,6 +44,7 @@ public:
 private:
   Refusal padSides(bool padsAll);
   Refusal plan(bool padsAll);
+  bool orderRowsAsLoaded();
   IndexExpr countTiles() { return TileOrder(product, *this).count(); }
   int64_t countSlotBytes() const {
     return lhs.getSlotBytes() + rhs.getSlotBytes();
@@ -51,7 +52,7 @@ private:
   int64_t countStoreBytes() const {
     return rows.size / kWarpgroupRows * TmaStores::kBytesPerConsumer;
   }
-  bool hasLongEpilogue();
+  void planEpilogue();
   bool handsOver();
   int64_t countProducers() const;
   void chooseTile(const MatrixInstruction &wgmma);
@@ -84,7 +85,7 @@ private:
   /// The stages that the producer's threads write, and those that TMA does.
   SmallVector<Stage *, 2> computed, copied;
   EpilogueWarps epilogue;
-  bool isLong = false;
+  bool isLong = false, mayHandOver = false;
   IndexExpr kTiles;
   /// Not negative if the K tiles of all tiles can be counted in 32 bits.
   IndexExpr fits;
@@ -92,20 +93,28 @@ private:
 };
 } // namespace
 
-/// Whether the epilogue would keep the consumers from their products for long.
-bool HopperProduct::hasLongEpilogue() {
+/// Finds whether the epilogue would keep the consumers from their products for
+/// long, and whether warps of its own should then take it.
+void HopperProduct::planEpilogue() {
   // Less than this hides behind the consumers' own stores.
   constexpr int64_t kFewOps = 12, kFewBytes = 2;
-  return epilogue.canTakeOver() && computed.empty() && !promotes() &&
-         (epilogue.countOps() > kFewOps ||
-          epilogue.countLoadedBytes() > kFewBytes ||
-          !TmaStores(evaluator, evaluator.formula.stores, rows, columns)
-               .areAllBoxed());
+  bool movesMuch =
+      epilogue.countLoadedBytes() > kFewBytes ||
+      !TmaStores(evaluator, evaluator.formula.stores, rows, columns)
+           .areAllBoxed();
+  isLong = epilogue.canTakeOver() && computed.empty() && !promotes() &&
+           (movesMuch || epilogue.countOps() > kFewOps);
+  // Those warps are fewer than the consumers, and load a column's values anew
+  // for each row. On an H200 it takes this many K tiles to hide them.
+  auto fewestKTiles = double(4 + epilogue.countBroadcastLoads());
+  bool pays = movesMuch || evaluator.formula.stores.size() > 1 ||
+              estimate(kTiles) >= fewestKTiles;
+  mayHandOver = isLong && tune(e, "handover", pays, {0, 1});
 }
 
 /// A block's last epilogue overlaps nothing, so it must have several.
 bool HopperProduct::handsOver() {
-  return isLong && rows.size == 2 * kWarpgroupRows &&
+  return mayHandOver && rows.size == 2 * kWarpgroupRows &&
          estimate(countTiles()) > double(e.target.processors);
 }
 
@@ -158,7 +167,7 @@ void HopperProduct::chooseTile(const MatrixInstruction &wgmma) {
   rows.size = columns.size = wgmma.m;
   if (e.hasFewResults)
     return;
-  isLong = hasLongEpilogue();
+  planEpilogue();
   // Two sets of sums take a register for each column.
   int64_t widest =
       promotes() ? countFreeRegisters() / wgmma.m * wgmma.m : wgmma.n;
@@ -188,8 +197,10 @@ void HopperProduct::chooseSlots() {
   slots = std::min(
       countMostSlots(handsOver() ? epilogue.countBytes() : countStoreBytes()),
       std::max<int64_t>(used.getInterval().high, 2));
-  // It also serves as the first-level cache, in which a run of codes along the
-  // depth takes up a whole line while it is on its way.
+  // It also serves as the first-level cache. There an epilogue's loads, and a
+  // run of codes along the depth, take up whole lines while on their way.
+  if (computed.empty() && epilogue.countLoadedBytes() > 0)
+    slots = std::min(slots, std::max<int64_t>(kTiles.getInterval().high, 2));
   if (countProducers() > 1 && computed.front()->isKMajor)
     slots = std::min(slots, countFewestSlots(countProducers()));
 }
@@ -197,7 +208,6 @@ void HopperProduct::chooseSlots() {
 /// No box spans two runs of the side along its rows, so each run is padded to
 /// whole boxes. Across its rows, only a box of im2col mode spans runs.
 Refusal HopperProduct::padSides(bool padsAll) {
-  constexpr double kMostPadding = 1.5;
   for (auto [side, isInner] :
        {std::pair(&rows, !lhs.isKMajor), std::pair(&columns, !rhs.isKMajor),
         std::pair(&depth, lhs.isKMajor || rhs.isKMajor)}) {
@@ -207,7 +217,7 @@ Refusal HopperProduct::padSides(bool padsAll) {
     int64_t box = isInner ? depth.size : kWarpgroupRows;
     IndexExpr run = getExtent(side->ranges.back());
     // The short axes of packed codes may be one axis for all that TMA moves.
-    if (estimate(ceilDiv(run, box) * box) <= kMostPadding * estimate(run))
+    if (fillsBoxes(estimate(run), double(box)))
       side->multiple = box;
     else if (computed.empty())
       return "one of its sides has several axes, and the last is too short to "
@@ -227,11 +237,29 @@ Refusal HopperProduct::planStages() {
   return {};
 }
 
+/// The rows come in the order of the results. In that of the left operand they
+/// may be one axis to TMA, and the epilogue can store them anywhere. Returns
+/// whether the two orders differ.
+bool HopperProduct::orderRowsAsLoaded() {
+  if (lhs.node->kind != Node::Load || !lhs.isKMajor)
+    return false;
+  auto getStride = [&](IndexExpr range) {
+    std::optional<IndexExpr> stride = lhs.node->exprs[0].getStride(range);
+    return stride && stride->getRanges().empty() ? estimate(*stride) : 0;
+  };
+  llvm::sort(rows.ranges, [&](IndexExpr a, IndexExpr b) {
+    return getStride(a) > getStride(b);
+  });
+  return rows.ranges != product.lhs.ranges;
+}
+
 /// A depth of several axes is a sign of windows, whose lines seldom fill boxes.
 Refusal HopperProduct::plan() {
   bool padsAll = depth.ranges.size() == 1;
   Refusal refusal = plan(padsAll);
-  return refusal && !plan(!padsAll) ? Refusal() : refusal;
+  if (!refusal || !plan(!padsAll))
+    return {};
+  return orderRowsAsLoaded() && !plan(/*padsAll=*/false) ? Refusal() : refusal;
 }
 
 Refusal HopperProduct::plan(bool padsAll) {

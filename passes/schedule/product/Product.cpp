@@ -65,6 +65,11 @@ bool fillsVectors(double run, int64_t lanes) {
   return std::ceil(run / double(lanes)) * double(lanes) <= kMostPadding * run;
 }
 
+bool fillsBoxes(double run, double box) {
+  constexpr double kMostPadding = 1.5;
+  return std::ceil(run / box) * box <= kMostPadding * run;
+}
+
 /// Has the operand's side end in the range along which it is loaded, if that is
 /// one of its own. The codes in one word must stay neighbours.
 static void putRunLast(MatrixProduct::Operand &operand,
@@ -116,10 +121,22 @@ std::optional<MatrixProduct> matchProduct(const Formula &formula) {
   return product;
 }
 
+bool hasNarrowGroups(const MatrixProduct &product, const Target &target) {
+  auto isNarrow = [](const MatrixProduct::Operand &operand) {
+    return operand.ranges.size() == 1 &&
+           estimate(getExtent(operand.ranges[0])) <= kWidestStencilGroup;
+  };
+  IndexAlgebra &algebra = product.depth.front().getAlgebra();
+  return target.isGpu() && !product.batch.empty() && product.depth.size() > 1 &&
+         estimate(algebra.countPoints(product.depth)) < kLongDepth &&
+         (isNarrow(product.lhs) || isNarrow(product.rhs));
+}
+
 bool scheduleContraction(Evaluator &evaluator) {
   Emitter &e = evaluator.emitter;
   std::optional<MatrixProduct> product = matchProduct(evaluator.formula);
-  if (!product)
+  if (!product ||
+      (hasNarrowGroups(*product, e.target) && isStencil(evaluator.formula)))
     return false;
   splitDepth(evaluator, *product);
   product->isDeep = countExcessDepth(*product, e.target).getInterval().low >= 0;

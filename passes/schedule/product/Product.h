@@ -40,8 +40,17 @@ int64_t getMostOuterTaps(const Target &target);
 /// Whether a CPU pads each `run` of a depth to whole vectors of `lanes`.
 bool fillsVectors(double run, int64_t lanes);
 
+/// Whether a `run` is worth padding to whole boxes of TMA, which have `box`
+/// elements along it.
+bool fillsBoxes(double run, double box = 64);
+
 /// Nothing if the formula is not one product of matrices and its epilogue.
 std::optional<MatrixProduct> matchProduct(const Formula &formula);
+
+/// On a GPU, a convolution whose groups have no more outputs than this is a
+/// stencil: matrix units would be fed a few bytes at a time.
+constexpr double kWidestStencilGroup = 8;
+bool hasNarrowGroups(const MatrixProduct &product, const Target &target);
 
 /// An expression that is not negative just where `product` is deep.
 IndexExpr countExcessDepth(const MatrixProduct &product, const Target &target);

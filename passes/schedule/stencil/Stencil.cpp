@@ -134,7 +134,7 @@ static double measureStride(IndexExpr address, IndexExpr range) {
 
 /// Whether the kernel has one short loop, whose windows overlap, have several
 /// axes or are padded, and whose largest input runs along its results.
-static bool isStencil(const Formula &formula) {
+bool isStencil(const Formula &formula) {
   constexpr int64_t kMostTaps = 1024, kMostApart = 64;
   IndexAlgebra &algebra = formula.getAlgebra();
   SmallVector<const Node *> reductions = formula.getReductions();
@@ -398,7 +398,9 @@ void Stencil::scheduleOnGpu() {
   auto countThreads = [&] {
     return e.algebra.getProduct(countTiles()) * vectors;
   };
-  for (int64_t most = std::min<int64_t>(kSums / width, 8); most > 0; most /= 2)
+  // Strides bring more loads for each sum, and fewer that are shared.
+  int64_t tallest = overlap && overlap->stride > 1 ? 4 : 8;
+  for (int64_t most = std::min(kSums / width, tallest); most > 0; most /= 2)
     if (chooseHeight(most);
         estimate(countThreads()) >= double(kResident * e.target.processors))
       break;

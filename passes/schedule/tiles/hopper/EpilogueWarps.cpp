@@ -71,6 +71,12 @@ int64_t EpilogueWarps::countLoadedBytes() const {
   return bytes;
 }
 
+int64_t EpilogueWarps::countBroadcastLoads() const {
+  return llvm::count_if(rest, [&](const Node *node) {
+    return node->kind == Node::Load && !variesOverTile(node);
+  });
+}
+
 /// Four warpgroups start with 128 registers a thread, and ptxas 13.0 refuses a
 /// wgmma that needs more, whatever `setmaxnreg` grants later. So the widest
 /// tiles leave only the warps that idle beside the producer.

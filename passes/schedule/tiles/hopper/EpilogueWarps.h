@@ -23,6 +23,8 @@ public:
   /// The simple ops that they then take for each element, and the bytes loaded.
   int64_t countOps() const;
   int64_t countLoadedBytes() const;
+  /// The loads of a value for each row, or for each column.
+  int64_t countBroadcastLoads() const;
   /// How many warps do that.
   int64_t countWarps() const;
   int64_t countBytes() const { return 2 * rows.size * getPitch(); }

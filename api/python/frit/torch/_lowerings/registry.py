@@ -46,8 +46,17 @@ class Result:
 
     @property
     def is_coarse(self) -> bool:
-        """Whether it is rounded to 16 bits, so that cheaper functions will do."""
-        return self.dtype in HALVES
+        """Whether it is rounded to 16 bits, so that cheaper functions will do.
+
+        So is the last step of an op on 16 bits that PyTorch has decomposed into steps on f32.
+        """
+        if self.dtype != torch.float32 or self.node is None or len(self.node.users) != 1:
+            return self.dtype in HALVES
+        (user,) = self.node.users
+        is_cast = user.target is torch.ops.aten._to_copy.default
+        wholes = {str(each.meta.get("original_aten")) for each in (self.node, user)}
+        is_step = len(wholes) == 1 and wholes.isdisjoint({"None", str(user.target)})
+        return is_cast and is_step and user.kwargs.get("dtype") in HALVES
 
     def full(self, fill: Operand) -> Value:
         return ops.full(self.builder, self.shape, fill, self.dtype)
