@@ -300,7 +300,7 @@ double Traffic::rateFactor(const Access &factor, size_t layout,
       return kFragmented;
   }
   if (hasOuterTaps(factor, layout, inner))
-    return kMisaligned;
+    return 0;
   for (size_t range : factor.side) {
     if (strides[range] != 1 ||
         !(count(depth) >= kLongDepth || isInnermostOfSide(range, factor.side)))

@@ -95,8 +95,9 @@ def test_windows_on_other_processors(keys):
     check(module(WINDOWS), f"cpu,{keys}", "--size=2")
 
 
-def test_channels_last_windows_meet_their_weights_where_those_lie():
-    text = emit(trace(*windows(64)), "cpu:x86-64-v3", "choose-layouts")
+@pytest.mark.parametrize("batch", ["1", "?"])
+def test_channels_last_windows_meet_their_weights_where_those_lie(batch):
+    text = emit(trace(*windows(64, batch=batch)), "cpu:x86-64-v3", "choose-layouts")
     assert "kernel.innermost = array<i64: 1>" in text
     assert "reads it faster in this layout" not in text
 
