@@ -29,6 +29,7 @@ CORRELATIONS = {
     "few_channels_last": gradient("2x20x26x3xf32", "2x10x13x32xf32", 7, last=True, stride=2),
     "depthwise": gradient("?x3x?x?xf32", "?x3x?x?xf32", 3, batch_groups=3),
     "ragged_channels": gradient("2x9x19x21xbf16", "2x9x19x21xbf16", 5, True, batch_groups=21),
+    "small_groups": gradient("2x9x17x12xf32", "2x9x17x12xf32", 3, True, batch_groups=3),
     "long_line": gradient("1x2x2300xi32", "1x2x1150xi32", 3, stride=2, batch_groups=2),
     "dilated": gradient(
         "1x2x15x21xf64",
@@ -45,8 +46,8 @@ def test_correlations_agree_with_the_interpreter(level):  # noqa: F811
     check(module(CORRELATIONS), level, "--size=19")
 
 
-def test_correlations_on_another_processor():
-    keys = "vector_bytes=64,vector_registers=32,scratch_bytes=4096"
+@pytest.mark.parametrize("keys", ["scratch_bytes=4096", "vector_bytes=64,vector_registers=32"])
+def test_correlations_on_other_processors(keys):
     check(module(CORRELATIONS), f"cpu,{keys}", "--size=2")
 
 

@@ -62,7 +62,7 @@ private:
   }
   double countOverlapping(IndexExpr row) const;
   bool isTap(IndexExpr row) const { return countOverlapping(row) > 0; }
-  bool isNarrow() const;
+  double estimatePacking() const;
   double estimateMasking(const RegisterTile &candidate) const;
   double estimateCost(const RegisterTile &candidate) const;
   void searchTiles(RegisterTile candidate, ArrayRef<IndexExpr> rows);
@@ -128,17 +128,21 @@ double Correlation::countOverlapping(IndexExpr row) const {
   return most;
 }
 
-/// Whether a group has few channels or few filters. Long lines repay their
-/// ends, so that a few more filters still gain.
-bool Correlation::isNarrow() const {
-  constexpr double kFew = 8, kLongLine = 24;
+/// The cost of packing the factors instead, as a tile counts it; or 0 unless a
+/// group has few channels or few filters.
+double Correlation::estimatePacking() const {
+  constexpr double kFew = 8, kLongLine = 24, kNarrow = 1.75, kTiny = 3.5;
   double channels = 1, filters = 1, longest = 0;
   for (IndexExpr row : formula.rows) {
     longest = std::max(longest, countOverlapping(row));
     if (!isShared(row) && !isTap(row))
       (windows->dependsOn(row) ? channels : filters) *= measure(row);
   }
-  return channels <= kFew || filters <= (longest < kLongLine ? 1 : 2) * kFew;
+  if (std::max(channels, filters) < kFew)
+    return kTiny;
+  // Long lines repay their ends, so that a few more filters still gain.
+  double mostFilters = longest < kLongLine ? kFew : 2 * kFew;
+  return channels <= kFew || filters <= mostFilters ? kNarrow : 0;
 }
 
 /// What a line's ends cost if the lanes reach into its margins. Their masks are
@@ -226,7 +230,7 @@ void Correlation::orderRanges() {
 }
 
 bool Correlation::plan() {
-  constexpr double kShortestDepth = 256, kMostCost = 1.75;
+  constexpr double kShortestDepth = 256;
   constexpr size_t kMostRows = 8;
   if (estimate(e.algebra.countPoints(contraction->exprs)) < kShortestDepth ||
       formula.rows.size() > kMostRows ||
@@ -240,7 +244,7 @@ bool Correlation::plan() {
              return countOverlapping(row) > measure(row);
            });
   };
-  if (llvm::none_of(terms, sumsPixels) || !isNarrow())
+  if (llvm::none_of(terms, sumsPixels) || estimatePacking() == 0)
     return false;
 
   for (IndexExpr range :
@@ -248,7 +252,7 @@ bool Correlation::plan() {
     searchTiles(RegisterTile(range), formula.rows);
   // A matrix product can be packed instead. Any other sum gains from each load
   // that is shared.
-  if (matchProduct(formula) ? tile.cost > kMostCost
+  if (matchProduct(formula) ? tile.cost > estimatePacking()
                             : tile.count(formula.rows) <= 2)
     return false;
   orderRanges();
