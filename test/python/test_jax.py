@@ -28,12 +28,13 @@ def compare(function, *args, slack=8, options=None, **kwargs):
 
 
 @pytest.fixture
-def target(target):
+def near_target(target):
     """Only CUDA takes arrays that are on a GPU."""
     with jax.default_device(None if target.startswith("cuda") else "cpu"):
-        yield target
+        yield
 
 
+@pytest.mark.usefixtures("near_target")
 def test_trees_keywords_and_python_numbers(target):
     def f(tree, scale, *, more):
         x = tree["x"]
@@ -85,6 +86,7 @@ def test_x64():
         compare(lambda x, n: (jnp.tanh(x @ x.T), x.argsort(), n << 40), x, 3)
 
 
+@pytest.mark.usefixtures("near_target")
 def test_a_donated_array_is_overwritten_and_invalidated(target):
     step = frit.jax.jit(lambda x, y: (x * 2 + y, y), donate_argnums=0, target=target)
     x, y = jnp.asarray(np.float32([1, 2])) + 0, jnp.ones(2, np.float32)

@@ -5,6 +5,7 @@ import re
 import pytest
 import torch
 import torch.nn.functional as F
+from torch._higher_order_ops.out_dtype import out_dtype
 
 from harness import emit
 from harness.backend import Compiled, assert_same, check, fresh_backend, home  # noqa: F401
@@ -86,6 +87,15 @@ def test_products_of_int8(rows, target):
     if target.startswith("cuda") and rows == 1:
         pytest.skip("PyTorch refuses _int_mm of few rows on CUDA")
     check(multiply, a, x, weights, scales, target=target)
+
+
+def test_an_op_that_is_told_its_results_type(target):
+    def multiply(a, b):
+        ops = torch.ops.aten.mm.default, torch.ops.aten.mul.Tensor
+        return [out_dtype(op, torch.int32, a, b) for op in ops]
+
+    a, b = torch.randint(-128, 128, (2, 64, 64), dtype=torch.int8).unbind()
+    check(multiply, a.clone(), b.clone(), target=target)
 
 
 def draw_int4(columns, depth, group, dtype):

@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, _decomp, _refs
+from torch._higher_order_ops.out_dtype import out_dtype, out_dtype_fallback
 from torch._refs import linalg
 from torch.utils import _pytree as pytree
 
@@ -148,6 +149,14 @@ def _addbmm(x: Tensor, a: Tensor, b: Tensor, *, beta: float = 1, alpha: float = 
     return torch.addmm(x, a.transpose(0, 1).flatten(1), b.flatten(0, 1), beta=beta, alpha=alpha)
 
 
+def _out_dtype(op: Any, dtype: torch.dtype, *operands: Any) -> Any:
+    """On CUDA, torchao asks in this way for the 32-bit sums of a product of bytes."""
+    is_of_bytes = op is aten.mm.default and all(each.dtype == torch.int8 for each in operands)
+    if is_of_bytes and dtype == torch.int32:
+        return torch._int_mm(*operands)
+    return out_dtype_fallback(op, dtype, *operands)
+
+
 @functools.cache
 def get_decompositions(is_differentiated: bool) -> dict[Any, Callable[..., Any]]:
     table = _decomp._core_aten_decompositions_post_autograd()
@@ -173,6 +182,7 @@ def get_decompositions(is_differentiated: bool) -> dict[Any, Callable[..., Any]]
         aten.take.default: _take,
         aten.tril_indices.default: tril_indices,
         aten.triu_indices.default: triu_indices,
+        out_dtype: _out_dtype,
     }
     for name in _VIEWS.split():
         view, twin = getattr(aten, name), getattr(aten, f"{name}_copy")
