@@ -123,6 +123,16 @@ def test_the_tool_writes_plans_that_the_compiler_takes(tmp_path):
     assert "--tune needs its source" in refused.stderr
 
 
+def test_plans_are_not_lost(tmp_path):
+    path, text = tmp_path / "plans.json", '{"frit_plans": 1, "kernels": {}}'
+    path.write_text(text)
+    for tool, output in ("frit-compile", "-o"), ("frit-run", "--profile"):
+        said = run_tool(tool, "-", f"--plans={path}", f"{output}={path}", source=PRODUCT, status=1)
+        assert "it holds the plans being read" in said.stderr and path.read_text() == text
+    said = run_tool("frit-run", "-", f"--tune={tmp_path / 'no/p.json'}", source=PRODUCT, status=1)
+    assert "cannot write" in said.stderr and "tuning" not in said.stderr
+
+
 def test_a_search_leaves_donated_arguments_alone_and_is_cached(target, capfd):
     text = trace(lambda total, x: total + x, "9000xf32 {frit.donated}", "9000xf32")
     for searches in (True, False):

@@ -108,7 +108,8 @@ static Error compile(const Flags &flags) {
       return error;
   if (path.empty())
     return Error::success();
-  return writeFiles(OutputFile{path, std::move(*product)}, flags.file);
+  return writeFiles(OutputFile{path, std::move(*product)}, flags.file,
+                    flags.plans);
 }
 
 extern "C" FRIT_API int fritCompileMain(int argc, char **argv) {

@@ -12,6 +12,8 @@
 #include "tools/support/Report.h"
 #include "tools/support/Tool.h"
 
+#include "llvm/Support/FileSystem.h"
+
 using namespace llvm;
 
 namespace frit::tools {
@@ -211,7 +213,10 @@ static Error runAll(const Flags &flags, Program &program, const Inputs &inputs,
   if (!flags.tune.empty())
     files.push_back(
         {flags.tune, printPlans(program.options.plans.value_or(Plans()))});
-  return writeFiles(files, flags.file);
+  // A search adds to the plans that it was given.
+  bool renewsPlans = sys::fs::equivalent(flags.tune, flags.plans);
+  return writeFiles(files, flags.file,
+                    renewsPlans ? "" : StringRef(flags.plans));
 }
 
 static Error run(const Flags &flags) {
@@ -235,6 +240,10 @@ static Error run(const Flags &flags) {
                      "--bench, --profile or --tune");
   if (flags.f64 && !flags.interprets())
     return makeError("--f64 needs --target=interpreter");
+
+  if (!flags.tune.empty())
+    if (Error error = checkWritable(flags.tune, flags.file))
+      return error;
 
   Program program;
   Inputs inputs;

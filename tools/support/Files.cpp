@@ -92,16 +92,30 @@ private:
 };
 } // namespace
 
-Error writeFiles(ArrayRef<OutputFile> files, StringRef source) {
+static Error addDraft(Drafts &drafts, const OutputFile &file, StringRef source,
+                      StringRef plans) {
+  if (isStream(file.path))
+    return Error::success();
+  Error error = fs::equivalent(file.path, source)
+                    ? makeError("it is the program being read")
+                : fs::equivalent(file.path, plans)
+                    ? makeError("it holds the plans being read")
+                    : drafts.add(file);
+  return error ? at("cannot write '" + file.path + "'", std::move(error))
+               : Error::success();
+}
+
+Error checkWritable(StringRef path, StringRef source) {
   Drafts drafts;
-  for (const OutputFile &file : files) {
-    if (isStream(file.path))
-      continue;
-    if (Error error = fs::equivalent(file.path, source)
-                          ? makeError("it is the program being read")
-                          : drafts.add(file))
-      return at("cannot write '" + file.path + "'", std::move(error));
-  }
+  return addDraft(drafts, {path.str(), ""}, source, /*plans=*/"");
+}
+
+Error writeFiles(ArrayRef<OutputFile> files, StringRef source,
+                 StringRef plans) {
+  Drafts drafts;
+  for (const OutputFile &file : files)
+    if (Error error = addDraft(drafts, file, source, plans))
+      return error;
   for (const OutputFile &file : files)
     if (isStream(file.path))
       if (Error error = writeStream(file))

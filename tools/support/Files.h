@@ -22,9 +22,12 @@ struct OutputFile {
 
 /// Writes each file beside its place, and only then moves them all there. A
 /// file that is replaced keeps its permissions, and a link to it stays a link.
-/// None may be the file `source`.
-llvm::Error writeFiles(llvm::ArrayRef<OutputFile> files,
-                       llvm::StringRef source);
+/// None may be the file `source`, or the file `plans`.
+llvm::Error writeFiles(llvm::ArrayRef<OutputFile> files, llvm::StringRef source,
+                       llvm::StringRef plans = "");
+
+/// Tells before a long task whether `writeFiles` would refuse `path`.
+llvm::Error checkWritable(llvm::StringRef path, llvm::StringRef source);
 
 } // namespace frit::tools
 
