@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(Frit VERSION 0.2.0 LANGUAGES C CXX)
+project(Frit VERSION 0.3.0 LANGUAGES C CXX)
 
 include(cmake/Frit.cmake)
 enable_testing()
