@@ -1,5 +1,11 @@
 # The runtime. It depends on nothing of the compiler's, nor on LLVM.
 
+# UBSan would look for a type before each function that is called by a pointer.
+# A generated one has none, and may start a page with nothing mapped before it.
+if(FRIT_SANITIZE STREQUAL address)
+  add_compile_options(-fno-sanitize=function)
+endif()
+
 find_package(Threads REQUIRED)
 find_program(FRIT_FLATC flatc REQUIRED)
 find_path(FRIT_FLATBUFFERS_INCLUDE flatbuffers/flatbuffers.h REQUIRED)
