@@ -77,8 +77,15 @@ public:
 
 private:
   double count(Value tensor) { return estimate(sizes.countElements(tensor)); }
-  double countOwn(const ContractOperand &operand);
-  double countDepth(const ContractOperand &operand);
+  double countAlong(const ContractOperand &operand,
+                    bool (ContractOperand::*chosen)(int64_t) const);
+  /// The extent of the operand's side of the product.
+  double countOwn(const ContractOperand &operand) {
+    return countAlong(operand, &ContractOperand::isOwn);
+  }
+  double countDepth(const ContractOperand &operand) {
+    return countAlong(operand, &ContractOperand::isSummed);
+  }
   bool mayBeOnline(ArrayRef<ContractOperand> operands);
   std::optional<int64_t> findVectors(const ContractOperand &operand,
                                      int64_t lanes);
@@ -96,21 +103,14 @@ private:
 };
 } // namespace
 
-/// The extent of the operand's side of the product.
-double Planner::countOwn(const ContractOperand &operand) {
+/// The product of the operand's extents along the labels that are `chosen`.
+double Planner::countAlong(const ContractOperand &operand,
+                           bool (ContractOperand::*chosen)(int64_t) const) {
   double extent = 1;
   for (auto [label, n] :
        llvm::zip(operand.labels, sizes.getShape(operand.value)))
-    extent *= operand.isOwn(label) ? estimate(n) : 1;
+    extent *= (operand.*chosen)(label) ? estimate(n) : 1;
   return extent;
-}
-
-double Planner::countDepth(const ContractOperand &operand) {
-  double depth = 1;
-  for (auto [label, n] :
-       llvm::zip(operand.labels, sizes.getShape(operand.value)))
-    depth *= operand.isSummed(label) ? estimate(n) : 1;
-  return depth;
 }
 
 /// A copy would keep the online rule from making one kernel of several
