@@ -156,13 +156,18 @@ def test_an_exponent_of_rank_0_takes_the_type_of_its_base():
     check(lambda x, a, b: (x**a, x**b), x, torch.tensor(257), torch.tensor(-1))
 
 
-@pytest.mark.parametrize("function", [lambda x: x.clamp(max=300), lambda x: x**257])
-def test_a_number_that_would_wrap_is_refused_as_in_eager(function):
-    x = torch.tensor([3, 200], dtype=torch.uint8)
-    with pytest.raises(RuntimeError, match="without overflow"):
-        function(x)
-    with pytest.raises(Exception, match=r"expected a number that torch\.uint8 can hold"):
-        Compiled(function)(x)
+@pytest.mark.parametrize(
+    "op", ["x.clamp(max=300)", "x.clamp(min=300)", "x.clamp(min=-1)", "x.clamp(max=-1)", "x**257"]
+)
+def test_a_number_that_the_type_cannot_hold_counts_as_in_eager(op):
+    function, x = eval(f"lambda x: {op}"), torch.tensor([3, 200], dtype=torch.uint8)
+    try:
+        expected = function(x)
+    except RuntimeError:
+        with pytest.raises(Exception, match=r"uint8 can hold|outside the representable range"):
+            Compiled(function)(x)
+    else:
+        assert_same(Compiled(function)(x), expected)
 
 
 @pytest.mark.skipif(torch.__version__ < "2.15", reason="older releases take only int8")

@@ -4,10 +4,11 @@ import functools
 import math
 import operator
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NoReturn
 
 import torch
 from torch._inductor import inductor_prims  # noqa: F401 (defines prims::fma)
+from torch._subclasses.fake_tensor import unset_fake_temporarily
 
 from frit._errors import ArgumentError
 from frit.torch import _checks  # noqa: F401 (defines frit::check)
@@ -79,15 +80,17 @@ def promote(*operands: Operand) -> torch.dtype:
     )
 
 
-def _require_in_range(out: Result, *operands: Operand) -> None:
-    """Some ops refuse an integer that would wrap, unless it is negative and the type unsigned."""
-    if out.dtype.is_floating_point or out.dtype == torch.bool:
-        return
-    info = torch.iinfo(out.dtype)
-    for number in operands:
-        if isinstance(number, int) and not (info.min or -info.max) <= number <= info.max:
-            found = f"expected a number that {out.dtype} can hold, found {number}"
-            raise ArgumentError(f"{out.builder.location}: {found}")
+def _refuse_number(out: Result, number: int) -> NoReturn:
+    found = f"expected a number that {out.dtype} can hold, found {number}"
+    raise ArgumentError(f"{out.builder.location}: {found}")
+
+
+def _require_in_range(out: Result, number: Operand) -> None:
+    """Refuses an integer that would wrap, unless it is negative and the type unsigned."""
+    if isinstance(number, int) and not out.dtype.is_floating_point and out.dtype != torch.bool:
+        info = torch.iinfo(out.dtype)
+        if not (info.min or -info.max) <= number <= info.max:
+            _refuse_number(out, number)
 
 
 def define(names: str, formula: Formula) -> None:
@@ -319,9 +322,24 @@ def _where(out: Result, condition: Value, a: Value, b: Value) -> Value:
     return where(condition.to(torch.bool), a.to(out.dtype), b.to(out.dtype))
 
 
+def _fit_bound(out: Result, side: str, bound: Operand) -> Operand:
+    """Asks eager, as its releases wrap, ignore or refuse a bound that the type cannot hold."""
+    if not isinstance(bound, int) or out.dtype.is_floating_point or out.dtype == torch.bool:
+        return bound
+    info = torch.iinfo(out.dtype)
+    if info.min <= bound <= info.max:
+        return bound
+    with unset_fake_temporarily():
+        extreme = torch.tensor(getattr(info, side), dtype=out.dtype, device="cpu")
+        try:
+            return int(extreme.clamp(**{side: bound}))
+        except RuntimeError:
+            _refuse_number(out, bound)
+
+
 @lowers("clamp hardtanh")
 def _clamp(out: Result, x: Value, low: Operand, high: Operand) -> Value:
-    _require_in_range(out, low, high)
+    low, high = _fit_bound(out, "min", low), _fit_bound(out, "max", high)
     if low is not None:
         x = compute_in(out.dtype, out, maximum, x, low)
     return x if high is None else compute_in(out.dtype, out, minimum, x, high)
