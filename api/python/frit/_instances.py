@@ -34,7 +34,10 @@ class Instances(dict[Device, int]):
         return self[device]
 
     def prepare(self, device: Device) -> None:
-        """Sets a GPU's driver to work, for which `on` then waits. That meets any error anew."""
+        """Has a GPU's driver load the module on another thread.
+
+        `on` waits for that. If it failed, `on` tries again, and so raises the error.
+        """
         if device not in self and device.backend != "cpu":
             Job(lambda: self._create(device))
 

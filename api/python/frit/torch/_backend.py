@@ -72,6 +72,7 @@ def _compile_backward(module: fx.GraphModule, _: Any, options: Options, passes: 
     # Otherwise they wait for a backward pass, which may never come.
     while programs and torch._functorch.config.force_non_lazy_backward_lowering:
         programs.pop(0).prepare()
+    # The first backward pass empties this: it has them compiled beside its first stage.
     later_stages = iter(programs[1:MOST_STAGES])
     boxed = refusing_double_backward(module, _box(host))
     backward = Pass(module.graph, boxed, calls_only_programs(host))

@@ -148,7 +148,7 @@ class Program:
         self._prepared[self._expected] = source, lambda: module
 
     def start_preparing(self) -> None:
-        """Compiles for those on another thread. Its errors wait for the call."""
+        """Like `prepare`, but on another thread. The call raises any error of the compile."""
         with self._compiling:
             source = self._write_for(self._expected, self._expected_strides)
             self._prepared[self._expected] = source, Job(lambda: self._compile(source)).finish
